@@ -1,0 +1,61 @@
+"""Caps what Sacred and TensorBoard keep in memory, and says why a training run slows down."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .checking import check
+    from .errors import InputError
+    from .installation import install, track, uninstall, update
+    from .integrations.sacred.observers import (
+        GuardedFileStorageObserver,
+        GuardedMongoObserver,
+        GuardObserver,
+    )
+    from .model import Finding, Note, Report, RunReport
+    from .readers.mongo import open_mongo_run
+    from .storage.history import History, cap_lists
+
+__version__ = "0.1.0"
+__all__ = [
+    "Finding",
+    "GuardObserver",
+    "GuardedFileStorageObserver",
+    "GuardedMongoObserver",
+    "History",
+    "InputError",
+    "Note",
+    "Report",
+    "RunReport",
+    "cap_lists",
+    "check",
+    "install",
+    "open_mongo_run",
+    "track",
+    "uninstall",
+    "update",
+]
+
+# Names load on first use, so that the training process imports nothing for reports.
+_HOMES = {
+    "checking": "check",
+    "errors": "InputError",
+    "installation": "install track uninstall update",
+    "integrations.sacred.observers": (
+        "GuardedFileStorageObserver GuardedMongoObserver GuardObserver"
+    ),
+    "model": "Finding Note Report RunReport",
+    "readers.mongo": "open_mongo_run",
+    "storage.history": "History cap_lists",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _HOMES.items():
+            if name in names.split():
+                globals()[name] = getattr(importlib.import_module(f".{module}", __name__), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,160 @@
+"""`check` and `compare`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import InputError
+from ..model import Report, RunReport
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+# Each command imports what it needs when it runs, so that `run` starts its program at once.
+
+
+def declare(commands: Any) -> None:
+    parser = commands.add_parser("check", help="diagnose finished or live runs")
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        metavar="PATH",
+        help="a run, a folder of runs, a log file or mongodb://host/db",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
+    parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page")
+    parser.add_argument("--follow", action="store_true", help="check again until the run ends")
+    parser.add_argument("--interval", type=float, default=5, metavar="SECONDS", help="of --follow")
+    parser.add_argument(
+        "--jobs", type=int, default=min(os.cpu_count() or 1, 8), help="runs read at once"
+    )
+    parser.add_argument("--run", action="append", default=[], metavar="ID", help="a run in MongoDB")
+    parser.add_argument(
+        "--where",
+        action="append",
+        default=[],
+        metavar="FIELD=VALUE",
+        help="only MongoDB runs with this value, as in config.seed=1",
+    )
+    parser.add_argument("--collection-prefix", default="", help="as given to MongoObserver")
+    parser.set_defaults(command=_check)
+
+    parser = commands.add_parser("compare", help="confirm a fix, from a run before and one after")
+    parser.add_argument("before")
+    parser.add_argument("after")
+    parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
+    parser.set_defaults(command=_compare)
+
+
+def _console() -> Console:
+    from rich.console import Console
+
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return Console(highlight=False, width=None if sys.stdout.isatty() else 160)
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    if not 0 < arguments.interval < 1e6:
+        raise InputError("--interval must be a positive number of seconds")
+    report = _read(arguments)
+    try:
+        while arguments.follow and _may_go_on(report):
+            if not arguments.json:
+                _show(report, arguments)
+            time.sleep(arguments.interval)
+            report = _read(arguments)
+    except KeyboardInterrupt:
+        pass
+    _show(report, arguments)
+    return report.exit_code
+
+
+def _may_go_on(report: Report) -> bool:
+    return any(run.timeline and not run.timeline.finished for run in report.runs)
+
+
+def _read(arguments: argparse.Namespace) -> Report:
+    from ..checking import check
+
+    options = {
+        "runs": arguments.run,
+        "where": dict(map(_condition, arguments.where)),
+        "collection_prefix": arguments.collection_prefix,
+        "jobs": arguments.jobs,
+    }
+    if not sys.stderr.isatty():
+        return check(*arguments.paths, **options)
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
+        task = bar.add_task("Checking", total=None)
+        return check(
+            *arguments.paths,
+            **options,
+            progress=lambda done, total: bar.update(
+                task, completed=done, total=total, refresh=True
+            ),
+        )
+
+
+def _condition(text: str) -> tuple[str, Any]:
+    field, equals, value = text.partition("=")
+    if not (field and equals):
+        raise InputError(f"--where needs FIELD=VALUE, not {text!r}")
+    try:
+        return field, json.loads(value)
+    except ValueError:
+        return field, value
+
+
+def _show(report: Report, arguments: argparse.Namespace) -> None:
+    from ..report import as_json, views
+
+    if arguments.html:
+        from ..report import html
+
+        arguments.html.parent.mkdir(parents=True, exist_ok=True)
+        arguments.html.write_text(html.render(report), encoding="utf-8")
+    if arguments.json:
+        print(json.dumps(as_json.report_data(report), indent=2))
+    else:
+        from ..report import terminal
+
+        console = _console()
+        if arguments.follow:
+            console.clear()
+        terminal.show(report, console)
+    for unreadable in report.unreadable:
+        print(f"sacred-guard: {views.printable(unreadable)}", file=sys.stderr)
+
+
+def _compare(arguments: argparse.Namespace) -> int:
+    from ..comparing import Change
+    from ..report import as_json, terminal
+
+    change = Change(_one_run(arguments.before), _one_run(arguments.after))
+    if arguments.json:
+        data = {"schema": as_json.SCHEMA, "outcome": change.outcome, "speed_up": change.speed_up}
+        runs = {"before": as_json.run_data(change.before), "after": as_json.run_data(change.after)}
+        print(json.dumps(data | runs, indent=2))
+    else:
+        terminal.show_change(change, _console())
+    return Report((change.after,)).exit_code
+
+
+def _one_run(path: str) -> RunReport:
+    from ..checking import check
+
+    address, _, run_id = path.rpartition("#") if path.startswith("mongodb") else ("", "", "")
+    runs = (check(address, runs=[run_id]) if address else check(path)).runs
+    if len(runs) > 1:
+        raise InputError(f"{path} holds {len(runs)} runs: name one of them")
+    return runs[0]

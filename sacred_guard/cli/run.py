@@ -1,0 +1,81 @@
+"""`run`: becomes the program, so that its arguments, signals and exit code are its own."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import socket
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from .. import journal, settings
+from ..errors import InputError, warn
+from ..model import LAUNCHER, Process
+
+_FLAGS = {f"--{name.replace('_', '-')}": field for name, field in settings.FIELDS.items()}
+
+
+def declare(commands: Any) -> None:
+    parser = commands.add_parser(
+        "run",
+        help="run a program under the guard, with no edit",
+        usage="%(prog)s [OPTION...] (SCRIPT | -m MODULE) [ARG...]",
+        allow_abbrev=False,
+    )
+    for flag, field in _FLAGS.items():
+        about = field.metadata["about"]
+        if field.default is False:
+            parser.add_argument(flag, action="store_true", default=None, help=about)
+        else:
+            default = f" (default {field.default})" if field.default else ""
+            parser.add_argument(flag, metavar="VALUE", help=about + default)
+    parser.add_argument("--program", action="append", default=[], help=argparse.SUPPRESS)
+    parser.set_defaults(command=_run)
+
+
+def separate_program(argv: Sequence[str]) -> list[str]:
+    """Quote the program's words, so that none of them is taken for an option of the guard."""
+    if not argv or argv[0] != "run":
+        return list(argv)
+    at = 1
+    while at < len(argv) and argv[at].startswith("-") and argv[at] not in ("-m", "--"):
+        at += 2 if argv[at] in _FLAGS and _FLAGS[argv[at]].default is not False else 1
+    program = argv[at + 1 :] if list(argv[at : at + 1]) == ["--"] else argv[at:]
+    return [*argv[:at], *(f"--program=:{word}" for word in program)]
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    program = [word[1:] for word in arguments.program]
+    if not program or program == ["-m"]:
+        raise InputError("name a script to run, or -m and a module")
+    if program[0] != "-m" and not os.path.exists(program[0]):
+        raise InputError(f"{program[0]}: no such script")
+    environment = dict(os.environ)
+    for name in settings.FIELDS:
+        given = getattr(arguments, name) or environment.get(settings.variable(name))
+        if given:
+            environment[settings.variable(name)] = str(settings.parse(name, given))
+    if not settings.turned_off():
+        startup = str(Path(__file__).parents[1] / "_startup")
+        environment["PYTHONPATH"] = os.pathsep.join(
+            filter(None, [startup, os.getenv("PYTHONPATH")])
+        )
+        environment[settings.PROGRAM_VARIABLE] = program[program[0] == "-m"]
+        environment[settings.LAUNCHED_VARIABLE] = str(os.getpid())
+        if out := environment.get(settings.variable("out")):
+            _note_launch(Path(out))
+    sys.stdout.flush()
+    os.execve(sys.executable, [sys.executable, *program], environment)
+
+
+def _note_launch(out: Path) -> None:
+    """So that `check` can say `too_short` of a program that shows no update at all."""
+    process = Process("launch", socket.gethostname(), os.getpid(), time.time(), LAUNCHER)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        (out / journal.PATTERN.replace("*", "launch")).write_bytes(journal.encode(process))
+    except OSError as error:
+        warn(f"cannot write to {out} ({error.strerror}); the program runs all the same")

@@ -1,0 +1,154 @@
+"""Divides a sample's time among the things that took it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ..model import Sample, Site
+from ..units import duration
+
+K = TypeVar("K")
+
+
+@dataclass(frozen=True)
+class Account:
+    """Seconds of the training thread's time. The parts do not overlap."""
+
+    heartbeat: Mapping[str, float]
+    calls: Mapping[str, float]  # Timed or sampled, and the writers' threads.
+    collection: float
+    cpu_wait: float
+    user_threads: Mapping[str, float]
+    sites: Mapping[Site, float]
+    own: float  # All that is left for the program itself, which `sites` divides.
+
+    @property
+    def logging(self) -> float:
+        return sum(self.heartbeat.values()) + sum(self.calls.values())
+
+    def by_group(self) -> dict[str, float]:
+        groups = {
+            "heartbeats": sum(self.heartbeat.values()),
+            "log calls": sum(self.calls.values()),
+            "garbage collection": self.collection,
+            "waiting for a CPU": self.cpu_wait,
+            "other threads": sum(self.user_threads.values()),
+        }
+        names = {"code": "your code", "io": "I/O", "data": "data loading"}
+        groups |= summed((names.get(s.kind, s.kind), t) for s, t in self.sites.items())
+        groups["not measured"] = self.own - sum(self.sites.values())
+        return {name: seconds for name, seconds in groups.items() if seconds > 1e-9}
+
+
+def account(sample: Sample) -> Account:
+    beats = _lost_to_beats(sample)
+    calls = sum(sample.calls.values())
+    # Another thread takes the GIL, which shows as being blocked, or on one core takes the core.
+    blocked = max(0.0, sample.blocked - beats)
+    cpu_wait = max(0.0, (sample.cpu_wait or 0) - max(0.0, beats - sample.blocked))
+    busy = min(1.0, (sample.cpu or 0) / sample.seconds)
+    writers = min(sum(sample.logger_threads.values()), max(0.0, blocked - calls)) * busy
+    threads = min(sum(sample.user_threads.values()), max(0.0, blocked - calls - writers))
+    cpu_wait += min(sample.steal or 0, sample.seconds) * busy
+    # The wait for a core, or for the GIL, falls inside log calls as it does everywhere else.
+    calls *= max(0.0, 1 - (cpu_wait + beats + threads) / sample.seconds)
+    collection = min(sample.gc or 0, sample.seconds)
+    rest = max(0.0, sample.seconds - beats - calls - writers - threads - cpu_wait - collection)
+    sites = scaled(sample.sites, rest)
+    logged = summed((_logger_label(s), t) for s, t in sites.items() if s.kind == "logging")
+    return Account(
+        heartbeat=scaled(sample.beat_parts, beats),
+        calls=scaled(sample.calls, calls) | scaled(sample.logger_threads, writers) | logged,
+        collection=collection,
+        cpu_wait=cpu_wait,
+        user_threads=scaled(sample.user_threads, threads),
+        sites={site: seconds for site, seconds in sites.items() if site.kind != "logging"},
+        own=rest - sum(logged.values()),
+    )
+
+
+def _logger_label(site: Site) -> str:
+    return f"{site.callee} from {site._replace(callee='')}" if site.function else "other logging"
+
+
+def _lost_to_beats(sample: Sample) -> float:
+    """How much less got done while beats ran. It cannot exceed what they took themselves."""
+    work = sum(sample.beat_parts.values())
+    if not work:
+        return 0
+    outside = sample.seconds - sample.beat_seconds
+    busy = ((sample.cpu or 0) - sample.cpu_during_beats) / outside if outside > 0 else 1
+    busy = min(1.0, max(busy, 1e-6))
+    clear_steps = sample.steps - sample.overlapped_steps
+    if busy < 0.7 and clear_steps / sample.steps * sample.updates >= 5:
+        pace = (sample.seconds - sample.overlapped_seconds) / clear_steps
+        lost = sample.overlapped_seconds - sample.overlapped_steps * pace
+    else:
+        lost = sample.beat_seconds * busy - sample.cpu_during_beats
+    return max(0.0, min(lost, 1.25 * work, sample.seconds))
+
+
+def scaled(table: Mapping[K, float], total: float) -> dict[K, float]:
+    whole = sum(table.values())
+    return {key: value * total / whole for key, value in table.items()} if whole > 0 else {}
+
+
+def summed(entries: Iterable[tuple[K, float]]) -> dict[K, float]:
+    totals: dict[K, float] = {}
+    for key, value in entries:
+        totals[key] = totals.get(key, 0) + value
+    return totals
+
+
+def top(table: Mapping[K, float]) -> K:
+    return max(table, key=table.__getitem__)
+
+
+def top_site(table: Mapping[Site, float]) -> tuple[Site, float] | None:
+    """The busiest line of the busiest function, and that whole function's total."""
+    functions = summed((site[1:3], value) for site, value in table.items() if site.function)
+    if not functions:
+        return None
+    function = top(functions)
+    return top({s: v for s, v in table.items() if s[1:3] == function}), functions[function]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Early against late, for a step. Figures for people are scaled to a typical update."""
+
+    early: Sample
+    late: Sample
+
+    @property
+    def added(self) -> float:
+        return self.late.step_seconds - self.early.step_seconds
+
+    @property
+    def ratio(self) -> float:
+        return self.late.step_seconds / self.early.step_seconds
+
+    def milliseconds(self, step_seconds: float) -> float:
+        return 1000 * step_seconds * self.late.steps / self.late.updates
+
+    def gain(self, early_seconds: float, late_seconds: float) -> float:
+        return late_seconds / self.late.steps - early_seconds / self.early.steps
+
+    def gains(self, early: Mapping[K, float], late: Mapping[K, float]) -> dict[K, float]:
+        return {key: self.gain(early.get(key, 0), late.get(key, 0)) for key in {*early, *late}}
+
+    def share(self, gain: float) -> float:
+        return min(1.0, max(0.0, gain / self.added)) if self.added > 0 else 0
+
+    def evidence(self, gain: float) -> dict[str, float]:
+        return {
+            "early_ms": round(self.milliseconds(self.early.step_seconds), 3),
+            "late_ms": round(self.milliseconds(self.late.step_seconds), 3),
+            "explained": round(self.share(gain), 2),
+        }
+
+    def sentence(self) -> str:
+        early, late = (self.milliseconds(s.step_seconds) / 1000 for s in (self.early, self.late))
+        return f"Updates went from {duration(early)} to {duration(late)}"

@@ -1,0 +1,156 @@
+"""Findings about costs that the guard measures directly: logging, collection and contention."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from ..model import OWN_THREADS, OWN_WORKERS, Cause, Finding, Sample, Symptom, merge
+from ..units import duration, number
+from . import series
+from .accounting import Account, Comparison, account, summed, top
+from .thresholds import LIMITS
+
+_LEAST_BEATS = 3
+
+
+def measured_findings(blocks: Sequence[Sample], watch_only: bool) -> Iterator[Finding]:
+    yield from _logging(blocks, watch_only)
+    yield from _contention(blocks)
+    yield from _gpu_contention(blocks)
+    if cost := _Cost.of(blocks, lambda a: a.collection, LIMITS.collection_share):
+        yield cost.finding(
+            "other",
+            "garbage collection",
+            "garbage collection",
+            "Each full collection visits every live object. Keep fewer small objects (use "
+            "arrays), call gc.freeze() after loading, and remove any gc.collect() from the loop.",
+        )
+    # Steady work on other threads may be the program's purpose, so only a rise counts.
+    cost = _Cost.of(blocks, lambda a: sum(a.user_threads.values()), LIMITS.contention_share)
+    if cost and cost.rose:
+        yield cost.finding(
+            "other",
+            f"another thread of this program: {top(cost.detail(lambda a: a.user_threads))}",
+            "waiting for that thread, or for the GIL that it holds,",
+            "Move that thread's work to a process, or make it cheaper.",
+        )
+
+
+class _Cost:
+    """One measured part that matters, because it is large or because it rose."""
+
+    def __init__(self, blocks: Sequence[Sample], part: Callable[[Account], float]) -> None:
+        early, late = series.early_and_late(blocks)
+        self.whole = merge(blocks)
+        if sum(account(late).heartbeat.values()) > part(account(late)) / 2:
+            # One beat in a short stretch says nothing of its cost over a whole interval.
+            longer = (late, merge(blocks[len(blocks) // 2 :]))
+            late = next((s for s in longer if s.beats >= _LEAST_BEATS), self.whole)
+        self.pair = Comparison(early, late)
+        self._early, self._late = account(early), account(late)
+        self.gain = self.pair.gain(part(self._early), part(self._late))
+        self.late_share = part(self._late) / late.seconds
+        self.share = part(account(self.whole)) / self.whole.seconds
+        self.rose = (
+            self.gain > 1.3 * (LIMITS.slowdown - 1) * early.step_seconds
+            and self.pair.ratio > LIMITS.slowdown
+            and self.late_share > 1.3 * part(self._early) / early.seconds
+            and self.pair.share(self.gain) > 0.25
+        )
+
+    @classmethod
+    def of(
+        cls, blocks: Sequence[Sample], part: Callable[[Account], float], limit: float
+    ) -> _Cost | None:
+        cost = cls(blocks, part)
+        return cost if cost.share >= limit or (cost.rose and cost.late_share >= limit) else None
+
+    def detail(self, table: Callable[[Account], Mapping[str, float]]) -> Mapping[str, float]:
+        if self.rose:
+            return self.pair.gains(table(self._early), table(self._late))
+        return {key: t / self.whole.steps for key, t in table(account(self.whole)).items()}
+
+    def finding(
+        self, cause: Cause, culprit: str, subject: str, advice: str, *, stalls: bool = False
+    ) -> Finding:
+        symptom: Symptom = "slowdown" if self.rose else "stalls" if stalls else "overhead"
+        if self.rose:
+            evidence = self.pair.evidence(self.gain)
+            share = evidence["explained"]
+            summary = f"{self.pair.sentence()}; {subject} explains {share:.0%} of the rise."
+            severity = min(self.late_share, self.gain / self.pair.late.step_seconds)
+        else:
+            update = self.whole.seconds / self.whole.updates
+            evidence = {"update_ms": round(1000 * update, 3)}
+            summary = (
+                f"An update takes {duration(update)}, and {subject} takes {self.share:.0%} of it."
+            )
+            severity = self.share
+        evidence["share"] = round(self.late_share if self.rose else self.share, 2)
+        return Finding(symptom, cause, culprit, summary, advice, evidence, severity)
+
+
+def _logging(blocks: Sequence[Sample], watch_only: bool) -> Iterator[Finding]:
+    cost = _Cost.of(blocks, lambda a: a.logging, LIMITS.logging_share)
+    if cost is None:
+        return
+    beats, calls = cost.detail(lambda a: a.heartbeat), cost.detail(lambda a: a.calls)
+    if beats and sum(beats.values()) >= sum(calls.values()):
+        part, whole = top(beats), cost.whole
+        advice = "Make that part cheaper, or raise --beat-interval."
+        if watch_only and part.startswith(("FileStorage", "Mongo", "captured output")):
+            advice = "Run without --watch-only, or add `import sacred_guard.patch`."
+        stalls = whole.beat_seconds / max(1, whole.beats) > 3 * whole.seconds / whole.updates
+        yield cost.finding("logging", f"Sacred heartbeat: {part}", "logging", advice, stalls=stalls)
+    elif calls:
+        methods = summed((label.partition("(")[0], seconds) for label, seconds in calls.items())
+        method = top(methods)
+        label = top({k: v for k, v in calls.items() if k.partition("(")[0] == method})
+        culprit = label if calls[label] > 0.6 * methods[method] else method
+        advice = "Make that call less often, such as every 100th update, or give it less data."
+        if watch_only and "scalar" in method:
+            advice += " Without --watch-only the guard also makes scalars cheaper."
+        stalls = cost.whole.stall_seconds > 0.7 * cost.share * cost.whole.seconds
+        yield cost.finding("logging", culprit, "logging", advice, stalls=stalls)
+
+
+def _contention(blocks: Sequence[Sample]) -> Iterator[Finding]:
+    cost = _Cost.of(blocks, lambda a: a.cpu_wait, LIMITS.contention_share)
+    if cost is None:
+        return
+    sample = cost.pair.late if cost.rose else cost.whole
+    waited, cores = account(sample).cpu_wait, number(sample.cores or 1)
+    rivals = sample.rivals or cost.whole.rivals
+    outsiders = {name: t for name, t in rivals.items() if name not in (OWN_THREADS, OWN_WORKERS)}
+    if (sample.steal or 0) > waited / 2:
+        culprit = "CPU contention with other virtual machines on the host (steal time)"
+        advice = "Move the job to a host with dedicated cores."
+    elif (sample.throttled or 0) > waited / 2:
+        culprit = f"CPU throttling by the cgroup quota of {cores} cores"
+        advice = "Raise the quota, or use no more threads and workers than it has cores."
+    elif rivals and sum(outsiders.values()) < waited / 2:
+        if max(cost.share, cost.late_share * cost.rose) < LIMITS.own_contention_share:
+            return
+        kind = "threads" if top(rivals) == OWN_THREADS else "worker processes"
+        culprit = f"CPU oversubscription: more busy {kind} than the job's {cores} cores"
+        advice = "Lower OMP_NUM_THREADS, torch.set_num_threads() or the number of workers."
+    else:
+        who = f" ({top(outsiders)})" if outsiders else ""
+        culprit = f"CPU contention with another process{who}"
+        advice = "Give each job its own cores (taskset), or run fewer jobs at once."
+    yield cost.finding("other", culprit, "waiting for a CPU", advice)
+
+
+def _gpu_contention(blocks: Sequence[Sample]) -> Iterator[Finding]:
+    whole = merge(blocks)
+    share = sum(whole.gpu_rivals.values()) / whole.seconds
+    if share >= LIMITS.gpu_rival_share:
+        yield Finding(
+            "overhead",
+            "other",
+            f"GPU contention with another process ({top(whole.gpu_rivals)})",
+            f"Other processes kept this job's GPU busy for {share:.0%} of the time.",
+            "Give each job its own GPU (CUDA_VISIBLE_DEVICES).",
+            {"share": round(share, 2)},
+            min(share, 1.0),
+        )

@@ -1,0 +1,109 @@
+"""The diagnosis of one process."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from ..model import Finding, Note, Pace, Reading, RunReport, Sample, Timeline, merge
+from ..units import duration
+from . import notes, series
+from .accounting import Comparison, account
+from .beats import heartbeat_finding
+from .growth import growers, growth_findings
+from .measured import measured_findings
+from .own_work import own_findings
+from .thresholds import LIMITS
+
+_MOST_CULPRIT_CHARS = 200
+
+
+def diagnose_process(path: str, timeline: Timeline) -> RunReport:
+    samples, paused = series.without_pauses(series.on_main_axis(timeline.samples))
+    updates, seconds = (sum(s.updates for s in samples), sum(s.seconds for s in samples))
+    problems = tuple(timeline.problems)
+    if (
+        updates < LIMITS.least_updates
+        or seconds < LIMITS.least_seconds
+        or len(samples) < LIMITS.least_samples
+    ):
+        summary = _too_short(updates, seconds, timeline)
+        return RunReport(
+            path, "too_short", summary, (), tuple(timeline.notes), problems, None, timeline
+        )
+
+    blocks = series.blocks_of(series.after_warm_up(samples))
+    pair = Comparison(*series.early_and_late(blocks))
+    results: list[Finding | Note] = []
+    beat = timeline.beat_history and heartbeat_finding(timeline.beat_history, blocks)
+    if beat:
+        results.append(beat)
+    if not beat or beat.evidence["explained"] < LIMITS.explained:
+        results += own_findings(samples)
+    if timeline.process:
+        results += measured_findings(blocks, timeline.process.watch_only)
+        results += growth_findings(timeline.readings)
+    results += notes.cumulative_rate(timeline.printed_rates, pair)
+    results += (*notes.pauses(paused), *timeline.notes)
+
+    findings = [_with_what_grows(r, timeline.readings) for r in results if isinstance(r, Finding)]
+    if not findings:
+        results += notes.underused_cores(merge(blocks))
+    report = RunReport(
+        path,
+        "healthy",
+        f"Nothing worth acting on in {updates:,.0f} updates over {duration(seconds)}.",
+        notes=tuple(result for result in results if isinstance(result, Note)),
+        problems=problems,
+        pace=_pace(pair, samples, updates, seconds),
+        timeline=timeline,
+    )
+    return with_findings(report, findings)
+
+
+def with_findings(report: RunReport, findings: Sequence[Finding]) -> RunReport:
+    """The most important finding gives the verdict."""
+    if not findings:
+        return report
+    ordered = [
+        dataclasses.replace(finding, culprit=finding.culprit[:_MOST_CULPRIT_CHARS])
+        for finding in sorted(
+            findings, key=lambda f: -f.severity * (0.7 if f.cause == "unexplained" else 1)
+        )
+    ]
+    first = ordered[0]
+    return dataclasses.replace(
+        report, verdict=first.cause, summary=first.summary, findings=tuple(ordered)
+    )
+
+
+def _too_short(updates: float, seconds: float, timeline: Timeline) -> str:
+    summary = (
+        f"Only {updates:.0f} updates over {duration(seconds)} were recorded. A verdict needs at "
+        f"least {LIMITS.least_updates} updates and {LIMITS.least_seconds:g} s."
+    )
+    if not updates and timeline.process:
+        summary += " If no logger shows them, name them with `run --update MODULE:FUNCTION`."
+    return summary
+
+
+def _with_what_grows(finding: Finding, readings: Sequence[Reading]) -> Finding:
+    """Link a slowdown to a growing container, if the slow code names it or collects it."""
+    if finding.symptom != "slowdown" or finding.cause != "other":
+        return finding
+    for grower in (g for g in growers(readings) if g.is_unbounded and g.holder.type != "resource"):
+        rate = f"{grower.title}, {grower.rate(grower.curve.an_update * grower.item_bytes)}"
+        if finding.evidence.get("function") in grower.holder.used_by.split():
+            return dataclasses.replace(finding, summary=f"{finding.summary} It uses {rate}.")
+        if finding.culprit == "garbage collection":
+            return dataclasses.replace(finding, culprit=f"garbage collection over {rate}")
+    return finding
+
+
+def _pace(pair: Comparison, samples: Sequence[Sample], updates: float, seconds: float) -> Pace:
+    early, late = (
+        {name: pair.milliseconds(t / part.steps) for name, t in account(part).by_group().items()}
+        for part in (pair.early, pair.late)
+    )
+    early_ms, late_ms = (pair.milliseconds(s.step_seconds) for s in (pair.early, pair.late))
+    return Pace(early_ms, late_ms, pair.late.step_seconds, early, late, updates, seconds, samples)

@@ -1,0 +1,33 @@
+"""PyTorch Lightning's loggers are timed, and not changed."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from .. import journal
+from ..errors import Boundary
+from ..monitor import current
+from ..patching import Patches
+from ..settings import Settings
+from .calls import time_calls
+
+
+def patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
+    def place_journal(original: Any, logger: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(logger, *args, **kwargs)
+        with Boundary("placing the journal"):
+            recording = current.recording(settings)
+            if (
+                recording.folder is None
+                and not recording.process.rank
+                and "://" not in logger.log_dir
+            ):
+                recording.place(Path(logger.log_dir, journal.FOLDER))
+        return result
+
+    for name in ("TensorBoardLogger", "CSVLogger"):
+        for method in ("log_metrics", "save"):
+            time_calls(patches, settings, getattr(module, name), method, name)
+    patches.wrap(module.CSVLogger, "log_metrics", place_journal)

@@ -1,0 +1,1 @@
+"""Sacred: one mechanism, attached to a `Run`, behind all three ways in."""

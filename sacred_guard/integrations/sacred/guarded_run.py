@@ -1,0 +1,126 @@
+"""Ties one Sacred run to a recording, from its start to its last event."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+from sacred.observers import FileStorageObserver
+
+from ... import exiting, journal
+from ...errors import Boundary
+from ...monitor import current
+from ...monitor.clock import Trust
+from ...monitor.recording import Recording
+from ...patching import Patches
+from ...settings import Settings
+from .. import versions
+from . import watch
+from .beat import FixedHeartbeat
+from .destinations import behind_queue, warn_of_silent_servers
+
+
+def attach(run: Any, settings: Settings, installation: Patches | None = None) -> None:
+    """Called as the run starts. A second call for the same run does nothing."""
+    if "_sacred_guard" not in vars(run):
+        guarded = GuardedRun(run, _with_observers_choices(run, settings))
+        if installation:
+            guarded.end_with(installation)
+
+
+def _with_observers_choices(run: Any, settings: Settings) -> Settings:
+    """What was passed to a `GuardObserver` holds for its run, whichever way in came first."""
+    for observer in run.observers:
+        chosen = vars(observer).get("chosen_settings") or {}
+        values = {name: getattr(observer.guard_settings, name) for name in chosen}
+        settings = dataclasses.replace(settings, **values)
+    return settings
+
+
+class GuardedRun:
+    def __init__(self, run: Any, settings: Settings) -> None:
+        self._run, self._settings, self._pid = run, settings, os.getpid()
+        self._patches = Patches()
+        self._heartbeat: FixedHeartbeat | None = None
+        self._recording: Recording | None = None
+        self._patches.replace(run, "_sacred_guard", self)
+        self._patches.wrap(run, "_start_heartbeat", self._start_heartbeat)
+        self._patches.wrap(run, "_wait_for_observers", self._wait_for_observers)
+        if not settings.watch_only:
+            warn_of_silent_servers(run)
+
+    def end_with(self, installation: Patches) -> None:
+        """`uninstall()` in mid-run ends the recording. The files are still seen to their end."""
+        recording_ends = self._end_recording
+        installation.on_undo(recording_ends)
+        self._patches.on_undo(lambda: installation.forget(recording_ends))
+
+    def _start_heartbeat(self, original: Any) -> None:
+        """By now the observers have started, so their folders and documents exist."""
+        with Boundary("guarding a Sacred run"):
+            self._begin()
+        original()
+
+    def _begin(self) -> None:
+        run, patches, settings = self._run, self._patches, self._settings
+        recording = self._recording = current.claim(settings)
+        recording.settings = settings
+        recording.windows.census.include(run)
+        observers = map(behind_queue, run.observers)
+        folders = [o.dir for o in observers if isinstance(o, FileStorageObserver) and o.dir]
+        if folders or settings.out:
+            recording.place(Path(folders[0] if folders else "", journal.FOLDER), own_run=True)
+        recording.pollers.append(self._count_info_lists)
+        if settings.watch_only or not versions.can_fix("sacred"):
+            watch.time_stock_run(run, patches, recording)
+        else:
+            self._heartbeat = FixedHeartbeat(run, patches, recording)
+            exiting.actions.append(self._save_now)
+
+        def emit_heartbeat(original: Any) -> None:
+            recording.measured_threads.add(threading.get_native_id())
+            with recording.windows.beat():
+                original()
+
+        patches.wrap(run, "_emit_heartbeat", emit_heartbeat)
+
+    def _count_info_lists(self) -> None:
+        """A run that logs only into `info` shows its updates in the lengths of its lists."""
+        if self._recording and isinstance(self._run.info, dict):
+            source = self._recording.clock.source("info", Trust.INFO_LIST)
+            for key, value in list(self._run.info.items())[:64]:
+                if type(value) is list and value:
+                    source.catch_up(key, len(value))
+
+    def _save_now(self) -> None:
+        """The process is about to end in mid-run."""
+        if self._heartbeat and os.getpid() == self._pid:
+            self._heartbeat.save_everything()
+            self._end()
+
+    def _wait_for_observers(self, original: Any) -> None:
+        try:
+            original()
+        finally:
+            if os.getpid() == self._pid:
+                with Boundary("ending a Sacred run"):
+                    self._end()
+
+    def _end_recording(self) -> None:
+        recording, self._recording = self._recording, None
+        if recording:
+            current.release(recording)
+
+    def _end(self) -> None:
+        if self._save_now in exiting.actions:
+            exiting.actions.remove(self._save_now)
+        heartbeat, self._heartbeat = self._heartbeat, None
+        try:
+            if heartbeat:
+                heartbeat.close(before_upload=self._end_recording)
+        finally:
+            self._end_recording()
+            self._patches.undo()

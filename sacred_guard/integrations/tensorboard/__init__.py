@@ -1,0 +1,1 @@
+"""The libraries that write TensorBoard event files."""

@@ -1,0 +1,1 @@
+"""What runs beside the training loop and measures it."""

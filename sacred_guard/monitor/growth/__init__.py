@@ -1,0 +1,1 @@
+"""Finds what grows, and who holds it."""

@@ -1,0 +1,165 @@
+"""Decides when to look for growth, and follows what has grown.
+
+It runs on the training thread between two updates, so it races with none of that thread's work
+and keeps no object alive across it. It spends a share of the time, and more when memory rises.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+import weakref
+from collections.abc import Mapping
+from types import CodeType
+from typing import Any
+
+from ...model import Holder
+from . import roots, walk
+from .type_counts import count_types
+from .walk import Path, Walk
+
+_FIRST_ALLOWANCE = 0.03
+_TIME_SHARE = 0.002
+_SUSPICIOUS_SHARE = 0.02
+_SUSPICION_ALLOWANCE = 0.5
+_WALK_SECONDS = 0.012
+_MOST_FOLLOWED = 24
+_MOST_REPORTED = 8
+
+
+class Census:
+    def __init__(self, functions: Mapping[str, CodeType]) -> None:
+        self._functions = functions
+        self._roots = roots.Roots()
+        self._loggers: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+        self._lengths: dict[Path, tuple[int, int]] = {}  # And how often each has grown in a row.
+        self._followed: dict[Path, Holder] = {}
+        self._type_paths: dict[str, Path] = {}
+        self._first_counts: dict[str, int] = {}
+        self._library_turn = 0
+        self._credit, self._extra_credit = _FIRST_ALLOWANCE, _SUSPICION_ALLOWANCE
+        self._last_look = time.perf_counter()
+        self._next_walk = self._next_count = 0.0
+        self._walks = 0
+
+    def include(self, logger: object) -> None:
+        """Search a logger too, even if none of the user's names leads to it."""
+        self._loggers[type(logger).__name__] = logger
+
+    def look(self, elapsed: float, memory_is_rising: bool) -> tuple[Holder, ...] | None:
+        """What grows, or None if there is no time to look now."""
+        began = time.perf_counter()
+        passed, self._last_look = began - self._last_look, began
+        extra = min(self._extra_credit, _SUSPICIOUS_SHARE * passed) * memory_is_rising
+        self._extra_credit = min(_SUSPICION_ALLOWANCE, self._extra_credit - extra + passed / 1000)
+        self._credit = min(0.1, self._credit + _TIME_SHARE * passed + extra)
+        if self._credit <= 0:
+            return None
+        spaces = {"": dict(self._loggers)} | self._roots.of_user()
+        searches_libraries = memory_is_rising and self._walks > 1 and not self._explained()
+        types: list[Holder] = []
+        if searches_libraries and elapsed >= self._next_count and self._walks % 2:
+            self._next_count = elapsed * 1.2
+            self._walks += 1
+            types = self._growing_types(spaces)
+        elif elapsed >= self._next_walk or searches_libraries:
+            self._next_walk = elapsed * 1.25
+            self._walk(spaces, searches_libraries)
+        holders = (*self._follow(spaces), *types)
+        self._credit -= time.perf_counter() - began
+        return holders
+
+    def _explained(self) -> bool:
+        return any(holder.length * holder.item_bytes > 2e6 for holder in self._followed.values())
+
+    def _walk(self, spaces: Mapping[str, Mapping[str, Any]], libraries: bool) -> None:
+        self._walks += 1
+        search = Walk()
+        for label, space in spaces.items():
+            search.add(label, space)
+        search.run(time.perf_counter() + _WALK_SECONDS)
+        if libraries:
+            self._walk_libraries(search)
+        search.release()
+        self._type_paths |= search.first_of_type
+        # A library's containers are met only now and then, so their last lengths are kept.
+        before = self._lengths
+        self._lengths = {path: seen for path, seen in before.items() if path[0] not in spaces}
+        grown = []
+        for path, length in search.lengths.items():
+            previous, streak = before.get(path, (length, 0))
+            if length:
+                self._lengths[path] = (length, streak + 1 if length > previous else 0)
+            if length > previous and path not in self._followed:
+                grown.append((streak, length - previous, path))
+        for _, _, path in sorted(grown, key=lambda entry: entry[:2])[-_MOST_FOLLOWED:]:
+            self._followed[path] = Holder("", "", 0)
+        if len(self._lengths) > 50_000:
+            self._lengths.clear()
+
+    def _walk_libraries(self, search: Walk) -> None:
+        """The newest modules first: those are the ones that the program itself asked for."""
+        names = self._roots.library_names()[::-1]
+        deadline = time.perf_counter() + 2.5 * _WALK_SECONDS
+        likely = [name for name in names if name.endswith(("_pylab_helpers", "atexit"))]
+        for name in likely:
+            search.add(name, roots.of_module(name), library=True)
+            search.run(time.perf_counter() + _WALK_SECONDS)
+        for _ in names:
+            if time.perf_counter() > deadline:
+                return
+            name = names[self._library_turn % len(names)]
+            self._library_turn += 1
+            search.add(name, roots.of_module(name), library=True)
+            search.run(time.perf_counter() + _WALK_SECONDS / 10)
+
+    def _follow(self, spaces: Mapping[str, Mapping[str, Any]]) -> list[Holder]:
+        found = {}
+        deadline = time.perf_counter() + 2 * _WALK_SECONDS
+        for path in list(self._followed):
+            if time.perf_counter() > deadline:
+                break
+            if holder := walk.describe(path, _space(path, spaces)):
+                found[path] = holder
+        ranked = sorted(found, key=lambda path: -found[path].length * found[path].item_bytes)
+        self._followed = {path: found[path] for path in ranked[: _MOST_FOLLOWED // 2]}
+        return [
+            dataclasses.replace(found[path], used_by=self._functions_that_mention(path))
+            for path in ranked[:_MOST_REPORTED]
+        ]
+
+    def _functions_that_mention(self, path: Path) -> str:
+        name = next(step for step in reversed(path) if type(step) is str)
+        return " ".join(
+            function
+            for function, code in list(self._functions.items())
+            if name in (*code.co_names, *code.co_varnames, *code.co_freevars)
+        )[:200]
+
+    def _growing_types(self, spaces: Mapping[str, Mapping[str, Any]]) -> list[Holder]:
+        counted = count_types()
+        if counted is None:
+            return []
+        counts, stride = counted
+        self._first_counts = self._first_counts or counts
+        gains = {name: count - self._first_counts.get(name, 0) for name, count in counts.items()}
+        holders = []
+        for name in sorted(gains, key=gains.__getitem__, reverse=True)[:4]:
+            if gains[name] > 4 * (stride * counts[name]) ** 0.5:  # Beyond the error of sampling.
+                path = self._type_paths.get(name) if name not in ("dict", "list") else None
+                chain = walk.follow(path, _space(path, spaces)) if path else []
+                holders.append(
+                    Holder(
+                        name=name,
+                        type="type",
+                        length=counts[name],
+                        unit="objects",
+                        chain=walk.spell(path) if path else "",
+                        logger=bool(path and chain and walk.is_loggers(path, chain)),
+                    )
+                )
+        return holders
+
+
+def _space(path: Path, spaces: Mapping[str, Mapping[str, Any]]) -> Mapping[str, Any]:
+    return spaces[path[0]] if path[0] in spaces else roots.of_module(path[0])

@@ -1,0 +1,76 @@
+"""The names from which the search for growth starts."""
+
+from __future__ import annotations
+
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import objgraph
+
+from ..loggers import is_guard
+from ..stacks import frames_from
+from ..user_code import is_users
+
+_SEES_ITS_LOCALS = {"locals", "vars", "exec", "eval"}
+
+
+class Roots:
+    """Namespaces by label: `train()` for a running function, a module's name for its globals."""
+
+    def __init__(self) -> None:
+        self._users_modules: list[str] = []
+        self._modules_seen = 0
+
+    def of_user(self) -> dict[str, dict[str, Any]]:
+        """Call it on the training thread, whose own frames it reads."""
+        if len(sys.modules) != self._modules_seen:
+            self._modules_seen = len(sys.modules)
+            self._users_modules = [name for name, space in _modules() if is_users(space)]
+        spaces = {}
+        for frame in reversed(frames_from(sys._getframe(1))):
+            if is_users(frame.f_globals) and frame.f_code.co_flags & 1:  # A function's frame.
+                spaces[f"{frame.f_code.co_name}()"] = _locals_of(frame)
+        for name in self._users_modules:
+            spaces[name] = of_module(name)
+        return spaces
+
+    def library_names(self) -> list[str]:
+        skipped = {*self._users_modules, "sys", "linecache", "builtins"}
+        return [name for name, _ in _modules() if name not in skipped and not is_guard(name)]
+
+
+def of_module(name: str) -> dict[str, Any]:
+    module = sys.modules.get(name)
+    return dict(_namespace(module)) if issubclass(type(module), types.ModuleType) else {}
+
+
+def _namespace(module: Any) -> dict[str, Any]:
+    space: dict[str, Any] = vars(types.ModuleType)["__dict__"].__get__(module)
+    return space
+
+
+def _modules() -> Iterator[tuple[str, dict[str, Any]]]:
+    for name, module in list(sys.modules.items()):
+        # The exact type first, since looking at a lazy module would load it.
+        if type(module) is types.ModuleType and (
+            name == "__main__" or objgraph.is_proper_module(module)
+        ):
+            yield name, _namespace(module)
+
+
+def _locals_of(frame: types.FrameType) -> dict[str, Any]:
+    if sys.version_info >= (3, 13):
+        return dict(frame.f_locals)
+    # Before 3.13, reading them fills the dict that locals() returns. That would change what a
+    # function that uses it sees, and would keep the values alive until the next look.
+    code = frame.f_code
+    if frame.f_trace is not None or _SEES_ITS_LOCALS.intersection(code.co_names):
+        return {}
+    snapshot = frame.f_locals
+    found = dict(snapshot)
+    if sys.getrefcount(snapshot) <= 3:  # The frame's, this name and the argument.
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            snapshot.pop(name, None)
+    return found

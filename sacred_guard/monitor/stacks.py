@@ -1,0 +1,147 @@
+"""Samples the training thread's stack, and reduces each sample to one `Site`."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import threading
+import time
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+from ..model import Site
+from .loggers import is_guard, is_logger
+from .user_code import is_users
+
+#: Longer than Python's switch interval, so that the sampler is awake in time.
+LEAD_SECONDS = 0.006
+_QUICK_SWITCH_SECONDS = 0.0002
+_MOST_CODES = 20_000
+
+# The guard's frames in these modules only pass the user's own work through.
+_PASS_THROUGH = {"sacred_guard.patching", "sacred_guard.integrations.loops"}
+_PLUMBING = re.compile(r"wrap|_call_impl|decorat|^inner$|^_?call(ed|_fn)?$|^<|^_use_grad")
+_MODULE_KINDS = {
+    "communication": r"torch\.distributed|torch\.nn\.parallel|horovod|mpi4py",
+    "environment": r"gym|gymnasium|pettingzoo|dm_env|dm_control|envpool|.*\.vec_env",
+    "data": r"torch\.utils\.data|tensorflow\.python\.data",
+    "io": r"torch\.serialization|numpy\.lib\._?npyio(_impl)?|pickle|shutil|zipfile|gzip|h5py",
+    "learner": r"torch|jax|tensorflow|keras|flax",
+}
+_EVALUATION = re.compile(r"(^|_)(eval(uat\w+)?|valid(at\w+)?|test)(_|$)")
+_ENVIRONMENT = re.compile(r"env.*[._/](step|reset)\b|(step|reset)_env|rollout|collect", re.I)
+_SAVING = re.compile(r"checkpoint|(^|_)(save|dump|sync|upload)(_|$)")
+
+
+class _Code(NamedTuple):
+    code: CodeType  # Held, so that its id is not reused.
+    owner: str  # user, library, guard or nobody
+    kind: str
+
+
+class StackSampler:
+    def __init__(self) -> None:
+        self._codes: dict[int, _Code] = {}
+        self._loop: set[int] = set()
+        self._interval_to_restore: float | None = None
+        #: The user's functions that have been seen running.
+        self.functions: dict[str, CodeType] = {}
+
+    def note_loop(self, frame: FrameType | None) -> None:
+        """Frames that are there between updates are the loop itself, and explain nothing."""
+        self._loop = {id(each.f_code) for each in frames_from(frame)}
+
+    def sample_at(self, moment: float, thread: int) -> Site | None:
+        """Wait for the moment, which must be `LEAD_SECONDS` away at most, and look.
+
+        A waiting thread gets the GIL when its holder lets go, or after the switch interval. So
+        stretches of Python shorter than that would never be seen, and the next native call would
+        take their blame. The interval is therefore short during this one wait.
+        """
+        if (left := moment - time.perf_counter()) > 0:
+            self._interval_to_restore = sys.getswitchinterval()
+            sys.setswitchinterval(_QUICK_SWITCH_SECONDS)
+            time.sleep(left)
+        frame = sys._current_frames().get(thread)
+        self.restore_interval()
+        return self.site_of(frame)
+
+    def restore_interval(self) -> None:
+        interval, self._interval_to_restore = self._interval_to_restore, None
+        if interval and sys.getswitchinterval() <= _QUICK_SWITCH_SECONDS:
+            sys.setswitchinterval(interval + 1e-7)  # It is cut down to whole microseconds.
+
+    def site_of(self, innermost: FrameType | None) -> Site | None:
+        """None if the thread is in a call that the guard times, or in none of the user's code."""
+        library: list[_Code] = []
+        user_frame, kinds = None, set()
+        for frame in frames_from(innermost):
+            code = self._codes.get(id(frame.f_code)) or self._classify(frame)
+            if user_frame is not None:
+                if (
+                    code.kind in ("evaluation", "environment", "io")
+                    and id(code.code) not in self._loop
+                ):
+                    kinds.add(code.kind)
+            elif code.owner == "guard":
+                return None
+            elif code.owner == "user":
+                user_frame = frame
+                if id(code.code) not in self._loop:
+                    kinds.add(code.kind)
+            elif code.owner == "library":
+                library.append(code)
+        if user_frame is None:
+            return None
+        library.reverse()
+        called = [code for code in library if id(code.code) not in self._loop] or library
+        kinds.update(code.kind for code in called)
+        kind = next((k for k in ("logging", "evaluation", *_MODULE_KINDS) if k in kinds), "code")
+        if kind == "logging":
+            called = [code for code in called if code.kind == "logging"]
+        names = (_name(code.code) for code in called if not _PLUMBING.search(code.code.co_name))
+        function = user_frame.f_code
+        self.functions[function.co_name] = function
+        file = os.path.basename(function.co_filename)
+        return Site(kind, function.co_name, file, user_frame.f_lineno or 0, next(names, ""))
+
+    def describe(self, thread: threading.Thread) -> str:
+        site = self.site_of(sys._current_frames().get(thread.ident or 0))
+        return f"{site.function} ({site.file})" if site else thread.name
+
+    def _classify(self, frame: FrameType) -> _Code:
+        code, module = frame.f_code, str(frame.f_globals.get("__name__"))
+        if is_users(frame.f_globals):
+            owner, kind = "user", "code"
+            if _ENVIRONMENT.search(f"{os.path.basename(code.co_filename)[:-3]}/{_name(code)}"):
+                kind = "environment"
+            elif _SAVING.search(code.co_name):
+                kind = "io"
+        elif is_guard(module):
+            owner, kind = "nobody" if module in _PASS_THROUGH else "guard", "code"
+        else:
+            matches = (
+                k for k, names in _MODULE_KINDS.items() if re.match(rf"({names})(\.|$)", module)
+            )
+            # Sacred's other frames run the user's captured functions.
+            logs = is_logger(module) and not module.startswith(("sacred.config", "sacred.random"))
+            owner, kind = "library", "logging" if logs else next(matches, "code")
+        if kind in ("code", "environment") and _EVALUATION.search(code.co_name):
+            kind = "evaluation"
+        if len(self._codes) > _MOST_CODES:
+            self._codes.clear()
+        self._codes[id(code)] = _Code(code, owner, kind)
+        return self._codes[id(code)]
+
+
+def frames_from(frame: FrameType | None) -> list[FrameType]:
+    frames = []
+    while frame is not None:
+        frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
+def _name(code: CodeType) -> str:
+    return getattr(code, "co_qualname", code.co_name)

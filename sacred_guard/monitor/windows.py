@@ -1,0 +1,130 @@
+"""Cuts the run into windows of whole updates, on the thread that does them."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import perf_counter
+
+from ..errors import Boundary
+from ..model import Holder, Sample
+from . import machine
+from .clock import UpdateClock
+from .growth.census import Census
+from .stacks import StackSampler
+from .tally import Tally
+
+# Windows lengthen with the run, so that a week takes under 4,000 of them.
+_SHORTEST_WINDOW, _LONGEST_WINDOW, _WINDOWS_A_RUN = 0.25, 600.0, 300
+_SHORTEST_CENSUS_GAP = 0.45
+
+
+class Windows:
+    def __init__(self, sampler: StackSampler) -> None:
+        self.began = perf_counter()
+        self.clock = UpdateClock(self.cut)
+        self.trainer = machine.ThreadMeter()
+        self.census = Census(sampler.functions)
+        self.memory_is_rising = False
+        self.updates = 0.0
+        #: Finished windows, each with what the census then saw, for the monitor thread.
+        self.finished: deque[tuple[Sample, float, tuple[Holder, ...] | None]] = deque(maxlen=512)
+        self._sampler = sampler
+        self._opened: tuple[float, float, float | None] | None = None
+        self._axis = ""
+        self._cuts_from_elsewhere = 0
+        self._next_census = 0.0
+        self._gc_began = 0.0
+        self._cutting = threading.Lock()
+        gc.callbacks.append(self._time_collection)
+
+    def close(self) -> None:
+        self.clock.window_due = float("inf")
+        if self._time_collection in gc.callbacks:
+            gc.callbacks.remove(self._time_collection)
+
+    def _time_collection(self, phase: str, info: object) -> None:
+        if phase == "start":
+            self._gc_began = time.thread_time()
+        else:
+            self.clock.tally.gc += time.thread_time() - self._gc_began
+
+    def cut(self, now: float, *, in_loop: bool = True) -> None:
+        if self._cutting.acquire(blocking=False):
+            try:
+                self._cut(
+                    now, in_loop and not threading.current_thread().name.startswith("sacred-guard")
+                )
+            finally:
+                self._cutting.release()
+
+    def _cut(self, now: float, in_loop: bool) -> None:
+        clock, elapsed = self.clock, now - self.began
+        tally, clock.tally = clock.tally, Tally()
+        clock.window_due = now + min(
+            max(elapsed / _WINDOWS_A_RUN, _SHORTEST_WINDOW), _LONGEST_WINDOW
+        )
+        cpu, cpu_wait = self.trainer.cpu(), self.trainer.cpu_wait()
+        opened, axis, self._axis = self._opened, self._axis, clock.axis
+        holders, probe = None, None
+        if in_loop and self._is_trainer():
+            self._sampler.note_loop(sys._getframe())
+            probe = machine.speed_probe()
+            if elapsed >= self._next_census:
+                self._next_census = elapsed + max(_SHORTEST_CENSUS_GAP, elapsed / 60)
+                with Boundary("looking for growth"):
+                    holders = self.census.look(elapsed, self.memory_is_rising)
+        self.updates += tally.updates
+        if opened and tally.updates:
+            fields = tally.totals()
+            waited = None if cpu_wait is None or opened[2] is None else cpu_wait - opened[2]
+            sample = Sample(
+                end=elapsed,
+                axis=axis,
+                fine_steps=clock.take_fine_steps(),
+                cpu=cpu - opened[1],
+                cpu_wait=waited,
+                probe=probe,
+                **fields,
+            )
+            self.finished.append((sample, self.updates, holders))
+        if holders is not None or self._opened is None or self._cuts_from_elsewhere < 0:
+            cpu_wait = self.trainer.cpu_wait()
+        self._opened = (now, self.trainer.cpu(), cpu_wait)
+        # The guard's own pause is kept out of the next update, and reported apart.
+        clock.last_tick = perf_counter()
+        clock.tally.guard += clock.last_tick - now
+
+    def _is_trainer(self) -> bool:
+        """The training thread is the one that keeps doing the updates."""
+        if threading.get_ident() == self.trainer.ident:
+            self._cuts_from_elsewhere = 0
+            return True
+        self._cuts_from_elsewhere += 1
+        if self._cuts_from_elsewhere > 2 or self._opened is None:
+            self.trainer, self._cuts_from_elsewhere = machine.ThreadMeter(), -1
+        return False
+
+    def add_call(self, label: str, seconds: float) -> None:
+        """Time in a log call. On another thread it is no direct loss to training."""
+        if threading.get_ident() == self.trainer.ident:
+            self.clock.tally.calls[label] += seconds
+
+    @contextmanager
+    def beat(self) -> Iterator[None]:
+        clock, trainer = self.clock, self.trainer
+        began, cpu = perf_counter(), trainer.cpu()
+        clock.beating = clock.met_beat = True
+        self._sampler.restore_interval()
+        try:
+            yield
+        finally:
+            clock.beating = False
+            clock.tally.beats += 1
+            clock.tally.beat_seconds += perf_counter() - began
+            clock.tally.cpu_during_beats += trainer.cpu() - cpu

@@ -1,0 +1,1 @@
+"""Renderers. They show a finished report and decide nothing."""

@@ -1,0 +1,88 @@
+"""Every setting, under the one name it has as a keyword, a variable and a flag."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from .errors import InputError, report_problem
+
+#: What `sacred-guard run` launched, and the process that it became.
+PROGRAM_VARIABLE = "SACRED_GUARD_PROGRAM"
+LAUNCHED_VARIABLE = "SACRED_GUARD_PID"
+
+_SWITCH = {"1": True, "true": True, "yes": True, "on": True}
+_SWITCH |= {"0": False, "false": False, "no": False, "off": False}
+
+
+def _setting(default: Any, about: str, *, least: float = 0) -> Any:
+    return field(default=default, metadata={"about": about, "least": least})
+
+
+@dataclass(frozen=True)
+class Settings:
+    watch_only: bool = _setting(False, "measure the stock loggers and change nothing")
+    out: str = _setting("", "folder for the journal")
+    update: str = _setting("", "MODULE:FUNCTION whose every call is one update")
+    pending_points: int = _setting(20_000, "metric points held before a spill to disk", least=1)
+    output_tail_chars: int = _setting(1_000_000, "captured output kept in memory", least=1)
+    queue_backlog: int = _setting(100, "events that a QueueObserver may hold", least=1)
+    history_items: int = _setting(1_000, "recent items that a History keeps in memory", least=1)
+    cap_info: bool = _setting(False, "turn the long lists in run.info into History")
+    outage_mb: float = _setting(64.0, "memory for data that a failing disk has not taken")
+    exit_wait_seconds: float = _setting(15.0, "wait at the end for a stuck disk or server")
+    spill_dir: str = _setting("", "folder for temporary files and the MongoDB outbox")
+    sample_hz: float = _setting(40.0, "stack samples a second early in a run; 0 for none")
+    publish: bool = _setting(False, "write guard/* curves to the run's TensorBoard")
+    quiet: bool = _setting(False, "give no warning about findings during the run")
+
+    @classmethod
+    def load(cls, **keywords: Any) -> Settings:
+        """Keywords win over variables. A bad keyword raises; a bad variable is only reported."""
+        values = {name: parse(name, value) for name, value in keywords.items() if value is not None}
+        for name in FIELDS.keys() - values.keys():
+            if text := os.environ.get(variable(name)):
+                try:
+                    values[name] = parse(name, text)
+                except InputError as error:
+                    report_problem(variable(name), f"{variable(name)} is ignored: {error}")
+        return cls(**values)
+
+
+FIELDS = {setting.name: setting for setting in fields(Settings)}
+
+
+def variable(name: str) -> str:
+    return f"SACRED_GUARD_{name.upper()}"
+
+
+def turned_off() -> bool:
+    return _SWITCH.get(os.environ.get("SACRED_GUARD", "").lower()) is False
+
+
+def parse(name: str, value: Any) -> Any:
+    """Check one setting, given as text or as its own type."""
+    if name not in FIELDS:
+        raise TypeError(f"unknown setting {name!r}; the settings are {', '.join(FIELDS)}")
+    kind: Any = type(FIELDS[name].default)
+    least = FIELDS[name].metadata["least"]
+    if kind is bool:
+        if str(value).lower() not in _SWITCH:
+            raise InputError(f"{name} must be on or off, not {value!r}")
+        return _SWITCH[str(value).lower()]
+    if name == "update":
+        if value and not all(str(value).partition(":")):
+            raise InputError(f"update must look like MODULE:FUNCTION, not {value!r}")
+        return value
+    if kind is str:  # A folder. The program may change its own later.
+        return os.path.abspath(value) if value else ""
+    try:
+        number = kind(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not least <= number < math.inf:
+        wanted = "a whole number" if kind is int else "a number"
+        raise InputError(f"{name} must be {wanted} of at least {least}, not {value!r}")
+    return number

@@ -1,0 +1,1 @@
+"""Bounded, lossless homes for what a run logs."""

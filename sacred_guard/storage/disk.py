@@ -1,0 +1,121 @@
+"""A queue of writes that outlasts a full or stalled disk."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..errors import report_problem, warn
+from ..settings import Settings
+from ..worker import Worker
+
+#: A disk that has taken nothing for this long no longer holds up the program.
+PATIENCE_SECONDS = 0.5
+_STALL_WARNING_SECONDS = 5.0
+_RETRY_SECONDS = 0.25
+_HEALTHY_BACKLOG_BYTES = 2 << 20
+
+
+class Content(NamedTuple):
+    """What a write holds, in the words needed to report its loss."""
+
+    what: str
+    amount: int
+    first_step: object = None
+    last_step: object = None
+
+
+@dataclass(frozen=True)
+class _Write:
+    queue: DiskQueue
+    action: Callable[[], object]
+    contents: tuple[Content, ...]
+
+    def __call__(self) -> None:
+        self.queue.insist(self.action)
+
+
+class DiskQueue(Worker):
+    """Retries each write until it succeeds. Past `outage_mb`, it counts what it has to refuse."""
+
+    def __init__(self, destination: str, settings: Settings) -> None:
+        self._destination = destination
+        self._settings = settings
+        self._lost: dict[str, Content] = {}
+        self.failing = False
+        super().__init__("disk")
+
+    @property
+    def in_trouble(self) -> bool:
+        return self.failing or self.stuck_seconds > PATIENCE_SECONDS
+
+    def write(
+        self, action: Callable[[], object], size: int = 0, contents: Iterable[Content] = ()
+    ) -> bool:
+        """Queue a write, or return False. One with no `contents` is never refused."""
+        job = _Write(self, action, tuple(contents))
+        if self.backlog_bytes > _HEALTHY_BACKLOG_BYTES:
+            self.wait(PATIENCE_SECONDS, _HEALTHY_BACKLOG_BYTES)
+        if self.stuck_seconds > _STALL_WARNING_SECONDS:
+            self._report_outage("the disk does not answer")
+        limit = self._settings.outage_mb * 1e6
+        if job.contents and self.in_trouble and self.backlog_bytes + size > limit:
+            report_problem(
+                f"overflow of {self._destination}",
+                f"more than outage_mb={self._settings.outage_mb:g} waits for {self._destination}; "
+                "new data is lost until the disk recovers, and is listed when the run ends",
+            )
+            self._count_lost(job.contents)
+            return False
+        self.submit(job, size)
+        return True
+
+    def insist(self, action: Callable[[], object]) -> None:
+        while not self.closed:
+            try:
+                action()
+            except OSError as error:
+                self.failing = True
+                self._report_outage(error.strerror or str(error))
+                time.sleep(_RETRY_SECONDS)
+            else:
+                if self.failing:
+                    self.failing = False
+                    warn(f"{self._destination} can be written again; catching up")
+                return
+
+    def drain(self) -> bool:
+        """Wait for the queue to empty. A stuck disk gets `exit_wait_seconds` from now."""
+        self.note_progress()
+        return self.wait(max(self._settings.exit_wait_seconds, PATIENCE_SECONDS))
+
+    def finish(self) -> None:
+        """Stop, and say exactly what never reached the disk."""
+        for job in self.close():
+            if isinstance(job, _Write):
+                self._count_lost(job.contents)
+        if self._lost:
+            lost = "; ".join(map(_describe, self._lost.values()))
+            report_problem(f"loss in {self._destination}", f"lost from {self._destination}: {lost}")
+
+    def _report_outage(self, reason: str) -> None:
+        report_problem(
+            f"outage of {self._destination}",
+            f"cannot write to {self._destination} ({reason}); training goes on, and up to "
+            f"{self._settings.outage_mb:g} MB waits in memory while the write is retried",
+        )
+
+    def _count_lost(self, contents: Iterable[Content]) -> None:
+        for new in contents:
+            old = self._lost.get(new.what, new._replace(amount=0))
+            steps = [s for s in (*old[2:], *new[2:]) if isinstance(s, (int, float))]
+            span = min(steps, default=None), max(steps, default=None)
+            self._lost[new.what] = Content(new.what, old.amount + new.amount, *span)
+
+
+def _describe(lost: Content) -> str:
+    if lost.first_step is None:
+        return f"{lost.amount} {lost.what}"
+    return f"{lost.amount} {lost.what} between steps {lost.first_step} and {lost.last_step}"

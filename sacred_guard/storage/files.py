@@ -1,0 +1,39 @@
+"""Writes that a kill or a retry cannot corrupt."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+BLOCK_BYTES = 1 << 20
+
+
+def replace_file(
+    path: Path, blocks: Iterable[bytes], scratch: Path, *, durable: bool = False
+) -> None:
+    """Readers see the old file or the new one, whole. `scratch` is a folder on the same disk."""
+    temporary = scratch / f"{path.name}.{os.getpid()}.tmp"
+    try:
+        with open(temporary, "wb", buffering=BLOCK_BYTES) as file:
+            file.writelines(blocks)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except BaseException:
+        temporary.unlink(missing_ok=True)
+        raise
+
+
+class Append:
+    """Adds bytes to a file. Called again after an error, it goes on from where it stopped."""
+
+    def __init__(self, path: Path, data: bytes) -> None:
+        self._path = path
+        self._rest = memoryview(data)
+
+    def __call__(self) -> None:
+        with open(self._path, "ab", buffering=0) as file:
+            while self._rest:
+                self._rest = self._rest[file.write(self._rest) :]

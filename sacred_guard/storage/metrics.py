@@ -1,0 +1,66 @@
+"""Batches of metric points, and their forms for each destination."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import stock_json
+from .disk import Content
+from .pieces import Edit
+
+
+class Series(NamedTuple):
+    """New points of one metric."""
+
+    name: Any
+    steps: list[Any]
+    values: list[Any]
+    times: list[float]  # As from time.time().
+
+    def datetimes(self) -> list[datetime.datetime]:
+        """Naive and in UTC, as Sacred's are."""
+        moments: list[datetime.datetime] = _microseconds(self.times).tolist()
+        return moments
+
+    def content(self) -> Content:
+        return Content(f"points of {self.name!r}", len(self.steps), self.steps[0], self.steps[-1])
+
+
+def _microseconds(times: Sequence[float]) -> Any:
+    return (np.array(times) * 1e6).astype(np.int64).view("datetime64[us]")
+
+
+def as_edits(batch: Sequence[Series], known: set[str]) -> list[Edit]:
+    """What the batch adds to metrics.json, which already has the `known` names."""
+    # One conversion for the batch: numpy's overhead for a call is that of a hundred points.
+    stamps = _microseconds([at for series in batch for at in series.times]).astype("S26").tolist()
+    edits, start = [], 0
+    for series in batch:
+        name, end = stock_json.key(series.name), start + len(series.times)
+        # isoformat() leaves out a fraction of zero.
+        timestamps = (b'"' + b'","'.join(stamps[start:end]) + b'"').replace(b'.000000"', b'"')
+        columns = {
+            "steps": stock_json.items(series.steps),
+            "timestamps": timestamps,
+            "values": stock_json.items(series.values),
+        }
+        comma = b"," if name in known else b""
+        edits += [Edit("append", (name, c, "list", 0), comma + data) for c, data in columns.items()]
+        start = end
+    return edits
+
+
+def as_stock(batch: Sequence[Series]) -> dict[Any, dict[str, Any]]:
+    """The `metrics_by_name` that Sacred passes to an observer."""
+    by_name: dict[Any, dict[str, Any]] = {}
+    for series in batch:
+        empty = {"steps": [], "values": [], "timestamps": [], "name": series.name}
+        entry = by_name.setdefault(series.name, empty)
+        entry["steps"] += series.steps
+        entry["values"] += series.values
+        entry["timestamps"] += series.datetimes()
+    return by_name

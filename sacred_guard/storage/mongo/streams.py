@@ -1,0 +1,99 @@
+"""The side collection: for each run, named streams of messages that can be sent twice safely."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from pymongo import ReplaceOne
+from pymongo.collection import Collection
+
+from ...errors import InputError
+
+VERSION = 1
+_CHUNK_BYTES = 4 << 20
+
+Document = dict[str, Any]
+
+
+class Message(NamedTuple):
+    data: bytes
+    restart: bool  # The stream begins here. Whatever came before is void.
+    next_seq: int
+
+
+def split(stream: str, seq: int, data: bytes, restart: bool) -> list[Document]:
+    """One message as chunks, numbered from `seq`."""
+    return [
+        {
+            "stream": stream,
+            "seq": seq + number,
+            "restart": restart and number == 0,
+            "more": start + _CHUNK_BYTES < len(data),
+            "data": data[start : start + _CHUNK_BYTES],
+        }
+        for number, start in enumerate(range(0, len(data) or 1, _CHUNK_BYTES))
+    ]
+
+
+class Streams:
+    """The start time is part of each id, since Sacred reuses the id of a deleted run."""
+
+    def __init__(self, runs: Collection[Document], run_id: Any, started: datetime.datetime) -> None:
+        self._chunks = _side_collection(runs)
+        self._run_id = run_id
+        self._prefix = f"{run_id}|{started.replace(tzinfo=None).isoformat('T', 'milliseconds')}"
+
+    def _id(self, stream: str, seq: int) -> str:
+        return f"{self._prefix}|{stream}|{seq:012d}"
+
+    def _from(self, stream: str, seq: int = 0) -> Document:
+        return {"_id": {"$gte": self._id(stream, seq), "$lte": self._id(stream, 10**12 - 1)}}
+
+    def store(self, chunks: list[Document]) -> None:
+        if not chunks:
+            return
+        tags = {"run_id": self._run_id, "version": VERSION}
+        self._chunks.bulk_write(
+            [
+                ReplaceOne({"_id": self._id(chunk["stream"], chunk["seq"])}, chunk | tags, True)
+                for chunk in chunks
+            ]
+        )
+        for chunk in chunks:
+            if chunk["restart"] and chunk["seq"]:
+                stream = chunk["stream"]
+                before = {"$gte": self._id(stream, 0), "$lt": self._id(stream, chunk["seq"])}
+                self._chunks.delete_many({"_id": before})
+
+    def exists(self, stream: str) -> bool:
+        first = self._chunks.find_one(self._from(stream), {"restart": 1}, sort=[("_id", 1)])
+        return bool(first and first["restart"])
+
+    def read(self, stream: str, seq: int = 0) -> Iterator[Message]:
+        parts: list[Document] = []
+        for chunk in self._chunks.find(self._from(stream, seq), sort=[("_id", 1)]):
+            if chunk["version"] != VERSION:
+                raise InputError("the run was stored by a later release: upgrade sacred-guard")
+            parts.append(chunk)
+            if not chunk["more"]:
+                data = b"".join(part["data"] for part in parts)
+                yield Message(data, parts[0]["restart"], chunk["seq"] + 1)
+                parts = []
+
+    def drop(self, stream: str) -> None:
+        """Its beginning goes first, so that a stream that is half removed does not exist."""
+        self._chunks.delete_many(self._from(stream) | {"restart": True})
+        self._chunks.delete_many(self._from(stream))
+
+
+def last_start(runs: Collection[Document], run_id: Any, stream: str) -> datetime.datetime | None:
+    """The start time of the latest attempt at a run that has this stream."""
+    query = {"_id": {"$gt": f"{run_id}|", "$lt": f"{run_id}}}"}, "stream": stream}
+    chunk = _side_collection(runs).find_one(query, {"_id": 1}, sort=[("_id", -1)])
+    return datetime.datetime.fromisoformat(chunk["_id"].split("|")[-3]) if chunk else None
+
+
+def _side_collection(runs: Collection[Document]) -> Collection[Document]:
+    return runs.database[f"{runs.name}.guard"]

@@ -1,0 +1,192 @@
+"""A JSON document kept as encoded pieces in an append-only log.
+
+Saving a change costs what the change weighs. Joining the pieces into the document is a file copy,
+which parses nothing and does not hold the GIL. docs/formats.md has the layout.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, Literal, NamedTuple, Union
+
+from ..errors import InputError
+from .files import BLOCK_BYTES, Append
+
+HEADER = b'{"format":"sacred-guard pieces","version":1}\n'
+_RECENT_BYTES = 4 << 20
+_SCATTERED_SPANS = 4_000
+
+#: Dict keys and list indices, then "value", "list" or "dict", then the number of the piece.
+Key = tuple[Union[str, int], ...]
+#: For each key, the offset and the length of each of its spans, in turn.
+Index = dict[Key, "array[int]"]
+
+
+class Edit(NamedTuple):
+    action: Literal["put", "append", "delete"]
+    key: Key
+    data: bytes = b""
+
+
+def encode(edits: Sequence[Edit]) -> bytes:
+    """One record. A reader applies all of it or, if it was cut short, none."""
+    head = _head((edit.action, edit.key, len(edit.data)) for edit in edits)
+    return b"".join([head, *(edit.data for edit in edits)])
+
+
+def _head(entries: Iterable[tuple[str, Key, int]]) -> bytes:
+    return json.dumps(list(entries), separators=(",", ":")).encode() + b"\n"
+
+
+def _apply(index: Index, entries: Iterable[Any], offset: int) -> None:
+    for action, key, length in entries:
+        key = tuple(key)
+        if action == "delete":
+            index.pop(key, None)
+        elif action == "put" or key not in index:
+            index[key] = array("q", (offset, length))
+        else:
+            index[key].extend((offset, length))
+        offset += length
+
+
+def scan(file: BinaryIO) -> Index:
+    """Index the whole records of a log."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    header = file.readline(len(HEADER))
+    if not HEADER.startswith(header):
+        raise InputError("the guard's log is damaged, or from a later release of sacred-guard")
+    index: Index = {}
+    while (line := file.readline()).endswith(b"\n"):
+        try:
+            entries = json.loads(line)
+            end = file.tell() + sum(max(0, length) for _, _, length in entries)
+        except (ValueError, TypeError):
+            break  # A power cut can leave zeros where the last record should be.
+        if end > size:
+            break
+        _apply(index, entries, file.tell())
+        file.seek(end)
+    return index
+
+
+class _SpanReader:
+    """Reads the log's scattered end in one go: each read lets go of the GIL for up to 5 ms."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._recent_start = file.seek(max(0, file.seek(0, os.SEEK_END) - _RECENT_BYTES))
+        self._recent = file.read(_RECENT_BYTES)
+
+    def read(self, spans: Sequence[int]) -> Iterator[bytes]:
+        for offset, length in zip(spans[::2], spans[1::2]):
+            start = offset - self._recent_start
+            if start >= 0 and start + length <= len(self._recent):
+                yield self._recent[start : start + length]
+                continue
+            self._file.seek(offset)
+            for done in range(0, length, BLOCK_BYTES):
+                yield self._file.read(min(BLOCK_BYTES, length - done))
+
+
+def render(file: BinaryIO, index: Index) -> Iterator[bytes]:
+    """The document as JSON, a block at a time."""
+    tree: dict[Any, Any] = {}
+    for key, spans in index.items():
+        node = tree
+        for part in key[:-2]:
+            node = node.setdefault(part, {})
+        node.setdefault(None, []).append((key[-1], key[-2], spans))
+    yield from _render(tree, _SpanReader(file), b"\n")
+
+
+def _render(node: dict[Any, Any], reader: _SpanReader, newline: bytes) -> Iterator[bytes]:
+    if None in node:
+        pieces = sorted(node[None])
+        brackets = {"value": b"", "list": b"[]", "dict": b"{}"}[pieces[0][1]]
+        yield brackets[:1]
+        for position, (_, _, spans) in enumerate(pieces):
+            yield b"," if position else b""
+            yield from reader.read(spans)
+        yield brackets[1:]
+        return
+    is_list = any(isinstance(part, int) for part in node)
+    yield b"[" if is_list else b"{"
+    for position, part in enumerate(sorted(node)):
+        label = b"" if is_list else json.dumps(part).encode() + b": "
+        yield (b"," if position else b"") + newline + b"  " + label
+        yield from _render(node[part], reader, newline + b"  ")
+    yield newline + (b"]" if is_list else b"}")
+
+
+class PieceLog:
+    """One thread commits while another reads and compacts."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.commits = 0
+        self._index: Index = {}
+        self._size = 0
+        self._started = False
+        self._lock = threading.Lock()
+
+    def prepare(self, edits: Sequence[Edit]) -> tuple[Callable[[], None], int]:
+        """The write that commits these edits, which may be retried, and its size."""
+        record = (b"" if self._started else HEADER) + encode(edits)
+        entries = [(edit.action, edit.key, len(edit.data)) for edit in edits]
+        size, payload = len(record), sum(len(edit.data) for edit in edits)
+        append = Append(self.path, record)
+
+        def commit() -> None:
+            with self._lock:
+                append()
+                self._size += size
+                _apply(self._index, entries, self._size - payload)
+                self.commits += 1
+
+        return commit, size
+
+    def note_queued(self) -> None:
+        """The write last prepared will be made, so later ones need no header."""
+        self._started = True
+
+    def document(self) -> Iterator[bytes]:
+        index, _ = self._snapshot()
+        with open(self.path, "rb") as file:
+            yield from render(file, index)
+
+    def compact_if_worthwhile(self) -> None:
+        """Gather each key's spans and shed replaced ones, so that the index stays small."""
+        index, size = self._snapshot()
+        lengths = {key: sum(spans[1::2]) for key, spans in index.items()}
+        scattered = sum(len(spans) // 2 - 1 for spans in index.values())
+        if scattered < _SCATTERED_SPANS and size < 2 * sum(lengths.values()) + BLOCK_BYTES:
+            return
+        temporary = self.path.with_suffix(".tmp")
+        try:
+            with open(self.path, "rb") as old, open(temporary, "w+b", BLOCK_BYTES) as new:
+                new.write(HEADER + _head(("put", key, length) for key, length in lengths.items()))
+                reader = _SpanReader(old)
+                for spans in index.values():
+                    new.writelines(reader.read(spans))
+                with self._lock:
+                    old.seek(size)
+                    new.write(old.read())  # What was committed meanwhile.
+                    old.close()  # Windows renames no open file.
+                    unindexed = os.path.getsize(self.path) - self._size
+                    compacted, size = scan(new), new.seek(0, os.SEEK_END) - unindexed
+                    new.close()
+                    os.replace(temporary, self.path)
+                    self._index, self._size = compacted, size
+        finally:
+            temporary.unlink(missing_ok=True)
+
+    def _snapshot(self) -> tuple[Index, int]:
+        with self._lock:
+            return {key: spans[:] for key, spans in self._index.items()}, self._size

@@ -1,0 +1,109 @@
+"""The nameless temporary file that holds the older items of every History in a process."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+import time
+import weakref
+from typing import IO, Any, ClassVar
+
+from ..errors import report_problem
+from ..worker import Worker
+from . import codec
+from .disk import PATIENCE_SECONDS
+
+_BACKLOG_BYTES = 1 << 20
+_RETRY_SECONDS = 1.0
+
+
+class SpillFile:
+    """Lives as long as some chunk does. A forked child reads its parent's, and writes its own."""
+
+    _open: ClassVar[weakref.WeakValueDictionary[tuple[int, str], SpillFile]] = (
+        weakref.WeakValueDictionary()
+    )
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._file: IO[bytes] | None = None
+        self._size = 0
+        self._unwritten: list[weakref.ref[Chunk]] = []
+        self._retry_at = 0.0
+        self._worker = Worker("history")
+        weakref.finalize(self, _close_in, os.getpid(), self._worker).atexit = False
+
+    @classmethod
+    def shared(cls, folder: str) -> SpillFile:
+        key = (os.getpid(), folder)
+        return cls._open.get(key) or cls._open.setdefault(key, cls(folder))
+
+    def store(self, chunk: Chunk, size: int) -> None:
+        self._unwritten.append(weakref.ref(chunk))
+        self._worker.submit(self._write_all, size)
+        self._worker.wait(PATIENCE_SECONDS, _BACKLOG_BYTES)
+
+    def read(self, offset: int, length: int) -> bytes:
+        assert self._file is not None
+        return os.pread(self._file.fileno(), length, offset)
+
+    def _write_all(self) -> None:
+        if time.monotonic() < self._retry_at:
+            return
+        count = len(self._unwritten)
+        chunks = [chunk for ref in self._unwritten[:count] if (chunk := ref())]
+        try:
+            self._write(chunks)
+        except OSError as error:
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            report_problem("spilling", f"a History stays in memory until it can spill: {error}")
+        else:
+            del self._unwritten[:count]
+
+    def _write(self, chunks: list[Chunk]) -> None:
+        if self._file is None:
+            if self._folder:
+                os.makedirs(self._folder, exist_ok=True)
+            self._file = tempfile.TemporaryFile(buffering=0, dir=self._folder or None)  # noqa: SIM115
+        data = memoryview(b"".join(chunk.data or b"" for chunk in chunks))
+        written = 0
+        while written < len(data):
+            written += os.pwrite(self._file.fileno(), data[written:], self._size + written)
+        for chunk in chunks:
+            chunk.offset = self._size
+            chunk.data = None  # After the offset, for a reader on another thread.
+            self._size += chunk.length
+
+
+def _close_in(pid: int, worker: Worker) -> None:
+    if os.getpid() == pid:  # After a fork, the worker's lock may be held for ever.
+        worker.close()
+
+
+class Chunk:
+    """Items that have left memory, apart from any object in them that the codec cannot carry."""
+
+    __slots__ = ("__weakref__", "_file", "_kept", "data", "length", "offset")
+
+    def __init__(self, items: list[Any], folder: str) -> None:
+        kept: list[Any] = []
+
+        def keep(item: Any) -> int:
+            kept.append(item)
+            return len(kept) - 1
+
+        try:
+            data = codec.encode(items, keep)
+        except (RecursionError, ValueError):  # An item holds itself, or a vast integer.
+            kept.clear()
+            data = json.dumps([{"unknown": keep(item)} for item in items]).encode()
+        self._kept = tuple(kept)
+        self.data: bytes | None = data
+        self.length, self.offset = len(data), 0
+        self._file = SpillFile.shared(folder)
+        self._file.store(self, self.length)
+
+    def load(self) -> list[Any]:
+        data = self.data or self._file.read(self.offset, self.length)
+        return codec.decode(data, self._kept.__getitem__)
