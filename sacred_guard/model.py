@@ -66,6 +66,7 @@ class Sample:
     user_threads: Mapping[str, float] = field(default_factory=dict)  # CPU.
     rivals: Mapping[str, float] = field(default_factory=dict)  # CPU used on the same cores.
     gpu_rivals: Mapping[str, float] = field(default_factory=dict)  # GPU time of other processes.
+    stack_samples: int = 0
     sites: Mapping[Site, float] = field(default_factory=dict)
     stall_sites: Mapping[Site, float] = field(default_factory=dict)
 

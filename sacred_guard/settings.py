@@ -34,7 +34,7 @@ class Settings:
     outage_mb: float = _setting(64.0, "memory for data that a failing disk has not taken")
     exit_wait_seconds: float = _setting(15.0, "wait at the end for a stuck disk or server")
     spill_dir: str = _setting("", "folder for temporary files and the MongoDB outbox")
-    sample_hz: float = _setting(40.0, "stack samples a second early in a run; 0 for none")
+    sample_hz: float = _setting(40.0, "stack samples a second, at most; 0 for none")
     publish: bool = _setting(False, "write guard/* curves to the run's TensorBoard")
     quiet: bool = _setting(False, "give no warning about findings during the run")
 

@@ -81,11 +81,10 @@ def _stalls(
     for end, seconds, steps in updates:
         if seconds > 1.8 * fast * steps:
             start, excess = end - seconds, seconds - fast * steps
-            if (
-                stalls
-                and start - stalls[-1][1]
-                <= min(interval / 10, 2 * fast * steps) * (fast * steps < interval / 4) + 1e-9
-            ):
+            # Where updates hardly fit between beats, one fast update already parts two stalls.
+            usual = fast * steps
+            within = min(interval / 10, 2 * usual) if usual < interval / 4 else 0
+            if stalls and start - stalls[-1][1] <= within + 1e-9:
                 start, _, earlier = stalls.pop()
                 excess += earlier
             stalls.append((start, end, excess))

@@ -94,7 +94,8 @@ class Grower:
         )
 
     def rate(self, bytes_an_update: float) -> str:
-        count = f"+{number(self.curve.an_update)} {self.holder.unit}"
+        amount, unit = number(self.curve.an_update), self.holder.unit
+        count = f"+{amount} {unit.removesuffix('s') if amount == '1' else unit}"
         if self.holder.unit == "bytes":
             return f"+{size(bytes_an_update)} an update"
         return (
@@ -232,7 +233,8 @@ def _leak_finding(grower: Grower, item_bytes: float, memory: Curve, cuda: Curve)
     owner = "A logger" if holder.logger else "Your code"
     through = f", through {holder.chain}" if holder.chain else ""
     if holder.logger:
-        advice = "Let the guard cap it: run without --watch-only, and with --cap-info for run.info."
+        flags = "with --cap-info" if ".info" in holder.chain else "without --watch-only"
+        advice = f"Let the guard cap it: run {flags}."
     elif "Tensor" in holder.type:
         advice = "Keep tensor.item() or tensor.detach(): a tensor holds on to its whole graph."
     else:

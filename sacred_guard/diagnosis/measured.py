@@ -14,8 +14,9 @@ _LEAST_BEATS = 3
 
 
 def measured_findings(blocks: Sequence[Sample], watch_only: bool) -> Iterator[Finding]:
-    yield from _logging(blocks, watch_only)
-    yield from _contention(blocks)
+    logging = list(_logging(blocks, watch_only))
+    yield from logging
+    yield from _contention(blocks, bool(logging))
     yield from _gpu_contention(blocks)
     if cost := _Cost.of(blocks, lambda a: a.collection, LIMITS.collection_share):
         yield cost.finding(
@@ -114,7 +115,8 @@ def _logging(blocks: Sequence[Sample], watch_only: bool) -> Iterator[Finding]:
         yield cost.finding("logging", culprit, "logging", advice, stalls=stalls)
 
 
-def _contention(blocks: Sequence[Sample]) -> Iterator[Finding]:
+def _contention(blocks: Sequence[Sample], logging_is_heavy: bool) -> Iterator[Finding]:
+    """A busy logger wakes threads, and the wait that this brings is not a fault of its own."""
     cost = _Cost.of(blocks, lambda a: a.cpu_wait, LIMITS.contention_share)
     if cost is None:
         return
@@ -122,17 +124,20 @@ def _contention(blocks: Sequence[Sample]) -> Iterator[Finding]:
     waited, cores = account(sample).cpu_wait, number(sample.cores or 1)
     rivals = sample.rivals or cost.whole.rivals
     outsiders = {name: t for name, t in rivals.items() if name not in (OWN_THREADS, OWN_WORKERS)}
-    if (sample.steal or 0) > waited / 2:
+    if waited > 2 * (sample.cpu_wait or 0):
+        if logging_is_heavy:
+            return
         culprit = "CPU contention with other virtual machines on the host (steal time)"
         advice = "Move the job to a host with dedicated cores."
     elif (sample.throttled or 0) > waited / 2:
         culprit = f"CPU throttling by the cgroup quota of {cores} cores"
         advice = "Raise the quota, or use no more threads and workers than it has cores."
-    elif rivals and sum(outsiders.values()) < waited / 2:
-        if max(cost.share, cost.late_share * cost.rose) < LIMITS.own_contention_share:
+    elif sum(outsiders.values()) < sum(rivals.values()) / 2:
+        share = max(cost.share, cost.late_share * cost.rose)
+        if logging_is_heavy or share < LIMITS.own_contention_share:
             return
         kind = "threads" if top(rivals) == OWN_THREADS else "worker processes"
-        culprit = f"CPU oversubscription: more busy {kind} than the job's {cores} cores"
+        culprit = f"CPU oversubscription: more busy {kind} than the job has cores ({cores})"
         advice = "Lower OMP_NUM_THREADS, torch.set_num_threads() or the number of workers."
     else:
         who = f" ({top(outsiders)})" if outsiders else ""

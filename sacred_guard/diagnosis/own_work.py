@@ -14,7 +14,6 @@ from .thresholds import LIMITS
 
 RECORD_NEXT = "Run it again as `sacred-guard run --watch-only SCRIPT`, and check that run."
 _PHASE_GROUPS = 32
-_SAMPLE_SECONDS = 0.04  # A cautious guess at the time that one stack sample stands for.
 _WORK_KINDS = ("evaluation", "learner", "environment", "communication")
 
 
@@ -105,7 +104,8 @@ def _rises(paces: Sequence[float], ratio: float) -> bool:
 def _share_rose(site: Site, pair: Comparison) -> bool:
     """Whether a line took a larger share of the samples, which no change in speed can cause."""
     totals = [sum(s.sites.values()) for s in (pair.early, pair.late)]
-    if min(totals) <= 0:
+    counts = [s.stack_samples for s in (pair.early, pair.late)]
+    if min(*totals, *counts) <= 0:
         return False
     for depth in (3, 4):  # The function, and then the line.
         hits = [
@@ -113,9 +113,9 @@ def _share_rose(site: Site, pair: Comparison) -> bool:
             for s in (pair.early, pair.late)
         ]
         pooled = sum(hits) / sum(totals)
-        variance = pooled * (1 - pooled) * sum(_SAMPLE_SECONDS / total for total in totals)
+        variance = pooled * (1 - pooled) * sum(1 / count for count in counts)
         rise = hits[1] / totals[1] - hits[0] / totals[0]
-        if rise > max(0.08, 2.5 * math.sqrt(max(variance, 0))):
+        if rise > max(0.08, 2.8 * math.sqrt(max(variance, 0))):
             return True
     return False
 

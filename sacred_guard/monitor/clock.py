@@ -181,20 +181,15 @@ class UpdateClock:
 
     def take_fine_steps(self) -> float:
         """The advance since the last call of a logged axis that is finer than the lead's."""
-        candidates = dict(self._candidates)
-        logged = [c for key, c in candidates.items() if self._sources[key[0]].trust is Trust.LOGGED]
-        finest = max(
-            logged,
-            key=lambda candidate: candidate.step if _is_number(candidate.step) else 0,
-            default=None,
-        )
-        is_finer = (
-            finest
-            and _is_number(finest.step)
-            and _is_number(self._step)
-            and finest.step > 3 * self._step
-        )
-        fresh = finest.fresh if finest and is_finer else 0
+        logged = [
+            candidate
+            for (source, _), candidate in list(self._candidates.items())
+            if self._sources[source].trust is Trust.LOGGED and _is_number(candidate.step)
+        ]
+        if not logged or not _is_number(self._step):
+            return 0
+        finest = max(logged, key=lambda candidate: candidate.step)
+        fresh = finest.fresh if finest.step > 3 * self._step else 0
         for candidate in logged:
             candidate.fresh = 0
         return fresh

@@ -43,7 +43,7 @@ class LiveWarning:
         if len(self._readings) > _MOST_KEPT:
             del self._readings[1::2]
         if sample.end >= self._next_look:
-            self._next_look = min(sample.end * 1.35, sample.end + 600)
+            self._next_look = min(sample.end * 1.45, sample.end + 600)
             self._look(sample.end)
 
     def _keep(self, sample: Sample) -> None:

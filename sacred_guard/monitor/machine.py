@@ -52,9 +52,17 @@ class ThreadMeter:
             self._cpu = time.thread_time()
         return self._cpu
 
-    def cpu_wait(self) -> float | None:
+    def times(self) -> tuple[float, float | None]:
+        """Its time on a core and, where the system tells, its time waiting for one."""
         times = thread_times(self.native_id)
-        return times[1] if times else None
+        return self.cpu(), times[1] if times else None
+
+    def cores(self) -> set[int]:
+        """Affinity belongs to a thread, and the program may set it after the guard's start."""
+        try:
+            return affinity(self.native_id)
+        except ProcessLookupError:
+            return affinity()
 
 
 def speed_probe() -> float:
@@ -112,8 +120,8 @@ class Cgroup:
     def _memory_limits(self) -> list[tuple[Path, int]]:
         return self._limits("memory.max", "memory.limit_in_bytes")
 
-    def usable_cores(self) -> float:
-        cores = [float(len(affinity()))]
+    def usable_cores(self, allowed: int) -> float:
+        cores = [float(allowed)]
         for folder, quota in self._cpu_limits:
             period = read_text(folder / "cpu.max") or read_text(folder / "cpu.cfs_period_us")
             cores.append(quota / int(period.split()[-1]))

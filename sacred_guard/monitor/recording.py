@@ -17,7 +17,7 @@ from ..errors import Boundary
 from ..model import Reading, Sample
 from ..settings import Settings
 from ..worker import GuardThread
-from . import identity, machine
+from . import identity, machine, schedule
 from .gpu import GpuWatch
 from .growth.resources import Resources
 from .journal_writer import JournalWriter
@@ -26,11 +26,9 @@ from .rivals import Deltas, ProcessWatch, ThreadWatch
 from .stacks import LEAD_SECONDS, StackSampler
 from .windows import Windows
 
-_ROUND_SECONDS = 0.25
+_ROUNDS_HZ = 4
 #: A program with no logger folder gets a journal once it has made updates for this long.
 _WORTH_A_FOLDER_SECONDS = 2.0
-_FULL_RATE_SECONDS = 15.0
-_SLOWEST_SAMPLE_HZ = 8.0
 _CONTENDED_SHARE = 0.08
 _PROCESS_SCAN_SHARE = 0.005
 _RISING_BYTES, _RISING_BLOCKS = 2e6, 20_000
@@ -55,6 +53,7 @@ class Recording:
         self._threads = ThreadWatch(self.sampler.describe)
         self._processes, self._gpu, self._deltas = ProcessWatch(), GpuWatch(), Deltas()
         self._live = LiveWarning(self.process)
+        self._rate = schedule.SampleRate(settings.sample_hz)
         self._recent_readings: list[Reading] = []
         self._next_scan = 0.0
         self._problems_written: set[str] = set()
@@ -112,31 +111,22 @@ class Recording:
         jitter = random.Random(0)  # Its own: the global generator is the experiment's.
         moment = next_round = perf_counter()
         while not self._stopped:
-            rate = self._sample_hz()
-            moment += jitter.uniform(0.5, 1.5) / (rate or 1 / _ROUND_SECONDS)
+            hz = self._rate.hz if self.settings.sample_hz else 0
+            moment += jitter.uniform(0.5, 1.5) / (hz or _ROUNDS_HZ)
             time.sleep(max(0, moment - LEAD_SECONDS - perf_counter()))
             with Boundary("sampling the stack"):
-                moment = self._sample(moment) if rate else perf_counter()
+                moment = self._sample(moment, hz)
             if moment >= next_round or not self.clock.axis:
-                next_round = moment + max(
-                    _ROUND_SECONDS, min(2, (moment - self.windows.began) / 300)
-                )
+                next_round = moment + schedule.round_seconds(moment - self.windows.began)
                 with self._writing, Boundary("measuring"):
                     if not self._stopped:
                         self._round()
 
-    def _sample_hz(self) -> float:
-        rate, elapsed = self.settings.sample_hz, perf_counter() - self.windows.began
-        return max(
-            min(rate, _SLOWEST_SAMPLE_HZ), rate * min(1, _FULL_RATE_SECONDS / (elapsed + 1)) ** 2
-        )
-
-    def _sample(self, moment: float) -> float:
+    def _sample(self, moment: float, hz: float) -> float:
         """Returns the time up to which the run has been sampled."""
         clock = self.clock
-        if (
-            self._stopped or not clock.axis or clock.beating
-        ):  # A beat distorts where the GIL passes.
+        # A beat distorts where the GIL passes.
+        if not hz or self._stopped or not clock.axis or clock.beating:
             time.sleep(max(0, moment - perf_counter()))
             return perf_counter()
         site = self.sampler.sample_at(moment, self.windows.trainer.ident)
@@ -144,10 +134,10 @@ class Recording:
         # A native call that holds the GIL makes the sample late, and is where that time went.
         late = now - moment if now - moment > LEAD_SECONDS else 0
         if site and not clock.beating:
-            seconds = 1 / self._sample_hz() + late
-            clock.tally.sites[site] += seconds
+            clock.tally.stack_samples += 1
+            clock.tally.sites[site] += 1 / hz + late
             if now - clock.last_tick > clock.stall_after:
-                clock.tally.stall_sites[site] += seconds
+                clock.tally.stall_sites[site] += 1 / hz + late
         return moment + late
 
     def _round(self) -> None:
@@ -164,6 +154,7 @@ class Recording:
         lines = []
         while self.windows.finished:
             sample, updates, holders = self.windows.finished.popleft()
+            self._rate.note(sample)
             reading = None
             if holders is not None or sample.probe is None:
                 reading = self._resources.read(sample.end, updates, holders or ())
@@ -198,7 +189,7 @@ class Recording:
         return (
             dict.fromkeys(measured, 0)
             | self._deltas.of(measured)
-            | {"cores": self._cgroup.usable_cores()}
+            | {"cores": self._cgroup.usable_cores(len(self.windows.trainer.cores()))}
         )
 
     def _judge_memory(self, reading: Reading) -> None:
@@ -224,5 +215,5 @@ class Recording:
         cpu = time.thread_time()
         self._gpu.count(self.clock.tally, {os.getpid(), *children})
         if (sample.cpu_wait or 0) > _CONTENDED_SHARE * sample.seconds:
-            self._processes.count(self.clock.tally, self.windows.trainer.cpu(), children)
+            self._processes.count(self.clock.tally, self.windows.trainer, children)
         self._next_scan = began + (time.thread_time() - cpu) / _PROCESS_SCAN_SHARE

@@ -81,12 +81,12 @@ class ProcessWatch:
         self._deltas = Deltas()
         self._looked_at = 0.0
 
-    def count(self, tally: Tally, trainer_cpu: float, children: set[int]) -> None:
-        cores, totals, now = machine.affinity(), {}, time.monotonic()
+    def count(self, tally: Tally, trainer: machine.ThreadMeter, children: set[int]) -> None:
+        cores, totals, now = trainer.cores(), {}, time.monotonic()
         for pid in psutil.pids():
             with contextlib.suppress(psutil.Error):
                 totals[pid] = sum(psutil.Process(pid).cpu_times()[:2])
-        totals[os.getpid()] = time.process_time() - trainer_cpu
+        totals[os.getpid()] = time.process_time() - trainer.cpu()
         elapsed, self._looked_at = now - self._looked_at, now
         for pid, seconds in self._deltas.of(totals).items():
             with contextlib.suppress(psutil.Error, OSError):

@@ -25,6 +25,7 @@ class Tally:
     steps: float = 0
     longest: float = 0
     stalls: int = 0
+    stack_samples: int = 0
     stall_seconds: float = 0
     gc: float = 0
     guard: float = 0

@@ -13,15 +13,12 @@ from time import perf_counter
 
 from ..errors import Boundary
 from ..model import Holder, Sample
-from . import machine
+from ..worker import GuardThread
+from . import machine, schedule
 from .clock import UpdateClock
 from .growth.census import Census
 from .stacks import StackSampler
 from .tally import Tally
-
-# Windows lengthen with the run, so that a week takes under 4,000 of them.
-_SHORTEST_WINDOW, _LONGEST_WINDOW, _WINDOWS_A_RUN = 0.25, 600.0, 300
-_SHORTEST_CENSUS_GAP = 0.45
 
 
 class Windows:
@@ -35,7 +32,7 @@ class Windows:
         #: Finished windows, each with what the census then saw, for the monitor thread.
         self.finished: deque[tuple[Sample, float, tuple[Holder, ...] | None]] = deque(maxlen=512)
         self._sampler = sampler
-        self._opened: tuple[float, float, float | None] | None = None
+        self._opened: tuple[float, float | None] | None = None
         self._axis = ""
         self._cuts_from_elsewhere = 0
         self._next_census = 0.0
@@ -57,46 +54,38 @@ class Windows:
     def cut(self, now: float, *, in_loop: bool = True) -> None:
         if self._cutting.acquire(blocking=False):
             try:
-                self._cut(
-                    now, in_loop and not threading.current_thread().name.startswith("sacred-guard")
-                )
+                self._cut(now, in_loop and not isinstance(threading.current_thread(), GuardThread))
             finally:
                 self._cutting.release()
 
     def _cut(self, now: float, in_loop: bool) -> None:
         clock, elapsed = self.clock, now - self.began
         tally, clock.tally = clock.tally, Tally()
-        clock.window_due = now + min(
-            max(elapsed / _WINDOWS_A_RUN, _SHORTEST_WINDOW), _LONGEST_WINDOW
-        )
-        cpu, cpu_wait = self.trainer.cpu(), self.trainer.cpu_wait()
-        opened, axis, self._axis = self._opened, self._axis, clock.axis
+        clock.window_due = now + schedule.window_seconds(elapsed)
+        opened, (cpu, cpu_wait) = self._opened, self.trainer.times()
+        axis, self._axis = self._axis, clock.axis
         holders, probe = None, None
         if in_loop and self._is_trainer():
             self._sampler.note_loop(sys._getframe())
             probe = machine.speed_probe()
             if elapsed >= self._next_census:
-                self._next_census = elapsed + max(_SHORTEST_CENSUS_GAP, elapsed / 60)
+                self._next_census = elapsed + schedule.census_seconds(elapsed)
                 with Boundary("looking for growth"):
                     holders = self.census.look(elapsed, self.memory_is_rising)
         self.updates += tally.updates
         if opened and tally.updates:
-            fields = tally.totals()
-            waited = None if cpu_wait is None or opened[2] is None else cpu_wait - opened[2]
             sample = Sample(
                 end=elapsed,
                 axis=axis,
                 fine_steps=clock.take_fine_steps(),
-                cpu=cpu - opened[1],
-                cpu_wait=waited,
+                cpu=cpu - opened[0],
+                cpu_wait=None if cpu_wait is None or opened[1] is None else cpu_wait - opened[1],
                 probe=probe,
-                **fields,
+                **tally.totals(),
             )
             self.finished.append((sample, self.updates, holders))
-        if holders is not None or self._opened is None or self._cuts_from_elsewhere < 0:
-            cpu_wait = self.trainer.cpu_wait()
-        self._opened = (now, self.trainer.cpu(), cpu_wait)
         # The guard's own pause is kept out of the next update, and reported apart.
+        self._opened = self.trainer.times()
         clock.last_tick = perf_counter()
         clock.tally.guard += clock.last_tick - now
 
@@ -107,7 +96,7 @@ class Windows:
             return True
         self._cuts_from_elsewhere += 1
         if self._cuts_from_elsewhere > 2 or self._opened is None:
-            self.trainer, self._cuts_from_elsewhere = machine.ThreadMeter(), -1
+            self.trainer, self._cuts_from_elsewhere = machine.ThreadMeter(), 0
         return False
 
     def add_call(self, label: str, seconds: float) -> None:

@@ -21,8 +21,8 @@ from .layout import LOGS, OWNER_FILE, OWNER_VERSION, this_process
 from .output import OutputEdit
 from .pieces import Edit, PieceLog
 
-#: The share of the run's time that refreshing one of those files may take.
-_REFRESH_SHARE = 0.004
+#: The share of the run's time that refreshing metrics.json or info.json may take.
+_REFRESH_SHARE = 0.002
 
 
 class _JoinedFile:

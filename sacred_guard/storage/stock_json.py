@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import json
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import jsonpickle
 import jsonpickle.handlers
+import numpy as np
 import sacred.serializer
 
 from .codec import PLAIN
 from .history import History
 
+_NUMPY_SCALARS = (np.float64, np.float32, np.int64, np.int32)
 _dumps = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -33,7 +37,21 @@ def piece(value: Any) -> str:
     """A part of a file. It has no `py/id` references, whose numbers depend on the rest."""
     if type(value) in PLAIN:
         return _dumps(value)
+    if type(value) in _NUMPY_SCALARS and math.isfinite(value):
+        before, _, after = _around_number(value.dtype)
+        return f"{before}{value.item()!r}{after}"
+    return _pickled(value)
+
+
+def _pickled(value: Any) -> str:
     return str(jsonpickle.encode(value, keys=True, make_refs=False, separators=(",", ":")))
+
+
+@functools.cache
+def _around_number(dtype: Any) -> tuple[str, str, str]:
+    """jsonpickle takes 25 µs for a numpy scalar, and only the number differs between two."""
+    example = dtype.type(12345)
+    return _pickled(example).partition(repr(example.item()))
 
 
 def items(values: Sequence[Any]) -> bytes:

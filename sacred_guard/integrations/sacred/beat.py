@@ -23,7 +23,7 @@ from .pending import PendingPoints
 from .watch import OUTPUT_PART, PartTimer
 
 #: The share of a beat's interval that goes to finding edits among the old items of `info`.
-_VERIFY_SHARE = 0.003
+_VERIFY_SHARE = 0.002
 
 
 class FixedHeartbeat:

@@ -85,14 +85,17 @@ def attributes(value: Any) -> dict[str, Any]:
 
 
 def members(container: Any, base: Any, most: int, *, newest: bool = False) -> list[tuple[Any, Any]]:
-    """Some (key, item) pairs, taken in one native call so that no other thread can interfere."""
-    if base is dict:
-        items = dict.items(container)
-        return list(itertools.islice(reversed(items) if newest else items, most))
-    if newest and base in (list, tuple):
-        return list(enumerate(base.__getitem__(container, slice(-most, None))))
-    source = base.__reversed__ if newest and base is collections.deque else base.__iter__
-    return list(enumerate(itertools.islice(source(container), most)))
+    """Some (key, item) pairs, or none if another thread changes the container just then."""
+    try:
+        if base is dict:
+            items = dict.items(container)
+            return list(itertools.islice(reversed(items) if newest else items, most))
+        if newest and base in (list, tuple):
+            return list(enumerate(base.__getitem__(container, slice(-most, None))))
+        source = base.__reversed__ if newest and base is collections.deque else base.__iter__
+        return list(enumerate(itertools.islice(source(container), most)))
+    except RuntimeError:
+        return []
 
 
 def extent(value: Any, base: Any) -> tuple[int, str] | None:

@@ -34,6 +34,7 @@ from .connection import address_of
 from .streams import Document
 
 _RETRY_SECONDS = 1.0
+_SILENCE_WARNING_SECONDS = 5.0
 _LARGEST_RESULT_BYTES = 4 << 20
 
 
@@ -52,7 +53,7 @@ class Outbox:
         self._folder, self._database, self._settings = folder, runs.database, settings
         self._disk = DiskQueue(str(folder), settings)
         self._sender = Worker("upload")
-        self._send_is_queued = False
+        self._send_is_queued = self._is_behind = False
         self._upload: upload.Upload | None = None
         self._lock = threading.RLock()
         self._parcels = 0
@@ -178,6 +179,8 @@ class Outbox:
 
     def refresh(self) -> None:
         """Send whatever has reached the disk, once the queued writes are done."""
+        if self._sender.stuck_seconds > _SILENCE_WARNING_SECONDS:
+            self._report_outage("it does not answer")
         if not self._disk.in_trouble:
             self._disk.submit(self._queue_send)
 
@@ -187,24 +190,28 @@ class Outbox:
             self._sender.submit(self._send_until_taken)
 
     def _send_until_taken(self) -> None:
-        self._send_is_queued = failed = False
+        self._send_is_queued = False
         if self._upload is None:
             self._upload = upload.Upload(self._folder, self._database, self._sender.note_progress)
         while not self._sender.closed:
             try:
                 self._upload.send_waiting()
             except (PyMongoError, OSError) as error:
-                failed = True
-                report_problem(
-                    f"outage for {self._folder}",
-                    f"cannot write to {self._address} ({type(error).__name__}: {error!s:.120}); "
-                    f"training goes on, and the data waits in {self._folder}",
-                )
+                self._report_outage(f"{type(error).__name__}: {error!s:.120}")
                 time.sleep(_RETRY_SECONDS)
             else:
-                if failed:
+                if self._is_behind:
+                    self._is_behind = False
                     warn(f"{self._address} has caught up")
                 return
+
+    def _report_outage(self, reason: str) -> None:
+        self._is_behind = True
+        report_problem(
+            f"outage for {self._folder}",
+            f"cannot write to {self._address} ({reason}); training goes on, and the data waits "
+            f"in {self._folder}",
+        )
 
     def close(self) -> None:
         self._disk.submit(self._queue_send)

@@ -1,0 +1,143 @@
+"""Runs the loops of cases.py under the guard, and scores the verdicts.
+
+Recordings are kept in FOLDER and not made again, so that a change to the diagnosis can be scored
+on the same data in seconds.
+"""
+
+import argparse
+import itertools
+import os
+import queue
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from cases import CASES
+
+import sacred_guard
+
+LOGGERS = ("marks", "sacred", "marks", "sacred", "tensorboardX")
+BURSTS = """
+import random, sys, time
+random.seed(sys.argv[1])
+while True:
+    time.sleep(random.uniform(0.5, 4))
+    until = time.monotonic() + random.uniform(0.2, 1.5)
+    while time.monotonic() < until:
+        sum(range(1000))
+"""
+
+
+class Trial(NamedTuple):
+    name: str
+    strength: float
+    logger: str
+    watch_only: bool
+    bursts: bool
+    repeat: int
+
+    @property
+    def label(self):
+        return "-".join(map(str, self))
+
+
+def plan(time_strengths, leak_strengths, healthy):
+    loggers, trials = itertools.cycle(LOGGERS), []
+    for name, (_, verdict, _, logger, leak) in CASES.items():
+        for strength in (leak_strengths if leak else time_strengths) if verdict else ():
+            trials.append(Trial(name, strength, logger or next(loggers), True, False, 0))
+    loggers = itertools.cycle(LOGGERS)
+    for number, name in zip(range(healthy), itertools.cycle(CASES)):
+        repeat = number // len(CASES)
+        bursts = (number % len(CASES) + repeat) % 3 == 0
+        logger = CASES[name][3] or next(loggers)
+        trials.append(Trial(name, 0, logger, number % 2 == 0, bursts, repeat))
+    return trials
+
+
+def record(trial, folder, seconds, free_cores):
+    if (folder / "done").exists():
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    cores = free_cores.get()
+    pinned = ["taskset", "-c", ",".join(map(str, cores))]
+    load = trial.bursts and subprocess.Popen([*pinned, sys.executable, "-c", BURSTS, trial.label])
+    try:
+        guard = [sys.executable, "-m", "sacred_guard", "run", "--out", "out"]
+        case = [Path(__file__).resolve().with_name("cases.py"), trial.name, str(trial.strength)]
+        command = [*pinned, *guard, *["--watch-only"] * trial.watch_only, *case]
+        with open(folder / "stderr", "w") as errors:
+            subprocess.run(
+                [*command, trial.logger, str(seconds)],
+                cwd=folder,
+                stdout=subprocess.DEVNULL,
+                stderr=errors,
+                check=True,
+            )
+        (folder / "done").touch()
+    finally:
+        if load:
+            load.kill()
+            load.wait()
+        free_cores.put(cores)
+
+
+def score(trials, folder):
+    found, counts = (
+        {},
+        dict.fromkeys(["healthy", "blamed logging", "flagged", "contention", "warned"], 0),
+    )
+    for trial in trials:
+        (run,) = sacred_guard.check(folder / trial.label / "out").runs
+        culprits = [finding.culprit for finding in run.findings]
+        _, verdict, pattern, _, leak = CASES[trial.name]
+        if trial.strength:
+            right = run.verdict == verdict and bool(re.search(pattern, culprits[0]))
+            found.setdefault(("leak, MB/s" if leak else "time, share", trial.strength), []).append(
+                right
+            )
+        else:
+            contended = trial.bursts and bool(culprits) and all("contention" in c for c in culprits)
+            right = run.verdict == "healthy" or contended
+            warnings = re.findall("sacred-guard: .*", (folder / trial.label / "stderr").read_text())
+            counts["healthy"] += 1
+            counts["blamed logging"] += run.verdict == "logging"
+            counts["flagged"] += not right
+            counts["contention"] += contended
+            counts["warned"] += any("contention" not in warning for warning in warnings)
+        if not right or run.problems:
+            print(f"{trial.label}: {run.verdict} {culprits[:1]} {run.summary} {run.problems or ''}")
+    for (kind, strength), rights in sorted(found.items()):
+        print(f"{kind} {strength}: {sum(rights)} of {len(rights)} right")
+    print(counts)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--time", type=float, nargs="*", default=[0.25, 0.8])
+    parser.add_argument("--leak", type=float, nargs="*", default=[2.5, 10])
+    parser.add_argument("--healthy", type=int, default=102)
+    parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--only", default="", help="a pattern for the names of cases")
+    parser.add_argument("--core-each", action="store_true", help="one trial on each core at once")
+    options = parser.parse_args()
+    trials = plan(options.time, options.leak, options.healthy)
+    trials = [trial for trial in trials if re.search(options.only, trial.name)]
+    cores, free_cores = sorted(os.sched_getaffinity(0)), queue.Queue()
+    for group in [[core] for core in cores] if options.core_each else [cores]:
+        free_cores.put(group)
+    with ThreadPoolExecutor(free_cores.qsize()) as pool:
+        list(
+            pool.map(
+                lambda t: record(t, options.folder / t.label, options.seconds, free_cores), trials
+            )
+        )
+    score(trials, options.folder)
+
+
+if __name__ == "__main__":
+    main()
