@@ -1,0 +1,166 @@
+"""The search for what grows, and the limits of the machine."""
+
+import collections
+import gc
+import threading
+import weakref
+
+import numpy as np
+import pytest
+
+from sacred_guard.monitor import gpu
+from sacred_guard.monitor.growth import walk
+from sacred_guard.monitor.growth.census import Census
+from sacred_guard.monitor.growth.resources import Resources
+from sacred_guard.monitor.growth.type_counts import count_types
+from sacred_guard.monitor.machine import Cgroup
+
+
+class Owner:
+    pass
+
+
+def grown(space, grow):
+    """What two walks find to have grown, by name."""
+
+    def lengths():
+        search = walk.Walk()
+        search.add("train()", space)
+        search.run(float("inf"))
+        return search.lengths
+
+    before = lengths()
+    grow()
+    holders = [
+        walk.describe(p, space) for p, length in lengths().items() if length > before.get(p, length)
+    ]
+    return {holder.name: holder for holder in holders}
+
+
+def test_a_container_is_named_by_its_owner_with_the_chain_to_it():
+    agent = Owner()
+    agent.parts = {"critic": Owner()}
+    frames = agent.parts["critic"].frames = []
+    found = grown({"agent": agent}, lambda: frames.extend(np.zeros(1_000) for _ in range(9)))
+    holder = found["Owner.frames"]
+    assert holder.chain == "train(): agent.parts['critic'].frames" and holder.limit is None
+    assert holder.item_bytes == pytest.approx(8_000, rel=0.05) and not holder.logger
+
+
+def test_a_bound_is_noticed():
+    replay = Owner()
+    replay.capacity, replay.storage, recent = 500, [], collections.deque(maxlen=70)
+    found = grown(
+        {"replay": replay, "recent": recent}, lambda: (replay.storage.append(1), recent.append(1))
+    )
+    assert (found["Owner.storage"].limit, found["recent"].limit) == (500, 70)
+
+
+def test_a_tensors_graph_is_weighed():
+    torch = pytest.importorskip("torch")
+    weight, losses, numbers = torch.ones(1, requires_grad=True), [], []
+
+    def grow():
+        losses.extend((weight * torch.ones(100_000)).sum() for _ in range(8))
+        numbers.extend(loss.detach() for loss in losses)
+
+    found = grown({"losses": losses, "numbers": numbers}, grow)
+    assert found["losses"].item_bytes > 400_000 > 2_000 > found["numbers"].item_bytes
+
+
+def test_none_of_the_users_code_runs():
+    calls = []
+
+    class Watchful(list):
+        def __getattribute__(self, name):
+            calls.append(name)
+
+        __len__ = __iter__ = __sizeof__ = __eq__ = __repr__ = lambda *_: calls.append("called")
+
+    watchful, defaults = Watchful(), collections.defaultdict(list)
+    found = grown(
+        {"items": watchful, "defaults": defaults}, lambda: list.append(watchful, Watchful())
+    )
+    assert list(found) == ["items"] and not calls and not defaults
+
+
+def test_the_census_collects_nothing_and_keeps_nothing_alive():
+    census, thing = Census({}), Owner()
+    alive, collections_before = weakref.ref(thing), gc.get_stats()[2]["collections"]
+    gc.disable()
+    try:
+        census.look(1, True)
+        del thing
+        assert alive() is None and gc.get_stats()[2]["collections"] == collections_before
+    finally:
+        gc.enable()
+
+
+def test_counting_types_does_not_upset_a_thread_that_builds_tuples():
+    stop, errors = threading.Event(), []
+
+    def build():
+        try:
+            while not stop.is_set():
+                tuple(str(number) for number in range(3_000))
+        except SystemError as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=build)
+    thread.start()
+    counted = [count_types() for _ in range(10)]
+    stop.set()
+    thread.join()
+    assert not errors and all(each is None or each[0]["dict"] > 0 for each in counted)
+
+
+def test_descriptors_and_threads_are_reported_once_they_have_risen(tmp_path):
+    resources, stop = Resources(Cgroup()), threading.Event()
+    assert resources.read(0, 0, ()).holders == ()
+    files = [(tmp_path / f"shard{number}").open("w") for number in range(30)]
+    for _ in range(10):
+        threading.Thread(target=stop.wait).start()
+    names = {holder.name for holder in resources.read(1, 1, ()).holders}
+    stop.set()
+    for file in files:
+        file.close()
+    assert names == {"threads", "open file descriptors"}
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        (
+            "0::/job/step",
+            {
+                "job/cpu.max": "150000 100000",
+                "job/memory.max": "5000",
+                "job/memory.stat": "anon 1000\nfile 3000",
+                "job/step/cpu.max": "max 100000",
+            },
+        ),
+        (
+            "3:cpu:/job\n4:memory:/job",
+            {
+                "cpu/job/cpu.cfs_quota_us": "150000",
+                "cpu/job/cpu.cfs_period_us": "100000",
+                "memory/job/memory.limit_in_bytes": "5000",
+                "memory/job/memory.stat": "total_rss 1000",
+            },
+        ),
+    ],
+)
+def test_cgroup_limits_are_respected(tmp_path, membership, files):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    cgroup = Cgroup(tmp_path, membership)
+    assert (cgroup.usable_cores(12), cgroup.usable_cores(1), cgroup.free_bytes()) == (1.5, 1, 4000)
+
+
+def test_cuda_memory_is_read_only_where_it_is_in_use():
+    torch = pytest.importorskip("torch")
+    assert gpu.cuda_memory() == (None, None) and not torch.cuda.is_initialized()
+    if torch.cuda.is_available():
+        held = torch.zeros(1_000_000, device="cuda")
+        assert gpu.cuda_memory()[0] >= 4 * len(held)

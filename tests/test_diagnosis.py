@@ -1,0 +1,217 @@
+"""Verdicts from made-up measurements, so that no clock is involved. Each fault has its twin."""
+
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sacred_guard import journal
+from sacred_guard.diagnosis import diagnose
+from sacred_guard.model import OWN_THREADS, Holder, Process, Reading, Sample, Site, Timeline
+from sacred_guard.monitor.live import LiveWarning
+from sacred_guard.monitor.tally import Tally
+
+PROCESS = Process("job", "host", 1, 0.0)
+TRAIN = Site("learner", "train", "train.py", 10, "backward")
+SCAN = Site("code", "baseline", "train.py", 20, "median")
+WAIT = Site("communication", "train", "train.py", 12, "all_reduce")
+BEAT = "FileStorageObserver rewrites info.json"
+
+
+def timeline(window, readings=(), process=PROCESS, count=60):
+    """`window(x)` gives the seconds added to a second of work, and more fields, at progress x."""
+    samples, end = [], 0
+    for index in range(count):
+        extra, fields = window(index / count)
+        end += 1 + extra
+        usual = {"updates": 100, "steps": 100, "cpu": 1, "cpu_wait": 0, "probe": 1e-4}
+        usual |= {"sites": {TRAIN: 1}, "stack_samples": 40}
+        samples.append(Sample(end=end, seconds=1 + extra, **usual | fields))
+    return Timeline("journal", samples, readings, process)
+
+
+def judged(*args, **kwargs):
+    return diagnose("run", [timeline(*args, **kwargs)])
+
+
+def steady(x):
+    return 0, {}
+
+
+def heartbeat(t):
+    return {"beats": 1, "beat_seconds": t, "beat_parts": {BEAT: t}}
+
+
+def rescan(t):
+    return {"cpu": 1 + t, "sites": {TRAIN: 1, SCAN: t}}
+
+
+FAULTS = {
+    f"Sacred heartbeat: {BEAT}": ("logging", heartbeat),
+    "W.add_image('a')": ("logging", lambda t: {"cpu": 1 + t, "calls": {"W.add_image('a')": t}}),
+    "baseline (train.py:20) -> median": ("other", rescan),
+    "garbage collection": ("other", lambda t: {"cpu": 1 + t, "gc": t}),
+    "CPU contention with another process (pid 4, python)": (
+        "other",
+        lambda t: {"cpu_wait": t, "rivals": {"pid 4, python": t / 5}},
+    ),
+    "CPU oversubscription": ("other", lambda t: {"cpu_wait": t, "rivals": {OWN_THREADS: t}}),
+    "CPU throttling": ("other", lambda t: {"cpu_wait": t, "throttled": t}),
+    "CPU contention with other virtual": ("other", lambda t: {"steal": t}),
+    "another thread of this program: poll": ("other", lambda t: {"user_threads": {"poll": t}}),
+}
+
+
+@pytest.mark.parametrize("culprit", FAULTS)
+def test_a_rising_cost_is_named_and_a_small_one_is_not(culprit):
+    verdict, fields = FAULTS[culprit]
+    run = judged(lambda x: (1.5 * x, fields(1.5 * x)))
+    first = run.findings[0]
+    assert (run.verdict, first.symptom) == (verdict, "slowdown") and first.culprit.startswith(
+        culprit
+    )
+    assert (
+        first.evidence["explained"] > 0.7
+        and first.evidence["late_ms"] > 1.7 * first.evidence["early_ms"]
+    )
+    assert judged(lambda x: (0.05 * x, fields(0.05 * x))).verdict == "healthy"
+
+
+def test_steady_logging_is_overhead():
+    (finding,) = judged(lambda x: (0.5, heartbeat(0.5) | {"beats": 50})).findings
+    assert (finding.symptom, finding.cause, finding.evidence["share"]) == (
+        "overhead",
+        "logging",
+        0.33,
+    )
+
+
+def test_a_costly_beat_that_training_does_not_feel_is_not_blamed():
+    beside = heartbeat(0.5) | {"cpu_during_beats": 0.5}
+    assert judged(lambda x: (0, beside)).verdict == "healthy"
+
+
+def test_another_process_on_the_gpu_is_named():
+    (finding,) = judged(lambda x: (0, {"gpu_rivals": {"pid 9, python": 0.5}})).findings
+    assert finding.culprit == "GPU contention with another process (pid 9, python)"
+
+
+def test_a_rise_spread_over_everything_is_unexplained():
+    def window(x):
+        sites = {SCAN._replace(function=f"part{n}"): (1 + x) / 6 for n in range(6)}
+        return x, {"cpu": 1 + x, "sites": sites}
+
+    assert judged(window).verdict == "unexplained"
+
+
+@pytest.mark.parametrize(
+    ("window", "note"),
+    [
+        (lambda x: (2 * (x > 0.3), {}), "phase_change"),
+        (lambda x: (3 * (x < 0.2), {}), "phase_change"),
+        (lambda x: (2 * x, {"steps": 100 + 200 * x}), "phase_change"),
+        (lambda x: (x, {"cpu": 1 + x, "probe": 1e-4 * (1 + x)}), "machine_speed"),
+        (lambda x: (90, {"longest": 90}) if x == 0.9 else (0, {}), "pause"),
+        (lambda x: (0, {"job_cpu": 1, "cores": 12}), "underused_cores"),
+    ],
+)
+def test_what_only_looks_sick_gets_a_note(window, note):
+    run = judged(window)
+    assert run.verdict == "healthy" and note in [each.kind for each in run.notes]
+
+
+@pytest.mark.parametrize(("kind", "verdict"), [("io", "other"), ("evaluation", "healthy")])
+def test_recurring_stalls_are_a_fault_unless_they_are_work(kind, verdict):
+    site = SCAN._replace(kind=kind)
+    stall = {
+        "stalls": 1,
+        "stall_seconds": 2,
+        "longest": 2,
+        "stall_sites": {site: 2},
+        "sites": {TRAIN: 1, site: 2},
+    }
+    assert judged(lambda x: (2, stall) if round(60 * x) % 5 == 0 else (0, {})).verdict == verdict
+
+
+@settings(max_examples=60)
+@given(st.integers(), st.floats(0, 0.3))
+def test_noise_is_no_trend(seed, spread):
+    noise = random.Random(seed)
+    assert judged(lambda x: (noise.lognormvariate(0, spread) - 1, {})).verdict == "healthy"
+
+
+def test_too_little_data_says_how_much_is_needed():
+    run = judged(steady, count=2)
+    assert run.verdict == "too_short" and "at least 20 updates and 3 s" in run.summary
+
+
+def readings(items, *, named=True, reserved=True, **holder):
+    return [
+        Reading(
+            at=at,
+            updates=100 * at,
+            rss_bytes=1e8 + 1e4 * items(at),
+            reserved_bytes=1e9 + 1e4 * items(at) * reserved,
+            python_blocks=1e5,
+            free_bytes=1e9,
+            holders=(Holder("Agent.frames", "list", items(at), item_bytes=1e4, **holder),) * named,
+        )
+        for at in range(1, 61)
+    ]
+
+
+def test_a_leak_has_a_rate_an_owner_and_a_deadline():
+    (finding,) = judged(steady, readings(lambda at: 200 * at)).findings
+    assert finding.culprit == "Agent.frames (list), +2 items and 20 kB an update"
+    assert (finding.cause, finding.evidence["seconds_left"]) == ("other", 500)
+    assert judged(steady, readings(lambda at: 200 * at, logger=True)).verdict == "logging"
+    assert (
+        "native" in judged(steady, readings(lambda at: 200 * at, named=False)).findings[0].culprit
+    )
+
+
+@pytest.mark.parametrize(
+    "bounded",
+    [
+        readings(lambda at: 200 * at, limit=10**6),
+        readings(lambda at: 200 * min(at, 30)),
+        readings(lambda at: 200 * (at % 13)),
+        readings(lambda at: 200 * at, named=False, reserved=False),
+    ],
+)
+def test_growth_with_an_end_is_healthy(bounded):
+    run = judged(steady, bounded)
+    assert run.verdict == "healthy" and run.notes[0].kind == "bounded_growth"
+
+
+def test_the_rank_at_fault_is_named_whatever_the_hosts_clocks_say():
+    waiting = timeline(
+        lambda x: (x, {"sites": {TRAIN: 1, WAIT: x}}), process=Process("job", "b", 1, -9e8, rank=1)
+    )
+    slow = timeline(lambda x: (x, rescan(x)), process=Process("job", "a", 1, 9e8, rank=0))
+    run = diagnose("run", [waiting, slow])
+    assert [finding.culprit for finding in run.findings] == [f"rank 0: {SCAN}"]
+    assert "rank 1 only waited" in run.notes[-1].summary
+
+
+@pytest.mark.parametrize(("strength", "warnings"), [(3, 1), (0.03, 0)])
+def test_a_clear_finding_is_warned_of_in_bounded_memory(caplog, strength, warnings):
+    live = LiveWarning(PROCESS)
+    for sample in timeline(lambda x: (strength * x, heartbeat(strength * x)), count=600).samples:
+        if not live.warned:
+            live.add(sample, None)
+    assert caplog.text.count(BEAT) == warnings and len(live._samples) <= 100
+
+
+def test_a_week_of_crowded_windows_fits_in_50_mb():
+    tally = Tally(seconds=600, updates=1, steps=1)
+    for number in range(500):
+        tally.calls[f"SummaryWriter.add_scalar('{number:060}')"] = 0.123456
+        site = Site("code", f"function_{number:020}", "some_module.py", number, "Module.forward")
+        tally.sites[site] = tally.stall_sites[site] = 0.123456
+    holders = (
+        Holder("a" * 40, "list", 1e6, item_bytes=8.5, chain="b" * 80, used_by="c" * 200),
+    ) * 12
+    records = Sample(end=1, **tally.totals()), Reading(1, 1, 1e9, 1e9, 1e6, holders=holders)
+    assert 4_000 * sum(len(journal.encode(record)) for record in records) < 50e6
