@@ -1,6 +1,7 @@
 """Rank 0 logs a large image at every step, and the other ranks appear to wait on the network.
 
-    sacred-guard run --out out -m torch.distributed.run --nproc-per-node 2 examples/rank_zero_logs.py
+    sacred-guard run --out out -m torch.distributed.run --nproc-per-node 2 \\
+        examples/rank_zero_logs.py
     sacred-guard check out
 
 With --fixed, it logs one every 200 steps.

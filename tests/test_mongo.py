@@ -173,7 +173,7 @@ def test_a_run_that_ends_in_an_outage_prints_the_upload_command(mongod, problems
     run_experiment(body, observer(mongod), GuardObserver(exit_wait_seconds=0.5))
     mongod.start()
     words = shlex.split(re.search("later with: sacred-guard (.*)", caplog.text)[1])
-    assert command(capsys, *words)[0] == 0
+    assert command(capsys, *words)[:2] == (0, "uploaded\n")
     entry, _ = as_seen(mongod, 1)
     assert entry["status"] == "COMPLETED" and entry["artifacts"] == [("model.txt", b"weights")]
     assert shown_steps(mongod) == list(range(5))

@@ -36,7 +36,9 @@ def test_a_slowing_loader_worker_is_named(method):
             time.sleep(0.005 + index / 6_000)
             return index
     if __name__ == "__main__":
-        loader = torch.utils.data.DataLoader(Frames(), num_workers=1, multiprocessing_context="{method}")
+        loader = torch.utils.data.DataLoader(
+            Frames(), num_workers=1, multiprocessing_context="{method}"
+        )
         for _ in sacred_guard.track(loader):
             pass
     """
@@ -63,7 +65,7 @@ def test_lightnings_loggers_count_as_logging():
         max_time={"seconds": 4}, max_epochs=-1, log_every_n_steps=1, enable_checkpointing=False,
         enable_progress_bar=False, accelerator="cpu",
         logger=[TensorBoardLogger("logs", "board"), CSVLogger("logs", "table")],
-    ).fit(Model(), [torch.ones(1)] * 1000)
+    ).fit(Model(), torch.utils.data.DataLoader(torch.ones(1000, 1)))
     """
     guard_run("--watch-only", script(body))
     (run,) = sacred_guard.check("logs").runs

@@ -178,5 +178,6 @@ def test_what_is_too_large_or_endless_is_refused_unread(capsys):
 def test_a_pickle_in_a_run_is_only_data():
     path = sacred_run("1", STEADY) / "metrics.json"
     trap = json.dumps({"py/reduce": [{"py/function": "os.mkdir"}, {"py/tuple": ["sprung"]}]})
-    path.write_text(path.read_text().replace("0.5", trap, 1))
+    path.write_text(path.read_text().replace('"values": [', f'"values": [{trap},', 1))
+    assert "py/reduce" in path.read_text()
     assert checked("1").verdict == "healthy" and not Path("sprung").exists()

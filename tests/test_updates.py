@@ -57,12 +57,22 @@ def test_a_week_needs_few_windows():
 
 LOOPS = {
     "tqdm": "from tqdm import tqdm\nfor _ in tqdm(range(60)): time.sleep(0.02)",
-    "tqdm.update": "import tqdm\nbar = tqdm.tqdm()\nfor _ in range(60): time.sleep(0.02); bar.update()",
-    "torch": "import torch\no = torch.optim.SGD([torch.ones(1)], 1)\nfor _ in range(60): time.sleep(0.02); o.step()",
+    "tqdm.update": """
+        import tqdm
+        bar = tqdm.tqdm()
+        for _ in range(60): time.sleep(0.02); bar.update()
+    """,
+    "torch": """
+        import torch
+        optimizer = torch.optim.SGD([torch.ones(1)], 1)
+        for _ in range(60): time.sleep(0.02); optimizer.step()
+    """,
     "sacred": """
         from sacred import Experiment
         ex = Experiment("a", save_git_info=False)
-        ex.main(lambda _run: [_run.info.setdefault("a", []).append(time.sleep(0.02)) for _ in range(60)])
+        @ex.main
+        def train(_run):
+            for _ in range(60): _run.info.setdefault("a", []).append(time.sleep(0.02))
         ex.run()
     """,
 }

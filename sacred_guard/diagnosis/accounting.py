@@ -52,7 +52,9 @@ def account(sample: Sample) -> Account:
     writers = min(sum(sample.logger_threads.values()), max(0.0, blocked - calls)) * busy
     threads = min(sum(sample.user_threads.values()), max(0.0, blocked - calls - writers))
     # So does time that the hypervisor steals, of which only the machine's mean is known.
-    cpu_wait += min((sample.steal or 0) * busy, blocked - writers - threads)
+    steal = sample.steal or 0
+    exposed = min(1.0, (sample.cpu or 0) / max(sample.seconds - steal, 1e-9))
+    cpu_wait += min(steal * exposed, blocked - writers - threads)
     # The wait for a core, or for the GIL, falls inside log calls as it does everywhere else.
     calls *= max(0.0, 1 - (cpu_wait + beats + threads) / sample.seconds)
     collection = min(sample.gc or 0, sample.seconds)

@@ -36,6 +36,12 @@ class Curve:
         return self.gain / max(self.readings[-1].updates - self.readings[0].updates, 1)
 
     @property
+    def to_peak(self) -> Curve:
+        """A program may free everything just before it ends."""
+        count = self.values.index(max(self.values)) + 1
+        return Curve(self.readings[:count], self.values[:count])
+
+    @property
     def empties(self) -> bool:
         peaks = itertools.accumulate(self.values, max)
         deepest = max(peak - value for peak, value in zip(peaks, self.values))
@@ -145,7 +151,7 @@ def growth_findings(readings: Sequence[Reading]) -> Iterator[Finding | Note]:
     ]
     yield from (_resource_finding(grower) for grower in resources)
     # An estimate of bytes needs the process itself to bear it out.
-    room = max(memory.a_second, reserved.a_second / 2, 0) + max(cuda.a_second, 0)
+    room = max(memory.to_peak.a_second, reserved.to_peak.a_second / 2) + cuda.to_peak.a_second
     leaks = [
         g
         for g in unbounded

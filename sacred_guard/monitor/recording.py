@@ -156,7 +156,8 @@ class Recording:
             sample, updates, holders = self.windows.finished.popleft()
             self._rate.note(sample)
             reading = None
-            if holders is not None or sample.probe is None:
+            # Once the program has ended it has freed its memory, which would hide any leak.
+            if (holders is not None or sample.probe is None) and not self._stopped:
                 reading = self._resources.read(sample.end, updates, holders or ())
                 self._judge_memory(reading)
             sample = dataclasses.replace(sample, **self._process_totals())

@@ -67,6 +67,7 @@ def as_mappo(rows):
 
 def as_pymarl(rows):
     return "".join(
-        f"[INFO {START + datetime.timedelta(seconds=at):%H:%M:%S}] my_main Recent Stats | t_env: {steps:>10} |\n"
+        f"[INFO {START + datetime.timedelta(seconds=at):%H:%M:%S}] my_main "
+        f"Recent Stats | t_env: {steps:>10} |\n"
         for steps, _, at in rows
     )

@@ -46,15 +46,15 @@ class Census:
         """Search a logger too, even if none of the user's names leads to it."""
         self._loggers[type(logger).__name__] = logger
 
-    def look(self, elapsed: float, memory_is_rising: bool) -> tuple[Holder, ...] | None:
-        """What grows, or None if there is no time to look now."""
+    def look(self, elapsed: float, memory_is_rising: bool) -> tuple[Holder, ...]:
+        """What grows, or nothing if there is no time to look now."""
         began = time.perf_counter()
         passed, self._last_look = began - self._last_look, began
         extra = min(self._extra_credit, _SUSPICIOUS_SHARE * passed) * memory_is_rising
         self._extra_credit = min(_SUSPICION_ALLOWANCE, self._extra_credit - extra + passed / 1000)
         self._credit = min(0.1, self._credit + _TIME_SHARE * passed + extra)
         if self._credit <= 0:
-            return None
+            return ()
         spaces = {"": dict(self._loggers)} | self._roots.of_user()
         searches_libraries = memory_is_rising and self._walks > 1 and not self._explained()
         types: list[Holder] = []

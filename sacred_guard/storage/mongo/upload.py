@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import bson
@@ -40,6 +42,20 @@ def read_manifest(folder: Path) -> Document:
     return manifest
 
 
+@contextlib.contextmanager
+def _one_sender_at_a_time(folder: Path) -> Iterator[None]:
+    """A process that outlives its run may still be in a last attempt when `upload` starts."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # Some network file systems cannot lock a folder.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        with contextlib.suppress(OSError):  # Closing is not enough once a child has been forked.
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)
+
+
 class Upload:
     def __init__(
         self, folder: Path, database: Database[Document], note_progress: Callable[[], None]
@@ -58,6 +74,12 @@ class Upload:
         self.finished = False
 
     def send_waiting(self) -> None:
+        with _one_sender_at_a_time(self._folder):
+            self._send_parcels()
+            if not self.finished and time.monotonic() >= self._views_due:
+                self._refresh_views()
+
+    def _send_parcels(self) -> None:
         parcels = sorted(self._folder.glob(PARCELS), reverse=True)
         while parcels:
             trip, size = [], 0
@@ -68,8 +90,6 @@ class Upload:
             for path in trip:
                 path.unlink()
             self._note_progress()
-        if not self.finished and time.monotonic() >= self._views_due:
-            self._refresh_views()
 
     def _send(self, items: list[Document]) -> None:
         chunks = [item["chunk"] for item in items if "chunk" in item]
