@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import sacred.serializer
@@ -25,10 +26,20 @@ class _QueuedFiles:
     """Stands in for the observer's GridFS, so that an artifact does not wait for the server."""
 
     def __init__(self, files: Any, outbox: Outbox) -> None:
-        self._files, self.put = files, outbox.add_file
+        self._files, self._outbox = files, outbox
+        self._queued: set[Any] = set()
+
+    def put(self, *args: Any, **kwargs: Any) -> Any:
+        file_id = self._outbox.add_file(*args, **kwargs)
+        self._queued.add(file_id)
+        return file_id
 
     def exists(self, **query: Any) -> bool:
         return False  # Sacred asks only to avoid listing a resource twice.
+
+    def get(self, file_id: Any) -> Any:
+        # Sacred 0.8.2 reads a resource back for its md5, which is None since pymongo 4.
+        return SimpleNamespace(md5=None) if file_id in self._queued else self._files.get(file_id)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._files, name)

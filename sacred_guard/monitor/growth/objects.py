@@ -75,7 +75,10 @@ def attributes(value: Any) -> dict[str, Any]:
         )
         return {**found, **dict(defaults), **vars(value)}
     dict_field, slots = _fields_of(kind)
-    found = dict(dict_field.__get__(value)) if dict_field else {}
+    try:
+        found = dict.copy(dict_field.__get__(value)) if dict_field else {}
+    except Exception:  # An extension type's accessor can return or raise anything.
+        found = {}
     for slot in slots:
         try:
             found[slot.__name__] = slot.__get__(value)
