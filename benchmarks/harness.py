@@ -1,0 +1,88 @@
+"""Runs one measurement in a new process and an empty folder, and passes its figures back."""
+
+import importlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+NAMES = [f"train/metric{number}" for number in range(10)]
+PYTHON = (sys.executable,)
+GUARDED = (*PYTHON, "-m", "sacred_guard", "run")
+
+
+def measure(job, *arguments, under=PYTHON):
+    """Call `job(*arguments)` through the launcher `under`, and return what it returns."""
+    module = Path(job.__code__.co_filename).stem
+    command = [*under, __file__, module, job.__name__, json.dumps(arguments)]
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+        )
+        if not Path(folder, "figures.json").exists():
+            sys.exit(f"{job.__name__} failed:\n{done.stderr[-2000:]}")
+        return json.loads(Path(folder, "figures.json").read_text())
+
+
+def medians(results):
+    results = list(results)
+    return {key: statistics.median(each[key] for each in results) for key in results[0]}
+
+
+def cpu_seconds():
+    """Of this process and its children, so that a helper process is not free."""
+    process = psutil.Process()
+    family = [process, *process.children(recursive=True)]
+    return (
+        time.process_time()
+        - sum(process.cpu_times()[:2])
+        + sum(sum(member.cpu_times()[:4]) for member in family)
+    )
+
+
+def peak_mb():
+    """`ru_maxrss` would start from the parent's peak."""
+    fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(fields["VmHWM"].split()[0]) / 1000
+
+
+def run_sacred(body, observer=None, beat=10):
+    from sacred import Experiment
+    from sacred.observers import FileStorageObserver
+
+    experiment = Experiment("benchmark", save_git_info=False)
+    experiment.observers.append(observer or FileStorageObserver("runs"))
+
+    @experiment.main
+    def train(_run):
+        return body(_run)
+
+    run = experiment.run(options={"--beat-interval": beat, "--capture": "sys"})
+    for thread in threading.enumerate():  # Stock Sacred returns before a slow last beat has ended.
+        if not thread.daemon and thread is not threading.current_thread():
+            thread.join()
+    return run.result
+
+
+def log_points(log, count, first_step=0):
+    for step in range(first_step, first_step + count // len(NAMES)):
+        for name in NAMES:
+            log(name, step * 0.37, step)
+
+
+if __name__ == "__main__":
+    sys.path.insert(0, str(Path(__file__).parent))
+    job = getattr(importlib.import_module(sys.argv[1]), sys.argv[2])
+    Path("figures.json").write_text(json.dumps(job(*json.loads(sys.argv[3]))))
