@@ -164,3 +164,28 @@ def test_cuda_memory_is_read_only_where_it_is_in_use():
     if torch.cuda.is_available():
         held = torch.zeros(1_000_000, device="cuda")
         assert gpu.cuda_memory()[0] >= 4 * len(held)
+
+
+def test_a_list_on_a_class_is_found():
+    class Registry:
+        seen = [0]  # noqa: RUF012
+
+    assert "Registry.seen" in grown({"Registry": Registry}, lambda: Registry.seen.append(1))
+
+
+def test_a_suspended_generators_locals_are_found_and_it_is_not_kept_alive():
+    def batches():
+        cache = []
+        while True:
+            cache.append(np.zeros(100))
+            yield
+
+    census, generator = Census({"batches": batches.__code__}), batches()
+    for elapsed in 1, 2, 4:
+        next(generator)
+        census._credit = 1
+        chains = [holder.chain for holder in census.look(elapsed, False)]
+    assert "batches(): cache" in chains
+    reference = weakref.ref(generator)
+    del generator
+    assert reference() is None

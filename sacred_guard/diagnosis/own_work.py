@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from statistics import median
 
 from ..model import Finding, Note, Sample, Site, merge
 from ..units import duration, number
@@ -14,6 +13,8 @@ from .thresholds import LIMITS
 
 RECORD_NEXT = "Run it again as `sacred-guard run --watch-only SCRIPT`, and check that run."
 _PHASE_GROUPS = 32
+#: A rise in one line's share of the samples, in standard deviations of their noise.
+_CLEAR_DEVIATIONS, _LIKELY_DEVIATIONS = 2.8, 1.3
 _WORK_KINDS = ("evaluation", "learner", "environment", "communication")
 
 
@@ -79,15 +80,18 @@ def _slowdown(blocks: Sequence[Sample]) -> Iterator[Finding | Note]:
     gain = _own_pace(pair.late) - _own_pace(pair.early)
     gains = pair.gains(account(pair.early).sites, account(pair.late).sites)
     found = top_site({site: t for site, t in gains.items() if site.kind != "evaluation"})
-    stands_out = found is not None and _share_rose(found[0], pair)
     if pair.share(gain) < 0.35:
         return  # A measured cost rose more, and drags the rest along through the caches.
-    if not stands_out:
-        if not _rises(paces, LIMITS.diffuse_slowdown):
+    standing_out = _share_rise(found[0], pair) if found else 0
+    if standing_out < _CLEAR_DEVIATIONS:
+        rise, machine = trend.rise(paces), _machine_slowdown(blocks)
+        if machine**2 >= rise:  # It accounts for half of the rise or more.
+            if rise >= LIMITS.diffuse_slowdown:
+                summary = f"{pair.sentence()}, but a fixed task slowed too: the machine got slower."
+                yield Note("machine_speed", summary)
             return
-        if not _rises(_at_constant_speed(blocks, paces), LIMITS.diffuse_slowdown):
-            summary = f"{pair.sentence()}, but a fixed task slowed too: the machine got slower."
-            yield Note("machine_speed", summary)
+        is_borne_out = standing_out >= _LIKELY_DEVIATIONS
+        if rise / machine < (LIMITS.slowdown if is_borne_out else LIMITS.diffuse_slowdown):
             return
     if _same_pace_on_finer_axis(blocks, pair):
         yield Note("phase_change", f"{pair.sentence()}, but each has more steps, at the same pace.")
@@ -101,12 +105,13 @@ def _rises(paces: Sequence[float], ratio: float) -> bool:
     return trend.rise(paces) >= ratio and trend.steadiness(paces) >= LIMITS.steadiness
 
 
-def _share_rose(site: Site, pair: Comparison) -> bool:
-    """Whether a line took a larger share of the samples, which no change in speed can cause."""
+def _share_rise(site: Site, pair: Comparison) -> float:
+    """How surely a line took a larger share of the samples, which no change in speed can cause."""
     totals = [sum(s.sites.values()) for s in (pair.early, pair.late)]
     counts = [s.stack_samples for s in (pair.early, pair.late)]
     if min(*totals, *counts) <= 0:
-        return False
+        return 0
+    deviations = [0.0]
     for depth in (3, 4):  # The function, and then the line.
         hits = [
             sum(t for other, t in s.sites.items() if other[1:depth] == site[1:depth])
@@ -115,18 +120,18 @@ def _share_rose(site: Site, pair: Comparison) -> bool:
         pooled = sum(hits) / sum(totals)
         variance = pooled * (1 - pooled) * sum(1 / count for count in counts)
         rise = hits[1] / totals[1] - hits[0] / totals[0]
-        if rise > max(0.08, 2.8 * math.sqrt(max(variance, 0))):
-            return True
-    return False
+        if rise > 0.08 and variance > 0:
+            deviations.append(rise / math.sqrt(variance))
+    return max(deviations)
 
 
-def _at_constant_speed(blocks: Sequence[Sample], paces: Sequence[float]) -> list[float]:
+def _machine_slowdown(blocks: Sequence[Sample]) -> float:
+    """How much slower the updates would be from the machine's speed alone."""
     probes = [block.probe or 0 for block in blocks]
     if not all(probes):
-        return list(paces)
-    usual = median(probes)
-    busy = [min(1.0, (block.cpu or 0) / block.seconds) for block in blocks]
-    return [pace * (1 - b + b * usual / probe) for pace, probe, b in zip(paces, probes, busy)]
+        return 1
+    whole = merge(blocks)
+    return 1 + max(0.0, trend.rise(probes) - 1) * min(1.0, (whole.cpu or 0) / whole.seconds)
 
 
 def _same_pace_on_finer_axis(blocks: Sequence[Sample], pair: Comparison) -> bool:

@@ -102,7 +102,6 @@ class StackSampler:
             called = [code for code in called if code.kind == "logging"]
         names = (_name(code.code) for code in called if not _PLUMBING.search(code.code.co_name))
         function = user_frame.f_code
-        self.functions[function.co_name] = function
         file = os.path.basename(function.co_filename)
         return Site(kind, function.co_name, file, user_frame.f_lineno or 0, next(names, ""))
 
@@ -114,6 +113,7 @@ class StackSampler:
         code, module = frame.f_code, str(frame.f_globals.get("__name__"))
         if is_users(frame.f_globals):
             owner, kind = "user", "code"
+            self.functions[code.co_name] = code
             if _ENVIRONMENT.search(f"{os.path.basename(code.co_filename)[:-3]}/{_name(code)}"):
                 kind = "environment"
             elif _SAVING.search(code.co_name):

@@ -14,6 +14,7 @@ from types import CodeType
 from typing import Any
 
 from ...model import Holder
+from ..loggers import is_logger
 from . import roots, walk
 from .type_counts import count_types
 from .walk import Path, Walk
@@ -55,11 +56,16 @@ class Census:
         self._credit = min(0.1, self._credit + _TIME_SHARE * passed + extra)
         if self._credit <= 0:
             return ()
-        spaces = {"": dict(self._loggers)} | self._roots.of_user()
         searches_libraries = memory_is_rising and self._walks > 1 and not self._explained()
+        counts = searches_libraries and elapsed >= self._next_count and self._walks % 2 == 1
+        # Finding generators and counting types each pass over the heap. One look does only one.
+        searched = self._roots.find_generators(
+            list(self._functions.values()), again=searches_libraries and not counts
+        )
+        spaces = {"": dict(self._loggers)} | self._roots.of_user()
         types: list[Holder] = []
-        if searches_libraries and elapsed >= self._next_count and self._walks % 2:
-            self._next_count = elapsed * 1.2
+        if counts and not searched:
+            self._next_count = elapsed * 1.1
             self._walks += 1
             types = self._growing_types(spaces)
         elif elapsed >= self._next_walk or searches_libraries:
@@ -146,7 +152,7 @@ class Census:
         holders = []
         for name in sorted(gains, key=gains.__getitem__, reverse=True)[:4]:
             if gains[name] > 4 * (stride * counts[name]) ** 0.5:  # Beyond the error of sampling.
-                path = self._type_paths.get(name) if name not in ("dict", "list") else None
+                path = self._type_paths.get(name)
                 chain = walk.follow(path, _space(path, spaces)) if path else []
                 holders.append(
                     Holder(
@@ -155,7 +161,8 @@ class Census:
                         length=counts[name],
                         unit="objects",
                         chain=walk.spell(path) if path else "",
-                        logger=bool(path and chain and walk.is_loggers(path, chain)),
+                        # Who holds one of them says too little to blame a logger for all.
+                        logger=bool(chain) and is_logger(walk.module_name(type(chain[-1]))),
                     )
                 )
         return holders

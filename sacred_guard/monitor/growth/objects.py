@@ -76,7 +76,7 @@ def attributes(value: Any) -> dict[str, Any]:
         return {**found, **dict(defaults), **vars(value)}
     dict_field, slots = _fields_of(kind)
     try:
-        found = dict.copy(dict_field.__get__(value)) if dict_field else {}
+        found = dict(dict_field.__get__(value)) if dict_field else {}
     except Exception:  # An extension type's accessor can return or raise anything.
         found = {}
     for slot in slots:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import gc
+import inspect
 import sys
 import types
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import objgraph
@@ -12,8 +15,10 @@ import objgraph
 from ..loggers import is_guard
 from ..stacks import frames_from
 from ..user_code import is_users
+from .type_counts import heap_is_small
 
 _SEES_ITS_LOCALS = {"locals", "vars", "exec", "eval"}
+_MOST_GENERATORS = 4  # Each one sought makes the pass over the heap longer.
 
 
 class Roots:
@@ -22,13 +27,35 @@ class Roots:
     def __init__(self) -> None:
         self._users_modules: list[str] = []
         self._modules_seen = 0
+        self._generators: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+        self._sought: set[str] = set()
+
+    def find_generators(self, functions: Iterable[types.CodeType], *, again: bool) -> bool:
+        """No name leads to the generator of a `for` loop. Returns whether the heap was searched."""
+        skipped = {"<genexpr>", *self._generators, *(() if again else self._sought)}
+        wanted = [
+            code
+            for code in functions
+            if code.co_flags & inspect.CO_GENERATOR and code.co_name not in skipped
+        ][:_MOST_GENERATORS]
+        if not wanted or not heap_is_small():
+            return False
+        self._sought.update(code.co_name for code in wanted)
+        for each in gc.get_referrers(*wanted):
+            if type(each) is types.GeneratorType and each.gi_frame:
+                self._generators[each.gi_code.co_name] = each
+        return True
 
     def of_user(self) -> dict[str, dict[str, Any]]:
         """Call it on the training thread, whose own frames it reads."""
         if len(sys.modules) != self._modules_seen:
             self._modules_seen = len(sys.modules)
             self._users_modules = [name for name, space in _modules() if is_users(space)]
-        spaces = {}
+        spaces = {
+            f"{name}()": _locals_of(frame)
+            for name, generator in self._generators.items()
+            if (frame := generator.gi_frame)
+        }
         for frame in reversed(frames_from(sys._getframe(1))):
             if is_users(frame.f_globals) and frame.f_code.co_flags & 1:  # A function's frame.
                 spaces[f"{frame.f_code.co_name}()"] = _locals_of(frame)

@@ -14,15 +14,18 @@ _SAMPLE_OBJECTS = 20_000
 _MOST_BLOCKS = 3_500_000
 
 
+def heap_is_small() -> bool:
+    return sys.getallocatedblocks() <= _MOST_BLOCKS
+
+
 def count_types() -> tuple[dict[str, int], int] | None:
     """Estimated counts, and how many objects each sampled one stands for.
 
     The collector does not see numbers, strings and arrays, and tuples are left out.
     """
-    blocks = sys.getallocatedblocks()
-    if blocks > _MOST_BLOCKS:
+    if not heap_is_small():
         return None
-    stride = max(1, blocks // (2 * _SAMPLE_OBJECTS)) | 1
+    stride = max(1, sys.getallocatedblocks() // (2 * _SAMPLE_OBJECTS)) | 1
     # The list of all objects refers to tuples that other threads are still filling, which makes
     # those threads raise SystemError if they run. So it lives within one native call, and the
     # collector, which could run Python code, is paused.

@@ -78,9 +78,9 @@ class Walk:
             if not is_users(value.__globals__):
                 return
         elif issubclass(kind, type):  # A class is searched where it is defined.
-            if not (self._is_users(value) or _module_name(value) == library):
+            if not (self._is_users(value) or module_name(value) == library):
                 return
-        elif issubclass(kind, types.ModuleType) or is_guard(_module_name(kind)):
+        elif issubclass(kind, types.ModuleType) or is_guard(module_name(kind)):
             return
         self._seen[id(value)] = value
         near = self._is_users(kind) or (not far and objects.base_of(kind) is not None)
@@ -88,14 +88,15 @@ class Walk:
 
     def _is_users(self, kind: type) -> bool:
         if kind not in self._users_types:
-            module = sys.modules.get(_module_name(kind))
+            module = sys.modules.get(module_name(kind))
             self._users_types[kind] = type(module) is types.ModuleType and is_users(vars(module))
         return self._users_types[kind]
 
     def _visit(self, path: Path, value: Any) -> None:
         kind = type(value)
         base, far = objects.base_of(kind), not self._near
-        self.first_of_type.setdefault(kind.__name__, path)
+        if module_name(kind) not in ("builtins", "weakref"):  # One of those stands for no other.
+            self.first_of_type.setdefault(kind.__name__, path)
         if base is not None and (length := _length(value, base)) is not None:
             self.lengths[path] = length[0]
         if base in CONTAINERS:
@@ -112,7 +113,7 @@ class Walk:
                     self._offer((*path, name), item, far=far)
 
 
-def _module_name(kind: type) -> str:
+def module_name(kind: type) -> str:
     try:
         return str(vars(type)["__module__"].__get__(kind))
     except AttributeError:
@@ -122,7 +123,7 @@ def _module_name(kind: type) -> str:
 def _holds_objects(sequence: Any) -> bool:
     first = objects.members(sequence, type(sequence), 1)
     kind = type(first[0][1]) if first else int
-    return kind not in ATOMS and objects.base_of(kind) is None and _module_name(kind) != "numpy"
+    return kind not in ATOMS and objects.base_of(kind) is None and module_name(kind) != "numpy"
 
 
 def _inner_sequences(value: Any, base: Any) -> list[Any]:
@@ -171,9 +172,9 @@ def is_loggers(path: Path, chain: list[Any]) -> bool:
     if not owners:
         return is_logger(path[0])
     return any(
-        is_logger(_module_name(base)) for base in type.mro(owners[-1]) if base is not object
+        is_logger(module_name(base)) for base in type.mro(owners[-1]) if base is not object
     ) and not any(
-        _module_name(owners[-1]).startswith(name) for name in ("sacred.experiment", "sacred.config")
+        module_name(owners[-1]).startswith(name) for name in ("sacred.experiment", "sacred.config")
     )
 
 
