@@ -29,7 +29,8 @@ _MODULE_KINDS = {
     "io": r"torch\.serialization|numpy\.lib\._?npyio(_impl)?|pickle|shutil|zipfile|gzip|h5py",
     "learner": r"torch|jax|tensorflow|keras|flax",
 }
-_EVALUATION = re.compile(r"(^|_)(eval(uat\w+)?|valid(at\w+)?|test)(_|$)")
+# `evaluate_actions` is the usual name for a part of PPO's learning.
+_EVALUATION = re.compile(r"(?!.*_actions?$)(^|.*_)(eval(uat\w+)?|valid(at\w+)?|test)(_|$)")
 _ENVIRONMENT = re.compile(r"env.*[._/](step|reset)\b|(step|reset)_env|rollout|collect", re.I)
 _SAVING = re.compile(r"checkpoint|(^|_)(save|dump|sync|upload)(_|$)")
 
@@ -127,7 +128,7 @@ class StackSampler:
             # Sacred's other frames run the user's captured functions.
             logs = is_logger(module) and not module.startswith(("sacred.config", "sacred.random"))
             owner, kind = "library", "logging" if logs else next(matches, "code")
-        if kind in ("code", "environment") and _EVALUATION.search(code.co_name):
+        if kind in ("code", "environment") and _EVALUATION.match(code.co_name):
             kind = "evaluation"
         if len(self._codes) > _MOST_CODES:
             self._codes.clear()
