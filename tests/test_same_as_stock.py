@@ -192,3 +192,13 @@ def test_the_users_own_observer_gets_everything():
     run_guarded(body, theirs, settings={"pending_points": 50, "output_tail_chars": 10})
     assert theirs.values == values_of("loss") == list(range(1000))
     assert (theirs.output, theirs.info) == (saved("cout.txt"), {"done": True})
+
+
+def test_a_program_can_take_the_waiting_points_as_in_stock_sacred():
+    def body(run):
+        for step in range(3):
+            run.log_scalar("loss", step / 2, step)
+        first, second = (run._metrics.get_last_metrics() for _ in range(2))
+        return [(entry.name, entry.step, entry.value) for entry in first], second
+
+    assert run_guarded(body).result == run_experiment(body).result

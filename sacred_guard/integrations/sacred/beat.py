@@ -10,10 +10,13 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from sacred.metrics_logger import ScalarMetricLogEntry
+
 from ...errors import Boundary, report_problem
 from ...monitor.recording import Recording
 from ...patching import Patches
 from ...storage.disk import PATIENCE_SECONDS
+from ...storage.metrics import as_stock
 from ...storage.output import FilteredOutput
 from ...worker import Worker
 from .capture import Capture
@@ -50,10 +53,22 @@ class FixedHeartbeat:
             self._pending.add(entry.name, entry.step, entry.value, at)
         self._log = self._pending.log
         patches.replace(run._metrics, "log_scalar_metric", self._log)
+        patches.replace(run._metrics, "get_last_metrics", self._take_as_stock)
         patches.replace(run, "_emit_heartbeat", self._beat_unless_stopping)
         patches.replace(run, "_stop_heartbeat", self._stop)
         patches.replace(run, "_get_captured_output", lambda: None)  # The last beat follows it.
         _live.add(self)
+
+    def _take_as_stock(self) -> list[Any]:
+        """As in Sacred, the waiting points become the caller's, and no observer gets them."""
+        with self._gathering:
+            by_name = as_stock(self._pending.take())
+        entries = [
+            ScalarMetricLogEntry(name, *point)
+            for name, series in by_name.items()
+            for point in zip(series["steps"], series["timestamps"], series["values"])
+        ]
+        return sorted(entries, key=lambda entry: entry.timestamp)
 
     def _spill(self) -> None:
         """Called by the thread that logs. If the last spill is still under way, it waits."""
