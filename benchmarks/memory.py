@@ -1,4 +1,4 @@
-"""Peak memory and time of a guarded Sacred run, at one load and at ten times that load."""
+"""Peak memory and time of a guarded Sacred run, at one load and at up to ten times that load."""
 
 import json
 import time
@@ -30,6 +30,7 @@ if __name__ == "__main__":
     for label, under, scale in (
         ("stock", PYTHON, 1),
         ("guarded", GUARDED, 1),
+        ("guarded", GUARDED, 5),
         ("guarded", GUARDED, 10),
     ):
         got = measure(heavy_run, scale, under=under)

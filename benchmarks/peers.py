@@ -92,16 +92,18 @@ def watched_loop(census_seconds):
     import sacred_guard
 
     guarded = "SACRED_GUARD_PID" in os.environ
-    heap, weights, updates = [[n] for n in range(1_000_000)], np.random.rand(20_000), []
+    heap, weights, updates = [[n] for n in range(1_000_000)], np.random.rand(2_000), []
     parent = psutil.Process().parent()  # py-spy samples from there.
 
     def all_cpu():
         return cpu_seconds() + sum(parent.cpu_times()[:2])
 
-    began, counted, end = all_cpu(), time.monotonic(), time.monotonic() + 30
+    if guarded:
+        sacred_guard.update()  # The first one imports the monitor. No tool's start-up is counted.
+    began, counted, end = all_cpu(), time.monotonic(), time.monotonic() + 60
     while (now := time.monotonic()) < end:
         before = time.thread_time()
-        for _ in range(100):
+        for _ in range(1_000):
             weights = np.tanh(weights) + sum([0.001] * 100)
         updates.append(time.thread_time() - before)
         if guarded:
@@ -110,7 +112,7 @@ def watched_loop(census_seconds):
             counted = now
             objgraph.growth()
     beside = (all_cpu() - began) / sum(updates) - 1
-    return {"beside": beside, "update_ms": 1000 * statistics.median(updates), "heap": len(heap)}
+    return {"beside": beside, "update_ms": 1000 * statistics.mean(updates), "heap": len(heap)}
 
 
 def watching_cost():

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -28,9 +29,11 @@ def write_events(folder, points):
 
 
 def timed(read):
-    start_mb, began = peak_mb(), time.perf_counter()
+    """User time stands apart, because a virtual machine is slow to hand out fresh gigabytes."""
+    start_mb, user, began = peak_mb(), os.times().user, time.perf_counter()
     read()
-    return {"seconds": time.perf_counter() - began, "mb": peak_mb() - start_mb}
+    seconds = time.perf_counter() - began
+    return {"seconds": seconds, "user": os.times().user - user, "mb": peak_mb() - start_mb}
 
 
 def with_check(folder):
@@ -62,12 +65,12 @@ def compare(write, points, readers, repeats):
             got = medians(measure(reader, folder) for _ in range(repeats))
             print(
                 f"{write.__name__[6:]}, {points:,} points, {reader.__name__[5:]}: "
-                f"{got['seconds']:.2f} s, +{got['mb']:.0f} MB"
+                f"{got['seconds']:.2f} s ({got['user']:.2f} s user), +{got['mb']:.0f} MB"
             )
 
 
 if __name__ == "__main__":
     compare(write_sacred_run, 1_000_000, [with_json, with_check], 3)
-    compare(write_sacred_run, 10_000_000, [with_check], 1)
+    compare(write_sacred_run, 10_000_000, [with_json, with_check], 3)
     compare(write_events, 300_000, [with_accumulator, with_check], 3)
-    compare(write_events, 3_000_000, [with_check], 1)
+    compare(write_events, 3_000_000, [with_check], 3)

@@ -82,10 +82,9 @@ def uninstall() -> None:
 def update() -> None:
     """Mark one update, where no logger shows them."""
     global _settings_for_marks
-    if not turned_off():
-        _settings_for_marks = (
-            _installed[1] if _installed else _settings_for_marks or Settings.load()
-        )
+    if _settings_for_marks is None and not turned_off():
+        _settings_for_marks = _installed[1] if _installed else Settings.load()
+    if _settings_for_marks is not None:
         loops.mark(_settings_for_marks, Trust.MARKED, "update")
 
 

@@ -20,16 +20,17 @@ from ..settings import LAUNCHED_VARIABLE, PROGRAM_VARIABLE, Settings
 T = TypeVar("T")
 
 _marking = Boundary("marking an update")
+_SOURCE_NAMES = {trust: trust.name.lower() for trust in Trust}  # An enum's `name` is slow.
 
 
 def mark(settings: Settings, trust: Trust, name: str, step: float | None = None) -> None:
     with _marking:
         clock = current.recording(settings).clock
-        source = clock.source(trust.name.lower(), trust)
+        source = clock.source(_SOURCE_NAMES[trust], trust)
         is_first = not source.steps
         source.mark(name, step)
         if is_first and trust is Trust.MARKED:
-            clock.take_lead(trust.name.lower(), name)
+            clock.take_lead(_SOURCE_NAMES[trust], name)
 
 
 def marking(items: Iterable[T], mark_one: Callable[[], None]) -> Iterator[T]:

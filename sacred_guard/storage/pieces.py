@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import threading
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -175,9 +176,12 @@ class PieceLog:
                 reader = _SpanReader(old)
                 for spans in index.values():
                     new.writelines(reader.read(spans))
+                # What was committed meanwhile. Commits wait only for the little that follows it.
+                caught_up = self._size
+                new.writelines(reader.read((size, caught_up - size)))
                 with self._lock:
-                    old.seek(size)
-                    new.write(old.read())  # What was committed meanwhile.
+                    old.seek(caught_up)
+                    shutil.copyfileobj(old, new, BLOCK_BYTES)
                     old.close()  # Windows renames no open file.
                     unindexed = os.path.getsize(self.path) - self._size
                     compacted, size = scan(new), new.seek(0, os.SEEK_END) - unindexed

@@ -1,0 +1,27 @@
+import json
+import threading
+
+from sacred_guard.storage.pieces import Edit, PieceLog, render, scan
+
+
+def test_compaction_keeps_what_is_committed_while_it_runs(tmp_path):
+    log, count = PieceLog(tmp_path / "metrics.log"), 30_000
+
+    def commit_all():
+        for number in range(count):
+            data = b"%s%d" % (b"," * bool(number), number)
+            commit, _ = log.prepare([Edit("append", ("loss", "list", 0), data)])
+            log.note_queued()
+            commit()
+
+    writer = threading.Thread(target=commit_all)
+    writer.start()
+    while writer.is_alive():
+        log.compact_if_worthwhile()
+    log.compact_if_worthwhile()
+
+    expected = {"loss": list(range(count))}
+    assert json.loads(b"".join(log.document())) == expected
+    with open(log.path, "rb") as file:
+        assert json.loads(b"".join(render(file, scan(file)))) == expected
+    assert log.path.read_bytes().count(b"\n") < count / 2
