@@ -74,15 +74,15 @@ def _slowdown(blocks: Sequence[Sample]) -> Iterator[Finding | Note]:
         return
     pair = Comparison(*series.early_and_late(blocks))
     paces = [_own_pace(block) for block in blocks]
-    if not _rises(paces, LIMITS.slowdown) or pair.ratio < 1.1:
+    if not _rises(paces) or pair.ratio < 1.1:
         yield from _longer_episodes(pair)
         return
     gain = _own_pace(pair.late) - _own_pace(pair.early)
     gains = pair.gains(account(pair.early).sites, account(pair.late).sites)
     found = top_site({site: t for site, t in gains.items() if site.kind != "evaluation"})
+    standing_out = _share_rise(found[0], pair) if found else 0
     if pair.share(gain) < 0.35:
         return  # A measured cost rose more, and drags the rest along through the caches.
-    standing_out = _share_rise(found[0], pair) if found else 0
     if standing_out < _CLEAR_DEVIATIONS:
         rise, machine = trend.rise(paces), _machine_slowdown(blocks)
         if machine**2 >= rise:  # It accounts for half of the rise or more.
@@ -98,11 +98,11 @@ def _slowdown(blocks: Sequence[Sample]) -> Iterator[Finding | Note]:
     elif trend.levels_off(paces):
         yield Note("phase_change", f"{pair.sentence()}, and then levelled off.")
     else:
-        yield _finding(pair, gain, found)
+        yield _finding(pair, gain, found, standing_out)
 
 
-def _rises(paces: Sequence[float], ratio: float) -> bool:
-    return trend.rise(paces) >= ratio and trend.steadiness(paces) >= LIMITS.steadiness
+def _rises(paces: Sequence[float]) -> bool:
+    return trend.rise(paces) >= LIMITS.slowdown and trend.steadiness(paces) >= LIMITS.steadiness
 
 
 def _share_rise(site: Site, pair: Comparison) -> float:
@@ -156,9 +156,18 @@ def _longer_episodes(pair: Comparison) -> Iterator[Note]:
         )
 
 
-def _finding(pair: Comparison, gain: float, found: tuple[Site, float] | None) -> Finding:
+def _part_needed(standing_out: float) -> float:
+    """Of the rise, to blame a function. The busiest one gains most from any general slowing."""
+    if standing_out >= _LIKELY_DEVIATIONS:
+        return LIMITS.explained_if_share_rose
+    return LIMITS.explained_if_share_level
+
+
+def _finding(
+    pair: Comparison, gain: float, found: tuple[Site, float] | None, standing_out: float
+) -> Finding:
     severity = gain / pair.late.step_seconds
-    if found is None or found[1] < LIMITS.explained * gain:
+    if found is None or found[1] < _part_needed(standing_out) * gain:
         explained = found[1] if found else 0
         best = (
             f"; the most that one function explains is {pair.share(explained):.0%}, {found[0]}"

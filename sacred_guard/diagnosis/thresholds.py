@@ -17,6 +17,9 @@ class Thresholds:
     steadiness: float = 0.55  # Kendall's tau over the blocks.
     phase_step: float = 1.25
     explained: float = 0.5
+    #: The same for a function whose share of the samples rose, and for one whose did not.
+    explained_if_share_rose: float = 0.4
+    explained_if_share_level: float = 0.65
 
     #: Shares of the run's time.
     logging_share: float = 0.15

@@ -7,6 +7,7 @@ and keeps no object alive across it. It spends a share of the time, and more whe
 from __future__ import annotations
 
 import dataclasses
+import sys
 import time
 import weakref
 from collections.abc import Mapping
@@ -26,6 +27,8 @@ _SUSPICION_ALLOWANCE = 0.5
 _WALK_SECONDS = 0.012
 _MOST_FOLLOWED = 24
 _MOST_REPORTED = 8
+#: Library modules that keep the user's objects alive, and so are part of every walk.
+_REGISTRIES = ("matplotlib._pylab_helpers",)
 
 
 class Census:
@@ -84,6 +87,9 @@ class Census:
         for label, space in spaces.items():
             search.add(label, space)
         search.run(time.perf_counter() + _WALK_SECONDS)
+        for name in filter(sys.modules.__contains__, _REGISTRIES):
+            search.add(name, roots.of_module(name), library=True)
+            search.run(time.perf_counter() + _WALK_SECONDS / 6)
         if libraries:
             self._walk_libraries(search)
         search.release()
@@ -107,10 +113,6 @@ class Census:
         """The newest modules first: those are the ones that the program itself asked for."""
         names = self._roots.library_names()[::-1]
         deadline = time.perf_counter() + 2.5 * _WALK_SECONDS
-        likely = [name for name in names if name.endswith(("_pylab_helpers", "atexit"))]
-        for name in likely:
-            search.add(name, roots.of_module(name), library=True)
-            search.run(time.perf_counter() + _WALK_SECONDS)
         for _ in names:
             if time.perf_counter() > deadline:
                 return
