@@ -215,3 +215,9 @@ def test_a_week_of_crowded_windows_fits_in_50_mb():
     ) * 12
     records = Sample(end=1, **tally.totals()), Reading(1, 1, 1e9, 1e9, 1e6, holders=holders)
     assert 4_000 * sum(len(journal.encode(record)) for record in records) < 50e6
+
+
+def test_growth_seen_only_twice_is_not_said_to_have_stopped():
+    named, unnamed = (readings(lambda at: 5 * at, named=named) for named in (True, False))
+    run = judged(steady, [named[0], *unnamed[1:-1], named[-1]])
+    assert run.verdict == "healthy" and "bounded_growth" not in {note.kind for note in run.notes}

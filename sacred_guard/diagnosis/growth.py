@@ -89,6 +89,12 @@ class Grower:
         return self.is_current and not self.is_bounded and self.curve.keeps_rising
 
     @property
+    def has_an_end(self) -> bool:
+        """Too few readings show neither that growth goes on nor that it stops."""
+        was_seen_enough = len(self.curve.values) >= _LEAST_POINTS
+        return self.is_bounded or self.curve.empties or (was_seen_enough and not self.is_unbounded)
+
+    @property
     def title(self) -> str:
         holder = self.holder
         if holder.type == "type":
@@ -168,7 +174,7 @@ def growth_findings(readings: Sequence[Reading]) -> Iterator[Finding | Note]:
     bounded = [
         g
         for g in everything
-        if not g.is_unbounded
+        if g.has_an_end
         and g.item_bytes * (max(g.curve.values) - min(g.curve.values)) > LIMITS.leak_bytes / 4
     ]
     yield from map(_bounded_note, bounded[:2])
