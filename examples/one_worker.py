@@ -22,7 +22,7 @@ def collect_rollout(env):
 
 
 def learn(weights, observations):
-    for _ in range(300):
+    for _ in range(50):
         weights = weights + 0.001 * np.tanh(observations - weights).mean(axis=0)
     return weights
 
