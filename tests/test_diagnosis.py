@@ -221,3 +221,22 @@ def test_growth_seen_only_twice_is_not_said_to_have_stopped():
     named, unnamed = (readings(lambda at: 5 * at, named=named) for named in (True, False))
     run = judged(steady, [named[0], *unnamed[1:-1], named[-1]])
     assert run.verdict == "healthy" and "bounded_growth" not in {note.kind for note in run.notes}
+
+
+def test_one_jump_in_memory_with_the_allocators_ups_and_downs_is_no_leak():
+    def jump(at):
+        return 2500 * (at > 25) + 400 * (at > 40) + 400 * (at > 55) - 500 * (at % 7 == 3)
+
+    assert judged(steady, readings(jump, named=False)).verdict == "healthy"
+    leak = readings(lambda at: jump(at) + 100 * at, named=False)
+    assert "native" in judged(steady, leak).findings[0].culprit
+
+
+@pytest.mark.parametrize(("growth", "verdict"), [(2.5, "other"), (0, "healthy")])
+def test_a_machine_that_flips_its_speed_hides_no_slowdown(growth, verdict):
+    def window(x):
+        is_slow = x > 0.5
+        seconds = (1 + growth * x) * (1 + 0.2 * is_slow)
+        return seconds - 1, {"cpu": seconds, "sites": {TRAIN: seconds}, "probe": 1e-4 * 2**is_slow}
+
+    assert judged(window).verdict == verdict

@@ -42,10 +42,19 @@ class Curve:
         return Curve(self.readings[:count], self.values[:count])
 
     @property
-    def empties(self) -> bool:
+    def deepest_drop(self) -> float:
         peaks = itertools.accumulate(self.values, max)
-        deepest = max(peak - value for peak, value in zip(peaks, self.values))
-        return deepest > 0.5 * (max(self.values) - min(self.values))
+        return max(peak - value for peak, value in zip(peaks, self.values))
+
+    @property
+    def empties(self) -> bool:
+        return self.deepest_drop > 0.5 * (max(self.values) - min(self.values))
+
+    @property
+    def gradual_gain(self) -> float:
+        """Less one jump, as when learning starts, and less the allocator's ups and downs."""
+        jump = max(later - first for first, later in zip(self.values, self.values[1:]))
+        return self.gain - jump - self.deepest_drop
 
     def gains_by_part(self, parts: int) -> list[float]:
         """Of the floor, so that a temporary peak adds nothing."""
@@ -190,6 +199,7 @@ def growth_findings(readings: Sequence[Reading]) -> Iterator[Finding | Note]:
                 )
             elif (
                 curve.keeps_rising
+                and curve.gradual_gain >= 0.75 * LIMITS.unowned_leak_bytes
                 and _matters(curve, 1)
                 and not any(
                     g.is_bounded and g.curve.keeps_rising and " of " in g.holder.type

@@ -83,7 +83,7 @@ def _slowdown(blocks: Sequence[Sample]) -> Iterator[Finding | Note]:
     standing_out = _share_rise(found[0], pair) if found else 0
     if pair.share(gain) < 0.35:
         return  # A measured cost rose more, and drags the rest along through the caches.
-    if standing_out < _CLEAR_DEVIATIONS:
+    if standing_out < _CLEAR_DEVIATIONS and not _slows_at_equal_machine_speed(blocks):
         rise, machine = trend.rise(paces), _machine_slowdown(blocks)
         if machine**2 >= rise:  # It accounts for half of the rise or more.
             if rise >= LIMITS.diffuse_slowdown:
@@ -132,6 +132,12 @@ def _machine_slowdown(blocks: Sequence[Sample]) -> float:
         return 1
     whole = merge(blocks)
     return 1 + max(0.0, trend.rise(probes) - 1) * min(1.0, (whole.cpu or 0) / whole.seconds)
+
+
+def _slows_at_equal_machine_speed(blocks: Sequence[Sample]) -> bool:
+    """A shared machine flips between speeds. Blocks that ran at the same one leave that out."""
+    paces, probes = [_own_pace(block) for block in blocks], [block.probe or 0 for block in blocks]
+    return trend.matched_rise(paces, probes) >= LIMITS.matched_slowdown
 
 
 def _same_pace_on_finer_axis(blocks: Sequence[Sample], pair: Comparison) -> bool:

@@ -14,6 +14,7 @@ class Thresholds:
     #: Late over early time a step: when one place accounts for the rise, and when none stands out.
     slowdown: float = 1.15
     diffuse_slowdown: float = 1.3
+    matched_slowdown: float = 1.5  # Between blocks in which the machine was equally fast.
     steadiness: float = 0.55  # Kendall's tau over the blocks.
     phase_step: float = 1.25
     explained: float = 0.5

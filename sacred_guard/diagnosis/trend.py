@@ -28,6 +28,18 @@ def slope(values: Sequence[float]) -> float:
     return median([(b - a) / (j - i) for (i, a), (j, b) in pairs] or [0])
 
 
+def matched_rise(values: Sequence[float], conditions: Sequence[float]) -> float:
+    """Like `rise`, from pairs measured under like conditions; 1 unless those agree that it rose."""
+    slopes = [
+        math.log(values[j] / values[i]) / (j - i)
+        for i, j in itertools.combinations(range(len(values)), 2)
+        if 0.8 * conditions[i] < conditions[j] < 1.25 * conditions[i]
+    ]
+    if len(slopes) < len(values) or sum(slope > 0 for slope in slopes) < 0.85 * len(slopes):
+        return 1
+    return math.exp(median(slopes) * 0.75 * len(values))
+
+
 def levels_off(values: Sequence[float]) -> bool:
     """It rose, and then stayed put for the last two fifths."""
     turn = round(0.6 * len(values))
