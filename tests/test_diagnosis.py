@@ -240,3 +240,10 @@ def test_a_machine_that_flips_its_speed_hides_no_slowdown(growth, verdict):
         return seconds - 1, {"cpu": seconds, "sites": {TRAIN: seconds}, "probe": 1e-4 * 2**is_slow}
 
     assert judged(window).verdict == verdict
+
+
+@pytest.mark.parametrize(("stack_samples", "verdict"), [(2, "healthy"), (200, "logging")])
+def test_a_sampled_logger_near_the_limit_needs_enough_samples(stack_samples, verdict):
+    write = Site("logging", "train", "train.py", 30, "Logger.info")
+    fields = {"sites": {TRAIN: 0.82, write: 0.18}, "stack_samples": stack_samples}
+    assert judged(lambda x: (0, fields)).verdict == verdict

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ..model import OWN_THREADS, OWN_WORKERS, Cause, Finding, Sample, Symptom, merge
@@ -91,9 +92,22 @@ class _Cost:
         return Finding(symptom, cause, culprit, summary, advice, evidence, severity)
 
 
+def _is_beyond_sampling_error(logging: _Cost) -> bool:
+    """Loggers that are not timed are known from stack samples, of which a short run has few."""
+
+    def least(share: float, sample: Sample) -> float:
+        hits = sum(seconds for site, seconds in sample.sites.items() if site.kind == "logging")
+        sampled = hits / sum(sample.sites.values()) if hits else 0
+        error = math.sqrt(sampled * max(0.0, 1 - sampled) / max(1, sample.stack_samples))
+        return share - 2 * error
+
+    late = least(logging.late_share, logging.pair.late) if logging.rose else 0
+    return max(least(logging.share, logging.whole), late) >= LIMITS.logging_share
+
+
 def _logging(blocks: Sequence[Sample], watch_only: bool) -> Iterator[Finding]:
     cost = _Cost.of(blocks, lambda a: a.logging, LIMITS.logging_share)
-    if cost is None:
+    if cost is None or not _is_beyond_sampling_error(cost):
         return
     beats, calls = cost.detail(lambda a: a.heartbeat), cost.detail(lambda a: a.calls)
     if beats and sum(beats.values()) >= sum(calls.values()):
