@@ -11,6 +11,7 @@ from types import CodeType, FrameType
 from typing import NamedTuple
 
 from ..model import Site
+from .frames import frames_from, frames_of
 from .loggers import is_guard, is_logger
 from .user_code import is_users
 
@@ -64,20 +65,20 @@ class StackSampler:
             self._interval_to_restore = sys.getswitchinterval()
             sys.setswitchinterval(_QUICK_SWITCH_SECONDS)
             time.sleep(left)
-        frame = sys._current_frames().get(thread)
+        frames = frames_of(thread)
         self.restore_interval()
-        return self.site_of(frame)
+        return self.site_of(frames)
 
     def restore_interval(self) -> None:
         interval, self._interval_to_restore = self._interval_to_restore, None
         if interval and sys.getswitchinterval() <= _QUICK_SWITCH_SECONDS:
             sys.setswitchinterval(interval + 1e-7)  # It is cut down to whole microseconds.
 
-    def site_of(self, innermost: FrameType | None) -> Site | None:
+    def site_of(self, frames: list[FrameType]) -> Site | None:
         """None if the thread is in a call that the guard times, or in none of the user's code."""
         library: list[_Code] = []
         user_frame, kinds = None, set()
-        for frame in frames_from(innermost):
+        for frame in frames:
             code = self._codes.get(id(frame.f_code)) or self._classify(frame)
             if user_frame is not None:
                 if (
@@ -107,7 +108,7 @@ class StackSampler:
         return Site(kind, function.co_name, file, user_frame.f_lineno or 0, next(names, ""))
 
     def describe(self, thread: threading.Thread) -> str:
-        site = self.site_of(sys._current_frames().get(thread.ident or 0))
+        site = self.site_of(frames_of(thread.ident or 0))
         return f"{site.function} ({site.file})" if site else thread.name
 
     def _classify(self, frame: FrameType) -> _Code:
@@ -134,14 +135,6 @@ class StackSampler:
             self._codes.clear()
         self._codes[id(code)] = _Code(code, owner, kind)
         return self._codes[id(code)]
-
-
-def frames_from(frame: FrameType | None) -> list[FrameType]:
-    frames = []
-    while frame is not None:
-        frames.append(frame)
-        frame = frame.f_back
-    return frames
 
 
 def _name(code: CodeType) -> str:

@@ -9,7 +9,7 @@ from sacred.observers import FileStorageObserver, MongoObserver, RunObserver
 from sacred.run import Run
 
 from ...errors import Boundary
-from ...monitor.stacks import frames_from
+from ...monitor.frames import frames_from
 from ...settings import Settings, turned_off
 from .guarded_run import attach
 

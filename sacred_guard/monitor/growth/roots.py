@@ -12,8 +12,8 @@ from typing import Any
 
 import objgraph
 
+from ..frames import frames_from
 from ..loggers import is_guard
-from ..stacks import frames_from
 from ..user_code import is_users
 from .type_counts import heap_is_small
 

@@ -1,0 +1,41 @@
+"""Reading another thread's stack while it runs."""
+
+import sys
+
+from support import execute, script
+
+
+def test_no_collection_lets_a_thread_run_on_while_its_frames_are_read():
+    body = """
+    import gc, sys, threading, time
+    from sacred_guard.monitor.frames import frames_of
+
+    def descend(depth):
+        return descend(depth - 1) if depth else time.sleep(0)
+
+    def train():
+        while not done:
+            descend(30)
+
+    def on_collection(phase, info):
+        if sys._getframe(1).f_code.co_name == "frames_from":
+            interrupted.append(phase)
+
+    done, interrupted, names = False, [], set()
+    thread = threading.Thread(target=train)
+    thread.start()
+    gc.callbacks.append(on_collection)
+    gc.set_threshold(1)
+    while len(names) < 2:
+        for _ in range(200):
+            time.sleep(0.0001)
+            names |= {frame.f_code.co_name for frame in frames_of(thread.ident)}
+    gc.callbacks.clear()
+    done = True
+    assert {"train", "descend"} <= names and gc.isenabled()
+    assert not interrupted or sys.version_info >= (3, 12)
+    gc.disable()
+    frames_of(threading.get_ident())
+    assert not gc.isenabled()
+    """
+    assert execute(sys.executable, script(body)).stderr == ""
