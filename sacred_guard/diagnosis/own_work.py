@@ -80,10 +80,10 @@ def _slowdown(blocks: Sequence[Sample]) -> Iterator[Finding | Note]:
     gain = _own_pace(pair.late) - _own_pace(pair.early)
     gains = pair.gains(account(pair.early).sites, account(pair.late).sites)
     found = top_site({site: t for site, t in gains.items() if site.kind != "evaluation"})
-    standing_out = _share_rise(found[0], pair) if found else 0
     if pair.share(gain) < 0.35:
         return  # A measured cost rose more, and drags the rest along through the caches.
-    if standing_out < _CLEAR_DEVIATIONS and not _slows_at_equal_machine_speed(blocks):
+    standing_out = _share_rise(found[0], pair) if found else 0
+    if standing_out < _CLEAR_DEVIATIONS and not _slows_at_equal_machine_speed(blocks, paces):
         rise, machine = trend.rise(paces), _machine_slowdown(blocks)
         if machine**2 >= rise:  # It accounts for half of the rise or more.
             if rise >= LIMITS.diffuse_slowdown:
@@ -134,9 +134,9 @@ def _machine_slowdown(blocks: Sequence[Sample]) -> float:
     return 1 + max(0.0, trend.rise(probes) - 1) * min(1.0, (whole.cpu or 0) / whole.seconds)
 
 
-def _slows_at_equal_machine_speed(blocks: Sequence[Sample]) -> bool:
+def _slows_at_equal_machine_speed(blocks: Sequence[Sample], paces: Sequence[float]) -> bool:
     """A shared machine flips between speeds. Blocks that ran at the same one leave that out."""
-    paces, probes = [_own_pace(block) for block in blocks], [block.probe or 0 for block in blocks]
+    probes = [block.probe or 0 for block in blocks]
     return trend.matched_rise(paces, probes) >= LIMITS.matched_slowdown
 
 

@@ -14,6 +14,7 @@ from .. import exiting
 from ..errors import Boundary, report_problem
 from ..monitor import current
 from ..monitor.clock import Trust
+from ..monitor.frames import frames_from
 from ..patching import Patches
 from ..settings import LAUNCHED_VARIABLE, PROGRAM_VARIABLE, Settings
 
@@ -137,11 +138,8 @@ class UpdateFunction:
                 frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") == "__main__"
             )
 
-        frame: FrameType | None = sys._getframe()
-        while frame is not None:
-            if is_script(frame):
-                frame.f_trace = on_line
-            frame = frame.f_back
+        for frame in filter(is_script, frames_from(sys._getframe())):
+            frame.f_trace = on_line
         sys.settrace(lambda frame, *_: on_line if is_script(frame) else None)
 
     def _marked(self, function: Callable[..., Any]) -> Callable[..., Any]:
