@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 Verdict = Literal["healthy", "logging", "other", "unexplained", "too_short"]
@@ -82,14 +83,19 @@ class Sample:
         return max(0.0, self.seconds - self.cpu - (self.cpu_wait or 0))
 
 
+_SAMPLE_FIELDS = [each.name for each in fields(Sample)]
+
+
 def merge(samples: Sequence[Sample]) -> Sample:
     """One sample that covers all of these."""
-    merged: dict[str, Any] = {}
-    for name in (each.name for each in fields(Sample)):
-        values = [value for sample in samples if (value := getattr(sample, name)) is not None]
+    if len(samples) == 1:
+        return samples[0]
+    merged: dict[str, Any] = dict.fromkeys(_SAMPLE_FIELDS)
+    for name, column in zip(_SAMPLE_FIELDS, zip(*map(attrgetter(*_SAMPLE_FIELDS), samples))):
+        values = [value for value in column if value is not None] if None in column else column
         if not values:
-            merged[name] = None
-        elif name in ("end", "axis"):
+            continue
+        if name in ("end", "axis"):
             merged[name] = values[-1]
         elif name == "longest":
             merged[name] = max(values)
@@ -117,7 +123,7 @@ class Holder:
     chain: str = ""  # The references that lead to it from a name that the user knows.
     limit: float | None = None
     logger: bool = False
-    used_by: str = ""  # Sampled functions that mention it, separated by spaces.
+    used_by: str = ""  # Sampled functions that mention it and `function:line`, with spaces.
 
 
 @dataclass(frozen=True)

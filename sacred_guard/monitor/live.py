@@ -43,8 +43,9 @@ class LiveWarning:
         if len(self._readings) > _MOST_KEPT:
             del self._readings[1::2]
         if sample.end >= self._next_look:
-            self._next_look = min(sample.end * 1.45, sample.end + 600)
-            self._look(sample.end)
+            # A look costs more than a second of sampling, so a run with no finding gets few.
+            later = 1.4 if self._look(sample.end) else 2.5
+            self._next_look = min(sample.end * later, sample.end + 600)
 
     def _keep(self, sample: Sample) -> None:
         last = self._samples[-1] if self._samples else None
@@ -54,10 +55,11 @@ class LiveWarning:
             sample = dataclasses.replace(merged, **tables)  # type: ignore[arg-type]
         self._samples.append(sample)
 
-    def _look(self, elapsed: float) -> None:
-        """A finding is clear once it is strong, and two looks in a row agree on it."""
+    def _look(self, elapsed: float) -> bool:
+        """Warn of a strong finding that two looks in a row agree on. False if all is well."""
         timeline = Timeline("live", self._samples, self._readings, self._process)
-        clear = [f for f in diagnose("", [timeline]).findings if _is_strong(f, elapsed)]
+        report = diagnose("", [timeline])
+        clear = [finding for finding in report.findings if _is_strong(finding, elapsed)]
         suspect, self._suspect = self._suspect, None
         if clear:
             self._suspect = (clear[0].cause, clear[0].culprit.partition(" ")[0])
@@ -66,6 +68,7 @@ class LiveWarning:
                 warn(
                     f"{clear[0].symptom}: {clear[0].culprit}. {clear[0].summary} {clear[0].advice}"
                 )
+        return report.verdict != "healthy"
 
 
 def _is_strong(finding: Finding, elapsed: float) -> bool:

@@ -67,11 +67,13 @@ class ThreadMeter:
 
 def speed_probe() -> float:
     """CPU seconds for a fixed task. It rises when the machine itself gets slower."""
-    began = time.thread_time()
-    total = 0
-    for number in range(3_000):
-        total += number * number % 7
-    return time.thread_time() - began
+    seconds = []
+    for _ in range(3):  # The median, since cold caches or an interrupt can lengthen one.
+        began, total = time.thread_time(), 0
+        for number in range(400):
+            total += number * number % 7
+        seconds.append(time.thread_time() - began)
+    return sorted(seconds)[1]
 
 
 def steal_seconds() -> float | None:

@@ -154,7 +154,7 @@ class Recording:
         lines = []
         while self.windows.finished:
             sample, updates, holders = self.windows.finished.popleft()
-            self._rate.note(sample)
+            self._rate.note(sample, self.windows.census.users_data_grows)
             reading = None
             # Once the program has ended it has freed its memory, which would hide any leak.
             if (holders is not None or sample.probe is None) and not self._stopped:

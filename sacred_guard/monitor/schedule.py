@@ -7,10 +7,13 @@ from statistics import median
 
 from ..model import Sample
 
-_BASELINE_SECONDS = 4.0
+_BASELINE_SECONDS = 3.0
 _EAGER_SECONDS = 10.0
 _QUIET_HZ = 4.0
 _NOTABLE_RISE = 1.15
+_NOTABLE_LOGGING = 0.08
+#: Training slows less than the probe does when the machine slows: by about this power of it.
+_USUAL_SENSITIVITY = 0.4
 
 
 def window_seconds(elapsed: float) -> float:
@@ -28,23 +31,35 @@ def census_seconds(elapsed: float) -> float:
 
 
 class SampleRate:
-    """Stacks are sampled densely at first, and after that only while updates are slower."""
+    """Stacks are sampled densely at first, and after that only while something looks amiss."""
 
     def __init__(self, full_hz: float) -> None:
         self._full_hz = full_hz
-        self._first_paces: list[float] = []
+        self._first: list[Sample] = []
         self._recent: deque[Sample] = deque(maxlen=3)
         self._watched_seconds = 0.0
         self.hz = full_hz
 
-    def note(self, sample: Sample) -> None:
+    def note(self, sample: Sample, something_grows: bool) -> None:
         self._watched_seconds += sample.seconds
         self._recent.append(sample)
-        if self._watched_seconds < _BASELINE_SECONDS or not self._first_paces:
-            self._first_paces.append(sample.step_seconds)
+        if self._watched_seconds < _BASELINE_SECONDS or not self._first:
+            self._first.append(sample)
             return
-        pace = median(each.step_seconds for each in self._recent)
-        stalled = sum(each.stalls for each in self._recent)
-        is_slower = stalled or pace > _NOTABLE_RISE * median(self._first_paces)
-        eager = min(1, _EAGER_SECONDS / self._watched_seconds) ** 2 if is_slower else 0
+        is_amiss = something_grows or self._is_slower() or any(map(_is_notable, self._recent))
+        eager = min(1, _EAGER_SECONDS / self._watched_seconds) ** 2 if is_amiss else 0
         self.hz = max(self._full_hz * eager, min(self._full_hz, _QUIET_HZ), self._full_hz / 10)
+
+    def _is_slower(self) -> bool:
+        """By more than the machine itself is."""
+        recent, first = (
+            median(s.step_seconds / (s.probe or 1) ** _USUAL_SENSITIVITY for s in samples)
+            for samples in (self._recent, self._first)
+        )
+        return recent > _NOTABLE_RISE * first
+
+
+def _is_notable(sample: Sample) -> bool:
+    """Stalls and untimed loggers are known only from stack samples."""
+    logging = sum(seconds for site, seconds in sample.sites.items() if site.kind == "logging")
+    return sample.stalls > 0 or logging > _NOTABLE_LOGGING * sample.seconds

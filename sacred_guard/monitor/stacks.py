@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 import re
 import sys
@@ -18,7 +19,8 @@ from .user_code import is_users
 #: Longer than Python's switch interval, so that the sampler is awake in time.
 LEAD_SECONDS = 0.006
 _QUICK_SWITCH_SECONDS = 0.0002
-_MOST_CODES = 20_000
+_MOST_CODES, _MOST_STACKS = 20_000, 500
+_code_of = operator.attrgetter("f_code")
 
 # The guard's frames in these modules only pass the user's own work through.
 _PASS_THROUGH = {"sacred_guard.patching", "sacred_guard.integrations.loops"}
@@ -45,6 +47,7 @@ class _Code(NamedTuple):
 class StackSampler:
     def __init__(self) -> None:
         self._codes: dict[int, _Code] = {}
+        self._stacks: dict[tuple[int, ...], tuple[int, Site] | None] = {}  # By ids of codes.
         self._loop: set[int] = set()
         self._interval_to_restore: float | None = None
         #: The user's functions that have been seen running.
@@ -52,7 +55,9 @@ class StackSampler:
 
     def note_loop(self, frame: FrameType | None) -> None:
         """Frames that are there between updates are the loop itself, and explain nothing."""
-        self._loop = {id(each.f_code) for each in frames_from(frame)}
+        loop = {id(each.f_code) for each in frames_from(frame)}
+        if loop != self._loop:
+            self._loop, self._stacks = loop, {}
 
     def sample_at(self, moment: float, thread: int) -> Site | None:
         """Wait for the moment, which must be `LEAD_SECONDS` away at most, and look.
@@ -76,11 +81,24 @@ class StackSampler:
 
     def site_of(self, frames: list[FrameType]) -> Site | None:
         """None if the thread is in a call that the guard times, or in none of the user's code."""
+        # Between two samples the caches go cold, so the less code runs here the better.
+        stack = tuple(map(id, map(_code_of, frames)))
+        if stack not in self._stacks:
+            if len(self._stacks) > _MOST_STACKS or len(self._codes) > _MOST_CODES:
+                self._stacks, self._codes = {}, {}
+            self._stacks[stack] = self._reduce(frames)
+        if not (found := self._stacks.get(stack)):
+            return None
+        depth, (kind, function, file, _, callee) = found
+        return Site(kind, function, file, frames[depth].f_lineno or 0, callee)
+
+    def _reduce(self, frames: list[FrameType]) -> tuple[int, Site] | None:
+        """The depth of the user's innermost frame, and its site without the line."""
+        codes = [self._codes.get(id(frame.f_code)) or self._classify(frame) for frame in frames]
         library: list[_Code] = []
-        user_frame, kinds = None, set()
-        for frame in frames:
-            code = self._codes.get(id(frame.f_code)) or self._classify(frame)
-            if user_frame is not None:
+        depth, kinds = None, set()
+        for position, code in enumerate(codes):
+            if depth is not None:
                 if (
                     code.kind in ("evaluation", "environment", "io")
                     and id(code.code) not in self._loop
@@ -89,12 +107,12 @@ class StackSampler:
             elif code.owner == "guard":
                 return None
             elif code.owner == "user":
-                user_frame = frame
+                depth = position
                 if id(code.code) not in self._loop:
                     kinds.add(code.kind)
             elif code.owner == "library":
                 library.append(code)
-        if user_frame is None:
+        if depth is None:
             return None
         library.reverse()
         called = [code for code in library if id(code.code) not in self._loop] or library
@@ -103,9 +121,9 @@ class StackSampler:
         if kind == "logging":
             called = [code for code in called if code.kind == "logging"]
         names = (_name(code.code) for code in called if not _PLUMBING.search(code.code.co_name))
-        function = user_frame.f_code
+        function = codes[depth].code
         file = os.path.basename(function.co_filename)
-        return Site(kind, function.co_name, file, user_frame.f_lineno or 0, next(names, ""))
+        return depth, Site(kind, function.co_name, file, 0, next(names, ""))
 
     def describe(self, thread: threading.Thread) -> str:
         site = self.site_of(frames_of(thread.ident or 0))
@@ -131,8 +149,6 @@ class StackSampler:
             owner, kind = "library", "logging" if logs else next(matches, "code")
         if kind in ("code", "environment") and _EVALUATION.match(code.co_name):
             kind = "evaluation"
-        if len(self._codes) > _MOST_CODES:
-            self._codes.clear()
         self._codes[id(code)] = _Code(code, owner, kind)
         return self._codes[id(code)]
 

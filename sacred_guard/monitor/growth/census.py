@@ -17,7 +17,8 @@ from typing import Any
 from ...model import Holder
 from ..loggers import is_logger
 from . import roots, walk
-from .type_counts import count_types
+from .mentions import mentions
+from .type_counts import TypeCounts
 from .walk import Path, Walk
 
 _FIRST_ALLOWANCE = 0.03
@@ -27,6 +28,7 @@ _SUSPICION_ALLOWANCE = 0.5
 _WALK_SECONDS = 0.012
 _MOST_FOLLOWED = 24
 _MOST_REPORTED = 8
+_LONG_CONTAINER, _LIGHT_BYTES = 100, 100e3
 #: Library modules that keep the user's objects alive, and so are part of every walk.
 _REGISTRIES = ("matplotlib._pylab_helpers",)
 
@@ -39,12 +41,14 @@ class Census:
         self._lengths: dict[Path, tuple[int, int]] = {}  # And how often each has grown in a row.
         self._followed: dict[Path, Holder] = {}
         self._type_paths: dict[str, Path] = {}
-        self._first_counts: dict[str, int] = {}
+        self._types = TypeCounts()
         self._library_turn = 0
         self._credit, self._extra_credit = _FIRST_ALLOWANCE, _SUSPICION_ALLOWANCE
         self._last_look = time.perf_counter()
         self._next_walk = self._next_count = 0.0
         self._walks = 0
+        #: Whether a long container that the running code mentions grew since the last look.
+        self.users_data_grows = False
 
     def include(self, logger: object) -> None:
         """Search a logger too, even if none of the user's names leads to it."""
@@ -57,7 +61,8 @@ class Census:
         extra = min(self._extra_credit, _SUSPICIOUS_SHARE * passed) * memory_is_rising
         self._extra_credit = min(_SUSPICION_ALLOWANCE, self._extra_credit - extra + passed / 1000)
         self._credit = min(0.1, self._credit + _TIME_SHARE * passed + extra)
-        if self._credit <= 0:
+        has_work = self._followed or memory_is_rising or elapsed >= self._next_walk
+        if self._credit <= 0 or not has_work:
             return ()
         searches_libraries = memory_is_rising and self._walks > 1 and not self._explained()
         counts = searches_libraries and elapsed >= self._next_count and self._walks % 2 == 1
@@ -66,15 +71,15 @@ class Census:
             list(self._functions.values()), again=searches_libraries and not counts
         )
         spaces = {"": dict(self._loggers)} | self._roots.of_user()
-        types: list[Holder] = []
+        types = self._types.of_known_classes() if memory_is_rising else {}
         if counts and not searched:
             self._next_count = elapsed * 1.1
             self._walks += 1
-            types = self._growing_types(spaces)
+            types |= self._types.of_the_heap()
         elif elapsed >= self._next_walk or searches_libraries:
-            self._next_walk = elapsed * 1.25
             self._walk(spaces, searches_libraries)
-        holders = (*self._follow(spaces), *types)
+            self._next_walk = elapsed * (1.25 if memory_is_rising else 1.6)
+        holders = (*self._follow(spaces), *(self._type_holder(*t, spaces) for t in types.items()))
         self._credit -= time.perf_counter() - began
         return holders
 
@@ -94,6 +99,7 @@ class Census:
             self._walk_libraries(search)
         search.release()
         self._type_paths |= search.first_of_type
+        self._types.include(search.classes)
         # A library's containers are met only now and then, so their last lengths are kept.
         before = self._lengths
         self._lengths = {path: seen for path, seen in before.items() if path[0] not in spaces}
@@ -130,44 +136,44 @@ class Census:
             if holder := walk.describe(path, _space(path, spaces)):
                 found[path] = holder
         ranked = sorted(found, key=lambda path: -found[path].length * found[path].item_bytes)
-        self._followed = {path: found[path] for path in ranked[: _MOST_FOLLOWED // 2]}
-        return [
-            dataclasses.replace(found[path], used_by=self._functions_that_mention(path))
+        reported = {
+            path: dataclasses.replace(found[path], used_by=self._mentions(path))
             for path in ranked[:_MOST_REPORTED]
-        ]
+        }
+        self.users_data_grows = any(
+            holder.used_by
+            and holder.limit is None
+            and holder.length > max(_LONG_CONTAINER, self._followed[path].length)
+            for path, holder in reported.items()
+        )
+        kept = [path for path in ranked if not _is_idle(self._followed[path], found[path])]
+        self._followed = {path: found[path] for path in kept[: _MOST_FOLLOWED // 2]}
+        return list(reported.values())
 
-    def _functions_that_mention(self, path: Path) -> str:
+    def _mentions(self, path: Path) -> str:
         name = next(step for step in reversed(path) if type(step) is str)
-        return " ".join(
-            function
-            for function, code in list(self._functions.items())
-            if name in (*code.co_names, *code.co_varnames, *code.co_freevars)
-        )[:200]
+        return mentions(name, list(self._functions.values()))
 
-    def _growing_types(self, spaces: Mapping[str, Mapping[str, Any]]) -> list[Holder]:
-        counted = count_types()
-        if counted is None:
-            return []
-        counts, stride = counted
-        self._first_counts = self._first_counts or counts
-        gains = {name: count - self._first_counts.get(name, 0) for name, count in counts.items()}
-        holders = []
-        for name in sorted(gains, key=gains.__getitem__, reverse=True)[:4]:
-            if gains[name] > 4 * (stride * counts[name]) ** 0.5:  # Beyond the error of sampling.
-                path = self._type_paths.get(name)
-                chain = walk.follow(path, _space(path, spaces)) if path else []
-                holders.append(
-                    Holder(
-                        name=name,
-                        type="type",
-                        length=counts[name],
-                        unit="objects",
-                        chain=walk.spell(path) if path else "",
-                        # Who holds one of them says too little to blame a logger for all.
-                        logger=bool(chain) and is_logger(walk.module_name(type(chain[-1]))),
-                    )
-                )
-        return holders
+    def _type_holder(
+        self, name: str, count: int, spaces: Mapping[str, Mapping[str, Any]]
+    ) -> Holder:
+        path = self._type_paths.get(name)
+        chain = walk.follow(path, _space(path, spaces)) if path else []
+        return Holder(
+            name=name,
+            type="type",
+            length=count,
+            unit="objects",
+            chain=walk.spell(path) if path else "",
+            # Who holds one of them says too little to blame a logger for all.
+            logger=bool(chain) and is_logger(walk.module_name(type(chain[-1]))),
+        )
+
+
+def _is_idle(before: Holder, now: Holder) -> bool:
+    """Small and unchanged. If it grows again, a later walk finds it."""
+    is_small = now.length < _LONG_CONTAINER and now.length * now.item_bytes < _LIGHT_BYTES
+    return is_small and now.length == before.length
 
 
 def _space(path: Path, spaces: Mapping[str, Mapping[str, Any]]) -> Mapping[str, Any]:

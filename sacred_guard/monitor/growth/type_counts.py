@@ -3,15 +3,55 @@
 from __future__ import annotations
 
 import gc
+import heapq
 import operator
 import sys
+import weakref
+from collections.abc import Callable, Mapping
 from itertools import chain, compress, islice, repeat, tee
 
 import objgraph
 
+_MOST_TYPES = 4
+_LEAST_GAIN = 1_000
 _SAMPLE_OBJECTS = 20_000
 #: On a larger heap, merely listing the objects would pause training for too long.
 _MOST_BLOCKS = 3_500_000
+
+
+class TypeCounts:
+    """Each method gives the counts of the types that have gained most, by name."""
+
+    def __init__(self) -> None:
+        self._classes: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
+        self._first_references: dict[str, int] = {}
+        self._first_sample: dict[str, int] = {}
+
+    def include(self, classes: Mapping[str, type]) -> None:
+        for name in classes.keys() - self._classes.keys():
+            self._classes[name] = classes[name]
+            self._first_references[name] = sys.getrefcount(classes[name])
+
+    def of_known_classes(self) -> dict[str, int]:
+        """An instance holds a reference to its class, so this needs no pass over the heap."""
+        counts = {name: sys.getrefcount(kind) for name, kind in self._classes.items()}
+        return _gainers(counts, self._first_references, lambda _: _LEAST_GAIN)
+
+    def of_the_heap(self) -> dict[str, int]:
+        """The other types: those that are built in, and those that no walk has met."""
+        counts, stride = count_types() or ({}, 1)
+        self._first_sample = self._first_sample or counts
+        others = {name: count for name, count in counts.items() if name not in self._classes}
+        # Beyond the error of sampling.
+        return _gainers(others, self._first_sample, lambda count: 4 * (stride * count) ** 0.5)
+
+
+def _gainers(
+    counts: Mapping[str, int], first: Mapping[str, int], needed: Callable[[int], float]
+) -> dict[str, int]:
+    gains = {name: count - first.get(name, 0) for name, count in counts.items()}
+    names = heapq.nlargest(_MOST_TYPES, gains, key=gains.__getitem__)
+    return {name: counts[name] for name in names if gains[name] > needed(counts[name])}
 
 
 def heap_is_small() -> bool:

@@ -42,7 +42,7 @@ class Walk:
     def __init__(self) -> None:
         self.lengths: dict[Path, int] = {}
         self.first_of_type: dict[str, Path] = {}
-        self.complete = True
+        self.classes: dict[str, type] = {}
         self._seen: dict[int, object] = {}
         self._users_types: dict[type, bool] = {}
         # The user's objects come first, since a library's can use up all the time.
@@ -59,7 +59,6 @@ class Walk:
     def run(self, deadline: float) -> None:
         while self._near or self._far:
             if time.perf_counter() > deadline:
-                self.complete = False
                 break
             self._visit(*(self._near or self._far).popleft())
         self._near.clear()
@@ -97,6 +96,9 @@ class Walk:
         base, far = objects.base_of(kind), not self._near
         if module_name(kind) not in ("builtins", "weakref"):  # One of those stands for no other.
             self.first_of_type.setdefault(kind.__name__, path)
+            self.classes.setdefault(kind.__name__, kind)
+        if issubclass(kind, type):
+            self.classes.setdefault(value.__name__, value)
         if base is not None and (length := _length(value, base)) is not None:
             self.lengths[path] = length[0]
         if base in CONTAINERS:
