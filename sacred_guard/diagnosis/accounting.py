@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
@@ -14,12 +15,13 @@ K = TypeVar("K")
 
 @dataclass(frozen=True)
 class Account:
-    """Seconds of the training thread's time. The parts do not overlap."""
+    """Seconds of the training thread's time. The parts do not overlap, unless they say so."""
 
     heartbeat: Mapping[str, float]
     calls: Mapping[str, float]  # Timed or sampled, and the writers' threads.
     collection: float
     cpu_wait: float
+    cpu_wait_for_threads: float  # The part of that in which the user's threads had the core.
     user_threads: Mapping[str, float]
     sites: Mapping[Site, float]
     own: float  # All that is left for the program itself, which `sites` divides.
@@ -45,16 +47,23 @@ class Account:
 def account(sample: Sample) -> Account:
     beats = _lost_to_beats(sample)
     calls = sum(sample.calls.values())
-    # Another thread takes the GIL, which shows as being blocked, or on one core takes the core.
+    # Another thread takes the GIL, which shows as being blocked, or takes the core.
     blocked = max(0.0, sample.blocked - beats)
     cpu_wait = max(0.0, (sample.cpu_wait or 0) - max(0.0, beats - sample.blocked))
     busy = min(1.0, (sample.cpu or 0) / sample.seconds)
-    writers = min(sum(sample.logger_threads.values()), max(0.0, blocked - calls)) * busy
-    threads = min(sum(sample.user_threads.values()), max(0.0, blocked - calls - writers))
-    # So does time that the hypervisor steals, of which only the machine's mean is known.
+    writing, threading = sum(sample.logger_threads.values()), sum(sample.user_threads.values())
+    writing_with_gil = min(writing, max(0.0, blocked - calls))
+    writers = writing_with_gil * busy
+    threads = min(threading, max(0.0, blocked - calls - writers))
+    # Where the job fills its cores, the wait for one is a wait for its own threads.
+    crowded = cpu_wait if _fills_its_cores(sample) else 0
+    displaced = min(crowded, writing - writing_with_gil)
+    for_threads = min(crowded - displaced, threading - threads)
+    # Stolen time shows as being blocked too, and only the machine's mean of it is known.
     steal = sample.steal or 0
     exposed = min(1.0, (sample.cpu or 0) / max(sample.seconds - steal, 1e-9))
     cpu_wait += min(steal * exposed, blocked - writers - threads)
+    cpu_wait, writers = cpu_wait - displaced, writers + displaced
     # The wait for a core, or for the GIL, falls inside log calls as it does everywhere else.
     calls *= max(0.0, 1 - (cpu_wait + beats + threads) / sample.seconds)
     collection = min(sample.gc or 0, sample.seconds)
@@ -66,10 +75,15 @@ def account(sample: Sample) -> Account:
         calls=scaled(sample.calls, calls) | scaled(sample.logger_threads, writers) | logged,
         collection=collection,
         cpu_wait=cpu_wait,
+        cpu_wait_for_threads=for_threads,
         user_threads=scaled(sample.user_threads, threads),
         sites={site: seconds for site, seconds in sites.items() if site.kind != "logging"},
         own=rest - sum(logged.values()),
     )
+
+
+def _fills_its_cores(sample: Sample) -> bool:
+    return (sample.job_cpu or 0) > 0.8 * (sample.cores or math.inf) * sample.seconds
 
 
 def _logger_label(site: Site) -> str:
@@ -124,6 +138,8 @@ class Comparison:
 
     early: Sample
     late: Sample
+    #: Where the machine's changes of speed have been taken out of these two, the pair with them.
+    as_measured: Comparison | None = None
 
     @property
     def added(self) -> float:
@@ -146,12 +162,19 @@ class Comparison:
         return min(1.0, max(0.0, gain / self.added)) if self.added > 0 else 0
 
     def evidence(self, gain: float) -> dict[str, float]:
-        return {
-            "early_ms": round(self.milliseconds(self.early.step_seconds), 3),
-            "late_ms": round(self.milliseconds(self.late.step_seconds), 3),
-            "explained": round(self.share(gain), 2),
-        }
+        early, late = (self.as_measured or self)._update_milliseconds()
+        explained = round(self.share(gain), 2)
+        return {"early_ms": round(early, 3), "late_ms": round(late, 3), "explained": explained}
 
     def sentence(self) -> str:
-        early, late = (self.milliseconds(s.step_seconds) / 1000 for s in (self.early, self.late))
-        return f"Updates went from {duration(early)} to {duration(late)}"
+        shown = self.as_measured or self
+        differs = abs(math.log(self.ratio / shown.ratio)) > 0.1
+        aside = f" ({self._change()} at equal machine speed)" if differs else ""
+        return f"Updates went {shown._change()}{aside}"
+
+    def _update_milliseconds(self) -> list[float]:
+        return [self.milliseconds(part.step_seconds) for part in (self.early, self.late)]
+
+    def _change(self) -> str:
+        early, late = (duration(each / 1000) for each in self._update_milliseconds())
+        return f"from {early} to {late}"

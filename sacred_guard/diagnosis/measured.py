@@ -12,6 +12,7 @@ from .accounting import Account, Comparison, account, summed, top
 from .thresholds import LIMITS
 
 _LEAST_BEATS = 3
+_EVENT_WRITERS = ("tensorboard background", "tensorboardX background", "queue feeder")
 
 
 def measured_findings(blocks: Sequence[Sample], watch_only: bool) -> Iterator[Finding]:
@@ -28,14 +29,19 @@ def measured_findings(blocks: Sequence[Sample], watch_only: bool) -> Iterator[Fi
             "arrays), call gc.freeze() after loading, and remove any gc.collect() from the loop.",
         )
     # Steady work on other threads may be the program's purpose, so only a rise counts.
-    cost = _Cost.of(blocks, lambda a: sum(a.user_threads.values()), LIMITS.contention_share)
+    cost = _Cost.of(blocks, _lost_to_threads, LIMITS.contention_share)
     if cost and cost.rose:
+        gains = cost.pair.gains(cost.pair.early.user_threads, cost.pair.late.user_threads)
         yield cost.finding(
             "other",
-            f"another thread of this program: {top(cost.detail(lambda a: a.user_threads))}",
+            f"another thread of this program: {top(gains)}",
             "waiting for that thread, or for the GIL that it holds,",
             "Move that thread's work to a process, or make it cheaper.",
         )
+
+
+def _lost_to_threads(parts: Account) -> float:
+    return sum(parts.user_threads.values()) + parts.cpu_wait_for_threads
 
 
 class _Cost:
@@ -62,10 +68,15 @@ class _Cost:
 
     @classmethod
     def of(
-        cls, blocks: Sequence[Sample], part: Callable[[Account], float], limit: float
+        cls,
+        blocks: Sequence[Sample],
+        part: Callable[[Account], float],
+        limit: float,
+        margin: Callable[[Sample], float] = lambda _: 0,
     ) -> _Cost | None:
         cost = cls(blocks, part)
-        return cost if cost.share >= limit or (cost.rose and cost.late_share >= limit) else None
+        late = cost.late_share - margin(cost.pair.late) if cost.rose else 0
+        return cost if max(cost.share - margin(cost.whole), late) >= limit else None
 
     def detail(self, table: Callable[[Account], Mapping[str, float]]) -> Mapping[str, float]:
         if self.rose:
@@ -92,22 +103,27 @@ class _Cost:
         return Finding(symptom, cause, culprit, summary, advice, evidence, severity)
 
 
-def _is_beyond_sampling_error(logging: _Cost) -> bool:
+def _sampling_error(sample: Sample) -> float:
     """Loggers that are not timed are known from stack samples, of which a short run has few."""
+    hits = sum(seconds for site, seconds in sample.sites.items() if site.kind == "logging")
+    share = hits / sum(sample.sites.values()) if hits else 0
+    return 2 * math.sqrt(share * max(0.0, 1 - share) / max(1, sample.stack_samples))
 
-    def least(share: float, sample: Sample) -> float:
-        hits = sum(seconds for site, seconds in sample.sites.items() if site.kind == "logging")
-        sampled = hits / sum(sample.sites.values()) if hits else 0
-        error = math.sqrt(sampled * max(0.0, 1 - sampled) / max(1, sample.stack_samples))
-        return share - 2 * error
 
-    late = least(logging.late_share, logging.pair.late) if logging.rose else 0
-    return max(least(logging.share, logging.whole), late) >= LIMITS.logging_share
+def _busiest_call(calls: Mapping[str, float]) -> str:
+    """With its tag, if one tag is most of it."""
+    added = {label: seconds for label, seconds in calls.items() if ".add_" in label}
+    if added and top(calls).startswith(_EVENT_WRITERS):
+        calls = added  # Those threads only write what these calls hand them.
+    methods = summed((label.partition("(")[0], seconds) for label, seconds in calls.items())
+    method = top(methods)
+    label = top({k: v for k, v in calls.items() if k.partition("(")[0] == method})
+    return label if calls[label] > 0.6 * methods[method] else method
 
 
 def _logging(blocks: Sequence[Sample], watch_only: bool) -> Iterator[Finding]:
-    cost = _Cost.of(blocks, lambda a: a.logging, LIMITS.logging_share)
-    if cost is None or not _is_beyond_sampling_error(cost):
+    cost = _Cost.of(blocks, lambda a: a.logging, LIMITS.logging_share, _sampling_error)
+    if cost is None:
         return
     beats, calls = cost.detail(lambda a: a.heartbeat), cost.detail(lambda a: a.calls)
     if beats and sum(beats.values()) >= sum(calls.values()):
@@ -118,12 +134,9 @@ def _logging(blocks: Sequence[Sample], watch_only: bool) -> Iterator[Finding]:
         stalls = whole.beat_seconds / max(1, whole.beats) > 3 * whole.seconds / whole.updates
         yield cost.finding("logging", f"Sacred heartbeat: {part}", "logging", advice, stalls=stalls)
     elif calls:
-        methods = summed((label.partition("(")[0], seconds) for label, seconds in calls.items())
-        method = top(methods)
-        label = top({k: v for k, v in calls.items() if k.partition("(")[0] == method})
-        culprit = label if calls[label] > 0.6 * methods[method] else method
+        culprit = _busiest_call(calls)
         advice = "Make that call less often, such as every 100th update, or give it less data."
-        if watch_only and "scalar" in method:
+        if watch_only and "scalar" in culprit.partition("(")[0]:
             advice += " Without --watch-only the guard also makes scalars cheaper."
         stalls = cost.whole.stall_seconds > 0.7 * cost.share * cost.whole.seconds
         yield cost.finding("logging", culprit, "logging", advice, stalls=stalls)

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 
 from ..model import Finding, Note, Sample, Site, merge
 from ..units import duration, number
-from . import series, trend
+from . import machine_speed, series, trend
 from .accounting import Comparison, account, top_site
+from .shares import ShareTrend, share_trend
 from .thresholds import LIMITS
 
 RECORD_NEXT = "Run it again as `sacred-guard run --watch-only SCRIPT`, and check that run."
-_PHASE_GROUPS = 32
+_GROUPS = 32
 #: A rise in one line's share of the samples, in standard deviations of their noise.
 _CLEAR_DEVIATIONS, _LIKELY_DEVIATIONS = 2.8, 1.3
-_WORK_KINDS = ("evaluation", "learner", "environment", "communication")
 
 
 def own_findings(samples: Sequence[Sample]) -> Iterator[Finding | Note]:
-    yield from _stalls(series.after_warm_up(samples))
     for _ in range(3):
         phases = _split_at_step(samples)
         if phases is None:
@@ -28,7 +26,7 @@ def own_findings(samples: Sequence[Sample]) -> Iterator[Finding | Note]:
         # The last phase is the one that goes on. If it is too short to judge, the one before.
         samples = phases[1] if _long_enough(phases[1]) else phases[0]
     if _long_enough(samples):
-        yield from _slowdown(series.blocks_of(series.after_warm_up(samples)))
+        yield from _slowdown(series.after_warm_up(samples))
 
 
 def _long_enough(samples: Sequence[Sample]) -> bool:
@@ -47,11 +45,19 @@ def _own_pace(sample: Sample) -> float:
     return max(parts.own - evaluation, 0.02 * sample.seconds) / sample.steps
 
 
+def _own_paces(samples: Sequence[Sample]) -> list[float]:
+    return [_own_pace(sample) for sample in samples]
+
+
+def _evened(samples: Sequence[Sample]) -> list[Sample]:
+    return machine_speed.evened(samples, _own_paces(samples))
+
+
 def _split_at_step(samples: Sequence[Sample]) -> tuple[Sequence[Sample], Sequence[Sample]] | None:
     # Groups of equal count rather than equal time, since a fast first phase is over quickly.
-    size = max(1, round(len(samples) / _PHASE_GROUPS))
+    size = max(1, round(len(samples) / _GROUPS))
     groups = [merge(samples[start : start + size]) for start in range(0, len(samples), size)]
-    at = trend.single_step([_own_pace(group) for group in groups], LIMITS.phase_step)
+    at = trend.single_step(_own_paces(_evened(groups)), LIMITS.phase_step)
     return None if at is None else (samples[: at * size], samples[at * size :])
 
 
@@ -69,75 +75,74 @@ def _phase_note(before: Sequence[Sample], after: Sequence[Sample]) -> Iterator[N
     )
 
 
-def _slowdown(blocks: Sequence[Sample]) -> Iterator[Finding | Note]:
+def _slowdown(samples: Sequence[Sample]) -> Iterator[Finding | Note]:
+    groups = series.blocks_of(samples, 4 * LIMITS.blocks)
+    measured, blocks = series.blocks_of(groups), series.blocks_of(_evened(groups))
     if len(blocks) < 6:
         return
-    pair = Comparison(*series.early_and_late(blocks))
-    paces = [_own_pace(block) for block in blocks]
-    if not _rises(paces) or pair.ratio < 1.1:
-        yield from _longer_episodes(pair)
-        return
+    as_measured = Comparison(*series.early_and_late(measured))
+    pair, paces = Comparison(*series.early_and_late(blocks), as_measured), _own_paces(blocks)
     gain = _own_pace(pair.late) - _own_pace(pair.early)
-    gains = pair.gains(account(pair.early).sites, account(pair.late).sites)
-    found = top_site({site: t for site, t in gains.items() if site.kind != "evaluation"})
-    if pair.share(gain) < 0.35:
-        return  # A measured cost rose more, and drags the rest along through the caches.
-    standing_out = _share_rise(found[0], pair) if found else 0
-    if standing_out < _CLEAR_DEVIATIONS and not _slows_at_equal_machine_speed(blocks, paces):
-        rise, machine = trend.rise(paces), _machine_slowdown(blocks)
-        if machine**2 >= rise:  # It accounts for half of the rise or more.
-            if rise >= LIMITS.diffuse_slowdown:
-                summary = f"{pair.sentence()}, but a fixed task slowed too: the machine got slower."
-                yield Note("machine_speed", summary)
-            return
-        is_borne_out = standing_out >= _LIKELY_DEVIATIONS
-        if rise / machine < (LIMITS.slowdown if is_borne_out else LIMITS.diffuse_slowdown):
-            return
-    if _same_pace_on_finer_axis(blocks, pair):
-        yield Note("phase_change", f"{pair.sentence()}, but each has more steps, at the same pace.")
-    elif trend.levels_off(paces):
-        yield Note("phase_change", f"{pair.sentence()}, and then levelled off.")
+    found, shares = _suspect(pair, blocks)
+    if shares.deviations >= _CLEAR_DEVIATIONS and shares.slowdown >= LIMITS.slowdown:
+        is_slower = _rises(paces, LIMITS.confirmed_slowdown, LIMITS.confirmed_steadiness)
     else:
-        yield _finding(pair, gain, found, standing_out)
+        is_slower = _rises(paces) and _is_beyond_the_machine(paces, measured, shares)
+    if not is_slower or pair.ratio < LIMITS.confirmed_slowdown:
+        yield from _longer_episodes(as_measured)
+        yield from _slower_machine(as_measured, measured)
+    elif pair.share(gain) < 0.35:
+        return  # A measured cost rose more, and drags the rest along through the caches.
+    elif _same_pace_on_finer_axis(blocks, pair):
+        summary = f"{as_measured.sentence()}, but each has more steps, at the same pace."
+        yield Note("phase_change", summary)
+    elif trend.levels_off(paces):
+        yield Note("phase_change", f"{as_measured.sentence()}, and then levelled off.")
+    else:
+        yield _finding(pair, gain, found, shares)
 
 
-def _rises(paces: Sequence[float]) -> bool:
-    return trend.rise(paces) >= LIMITS.slowdown and trend.steadiness(paces) >= LIMITS.steadiness
+def _rises(
+    paces: Sequence[float], rise: float = LIMITS.slowdown, steadiness: float = LIMITS.steadiness
+) -> bool:
+    return trend.rise(paces) >= rise and trend.steadiness(paces) >= steadiness
 
 
-def _share_rise(site: Site, pair: Comparison) -> float:
-    """How surely a line took a larger share of the samples, which no change in speed can cause."""
-    totals = [sum(s.sites.values()) for s in (pair.early, pair.late)]
-    counts = [s.stack_samples for s in (pair.early, pair.late)]
-    if min(*totals, *counts) <= 0:
-        return 0
-    deviations = [0.0]
-    for depth in (3, 4):  # The function, and then the line.
-        hits = [
-            sum(t for other, t in s.sites.items() if other[1:depth] == site[1:depth])
-            for s in (pair.early, pair.late)
-        ]
-        pooled = sum(hits) / sum(totals)
-        variance = pooled * (1 - pooled) * sum(1 / count for count in counts)
-        rise = hits[1] / totals[1] - hits[0] / totals[0]
-        if rise > 0.08 and variance > 0:
-            deviations.append(rise / math.sqrt(variance))
-    return max(deviations)
+def _suspect(
+    pair: Comparison, blocks: Sequence[Sample]
+) -> tuple[tuple[Site, float] | None, ShareTrend]:
+    """The function that gained most time, unless another clearly gained share at its cost."""
+    gains = pair.gains(account(pair.early).sites, account(pair.late).sites)
+    gains = {site: gain for site, gain in gains.items() if site.kind != "evaluation"}
+    first = top_site(gains)
+    if first is None:
+        return None, ShareTrend()
+    shares = share_trend(first[0], blocks)
+    second = top_site({site: gain for site, gain in gains.items() if site[1:3] != first[0][1:3]})
+    if second and shares.deviations < _LIKELY_DEVIATIONS:
+        others = share_trend(second[0], blocks)
+        if others.deviations >= _CLEAR_DEVIATIONS:
+            return second, others
+    return first, shares
 
 
-def _machine_slowdown(blocks: Sequence[Sample]) -> float:
-    """How much slower the updates would be from the machine's speed alone."""
-    probes = [block.probe or 0 for block in blocks]
-    if not all(probes):
-        return 1
-    whole = merge(blocks)
-    return 1 + max(0.0, trend.rise(probes) - 1) * min(1.0, (whole.cpu or 0) / whole.seconds)
+def _is_beyond_the_machine(
+    evened_paces: Sequence[float], blocks: Sequence[Sample], shares: ShareTrend
+) -> bool:
+    """With no clear suspect, a modest rise must hold however much the machine's speed matters."""
+    rise, machine = trend.rise(_own_paces(blocks)), machine_speed.most_slowdown(blocks)
+    if min(rise, trend.rise(evened_paces)) >= LIMITS.large_slowdown:
+        return True
+    needed = LIMITS.slowdown if shares.deviations >= _LIKELY_DEVIATIONS else LIMITS.diffuse_slowdown
+    return machine**2 < rise and rise / machine >= needed
 
 
-def _slows_at_equal_machine_speed(blocks: Sequence[Sample], paces: Sequence[float]) -> bool:
-    """A shared machine flips between speeds. Blocks that ran at the same one leave that out."""
-    probes = [block.probe or 0 for block in blocks]
-    return trend.matched_rise(paces, probes) >= LIMITS.matched_slowdown
+def _slower_machine(pair: Comparison, blocks: Sequence[Sample]) -> Iterator[Note]:
+    paces = _own_paces(blocks)
+    accounts_for_half = machine_speed.most_slowdown(blocks) ** 2 >= trend.rise(paces)
+    if accounts_for_half and trend.rise(paces) >= LIMITS.diffuse_slowdown:
+        summary = f"{pair.sentence()}, but a fixed task slowed too: the machine got slower."
+        yield Note("machine_speed", summary)
 
 
 def _same_pace_on_finer_axis(blocks: Sequence[Sample], pair: Comparison) -> bool:
@@ -162,18 +167,18 @@ def _longer_episodes(pair: Comparison) -> Iterator[Note]:
         )
 
 
-def _part_needed(standing_out: float) -> float:
+def _part_needed(shares: ShareTrend) -> float:
     """Of the rise, to blame a function. The busiest one gains most from any general slowing."""
-    if standing_out >= _LIKELY_DEVIATIONS:
+    if shares.deviations >= _LIKELY_DEVIATIONS:
         return LIMITS.explained_if_share_rose
     return LIMITS.explained_if_share_level
 
 
 def _finding(
-    pair: Comparison, gain: float, found: tuple[Site, float] | None, standing_out: float
+    pair: Comparison, gain: float, found: tuple[Site, float] | None, shares: ShareTrend
 ) -> Finding:
     severity = gain / pair.late.step_seconds
-    if found is None or found[1] < _part_needed(standing_out) * gain:
+    if found is None or found[1] < _part_needed(shares) * gain:
         explained = found[1] if found else 0
         best = (
             f"; the most that one function explains is {pair.share(explained):.0%}, {found[0]}"
@@ -204,52 +209,12 @@ def _finding(
         f"{pair.sentence()}; {found[0].function} explains {evidence['explained']:.0%} of the "
         f"rise{how}.",
         "Look at that line for work that grows with the run, such as going over a whole history.",
-        {**evidence, "function": found[0].function, "kind": found[0].kind, "waiting": waiting},
+        {
+            **evidence,
+            "function": found[0].function,
+            "line": found[0].line,
+            "kind": found[0].kind,
+            "waiting": waiting,
+        },
         severity,
     )
-
-
-def _stalls(samples: Sequence[Sample]) -> Iterator[Finding | Note]:
-    whole = merge(samples)
-    stalled = [sample for sample in samples if sample.stalls]
-    usual = (whole.seconds - whole.stall_seconds) / max(1, whole.updates - whole.stalls)
-    lost = whole.stall_seconds - whole.stalls * usual
-    # Past this share the long gaps are the updates, and the short ones a burst of log calls.
-    if len(stalled) < 3 or not 0.05 < lost / whole.seconds < 0.85:
-        return
-    parts = account(merge(stalled))
-    measured = parts.logging + parts.collection + parts.cpu_wait
-    found = top_site({s: t for s, t in whole.stall_sites.items() if s.kind != "logging"})
-    if measured > lost / 2 or (found is None and whole.cpu is not None):
-        return
-    share = lost / whole.seconds
-    summary = (
-        f"{whole.stalls} updates took about {duration(whole.stall_seconds / whole.stalls)} "
-        f"instead of {duration(usual)}, which is {share:.0%} of the run"
-    )
-    calm = [sample for sample in samples if not sample.stalls]
-    blocked_share = merge(calm).blocked / merge(calm).seconds if calm else 0
-    waiting = whole.blocked - blocked_share * (whole.seconds - lost) > lost / 2
-    is_work = (
-        found is None
-        or found[0].kind in _WORK_KINDS
-        or not (waiting or found[0].kind in ("io", "data"))
-    )
-    if found and not is_work and share >= LIMITS.stall_share:
-        yield Finding(
-            "stalls",
-            "other",
-            str(found[0]),
-            f"{summary}.",
-            "Do that less often, or on a background thread.",
-            {
-                "stalls": whole.stalls,
-                "share": round(share, 2),
-                "kind": found[0].kind,
-                "waiting": waiting,
-            },
-            share,
-        )
-    else:
-        where = f", in {found[0]}" if found else ""
-        yield Note("phase_change", f"{summary}{where}. That fits regular work, such as evaluation.")

@@ -13,6 +13,7 @@ from .beats import heartbeat_finding
 from .growth import growers, growth_findings
 from .measured import measured_findings
 from .own_work import own_findings
+from .stalls import stall_findings
 from .thresholds import LIMITS
 
 _MOST_CULPRIT_CHARS = 200
@@ -39,6 +40,7 @@ def diagnose_process(path: str, timeline: Timeline) -> RunReport:
     if beat:
         results.append(beat)
     if not beat or beat.evidence["explained"] < LIMITS.explained:
+        results += stall_findings(series.after_warm_up(samples))
         results += own_findings(samples)
     if timeline.process:
         results += measured_findings(blocks, timeline.process.watch_only)
@@ -91,12 +93,17 @@ def _with_what_grows(finding: Finding, readings: Sequence[Reading]) -> Finding:
     """Link a slowdown to a growing container, if the slow code names it or collects it."""
     if finding.symptom != "slowdown" or finding.cause != "other":
         return finding
-    for grower in (g for g in growers(readings) if g.is_unbounded and g.holder.type != "resource"):
+    function, line = finding.evidence.get("function"), finding.evidence.get("line", 0)
+    # Time in an operator such as `in` is sampled at the next call, which may be a line further on.
+    lines = {f"{function}:{line - back}" for back in range(3) if " -> " not in finding.culprit}
+    growing = [g for g in growers(readings) if g.is_unbounded and g.holder.type != "resource"]
+    for grower in sorted(growing, key=lambda g: lines.isdisjoint(g.holder.used_by.split())):
         rate = f"{grower.title}, {grower.rate(grower.curve.an_update * grower.item_bytes)}"
-        if finding.evidence.get("function") in grower.holder.used_by.split():
+        users = grower.holder.used_by.split()
+        if finding.culprit == "garbage collection" or not lines.isdisjoint(users):
+            return dataclasses.replace(finding, culprit=f"{finding.culprit} over {rate}")
+        if function in users:
             return dataclasses.replace(finding, summary=f"{finding.summary} It uses {rate}.")
-        if finding.culprit == "garbage collection":
-            return dataclasses.replace(finding, culprit=f"garbage collection over {rate}")
     return finding
 
 

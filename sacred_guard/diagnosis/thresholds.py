@@ -14,8 +14,11 @@ class Thresholds:
     #: Late over early time a step: when one place accounts for the rise, and when none stands out.
     slowdown: float = 1.15
     diffuse_slowdown: float = 1.3
-    matched_slowdown: float = 1.5  # Between blocks in which the machine was equally fast.
+    large_slowdown: float = 1.45  # Counts even where the machine slowed too.
     steadiness: float = 0.55  # Kendall's tau over the blocks.
+    #: The same two, where a place's rising share of the samples shows a slowdown by itself.
+    confirmed_slowdown: float = 1.1
+    confirmed_steadiness: float = 0.35
     phase_step: float = 1.25
     explained: float = 0.5
     #: The same for a function whose share of the samples rose, and for one whose did not.

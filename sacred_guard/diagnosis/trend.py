@@ -28,20 +28,9 @@ def slope(values: Sequence[float]) -> float:
     return median([(b - a) / (j - i) for (i, a), (j, b) in pairs] or [0])
 
 
-def matched_rise(values: Sequence[float], conditions: Sequence[float]) -> float:
-    """Like `rise`, from pairs measured under like conditions; 1 unless those agree that it rose."""
-    slopes = [
-        math.log(values[j] / values[i]) / (j - i)
-        for i, j in itertools.combinations(range(len(values)), 2)
-        if 0.8 * conditions[i] < conditions[j] < 1.25 * conditions[i]
-    ]
-    if len(slopes) < len(values) or sum(slope > 0 for slope in slopes) < 0.85 * len(slopes):
-        return 1
-    return math.exp(median(slopes) * 0.75 * len(values))
-
-
 def levels_off(values: Sequence[float]) -> bool:
     """It rose, and then stayed put for the last two fifths."""
+    values = _squares(values)
     turn = round(0.6 * len(values))
     before, after = slope(values[:turn]), slope(values[turn - 1 :])
     gain = median(values[turn:]) - values[0]
@@ -67,8 +56,17 @@ def single_step(values: Sequence[float], least_ratio: float) -> int | None:
     sudden = median(logs[at : at + near + 1]) - median(logs[max(0, at - near - 1) : at])
     if abs(jump) < math.log(least_ratio) or sudden / jump < 0.7:
         return None
+    ramp = min(_misfit_of_line(values), _misfit_of_line(_squares(values)) / 2)
+    return at if spread(logs[:at]) + spread(logs[at:]) < 0.7 * ramp else None
+
+
+def _squares(paces: Sequence[float]) -> list[float]:
+    """A cost that grows with each update grows ever more slowly in time. Its square is a line."""
+    return [pace**2 for pace in paces]
+
+
+def _misfit_of_line(values: Sequence[float]) -> float:
     gradient = slope(values)
     start = median(value - gradient * position for position, value in enumerate(values))
     floor = min(values) / 2
-    ramp = sum(abs(log - math.log(max(floor, start + gradient * i))) for i, log in enumerate(logs))
-    return at if spread(logs[:at]) + spread(logs[at:]) < 0.7 * ramp else None
+    return sum(abs(math.log(v / max(floor, start + gradient * i))) for i, v in enumerate(values))

@@ -47,7 +47,7 @@ class SampleRate:
             self._first.append(sample)
             return
         is_amiss = something_grows or self._is_slower() or any(map(_is_notable, self._recent))
-        eager = min(1, _EAGER_SECONDS / self._watched_seconds) ** 2 if is_amiss else 0
+        eager = min(1, _EAGER_SECONDS / self._watched_seconds) if is_amiss else 0
         self.hz = max(self._full_hz * eager, min(self._full_hz, _QUIET_HZ), self._full_hz / 10)
 
     def _is_slower(self) -> bool:
