@@ -202,7 +202,8 @@ def test_a_character_split_between_two_reads_is_whole():
             time.sleep(0.01)
         _run._emit_heartbeat()
         os.write(1, "✓".encode()[2:])
-    ex.run(options={"--capture": "fd"})
+    # Sacred's own messages come through another pipe, and could land between the two parts.
+    ex.run(options={"--capture": "fd", "--loglevel": "ERROR"})
     """
     guard_run(script(EXPERIMENT, body), PYTHONUTF8="1")
     assert "✓" in saved("cout.txt") and saved("run.json")["status"] == "COMPLETED"
