@@ -7,9 +7,11 @@ time, roughly the mean extra time as a share of the healthy time, and for a leak
 """
 
 import collections
+import copy
 import ctypes
 import functools
 import gc
+import itertools
 import json
 import logging
 import os
@@ -19,6 +21,7 @@ import sys
 import tempfile
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -170,6 +173,85 @@ def piling_callbacks(job):
         fire(listeners)
         if not job.strength:
             listeners.clear()
+        yield
+
+
+class Priorities:
+    def __init__(self, values):
+        self.values = values
+
+    def threshold(self):
+        return sorted(self.values)[len(self.values) // 2]
+
+
+@case("other", "threshold|values")
+def sorted_priorities(job):
+    draws = np.random.rand(20_000).tolist()
+    count = job.items_for(cost_of(lambda values: Priorities(values).threshold(), draws))
+    priorities = Priorities([] if job.strength else collections.deque(maxlen=500))
+    while True:
+        job.train()
+        priorities.values.extend(np.random.rand(count).tolist())
+        priorities.threshold()
+        yield
+
+
+def snapshot(statistics):
+    return copy.deepcopy(statistics)
+
+
+@case("other", "snapshot|statistics")
+def copied_statistics(job):
+    statistics, count = [], job.items_for(cost_of(snapshot, [0.5] * 50_000))
+    while True:
+        job.train()
+        statistics += [0.5] * count
+        snapshot(statistics if job.strength else statistics[-50:])
+        yield
+
+
+def latest_file(folder):
+    return max(os.listdir(folder), key=lambda name: os.path.getmtime(f"{folder}/{name}"))
+
+
+def folder_of(count):
+    folder = tempfile.mkdtemp(dir=".")
+    for number in range(count):
+        Path(folder, str(number)).touch()
+    return folder
+
+
+@case("other", "latest_file|lambda")
+def listed_directory(job):
+    sample, folder = folder_of(2_000), folder_of(1)
+    count = job.items_for(cost_of(lambda _: latest_file(sample), range(2_000)))
+    for number in itertools.count():
+        job.train()
+        for part in range(count):
+            Path(folder, f"{number if job.strength else number % 20}.{part}").touch()
+        latest_file(folder)
+        yield
+
+
+def predict(layer, inputs):
+    return layer(inputs)
+
+
+@case("other", "predict|hook|lambda")
+def piling_hooks(job):
+    import torch
+
+    torch.set_num_threads(1)
+    trial, layer, inputs = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2), torch.ones(2)
+    handles = [trial.register_forward_hook(lambda *_: None) for _ in range(20_000)]
+    count = job.items_for(cost_of(lambda _: trial(inputs), handles))
+    job.began = time.monotonic()
+    while True:
+        job.train()
+        handles = [layer.register_forward_hook(lambda *_: None) for _ in range(count)]
+        predict(layer, inputs)
+        for handle in () if job.strength else handles:
+            handle.remove()
         yield
 
 
@@ -425,6 +507,58 @@ def growing_bytes(job):
         yield
 
 
+@case("other", "dataset", leak=True)
+def concatenated_array(job):
+    dataset = np.ones(0, np.uint8)
+    while True:
+        for _ in range(25):
+            job.train()
+            yield
+        kept = dataset if job.strength else dataset[-1_000:]
+        dataset = np.concatenate([kept, np.ones(25 * job.leak_bytes, np.uint8)])
+
+
+def remember(item, keep, memory=[]):  # noqa: B006
+    memory.append(item)
+    del memory[: -keep or 0]
+
+
+@case("other", "memory", leak=True)
+def default_argument(job):
+    while True:
+        job.train()
+        remember(os.urandom(job.leak_bytes), 0 if job.strength else 100)
+        yield
+
+
+def prefetch(job):
+    fetched = []
+    while True:
+        time.sleep(10 * UPDATE_SECONDS)
+        fetched.append(os.urandom(10 * job.leak_bytes))
+        if not job.strength:
+            fetched.clear()
+
+
+@case("other", "fetched", leak=True)
+def loader_thread(job):
+    threading.Thread(target=prefetch, args=(job,), daemon=True).start()
+    while True:
+        job.train()
+        yield
+
+
+@case("other", "child processes", leak=True)
+def idle_children(job):
+    while True:
+        for _ in range(25):
+            job.train()
+            yield
+        child = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+        if not job.strength:
+            child.communicate()
+
+
 class Node:
     def __init__(self, parent):
         self.parent = parent
@@ -540,6 +674,30 @@ def lengthening_episodes(job):
         length = 5 + int(30 * job.progress)
         job.train(length / 10)
         yield length
+
+
+@case()
+def pure_python(job):
+    rewards = [0.5] * 300_000
+    while True:
+        mean_reward(rewards)
+        yield
+
+
+@case()
+def small_network(job):
+    import torch
+
+    torch.set_num_threads(1)
+    network = torch.nn.Sequential(torch.nn.Linear(8, 64), torch.nn.Tanh(), torch.nn.Linear(64, 1))
+    optimizer = torch.optim.Adam(network.parameters())
+    job.began = time.monotonic()
+    while True:
+        for _ in range(10):
+            optimizer.zero_grad()
+            network(torch.rand(64, 8)).square().mean().backward()
+            optimizer.step()
+        yield
 
 
 @case()

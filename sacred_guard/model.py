@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
@@ -54,6 +55,7 @@ class Sample:
     job_cpu: float | None = None  # Of the whole process and its children.
     cores: float | None = None  # What affinity and quotas let it use.
     probe: float | None = None  # CPU time of a fixed task: the machine's own speed.
+    probes: int = 0  # How many timings that is the mean of.
     gc: float | None = None
     guard: float | None = None
     beats: int = 0
@@ -99,7 +101,9 @@ def merge(samples: Sequence[Sample]) -> Sample:
             merged[name] = values[-1]
         elif name == "longest":
             merged[name] = max(values)
-        elif name in ("probe", "cores"):
+        elif name == "probe":
+            merged[name] = math.prod(value ** (1 / len(values)) for value in values)
+        elif name == "cores":
             merged[name] = sorted(values)[len(values) // 2]
         elif isinstance(values[0], dict):
             totals = merged[name] = {}

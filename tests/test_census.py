@@ -2,6 +2,8 @@
 
 import collections
 import gc
+import queue
+import sys
 import threading
 import weakref
 
@@ -189,3 +191,57 @@ def test_a_suspended_generators_locals_are_found_and_it_is_not_kept_alive():
     reference = weakref.ref(generator)
     del generator
     assert reference() is None
+
+
+def looks(census, grow, memory_is_rising=True):
+    """The holders of the last of a few looks, none of which is short of time."""
+    for elapsed in 1, 2, 4, 8:
+        grow()
+        census._credit = 1
+        holders = census.look(elapsed, memory_is_rising)
+    return holders
+
+
+@pytest.mark.parametrize("keeps", [True, False])
+def test_a_linked_structure_is_counted_by_its_class(keeps):
+    class Link:
+        __slots__ = ("before",)
+
+    def grow():
+        for _ in range(2_000):
+            link = Link()
+            link.before, chain.last = chain.last if keeps else None, link
+
+    chain = Owner()
+    chain.last = None
+    counts = [holder.length for holder in looks(Census({}), grow) if holder.name == "Link"]
+    assert counts == [pytest.approx(8_000, abs=30)] * keeps
+
+
+def test_the_lines_that_mention_a_container_are_recorded():
+    def scan(visited):
+        total = 0
+        return total in visited
+
+    visited = []
+    census = Census({"scan": scan.__code__})
+    holders = looks(census, lambda: visited.extend(range(100)), memory_is_rising=False)
+    (used_by,) = [holder.used_by for holder in holders if holder.name.endswith("visited")]
+    assert used_by == f"scan scan:{scan.__code__.co_firstlineno + 2}" and census.users_data_grows
+
+
+@pytest.mark.skipif(sys.version_info < (3, 13), reason="reading them is safe from Python 3.13 on")
+def test_another_threads_locals_are_searched_when_nothing_else_explains_memory():
+    def prefetch():
+        fetched = []
+        while requests.get():
+            fetched.append(0)
+            requests.task_done()
+
+    requests = queue.Queue()
+    threading.Thread(target=prefetch, daemon=True).start()
+    census = Census({})
+    for _ in range(2):
+        holders = looks(census, lambda: (requests.put(True), requests.join()))
+    requests.put(False)
+    assert "prefetch(): fetched" in [holder.chain for holder in holders]

@@ -247,3 +247,95 @@ def test_a_sampled_logger_near_the_limit_needs_enough_samples(stack_samples, ver
     write = Site("logging", "train", "train.py", 30, "Logger.info")
     fields = {"sites": {TRAIN: 0.82, write: 0.18}, "stack_samples": stack_samples}
     assert judged(lambda x: (0, fields)).verdict == verdict
+
+
+def on_a_machine(slowness, work, power=0.7):
+    """`work(x)` gives the seconds of each site, which the machine stretches by some power."""
+
+    def window(x):
+        sites = {site: t * slowness(x) ** power for site, t in work(x).items()}
+        seconds = sum(sites.values())
+        return seconds - 1, {
+            "cpu": seconds,
+            "sites": sites,
+            "probe": 1e-4 * slowness(x),
+            "probes": 8,
+        }
+
+    return window
+
+
+SPELLS = {
+    "slow in the middle": lambda x: 2.2 if 0.4 < x < 0.7 else 1,
+    "slow at first": lambda x: 2.2 if x < 0.35 else 1,
+    "slow at last": lambda x: 2.2 if x > 0.6 else 1,
+}
+
+
+@pytest.mark.parametrize("spell", SPELLS)
+@pytest.mark.parametrize("power", [0.3, 0.9])
+def test_a_slow_spell_neither_hides_a_rise_nor_makes_one(spell, power):
+    def verdict(work):
+        run = judged(on_a_machine(SPELLS[spell], work, power))
+        return run.verdict, [finding.culprit for finding in run.findings]
+
+    assert verdict(lambda x: {TRAIN: (1 + 8 * x) ** 0.5}) == ("other", [str(TRAIN)])
+    assert verdict(lambda x: {TRAIN: 1, SCAN: 0.4 * x}) == ("other", [str(SCAN)])
+    assert verdict(lambda x: {TRAIN: 1, SCAN: 0.4}) == ("healthy", [])
+
+
+def test_times_are_given_as_measured_and_at_equal_speed():
+    window = on_a_machine(SPELLS["slow at first"], lambda x: {TRAIN: 1, SCAN: x})
+    (finding,) = judged(window).findings
+    assert finding.evidence["early_ms"] > finding.evidence["late_ms"]
+    assert "at equal machine speed" in finding.summary and finding.evidence["explained"] > 0.9
+
+
+def plain_line(t):
+    return t, {"cpu": 1 + t, "sites": {TRAIN: 1, SCAN._replace(callee=""): t}}
+
+
+@pytest.mark.parametrize(("line", "is_named"), [(20, True), (19, True), (5, False)])
+def test_a_slow_line_is_linked_to_the_container_that_it_mentions(line, is_named):
+    growth = readings(lambda at: at, used_by=f"baseline baseline:{line}")
+    (finding,) = judged(plain_line, growth).findings
+    assert finding.culprit.startswith("baseline (train.py:20)")
+    assert ("Agent.frames" in finding.culprit, "Agent.frames" in finding.summary) == (
+        is_named,
+        not is_named,
+    )
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [(None, "other"), (1_000, "healthy")])
+def test_a_rise_has_not_ended_while_its_container_keeps_growing(limit, verdict):
+    growth = readings(lambda at: at, used_by="baseline", limit=limit)
+    assert judged(lambda x: plain_line(min(2 * x, 0.9)), growth).verdict == verdict
+
+
+@pytest.mark.parametrize(("cores", "verdict"), [(1, "logging"), (8, "other")])
+def test_a_writers_thread_that_takes_the_only_core_is_logging(cores, verdict):
+    fields = {"cpu_wait": 0.5, "job_cpu": 1.5, "cores": cores, "calls": {"W.add_image('a')": 0.05}}
+    fields["logger_threads"] = {"tensorboardX background threads": 0.5}
+    run = judged(lambda x: (0.5, fields))
+    assert run.verdict == verdict
+    assert (run.findings[0].culprit == "W.add_image('a')") == (verdict == "logging")
+
+
+def test_a_thread_that_takes_ever_more_of_the_only_core_is_named():
+    def window(x):
+        return x, {"cpu_wait": x, "job_cpu": 1 + x, "cores": 1, "user_threads": {"poll": x}}
+
+    assert "another thread of this program: poll" in judged(window).findings[0].culprit
+
+
+@pytest.mark.parametrize(("job_cpu", "culprit"), [(2, "oversubscription"), (1.02, "another")])
+def test_own_threads_are_blamed_only_if_they_ran(job_cpu, culprit):
+    fields = {"cpu_wait": 1, "job_cpu": job_cpu, "rivals": {OWN_THREADS: 0.02}}
+    assert culprit in judged(lambda x: (1, fields)).findings[0].culprit
+
+
+@pytest.mark.parametrize(("full_at", "verdict"), [(60, "other"), (42, "healthy")])
+def test_a_container_seen_twice_leaks_if_memory_goes_on_rising(full_at, verdict):
+    named, unnamed = (readings(lambda at: 200 * min(at, full_at), named=n) for n in (True, False))
+    run = judged(steady, [named[at] if at in (20, 40) else unnamed[at] for at in range(60)])
+    assert run.verdict == verdict and all("Agent.frames" in f.culprit for f in run.findings)

@@ -16,7 +16,7 @@ def replay(monkeypatch):
     def run(log):
         now = [0.0]
         monkeypatch.setattr(clock_module, "perf_counter", lambda: now[0])
-        clock = UpdateClock(lambda _: None)
+        clock = UpdateClock(lambda _: None, lambda _: None)
         for turn in range(1_000):
             now[0] += 0.01
             log(clock.source("logger", Trust.LOGGED), turn)

@@ -98,6 +98,13 @@ class Grower:
         return self.is_current and not self.is_bounded and self.curve.keeps_rising
 
     @property
+    def was_glimpsed(self) -> bool:
+        """It rose at each of the few readings that saw it, the last of them late in the run."""
+        values = self.curve.values
+        rose = all(first < later for first, later in zip(values, values[1:]))
+        return len(values) < _LEAST_POINTS and rose and self.is_current and not self.is_bounded
+
+    @property
     def has_an_end(self) -> bool:
         """Too few readings show neither that growth goes on nor that it stops."""
         was_seen_enough = len(self.curve.values) >= _LEAST_POINTS
@@ -157,7 +164,9 @@ def growth_findings(readings: Sequence[Reading]) -> Iterator[Finding | Note]:
     memory = Curve(settled, [reading.rss_bytes for reading in settled])
     reserved = Curve(settled, [reading.reserved_bytes for reading in settled])
     cuda = Curve(settled, [reading.cuda_bytes or 0 for reading in settled])
-    unbounded = [grower for grower in everything if grower.is_unbounded]
+    rising = memory.keeps_rising or cuda.keeps_rising
+    # Memory is read far more often, and shows whether growth that was only glimpsed goes on.
+    unbounded = [g for g in everything if g.is_unbounded or (rising and g.was_glimpsed)]
 
     resources = [
         g
@@ -316,7 +325,8 @@ def _resource_finding(grower: Grower) -> Finding:
         if holder.logger
         else "Close or join each one, or reuse it.",
         {"per_update": round(grower.curve.an_update, 3), "count": holder.length},
-        0.45,  # Such a limit is reached long before that of memory.
+        # Such a limit is reached long before that of memory. Threads and children hold descriptors.
+        0.44 if holder.unit == "descriptors" else 0.45,
     )
 
 

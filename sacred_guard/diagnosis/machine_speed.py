@@ -13,7 +13,7 @@ from . import trend
 #: A program slows by some power of the probe's slowing: 0 if it only waits, 1 if it is pure Python.
 _POWERS = [tenths / 10 for tenths in range(10, -1, -1)]
 _LAGS = (1, 2, 4)
-_FURTHEST = math.log(2.5)  # A probe further from the usual one was disturbed.
+_FURTHEST = math.log(3)  # A probe further from the usual one was disturbed.
 
 
 def evened(samples: Sequence[Sample], paces: Sequence[float]) -> list[Sample]:
@@ -29,13 +29,12 @@ def evened(samples: Sequence[Sample], paces: Sequence[float]) -> list[Sample]:
 
 
 def _slowness(samples: Sequence[Sample]) -> list[float]:
-    """On a log scale, from the probes at both ends of each sample."""
+    """On a log scale. A sample with no probe, such as the last, is like the one before it."""
     usual = median([sample.probe for sample in samples if sample.probe] or [1])
-    ends: list[float] = []
+    logs = [0.0]
     for sample in samples:
-        log = math.log(sample.probe / usual) if sample.probe else ends[-1] if ends else 0
-        ends.append(min(max(log, -_FURTHEST), _FURTHEST))
-    return [(start + end) / 2 for start, end in zip([ends[0], *ends], ends)]
+        logs.append(math.log(sample.probe / usual) if sample.probe else logs[-1])
+    return [min(max(log, -_FURTHEST), _FURTHEST) for log in logs[1:]]
 
 
 def _roughness(values: Sequence[float]) -> float:

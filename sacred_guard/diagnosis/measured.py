@@ -16,9 +16,9 @@ _EVENT_WRITERS = ("tensorboard background", "tensorboardX background", "queue fe
 
 
 def measured_findings(blocks: Sequence[Sample], watch_only: bool) -> Iterator[Finding]:
-    logging = list(_logging(blocks, watch_only))
-    yield from logging
-    yield from _contention(blocks, bool(logging))
+    logging, threads = list(_logging(blocks, watch_only)), list(_user_threads(blocks))
+    yield from (*logging, *threads)
+    yield from _contention(blocks, bool(logging), bool(threads))
     yield from _gpu_contention(blocks)
     if cost := _Cost.of(blocks, lambda a: a.collection, LIMITS.collection_share):
         yield cost.finding(
@@ -28,7 +28,10 @@ def measured_findings(blocks: Sequence[Sample], watch_only: bool) -> Iterator[Fi
             "Each full collection visits every live object. Keep fewer small objects (use "
             "arrays), call gc.freeze() after loading, and remove any gc.collect() from the loop.",
         )
-    # Steady work on other threads may be the program's purpose, so only a rise counts.
+
+
+def _user_threads(blocks: Sequence[Sample]) -> Iterator[Finding]:
+    """Steady work on other threads may be the program's purpose, so only a rise counts."""
     cost = _Cost.of(blocks, _lost_to_threads, LIMITS.contention_share)
     if cost and cost.rose:
         gains = cost.pair.gains(cost.pair.early.user_threads, cost.pair.late.user_threads)
@@ -142,14 +145,22 @@ def _logging(blocks: Sequence[Sample], watch_only: bool) -> Iterator[Finding]:
         yield cost.finding("logging", culprit, "logging", advice, stalls=stalls)
 
 
-def _contention(blocks: Sequence[Sample], logging_is_heavy: bool) -> Iterator[Finding]:
+def _contention(
+    blocks: Sequence[Sample], logging_is_heavy: bool, threads_are_named: bool
+) -> Iterator[Finding]:
     """A busy logger wakes threads, and the wait that this brings is not a fault of its own."""
-    cost = _Cost.of(blocks, lambda a: a.cpu_wait, LIMITS.contention_share)
+    cost = _Cost.of(
+        blocks,
+        lambda a: a.cpu_wait - a.cpu_wait_for_threads * threads_are_named,
+        LIMITS.contention_share,
+    )
     if cost is None:
         return
     sample = cost.pair.late if cost.rose else cost.whole
     waited, cores = account(sample).cpu_wait, number(sample.cores or 1)
-    rivals = sample.rivals or cost.whole.rivals
+    rivals = dict(sample.rivals or cost.whole.rivals)
+    if (sample.job_cpu or math.inf) - (sample.cpu or 0) < waited / 2:
+        rivals.pop(OWN_THREADS, None)  # They ran too little, so the scans missed the true rival.
     outsiders = {name: t for name, t in rivals.items() if name not in (OWN_THREADS, OWN_WORKERS)}
     if waited > 2 * (sample.cpu_wait or 0):
         if logging_is_heavy:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from statistics import median
 
 from ..model import Finding, Note, Sample, Site, merge
 from ..units import duration, number
@@ -13,11 +14,13 @@ from .thresholds import LIMITS
 
 RECORD_NEXT = "Run it again as `sacred-guard run --watch-only SCRIPT`, and check that run."
 _GROUPS = 32
+_ENOUGH_PROBES = 8  # In a block.
 #: A rise in one line's share of the samples, in standard deviations of their noise.
 _CLEAR_DEVIATIONS, _LIKELY_DEVIATIONS = 2.8, 1.3
 
 
-def own_findings(samples: Sequence[Sample]) -> Iterator[Finding | Note]:
+def own_findings(samples: Sequence[Sample], growing: Collection[str]) -> Iterator[Finding | Note]:
+    """`growing` names the functions that mention a container which keeps growing."""
     for _ in range(3):
         phases = _split_at_step(samples)
         if phases is None:
@@ -26,7 +29,7 @@ def own_findings(samples: Sequence[Sample]) -> Iterator[Finding | Note]:
         # The last phase is the one that goes on. If it is too short to judge, the one before.
         samples = phases[1] if _long_enough(phases[1]) else phases[0]
     if _long_enough(samples):
-        yield from _slowdown(series.after_warm_up(samples))
+        yield from _slowdown(series.after_warm_up(samples), growing)
 
 
 def _long_enough(samples: Sequence[Sample]) -> bool:
@@ -75,7 +78,7 @@ def _phase_note(before: Sequence[Sample], after: Sequence[Sample]) -> Iterator[N
     )
 
 
-def _slowdown(samples: Sequence[Sample]) -> Iterator[Finding | Note]:
+def _slowdown(samples: Sequence[Sample], growing: Collection[str]) -> Iterator[Finding | Note]:
     groups = series.blocks_of(samples, 4 * LIMITS.blocks)
     measured, blocks = series.blocks_of(groups), series.blocks_of(_evened(groups))
     if len(blocks) < 6:
@@ -84,7 +87,8 @@ def _slowdown(samples: Sequence[Sample]) -> Iterator[Finding | Note]:
     pair, paces = Comparison(*series.early_and_late(blocks), as_measured), _own_paces(blocks)
     gain = _own_pace(pair.late) - _own_pace(pair.early)
     found, shares = _suspect(pair, blocks)
-    if shares.deviations >= _CLEAR_DEVIATIONS and shares.slowdown >= LIMITS.slowdown:
+    is_clear = shares.deviations >= _CLEAR_DEVIATIONS and shares.slowdown >= LIMITS.slowdown
+    if is_clear:
         is_slower = _rises(paces, LIMITS.confirmed_slowdown, LIMITS.confirmed_steadiness)
     else:
         is_slower = _rises(paces) and _is_beyond_the_machine(paces, measured, shares)
@@ -96,7 +100,7 @@ def _slowdown(samples: Sequence[Sample]) -> Iterator[Finding | Note]:
     elif _same_pace_on_finer_axis(blocks, pair):
         summary = f"{as_measured.sentence()}, but each has more steps, at the same pace."
         yield Note("phase_change", summary)
-    elif trend.levels_off(paces):
+    elif trend.levels_off(paces) and not (is_clear and found and found[0].function in growing):
         yield Note("phase_change", f"{as_measured.sentence()}, and then levelled off.")
     else:
         yield _finding(pair, gain, found, shares)
@@ -129,10 +133,13 @@ def _suspect(
 def _is_beyond_the_machine(
     evened_paces: Sequence[float], blocks: Sequence[Sample], shares: ShareTrend
 ) -> bool:
-    """With no clear suspect, a modest rise must hold however much the machine's speed matters."""
-    rise, machine = trend.rise(_own_paces(blocks)), machine_speed.most_slowdown(blocks)
-    if min(rise, trend.rise(evened_paces)) >= LIMITS.large_slowdown:
+    """With no clear suspect. Few probes correct the paces too roughly to trust a modest rise."""
+    is_well_probed = median(block.probes for block in blocks) >= _ENOUGH_PROBES
+    if trend.rise(evened_paces) >= (
+        LIMITS.diffuse_slowdown if is_well_probed else LIMITS.large_slowdown
+    ):
         return True
+    rise, machine = trend.rise(_own_paces(blocks)), machine_speed.most_slowdown(blocks)
     needed = LIMITS.slowdown if shares.deviations >= _LIKELY_DEVIATIONS else LIMITS.diffuse_slowdown
     return machine**2 < rise and rise / machine >= needed
 

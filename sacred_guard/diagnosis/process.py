@@ -5,12 +5,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
-from ..model import Finding, Note, Pace, Reading, RunReport, Sample, Timeline, merge
+from ..model import Finding, Note, Pace, RunReport, Sample, Timeline, merge
 from ..units import duration
 from . import notes, series
 from .accounting import Comparison, account
 from .beats import heartbeat_finding
-from .growth import growers, growth_findings
+from .growth import Grower, growers, growth_findings
 from .measured import measured_findings
 from .own_work import own_findings
 from .stalls import stall_findings
@@ -35,20 +35,23 @@ def diagnose_process(path: str, timeline: Timeline) -> RunReport:
 
     blocks = series.blocks_of(series.after_warm_up(samples))
     pair = Comparison(*series.early_and_late(blocks))
+    growing = [
+        g for g in growers(timeline.readings) if g.is_unbounded and g.holder.type != "resource"
+    ]
     results: list[Finding | Note] = []
     beat = timeline.beat_history and heartbeat_finding(timeline.beat_history, blocks)
     if beat:
         results.append(beat)
     if not beat or beat.evidence["explained"] < LIMITS.explained:
         results += stall_findings(series.after_warm_up(samples))
-        results += own_findings(samples)
+        results += own_findings(samples, {f for g in growing for f in g.holder.used_by.split()})
     if timeline.process:
         results += measured_findings(blocks, timeline.process.watch_only)
         results += growth_findings(timeline.readings)
     results += notes.cumulative_rate(timeline.printed_rates, pair)
     results += (*notes.pauses(paused), *timeline.notes)
 
-    findings = [_with_what_grows(r, timeline.readings) for r in results if isinstance(r, Finding)]
+    findings = [_with_what_grows(r, growing) for r in results if isinstance(r, Finding)]
     if not findings:
         results += notes.underused_cores(merge(blocks))
     report = RunReport(
@@ -89,14 +92,13 @@ def _too_short(updates: float, seconds: float, timeline: Timeline) -> str:
     return summary
 
 
-def _with_what_grows(finding: Finding, readings: Sequence[Reading]) -> Finding:
+def _with_what_grows(finding: Finding, growing: Sequence[Grower]) -> Finding:
     """Link a slowdown to a growing container, if the slow code names it or collects it."""
     if finding.symptom != "slowdown" or finding.cause != "other":
         return finding
     function, line = finding.evidence.get("function"), finding.evidence.get("line", 0)
     # Time in an operator such as `in` is sampled at the next call, which may be a line further on.
     lines = {f"{function}:{line - back}" for back in range(3) if " -> " not in finding.culprit}
-    growing = [g for g in growers(readings) if g.is_unbounded and g.holder.type != "resource"]
     for grower in sorted(growing, key=lambda g: lines.isdisjoint(g.holder.used_by.split())):
         rate = f"{grower.title}, {grower.rate(grower.curve.an_update * grower.item_bytes)}"
         users = grower.holder.used_by.split()

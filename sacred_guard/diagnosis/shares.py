@@ -18,7 +18,9 @@ class ShareTrend(NamedTuple):
 
 def share_trend(site: Site, blocks: Sequence[Sample]) -> ShareTrend:
     """For the site's function or for its line, whichever rose more surely."""
-    return max(_trend(site[1:depth], blocks) for depth in (3, 4))
+    function, line = _trend(site[1:3], blocks), _trend(site[1:4], blocks)
+    # The line was picked as the function's best, and the best of several rises by chance alone.
+    return max(function, line._replace(deviations=line.deviations - 1))
 
 
 def _trend(place: tuple[object, ...], blocks: Sequence[Sample]) -> ShareTrend:

@@ -67,15 +67,16 @@ class _Candidate:
 
 
 class UpdateClock:
-    def __init__(self, end_window: Callable[[float], None]) -> None:
+    def __init__(self, end_window: Callable[[float], None], probe: Callable[[float], None]) -> None:
         self.tally = Tally()
         self.axis = ""
         self.beating = False
         self.met_beat = False
         self.last_tick = math.inf
         self.window_due = 0.0
+        self.probe_due = math.inf
         self.stall_after = math.inf
-        self._end_window = end_window
+        self._end_window, self._probe = end_window, probe
         self._sources: dict[str, Source] = {}
         self._candidates: dict[tuple[str, Any], _Candidate] = {}
         self._lead: tuple[str, Any] | None = None
@@ -100,6 +101,8 @@ class UpdateClock:
             self.met_beat = self.beating
             if now >= self.window_due or gap < 0:
                 self._end_window(now)
+            elif now >= self.probe_due:
+                self._probe(now)
         except Exception as error:
             report_error("counting an update", error)
 

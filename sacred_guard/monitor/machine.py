@@ -65,17 +65,6 @@ class ThreadMeter:
             return affinity()
 
 
-def speed_probe() -> float:
-    """CPU seconds for a fixed task. It rises when the machine itself gets slower."""
-    seconds = []
-    for _ in range(3):  # The median, since cold caches or an interrupt can lengthen one.
-        began, total = time.thread_time(), 0
-        for number in range(400):
-            total += number * number % 7
-        seconds.append(time.thread_time() - began)
-    return sorted(seconds)[1]
-
-
 def steal_seconds() -> float | None:
     """Time that the hypervisor took, for each core."""
     numbers = read_text("/proc/stat").split(maxsplit=9)

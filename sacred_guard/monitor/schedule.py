@@ -26,6 +26,10 @@ def round_seconds(elapsed: float) -> float:
     return min(window_seconds(elapsed), 2)
 
 
+def probe_seconds(elapsed: float) -> float:
+    return window_seconds(elapsed) / 8
+
+
 def census_seconds(elapsed: float) -> float:
     return max(0.45, min(elapsed / 12, 2), elapsed / 60)
 

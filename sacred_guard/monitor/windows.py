@@ -17,6 +17,7 @@ from ..worker import GuardThread
 from . import machine, schedule
 from .clock import UpdateClock
 from .growth.census import Census
+from .speed import SpeedProbe
 from .stacks import StackSampler
 from .tally import Tally
 
@@ -24,7 +25,7 @@ from .tally import Tally
 class Windows:
     def __init__(self, sampler: StackSampler) -> None:
         self.began = perf_counter()
-        self.clock = UpdateClock(self.cut)
+        self.clock = UpdateClock(self.cut, self._probe_speed)
         self.trainer = machine.ThreadMeter()
         self.census = Census(sampler.functions)
         self.memory_is_rising = False
@@ -32,6 +33,7 @@ class Windows:
         #: Finished windows, each with what the census then saw, for the monitor thread.
         self.finished: deque[tuple[Sample, float, tuple[Holder, ...] | None]] = deque(maxlen=512)
         self._sampler = sampler
+        self._speed = SpeedProbe()
         self._opened: tuple[float, float | None] | None = None
         self._axis = ""
         self._cuts_from_elsewhere = 0
@@ -41,7 +43,7 @@ class Windows:
         gc.callbacks.append(self._time_collection)
 
     def close(self) -> None:
-        self.clock.window_due = float("inf")
+        self.clock.window_due = self.clock.probe_due = float("inf")
         if self._time_collection in gc.callbacks:
             gc.callbacks.remove(self._time_collection)
 
@@ -50,6 +52,13 @@ class Windows:
             self._gc_began = time.thread_time()
         else:
             self.clock.tally.gc += time.thread_time() - self._gc_began
+            if (now := perf_counter()) >= self.clock.probe_due:  # The only chance within an update.
+                self._probe_speed(now)
+
+    def _probe_speed(self, now: float) -> None:
+        if threading.get_ident() == self.trainer.ident:
+            self.clock.probe_due = now + schedule.probe_seconds(now - self.began)
+            self._speed.run()
 
     def cut(self, now: float, *, in_loop: bool = True) -> None:
         if self._cutting.acquire(blocking=False):
@@ -64,10 +73,11 @@ class Windows:
         clock.window_due = now + schedule.window_seconds(elapsed)
         opened, (cpu, cpu_wait) = self._opened, self.trainer.times()
         axis, self._axis = self._axis, clock.axis
-        holders, probe = None, None
+        holders, probe, probes = None, None, 0
         if in_loop and self._is_trainer():
             self._sampler.note_loop(sys._getframe())
-            probe = machine.speed_probe()
+            self._probe_speed(now)
+            probe, probes = self._speed.take_mean()
             if elapsed >= self._next_census:
                 self._next_census = elapsed + schedule.census_seconds(elapsed)
                 with Boundary("looking for growth"):
@@ -81,6 +91,7 @@ class Windows:
                 cpu=cpu - opened[0],
                 cpu_wait=None if cpu_wait is None or opened[1] is None else cpu_wait - opened[1],
                 probe=probe,
+                probes=probes,
                 **tally.totals(),
             )
             self.finished.append((sample, self.updates, holders))

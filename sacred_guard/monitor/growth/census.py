@@ -21,7 +21,7 @@ from .mentions import mentions
 from .type_counts import TypeCounts
 from .walk import Path, Walk
 
-_FIRST_ALLOWANCE = 0.03
+_FIRST_ALLOWANCE, _MOST_CREDIT = 0.03, 0.1
 _TIME_SHARE = 0.002
 _SUSPICIOUS_SHARE = 0.02
 _SUSPICION_ALLOWANCE = 0.5
@@ -47,6 +47,7 @@ class Census:
         self._last_look = time.perf_counter()
         self._next_walk = self._next_count = 0.0
         self._walks = 0
+        self._in_other_threads = False  # Searched once memory has risen with no holder in sight.
         #: Whether a long container that the running code mentions grew since the last look.
         self.users_data_grows = False
 
@@ -57,31 +58,37 @@ class Census:
     def look(self, elapsed: float, memory_is_rising: bool) -> tuple[Holder, ...]:
         """What grows, or nothing if there is no time to look now."""
         began = time.perf_counter()
-        passed, self._last_look = began - self._last_look, began
-        extra = min(self._extra_credit, _SUSPICIOUS_SHARE * passed) * memory_is_rising
-        self._extra_credit = min(_SUSPICION_ALLOWANCE, self._extra_credit - extra + passed / 1000)
-        self._credit = min(0.1, self._credit + _TIME_SHARE * passed + extra)
-        has_work = self._followed or memory_is_rising or elapsed >= self._next_walk
-        if self._credit <= 0 or not has_work:
+        self._earn(began, memory_is_rising)
+        may_search = self._credit > 0 and (memory_is_rising or elapsed >= self._next_walk)
+        # Following is cheap. While memory rises it goes on, whatever the last search cost.
+        if not (may_search or memory_is_rising or (self._followed and self._credit > 0)):
             return ()
-        searches_libraries = memory_is_rising and self._walks > 1 and not self._explained()
-        counts = searches_libraries and elapsed >= self._next_count and self._walks % 2 == 1
+        is_hidden = memory_is_rising and self._walks > 1 and not self._explained()
+        counts = is_hidden and elapsed >= self._next_count and self._walks % 2 == 1
         # Finding generators and counting types each pass over the heap. One look does only one.
-        searched = self._roots.find_generators(
-            list(self._functions.values()), again=searches_libraries and not counts
+        searched = may_search and self._roots.find_generators(
+            list(self._functions.values()), again=is_hidden and not counts
         )
-        spaces = {"": dict(self._loggers)} | self._roots.of_user()
+        self._in_other_threads |= is_hidden
+        spaces = roots.of_other_threads() if self._in_other_threads else {}
+        spaces = {"": dict(self._loggers)} | spaces | self._roots.of_user()
         types = self._types.of_known_classes() if memory_is_rising else {}
-        if counts and not searched:
+        if may_search and counts and not searched:
             self._next_count = elapsed * 1.1
             self._walks += 1
             types |= self._types.of_the_heap()
-        elif elapsed >= self._next_walk or searches_libraries:
-            self._walk(spaces, searches_libraries)
+        elif may_search and (elapsed >= self._next_walk or is_hidden):
+            self._walk(spaces, libraries=is_hidden)
             self._next_walk = elapsed * (1.25 if memory_is_rising else 1.6)
         holders = (*self._follow(spaces), *(self._type_holder(*t, spaces) for t in types.items()))
-        self._credit -= time.perf_counter() - began
+        self._credit = max(-_MOST_CREDIT, self._credit - (time.perf_counter() - began))
         return holders
+
+    def _earn(self, now: float, memory_is_rising: bool) -> None:
+        passed, self._last_look = now - self._last_look, now
+        extra = min(self._extra_credit, _SUSPICIOUS_SHARE * passed) * memory_is_rising
+        self._extra_credit = min(_SUSPICION_ALLOWANCE, self._extra_credit - extra + passed / 1000)
+        self._credit = min(_MOST_CREDIT, self._credit + _TIME_SHARE * passed + extra)
 
     def _explained(self) -> bool:
         return any(holder.length * holder.item_bytes > 2e6 for holder in self._followed.values())

@@ -45,6 +45,10 @@ def base_of(kind: type) -> Any:
     return None
 
 
+def is_array(value: object) -> bool:
+    return issubclass(type(value), _class("numpy", "ndarray"))
+
+
 @_by_type
 def _fields_of(kind: type) -> tuple[Any, tuple[Any, ...]]:
     """The interpreter's own accessors for an instance's dict and slots."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import inspect
 import sys
+import threading
 import types
 import weakref
 from collections.abc import Iterable, Iterator
@@ -15,9 +16,11 @@ import objgraph
 from ..frames import frames_from
 from ..loggers import is_guard
 from ..user_code import is_users
+from .objects import is_array
 from .type_counts import heap_is_small
 
 _SEES_ITS_LOCALS = {"locals", "vars", "exec", "eval"}
+_MOST_THREADS = 32
 _MOST_GENERATORS = 4  # Each one sought makes the pass over the heap longer.
 
 
@@ -56,9 +59,7 @@ class Roots:
             for name, generator in self._generators.items()
             if (frame := generator.gi_frame)
         }
-        for frame in reversed(frames_from(sys._getframe(1))):
-            if is_users(frame.f_globals) and frame.f_code.co_flags & 1:  # A function's frame.
-                spaces[f"{frame.f_code.co_name}()"] = _locals_of(frame)
+        spaces |= _users_locals(sys._getframe(1))
         for name in self._users_modules:
             spaces[name] = of_module(name)
         return spaces
@@ -66,6 +67,28 @@ class Roots:
     def library_names(self) -> list[str]:
         skipped = {*self._users_modules, "sys", "linecache", "builtins"}
         return [name for name, _ in _modules() if name not in skipped and not is_guard(name)]
+
+
+def of_other_threads() -> dict[str, dict[str, Any]]:
+    """Without arrays, since NumPy refuses to resize one that something else refers to."""
+    # Before 3.13, a profiler on that thread could write the emptied snapshot back to the frame.
+    if sys.version_info < (3, 13):
+        return {}
+    frames = sys._current_frames()
+    del frames[threading.get_ident()]
+    return {
+        label: {name: each for name, each in space.items() if not is_array(each)}
+        for frame in list(frames.values())[:_MOST_THREADS]
+        for label, space in _users_locals(frame).items()
+    }
+
+
+def _users_locals(innermost: types.FrameType) -> dict[str, dict[str, Any]]:
+    return {
+        f"{frame.f_code.co_name}()": _locals_of(frame)
+        for frame in reversed(frames_from(innermost))
+        if is_users(frame.f_globals) and frame.f_code.co_flags & inspect.CO_OPTIMIZED
+    }
 
 
 def of_module(name: str) -> dict[str, Any]:
