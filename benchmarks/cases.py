@@ -4,6 +4,8 @@ Usage: cases.py NAME STRENGTH LOGGER SECONDS
 
 At strength 0 a fault is replaced by its healthy twin. Otherwise the strength is, for a fault of
 time, roughly the mean extra time as a share of the healthy time, and for a leak, MB a second.
+What the fault really cost is written to the file `cost`: all time beyond the CPU time of the loop's
+fixed work, as a share of that work.
 """
 
 import collections
@@ -50,6 +52,7 @@ class Job:
         self.repeats = UPDATE_SECONDS * 300 / (time.thread_time() - began)
         self.updates = int(seconds / UPDATE_SECONDS / (1 + min(strength, 1)))
         self.began = time.monotonic()
+        self.work_seconds = 0.0
 
     @property
     def progress(self):
@@ -65,8 +68,10 @@ class Job:
         return int((self.strength or 1) * 1e6 * UPDATE_SECONDS)
 
     def train(self, share=1.0):
+        began = time.thread_time()
         for _ in range(max(1, round(self.repeats * share))):
             self.weights = np.tanh(self.weights) + 0.1
+        self.work_seconds += time.thread_time() - began
 
     def items_for(self, seconds_an_item):
         """Items to add at each update, so that going over all of them costs what it should."""
@@ -243,6 +248,7 @@ def piling_hooks(job):
 
     torch.set_num_threads(1)
     trial, layer, inputs = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2), torch.ones(2)
+    trial(inputs)  # The first call loads code, which would be taken for the cost of the hooks.
     handles = [trial.register_forward_hook(lambda *_: None) for _ in range(20_000)]
     count = job.items_for(cost_of(lambda _: trial(inputs), handles))
     job.began = time.monotonic()
@@ -760,6 +766,8 @@ def loop(job, function, log):
         log(step)
         if job.progress >= 1:
             break
+    if job.work_seconds:
+        Path("cost").write_text(str((time.monotonic() - job.began) / job.work_seconds - 1))
 
 
 def main(name, strength, logger, seconds):

@@ -20,6 +20,7 @@ from cases import CASES
 import sacred_guard
 
 LOGGERS = ("marks", "sacred", "marks", "sacred", "tensorboardX")
+COST_BANDS = (0, 0.1, 0.2, 0.5)
 BURSTS = """
 import random, sys, time
 random.seed(sys.argv[1])
@@ -85,6 +86,12 @@ def record(trial, folder, seconds, free_cores):
         free_cores.put(cores)
 
 
+def cost_band(folder):
+    """By what the loop itself measured, since the machine's speed makes a strength inexact."""
+    cost = float((folder / "cost").read_text())
+    return f"costs {max(least for least in COST_BANDS if least <= cost):.0%} or more"
+
+
 def score(trials, folder):
     found, counts = (
         {},
@@ -96,9 +103,8 @@ def score(trials, folder):
         _, verdict, pattern, _, leak = CASES[trial.name]
         if trial.strength:
             right = run.verdict == verdict and bool(re.search(pattern, culprits[0]))
-            found.setdefault(("leak, MB/s" if leak else "time, share", trial.strength), []).append(
-                right
-            )
+            kind = f"leaks {trial.strength:g} MB/s" if leak else cost_band(folder / trial.label)
+            found.setdefault(kind, []).append(right)
         else:
             contended = trial.bursts and bool(culprits) and all("contention" in c for c in culprits)
             right = run.verdict == "healthy" or contended
@@ -110,8 +116,8 @@ def score(trials, folder):
             counts["warned"] += any("contention" not in warning for warning in warnings)
         if not right or run.problems:
             print(f"{trial.label}: {run.verdict} {culprits[:1]} {run.summary} {run.problems or ''}")
-    for (kind, strength), rights in sorted(found.items()):
-        print(f"{kind} {strength}: {sum(rights)} of {len(rights)} right")
+    for kind, rights in sorted(found.items()):
+        print(f"{kind}: {sum(rights)} of {len(rights)} right")
     print(counts)
 
 
@@ -121,7 +127,7 @@ def main():
     parser.add_argument("--time", type=float, nargs="*", default=[0.25, 0.8])
     parser.add_argument("--leak", type=float, nargs="*", default=[2.5, 10])
     parser.add_argument("--healthy", type=int, default=102)
-    parser.add_argument("--seconds", type=float, default=10)
+    parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--only", default="", help="a pattern for the names of cases")
     parser.add_argument("--core-each", action="store_true", help="one trial on each core at once")
     options = parser.parse_args()
