@@ -14,7 +14,7 @@ from sacred_guard.monitor import gpu
 from sacred_guard.monitor.growth import walk
 from sacred_guard.monitor.growth.census import Census
 from sacred_guard.monitor.growth.resources import Resources
-from sacred_guard.monitor.growth.type_counts import count_types
+from sacred_guard.monitor.growth.type_counts import TypeCounts, count_types
 from sacred_guard.monitor.machine import Cgroup
 
 
@@ -216,6 +216,15 @@ def test_a_linked_structure_is_counted_by_its_class(keeps):
     chain.last = None
     counts = [holder.length for holder in looks(Census({}), grow) if holder.name == "Link"]
     assert counts == [pytest.approx(8_000, abs=30)] * keeps
+
+
+def test_following_classes_makes_no_objects_that_would_count_as_growth():
+    classes = {f"Kind{number}": type("Kind", (), {}) for number in range(50)}
+    before = sum(map(weakref.getweakrefcount, classes.values()))
+    counts = TypeCounts()
+    counts.include(classes)
+    assert sum(map(weakref.getweakrefcount, classes.values())) == before
+    assert counts.of_known_classes() == {}
 
 
 def test_the_lines_that_mention_a_container_are_recorded():

@@ -23,18 +23,21 @@ class TypeCounts:
     """Each method gives the counts of the types that have gained most, by name."""
 
     def __init__(self) -> None:
-        self._classes: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
+        # A class has a plain weak reference already. A WeakValueDictionary would make new ones,
+        # and those would be counted as the program's growth.
+        self._classes: dict[str, weakref.ref[type]] = {}
         self._first_references: dict[str, int] = {}
         self._first_sample: dict[str, int] = {}
 
     def include(self, classes: Mapping[str, type]) -> None:
         for name in classes.keys() - self._classes.keys():
-            self._classes[name] = classes[name]
+            self._classes[name] = weakref.ref(classes[name])
             self._first_references[name] = sys.getrefcount(classes[name])
 
     def of_known_classes(self) -> dict[str, int]:
         """An instance holds a reference to its class, so this needs no pass over the heap."""
-        counts = {name: sys.getrefcount(kind) for name, kind in self._classes.items()}
+        self._classes = {name: kind for name, kind in self._classes.items() if kind() is not None}
+        counts = {name: sys.getrefcount(kind()) for name, kind in self._classes.items()}
         return _gainers(counts, self._first_references, lambda _: _LEAST_GAIN)
 
     def of_the_heap(self) -> dict[str, int]:
