@@ -339,3 +339,30 @@ def test_a_container_seen_twice_leaks_if_memory_goes_on_rising(full_at, verdict)
     named, unnamed = (readings(lambda at: 200 * min(at, full_at), named=n) for n in (True, False))
     run = judged(steady, [named[at] if at in (20, 40) else unnamed[at] for at in range(60)])
     assert run.verdict == verdict and all("Agent.frames" in f.culprit for f in run.findings)
+
+
+@pytest.mark.parametrize(("last_cost", "verdict"), [(0.26, "logging"), (0.12, "healthy")])
+def test_a_machine_that_speeds_up_does_not_hide_a_loggers_rising_share(last_cost, verdict):
+    def window(x):
+        work = 1.3 - 0.3 * x
+        cost = last_cost * x * work
+        return work + cost - 1, {"cpu": work + cost, "calls": {"W.add_image('a')": cost}}
+
+    run = judged(window)
+    assert run.verdict == verdict and all("At first" in f.summary for f in run.findings)
+
+
+@pytest.mark.parametrize("growth", [0.6, 0])
+def test_a_rival_that_leaves_does_not_hide_a_slowdown(growth):
+    def window(x):
+        wait = 0.7 * (x < 0.4)
+        return growth * x + wait, rescan(growth * x) | {"cpu_wait": wait}
+
+    assert (str(SCAN) in [f.culprit for f in judged(window).findings]) == bool(growth)
+
+
+@pytest.mark.parametrize("threads", [{"prefetch (data.py)": 0.01}, {}])
+def test_unowned_memory_names_a_thread_that_may_hold_it(threads):
+    leak = readings(lambda at: 200 * at, named=False)
+    (finding,) = judged(lambda x: (0, {"user_threads": threads}), leak).findings
+    assert ("prefetch (data.py)" in finding.summary) == bool(threads)

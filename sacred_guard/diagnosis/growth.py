@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import Any
@@ -154,7 +154,9 @@ def growers(readings: Sequence[Reading]) -> list[Grower]:
     return sorted(found, key=lambda grower: (-grower.bytes, -grower.curve.gain))
 
 
-def growth_findings(readings: Sequence[Reading]) -> Iterator[Finding | Note]:
+def growth_findings(
+    readings: Sequence[Reading], busy_threads: Collection[str] = ()
+) -> Iterator[Finding | Note]:
     if len(readings) < _LEAST_POINTS:
         return
     everything = growers(readings)
@@ -215,7 +217,7 @@ def growth_findings(readings: Sequence[Reading]) -> Iterator[Finding | Note]:
                     for g in everything
                 )
             ):
-                yield _unowned_finding(name, curve, unbounded, memory, cuda)
+                yield _unowned_finding(name, curve, unbounded, memory, cuda, busy_threads)
     small = [
         g for g in unbounded if g not in leaks and g.holder.unit == "items" and g.curve.gain >= 20
     ]
@@ -289,7 +291,12 @@ def _leak_finding(grower: Grower, item_bytes: float, memory: Curve, cuda: Curve)
 
 
 def _unowned_finding(
-    name: str, curve: Curve, unbounded: Sequence[Grower], memory: Curve, cuda: Curve
+    name: str,
+    curve: Curve,
+    unbounded: Sequence[Grower],
+    memory: Curve,
+    cuda: Curve,
+    busy_threads: Collection[str],
 ) -> Finding:
     """Memory rises by more than the containers weigh."""
     opaque = [g for g in unbounded if " of " in g.holder.type or g.holder.unit == "graph nodes"]
@@ -302,11 +309,16 @@ def _unowned_finding(
     outlook, evidence = _outlook(memory, cuda, curve.a_second)
     if curve is memory:
         name = "native memory that no Python object explains" if is_native else "Python objects"
+    doubt = (
+        f" Before Python 3.13 a local variable of the thread {min(busy_threads)} is out of reach."
+        if busy_threads
+        else ""
+    )
     return Finding(
         "growth",
         "other" if is_native else "unexplained",
         f"{name}, +{size(curve.an_update)} an update",
-        f"It grew by {size(curve.gain)}, and no container within reach holds it.{outlook}",
+        f"It grew by {size(curve.gain)}, and no container within reach holds it.{doubt}{outlook}",
         "Record a short run with `memray run --native`, which shows what allocates it.",
         evidence | {"bytes_per_update": round(curve.an_update)},
         _severity(curve.a_second),

@@ -9,6 +9,7 @@ from statistics import median
 
 from ..model import Sample, merge
 from . import trend
+from .accounting import Comparison, account
 
 #: A program slows by some power of the probe's slowing: 0 if it only waits, 1 if it is pure Python.
 _POWERS = [tenths / 10 for tenths in range(10, -1, -1)]
@@ -54,6 +55,18 @@ def _sped_up(sample: Sample, factor: float) -> Sample:
         fine_steps=sample.fine_steps * factor,
         overlapped_steps=sample.overlapped_steps * factor,
     )
+
+
+def without_easing_contention(pair: Comparison) -> Comparison:
+    """A rival that leaves would hide a slowdown of the program's own."""
+    waits = [account(sample).cpu_wait for sample in (pair.early, pair.late)]
+    if pair.gain(*waits) >= 0:
+        return pair
+    early, late = (
+        dataclasses.replace(sample, seconds=max(sample.seconds - wait, 1e-9), cpu_wait=0, steal=0)
+        for sample, wait in zip((pair.early, pair.late), waits)
+    )
+    return Comparison(early, late, pair.as_measured)
 
 
 def most_slowdown(blocks: Sequence[Sample]) -> float:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ..model import OWN_THREADS, OWN_WORKERS, Cause, Finding, Sample, Symptom, merge
 from ..units import duration, number
-from . import series
+from . import series, trend
 from .accounting import Account, Comparison, account, summed, top
 from .thresholds import LIMITS
 
@@ -33,12 +34,12 @@ def measured_findings(blocks: Sequence[Sample], watch_only: bool) -> Iterator[Fi
 def _user_threads(blocks: Sequence[Sample]) -> Iterator[Finding]:
     """Steady work on other threads may be the program's purpose, so only a rise counts."""
     cost = _Cost.of(blocks, _lost_to_threads, LIMITS.contention_share)
-    if cost and cost.rose:
+    if cost and cost.is_rising:
         gains = cost.pair.gains(cost.pair.early.user_threads, cost.pair.late.user_threads)
         yield cost.finding(
             "other",
             f"another thread of this program: {top(gains)}",
-            "waiting for that thread, or for the GIL that it holds,",
+            "waiting for that thread or for the GIL",
             "Move that thread's work to a process, or make it cheaper.",
         )
 
@@ -58,14 +59,16 @@ class _Cost:
             longer = (late, merge(blocks[len(blocks) // 2 :]))
             late = next((s for s in longer if s.beats >= _LEAST_BEATS), self.whole)
         self.pair = Comparison(early, late)
+        self._blocks, self._part = blocks, part
         self._early, self._late = account(early), account(late)
         self.gain = self.pair.gain(part(self._early), part(self._late))
+        self.early_share = part(self._early) / early.seconds
         self.late_share = part(self._late) / late.seconds
         self.share = part(account(self.whole)) / self.whole.seconds
         self.rose = (
             self.gain > 1.3 * (LIMITS.slowdown - 1) * early.step_seconds
             and self.pair.ratio > LIMITS.slowdown
-            and self.late_share > 1.3 * part(self._early) / early.seconds
+            and self.late_share > 1.3 * self.early_share
             and self.pair.share(self.gain) > 0.25
         )
 
@@ -78,23 +81,46 @@ class _Cost:
         margin: Callable[[Sample], float] = lambda _: 0,
     ) -> _Cost | None:
         cost = cls(blocks, part)
-        late = cost.late_share - margin(cost.pair.late) if cost.rose else 0
+        late = cost.late_share - margin(cost.pair.late) if cost.is_rising else 0
         return cost if max(cost.share - margin(cost.whole), late) >= limit else None
+
+    @property
+    def is_rising(self) -> bool:
+        return self.rose or self._share_climbs
+
+    @property
+    def judged(self) -> Sample:
+        return self.pair.late if self.is_rising else self.whole
+
+    @functools.cached_property
+    def _share_climbs(self) -> bool:
+        """This shows a rise that the machine's changes of speed hide in the update times."""
+        if 1 - self.early_share < LIMITS.confirmed_slowdown * (1 - self.late_share):
+            return False
+        shares = [self._part(account(block)) / block.seconds for block in self._blocks]
+        return trend.steadiness(shares) >= LIMITS.steadiness
 
     def detail(self, table: Callable[[Account], Mapping[str, float]]) -> Mapping[str, float]:
         if self.rose:
             return self.pair.gains(table(self._early), table(self._late))
-        return {key: t / self.whole.steps for key, t in table(account(self.whole)).items()}
+        return {key: t / self.judged.steps for key, t in table(account(self.judged)).items()}
 
     def finding(
         self, cause: Cause, culprit: str, subject: str, advice: str, *, stalls: bool = False
     ) -> Finding:
-        symptom: Symptom = "slowdown" if self.rose else "stalls" if stalls else "overhead"
+        symptom: Symptom = "slowdown" if self.is_rising else "stalls" if stalls else "overhead"
         if self.rose:
             evidence = self.pair.evidence(self.gain)
             share = evidence["explained"]
             summary = f"{self.pair.sentence()}; {subject} explains {share:.0%} of the rise."
             severity = min(self.late_share, self.gain / self.pair.late.step_seconds)
+        elif self.is_rising:
+            evidence = self.pair.evidence(self.gain) | {"early_share": round(self.early_share, 2)}
+            summary = (
+                f"At first {subject} took {self.early_share:.0%} of an update, and now it takes "
+                f"{self.late_share:.0%}."
+            )
+            severity = max(self.share, self.late_share - self.early_share)
         else:
             update = self.whole.seconds / self.whole.updates
             evidence = {"update_ms": round(1000 * update, 3)}
@@ -102,15 +128,19 @@ class _Cost:
                 f"An update takes {duration(update)}, and {subject} takes {self.share:.0%} of it."
             )
             severity = self.share
-        evidence["share"] = round(self.late_share if self.rose else self.share, 2)
+        evidence["share"] = round(self.late_share if self.is_rising else self.share, 2)
         return Finding(symptom, cause, culprit, summary, advice, evidence, severity)
 
 
 def _sampling_error(sample: Sample) -> float:
-    """Loggers that are not timed are known from stack samples, of which a short run has few."""
+    """Loggers that are not timed are known from stack samples, of which a short run has few.
+
+    The margin puts the true share surely above two thirds of the limit.
+    """
     hits = sum(seconds for site, seconds in sample.sites.items() if site.kind == "logging")
     share = hits / sum(sample.sites.values()) if hits else 0
-    return 2 * math.sqrt(share * max(0.0, 1 - share) / max(1, sample.stack_samples))
+    error = math.sqrt(share * max(0.0, 1 - share) / max(1, sample.stack_samples))
+    return max(0.0, 3 * error - LIMITS.logging_share / 3)
 
 
 def _busiest_call(calls: Mapping[str, float]) -> str:
@@ -156,7 +186,7 @@ def _contention(
     )
     if cost is None:
         return
-    sample = cost.pair.late if cost.rose else cost.whole
+    sample = cost.judged
     waited, cores = account(sample).cpu_wait, number(sample.cores or 1)
     rivals = dict(sample.rivals or cost.whole.rivals)
     if (sample.job_cpu or math.inf) - (sample.cpu or 0) < waited / 2:
@@ -171,7 +201,7 @@ def _contention(
         culprit = f"CPU throttling by the cgroup quota of {cores} cores"
         advice = "Raise the quota, or use no more threads and workers than it has cores."
     elif sum(outsiders.values()) < sum(rivals.values()) / 2:
-        share = max(cost.share, cost.late_share * cost.rose)
+        share = max(cost.share, cost.late_share * cost.is_rising)
         if logging_is_heavy or share < LIMITS.own_contention_share:
             return
         kind = "threads" if top(rivals) == OWN_THREADS else "worker processes"

@@ -87,6 +87,7 @@ def _slowdown(samples: Sequence[Sample], growing: Collection[str]) -> Iterator[F
     pair, paces = Comparison(*series.early_and_late(blocks), as_measured), _own_paces(blocks)
     gain = _own_pace(pair.late) - _own_pace(pair.early)
     found, shares = _suspect(pair, blocks)
+    pair = machine_speed.without_easing_contention(pair)
     is_clear = shares.deviations >= _CLEAR_DEVIATIONS and shares.slowdown >= LIMITS.slowdown
     if is_clear:
         is_slower = _rises(paces, LIMITS.confirmed_slowdown, LIMITS.confirmed_steadiness)

@@ -47,7 +47,7 @@ def diagnose_process(path: str, timeline: Timeline) -> RunReport:
         results += own_findings(samples, {f for g in growing for f in g.holder.used_by.split()})
     if timeline.process:
         results += measured_findings(blocks, timeline.process.watch_only)
-        results += growth_findings(timeline.readings)
+        results += growth_findings(timeline.readings, merge(blocks).user_threads)
     results += notes.cumulative_rate(timeline.printed_rates, pair)
     results += (*notes.pauses(paused), *timeline.notes)
 
