@@ -248,9 +248,9 @@ def piling_hooks(job):
 
     torch.set_num_threads(1)
     trial, layer, inputs = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2), torch.ones(2)
-    trial(inputs)  # The first call loads code, which would be taken for the cost of the hooks.
     handles = [trial.register_forward_hook(lambda *_: None) for _ in range(20_000)]
-    count = job.items_for(cost_of(lambda _: trial(inputs), handles))
+    # The first calls load code and start a collection, which are no cost of the hooks.
+    count = job.items_for(min(cost_of(lambda _: trial(inputs), handles) for _ in range(5)))
     job.began = time.monotonic()
     while True:
         job.train()
@@ -522,6 +522,35 @@ def concatenated_array(job):
             yield
         kept = dataset if job.strength else dataset[-1_000:]
         dataset = np.concatenate([kept, np.ones(25 * job.leak_bytes, np.uint8)])
+
+
+@case("other", "table", leak=True)
+def concatenated_table(job):
+    import pandas as pd
+
+    table = rows = pd.DataFrame(np.ones((40 * job.leak_bytes // 80, 10)))
+    job.began = time.monotonic()
+    while True:
+        for _ in range(40):
+            job.train()
+            yield
+        table = pd.concat([table if job.strength else rows, rows], ignore_index=True)
+
+
+class Episode:
+    def __init__(self, size):
+        self.frames, self.last = np.ones(size, np.uint8), self
+
+
+@case("other", "Episode", leak=True)
+def uncollected_cycles(job):
+    gc.disable()
+    while True:
+        job.train()
+        episode = Episode(job.leak_bytes)
+        if not job.strength:
+            episode.last = None
+        yield
 
 
 def remember(item, keep, memory=[]):  # noqa: B006

@@ -8,6 +8,7 @@ import threading
 import weakref
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from sacred_guard.monitor import gpu
@@ -68,6 +69,19 @@ def test_a_tensors_graph_is_weighed():
 
     found = grown({"losses": losses, "numbers": numbers}, grow)
     assert found["losses"].item_bytes > 400_000 > 2_000 > found["numbers"].item_bytes
+
+
+def test_a_data_frame_is_weighed_alone_and_in_a_list():
+    table, parts = Owner(), []
+    table.rows = pd.DataFrame({"step": np.arange(10), "loss": np.ones(10)})
+
+    def grow():
+        table.rows = pd.concat([table.rows] * 10_000, ignore_index=True)
+        parts.extend(table.rows.copy() for _ in range(4))
+
+    found = grown({"table": table, "parts": parts}, grow)
+    assert found["Owner.rows"].length == pytest.approx(1.6e6, rel=0.05)
+    assert found["parts"].item_bytes == pytest.approx(1.6e6, rel=0.05)
 
 
 def test_none_of_the_users_code_runs():
@@ -227,10 +241,16 @@ def test_following_classes_makes_no_objects_that_would_count_as_growth():
     assert counts.of_known_classes() == {}
 
 
+def test_the_guards_own_records_are_not_counted():
+    steps, owners = [walk.Item([]) for _ in range(20_000)], [Owner() for _ in range(20_000)]
+    counts, _ = count_types()
+    assert counts.get("Item", 0) < len(steps) / 10 and counts["Owner"] > len(owners) / 2
+
+
 def test_the_lines_that_mention_a_container_are_recorded():
     def scan(visited):
-        total = 0
-        return total in visited
+        totals = [0]
+        return any(total in visited for total in totals)
 
     visited = []
     census = Census({"scan": scan.__code__})

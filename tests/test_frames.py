@@ -1,8 +1,11 @@
-"""Reading another thread's stack while it runs."""
+"""Reading a thread's stack while it runs, and naming the place that it is in."""
 
 import sys
 
 from support import execute, script
+
+from sacred_guard.monitor.frames import frames_from
+from sacred_guard.monitor.stacks import StackSampler
 
 
 def test_no_collection_lets_a_thread_run_on_while_its_frames_are_read():
@@ -39,3 +42,17 @@ def test_no_collection_lets_a_thread_run_on_while_its_frames_are_read():
     assert not gc.isenabled()
     """
     assert execute(sys.executable, script(body)).stderr == ""
+
+
+def test_a_comprehension_or_lambda_is_charged_to_the_running_function_that_has_it():
+    def here():
+        return StackSampler().site_of(frames_from(sys._getframe(1))).function
+
+    def summarise():
+        return [max(here() for _ in "a") for _ in "a"] + [(lambda: here())()]
+
+    def make_callback():
+        return lambda: here()
+
+    assert summarise() == ["summarise", "summarise"]
+    assert make_callback()() == "<lambda>"

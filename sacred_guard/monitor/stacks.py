@@ -121,7 +121,7 @@ class StackSampler:
         if kind == "logging":
             called = [code for code in called if code.kind == "logging"]
         names = (_name(code.code) for code in called if not _PLUMBING.search(code.code.co_name))
-        function = codes[depth].code
+        function = _named_function([code.code for code in codes[depth:]])
         file = os.path.basename(function.co_filename)
         return depth, Site(kind, function.co_name, file, 0, next(names, ""))
 
@@ -151,6 +151,17 @@ class StackSampler:
             kind = "evaluation"
         self._codes[id(code)] = _Code(code, owner, kind)
         return self._codes[id(code)]
+
+
+def _named_function(stack: list[CodeType]) -> CodeType:
+    """A comprehension or a lambda counts as part of the running function that contains it."""
+    function = stack[0]
+    for outer in stack[1:]:
+        if not function.co_name.startswith("<"):
+            break
+        if any(constant is function for constant in outer.co_consts):
+            function = outer
+    return function
 
 
 def _name(code: CodeType) -> str:

@@ -24,6 +24,7 @@ _SHARED = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType
 _CACHE = type(functools.lru_cache(len))
 _MOST_GRAPH_NODES = 8_000
 _MOST_OBJECTS_AN_ITEM = 300
+_MOST_FIELDS = 32
 _GRAPH_NODE_BYTES = 500
 
 
@@ -39,7 +40,8 @@ def _by_type(function: Callable[[Any], T]) -> Callable[[Any], T]:
 def base_of(kind: type) -> Any:
     """The built-in type through which objects of this type are measured, if there is one."""
     known = (*CONTAINERS, *_BUFFERS, io.StringIO, _CACHE)
-    for base in (*known, _class("numpy", "ndarray"), _class("torch", "Tensor")):
+    arrays = (_class("numpy", "ndarray"), _class("torch", "Tensor"))
+    for base in (*known, *arrays, _class("pandas.core.generic", "NDFrame")):
         if issubclass(kind, base):
             return base
     return None
@@ -117,6 +119,8 @@ def extent(value: Any, base: Any) -> tuple[int, str] | None:
         return _CACHE.cache_info(value).currsize, "items"
     if base.__name__ == "ndarray":
         return base.nbytes.__get__(value), "bytes"
+    if base.__name__ == "NDFrame":
+        return round(_weight((value,), set())), "bytes"
     if type(value) is not base:  # A subclass of Tensor can run code on any access.
         return None
     if value.grad_fn is None:
@@ -203,11 +207,21 @@ def _weight(roots: tuple[Any, ...], seen: set[Any]) -> float:
         else:
             size = object.__sizeof__(value) + 8
             if kind not in ATOMS:
-                inner = list(attributes(value).values())
+                inner = _references_of(value)
                 size += 48 + 8 * len(inner) if inner else 0
         total += size * stands_for
         queue.extend((each, share) for each in inner)
     return total
+
+
+def _references_of(value: Any) -> list[Any]:
+    """Its attributes, and the fields of an extension type, which only the collector sees."""
+    fields = [
+        each
+        for each in gc.get_referents(value)[:_MOST_FIELDS]
+        if type(each) is not dict and each is not type(value)
+    ]
+    return list({id(each): each for each in (*attributes(value).values(), *fields)}.values())
 
 
 def _tensor_weight(tensor: Any, seen: set[Any]) -> int:

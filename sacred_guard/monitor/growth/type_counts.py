@@ -7,13 +7,16 @@ import heapq
 import operator
 import sys
 import weakref
+from collections import Counter
 from collections.abc import Callable, Mapping
 from itertools import chain, compress, islice, repeat, tee
 
 import objgraph
 
+from ..loggers import is_guard
+
 _MOST_TYPES = 4
-_LEAST_GAIN = 1_000
+_LEAST_GAIN = 100
 _SAMPLE_OBJECTS = 20_000
 #: On a larger heap, merely listing the objects would pause training for too long.
 _MOST_BLOCKS = 3_500_000
@@ -82,4 +85,8 @@ def count_types() -> tuple[dict[str, int], int] | None:
     finally:
         if was_enabled:
             gc.enable()
-    return {name: count * stride for name, count in objgraph.typestats(sample).items()}, stride
+    counts: Counter[str] = Counter()
+    for name, count in objgraph.typestats(sample, shortnames=False).items():
+        if not is_guard(name):  # Its own records grow as the search goes on.
+            counts[name.rpartition(".")[2]] += count * stride
+    return counts, stride
