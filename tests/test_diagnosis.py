@@ -366,3 +366,19 @@ def test_unowned_memory_names_a_thread_that_may_hold_it(threads):
     leak = readings(lambda at: 200 * at, named=False)
     (finding,) = judged(lambda x: (0, {"user_threads": threads}), leak).findings
     assert ("prefetch (data.py)" in finding.summary) == bool(threads)
+
+
+@pytest.mark.parametrize(("rate", "verdict"), [(100, "other"), (0, "healthy")])
+def test_a_temporary_copy_neither_hides_a_leak_nor_is_one(rate, verdict):
+    spiky = readings(lambda at: rate * at + 9_000 * (at == 45), named=False)
+    assert judged(steady, spiky).verdict == verdict
+
+
+@pytest.mark.parametrize(("growth", "verdict"), [(0, "healthy"), (1, "other")])
+def test_a_machine_that_slows_smoothly_is_not_taken_for_the_program(growth, verdict):
+    def window(x):
+        extra, fields = on_a_machine(lambda x: 1 + x, lambda x: {TRAIN: 1 + growth * x}, 0.65)(x)
+        return extra, fields | {"probe": fields["probe"] * noise.uniform(0.85, 1.15)}
+
+    noise = random.Random(1)
+    assert judged(window).verdict == verdict

@@ -163,8 +163,8 @@ def growth_findings(
     settled = [reading for reading in readings if reading.at >= 0.15 * readings[-1].at]
     if len(settled) < _LEAST_POINTS:
         settled = list(readings)
-    memory = Curve(settled, [reading.rss_bytes for reading in settled])
-    reserved = Curve(settled, [reading.reserved_bytes for reading in settled])
+    memory = Curve(settled, _without_spikes([reading.rss_bytes for reading in settled]))
+    reserved = Curve(settled, _without_spikes([reading.reserved_bytes for reading in settled]))
     cuda = Curve(settled, [reading.cuda_bytes or 0 for reading in settled])
     rising = memory.keeps_rising or cuda.keeps_rising
     # Memory is read far more often, and shows whether growth that was only glimpsed goes on.
@@ -226,6 +226,15 @@ def growth_findings(
             f"{g.title}, {g.rate(g.curve.an_update * g.item_bytes)}" for g in small[:3]
         )
         yield Note("small_growth", f"Growing, but too slowly to matter yet: {listed}.")
+
+
+def _without_spikes(values: Sequence[float]) -> list[float]:
+    """One reading can catch a large temporary copy, which would look like filling and emptying."""
+    inner = [
+        max(before, after) if value - max(before, after) > LIMITS.unowned_leak_bytes else value
+        for before, value, after in zip(values, values[1:], values[2:])
+    ]
+    return [values[0], *inner, values[-1]]
 
 
 def _matters(curve: Curve, item_bytes: float) -> bool:

@@ -134,13 +134,16 @@ def _suspect(
 def _is_beyond_the_machine(
     evened_paces: Sequence[float], blocks: Sequence[Sample], shares: ShareTrend
 ) -> bool:
-    """With no clear suspect. Few probes correct the paces too roughly to trust a modest rise."""
-    is_well_probed = median(block.probes for block in blocks) >= _ENOUGH_PROBES
-    if trend.rise(evened_paces) >= (
-        LIMITS.diffuse_slowdown if is_well_probed else LIMITS.large_slowdown
-    ):
-        return True
+    """With no clear suspect.
+
+    A modest rise rests on the correction for the machine's speed. That is too rough with few
+    probes, or where the machine slowed by as much as the program did.
+    """
     rise, machine = trend.rise(_own_paces(blocks)), machine_speed.most_slowdown(blocks)
+    is_well_probed = median(block.probes for block in blocks) >= _ENOUGH_PROBES
+    is_sure = is_well_probed and machine < max(rise, LIMITS.slowdown)
+    if trend.rise(evened_paces) >= (LIMITS.diffuse_slowdown if is_sure else LIMITS.large_slowdown):
+        return True
     needed = LIMITS.slowdown if shares.deviations >= _LIKELY_DEVIATIONS else LIMITS.diffuse_slowdown
     return machine**2 < rise and rise / machine >= needed
 

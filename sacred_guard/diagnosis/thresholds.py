@@ -14,7 +14,7 @@ class Thresholds:
     #: Late over early time a step: when one place accounts for the rise, and when none stands out.
     slowdown: float = 1.15
     diffuse_slowdown: float = 1.3
-    large_slowdown: float = 1.5  # The same, where the machine slowed too and was seldom probed.
+    large_slowdown: float = 1.5  # The same, where the machine's own slowing may be the cause.
     steadiness: float = 0.55  # Kendall's tau over the blocks.
     #: The same two, where a place's rising share of the samples shows a slowdown by itself.
     confirmed_slowdown: float = 1.1
