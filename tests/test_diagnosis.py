@@ -382,3 +382,10 @@ def test_a_machine_that_slows_smoothly_is_not_taken_for_the_program(growth, verd
 
     noise = random.Random(1)
     assert judged(window).verdict == verdict
+
+
+@pytest.mark.parametrize(("named", "verdict"), [(False, "logging"), (True, "other")])
+def test_memory_with_no_holder_ranks_below_a_slowing_logger(named, verdict):
+    leak = readings(lambda at: 900 * at, named=named)
+    run = judged(lambda x: (0.5 * x, heartbeat(0.5 * x)), leak)
+    assert run.verdict == verdict and len(run.findings) == 2

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import Any
@@ -13,6 +13,7 @@ from ..model import Cause, Finding, Holder, Note, Reading
 from ..units import duration, number, size
 from .thresholds import LIMITS
 
+UNKNOWN_HOLDER = "unknown"
 _LEAST_POINTS = 4
 
 
@@ -154,9 +155,7 @@ def growers(readings: Sequence[Reading]) -> list[Grower]:
     return sorted(found, key=lambda grower: (-grower.bytes, -grower.curve.gain))
 
 
-def growth_findings(
-    readings: Sequence[Reading], busy_threads: Collection[str] = ()
-) -> Iterator[Finding | Note]:
+def growth_findings(readings: Sequence[Reading]) -> Iterator[Finding | Note]:
     if len(readings) < _LEAST_POINTS:
         return
     everything = growers(readings)
@@ -217,7 +216,7 @@ def growth_findings(
                     for g in everything
                 )
             ):
-                yield _unowned_finding(name, curve, unbounded, memory, cuda, busy_threads)
+                yield _unowned_finding(name, curve, unbounded, memory, cuda)
     small = [
         g for g in unbounded if g not in leaks and g.holder.unit == "items" and g.curve.gain >= 20
     ]
@@ -300,12 +299,7 @@ def _leak_finding(grower: Grower, item_bytes: float, memory: Curve, cuda: Curve)
 
 
 def _unowned_finding(
-    name: str,
-    curve: Curve,
-    unbounded: Sequence[Grower],
-    memory: Curve,
-    cuda: Curve,
-    busy_threads: Collection[str],
+    name: str, curve: Curve, unbounded: Sequence[Grower], memory: Curve, cuda: Curve
 ) -> Finding:
     """Memory rises by more than the containers weigh."""
     opaque = [g for g in unbounded if " of " in g.holder.type or g.holder.unit == "graph nodes"]
@@ -318,18 +312,13 @@ def _unowned_finding(
     outlook, evidence = _outlook(memory, cuda, curve.a_second)
     if curve is memory:
         name = "native memory that no Python object explains" if is_native else "Python objects"
-    doubt = (
-        f" Before Python 3.13 a local variable of the thread {min(busy_threads)} is out of reach."
-        if busy_threads
-        else ""
-    )
     return Finding(
         "growth",
         "other" if is_native else "unexplained",
         f"{name}, +{size(curve.an_update)} an update",
-        f"It grew by {size(curve.gain)}, and no container within reach holds it.{doubt}{outlook}",
+        f"It grew by {size(curve.gain)}, and no container within reach holds it.{outlook}",
         "Record a short run with `memray run --native`, which shows what allocates it.",
-        evidence | {"bytes_per_update": round(curve.an_update)},
+        evidence | {"bytes_per_update": round(curve.an_update), "held_by": UNKNOWN_HOLDER},
         _severity(curve.a_second),
     )
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from ..model import Finding, Note, Pace, RunReport, Sample, Timeline, merge
 from ..units import duration
 from . import notes, series
-from .accounting import Comparison, account
+from .accounting import Comparison, account, top
 from .beats import heartbeat_finding
-from .growth import Grower, growers, growth_findings
+from .growth import UNKNOWN_HOLDER, Grower, growers, growth_findings
 from .measured import measured_findings
 from .own_work import own_findings
 from .stalls import stall_findings
@@ -47,11 +47,12 @@ def diagnose_process(path: str, timeline: Timeline) -> RunReport:
         results += own_findings(samples, {f for g in growing for f in g.holder.used_by.split()})
     if timeline.process:
         results += measured_findings(blocks, timeline.process.watch_only)
-        results += growth_findings(timeline.readings, merge(blocks).user_threads)
+        results += growth_findings(timeline.readings)
     results += notes.cumulative_rate(timeline.printed_rates, pair)
     results += (*notes.pauses(paused), *timeline.notes)
 
     findings = [_with_what_grows(r, growing) for r in results if isinstance(r, Finding)]
+    findings = [_with_likely_holder(finding, findings, pair.late) for finding in findings]
     if not findings:
         results += notes.underused_cores(merge(blocks))
     report = RunReport(
@@ -106,6 +107,23 @@ def _with_what_grows(finding: Finding, growing: Sequence[Grower]) -> Finding:
             return dataclasses.replace(finding, culprit=f"{finding.culprit} over {rate}")
         if function in users:
             return dataclasses.replace(finding, summary=f"{finding.summary} It uses {rate}.")
+    return finding
+
+
+def _with_likely_holder(finding: Finding, findings: Sequence[Finding], late: Sample) -> Finding:
+    """Memory with no holder in sight may be held where the census cannot look."""
+    if finding.evidence.get("held_by") != UNKNOWN_HOLDER:
+        return finding
+    for other in findings:
+        if other.cause == "logging" and other.symptom == "slowdown":
+            return dataclasses.replace(
+                finding,
+                summary=f"{finding.summary} It may be the copies that the slowing logger makes.",
+                severity=min(finding.severity, other.severity / 2),
+            )
+    if late.user_threads:
+        doubt = f"Before Python 3.13, the locals of thread {top(late.user_threads)} are not seen."
+        return dataclasses.replace(finding, summary=f"{finding.summary} {doubt}")
     return finding
 
 
