@@ -389,3 +389,10 @@ def test_memory_with_no_holder_ranks_below_a_slowing_logger(named, verdict):
     leak = readings(lambda at: 900 * at, named=named)
     run = judged(lambda x: (0.5 * x, heartbeat(0.5 * x)), leak)
     assert run.verdict == verdict and len(run.findings) == 2
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(30, "healthy"), (300, "other")])
+def test_a_short_spell_of_stolen_time_is_only_noted(count, verdict):
+    run = judged(lambda x: (0.3, {"steal": 0.3}), count=count)
+    told = run.findings[0].culprit if run.findings else run.notes[0].summary
+    assert run.verdict == verdict and "steal time" in told

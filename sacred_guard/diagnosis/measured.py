@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from ..model import OWN_THREADS, OWN_WORKERS, Cause, Finding, Sample, Symptom, merge
+from ..model import OWN_THREADS, OWN_WORKERS, Cause, Finding, Note, Sample, Symptom, merge
 from ..units import duration, number
 from . import series, trend
 from .accounting import Account, Comparison, account, summed, top
@@ -16,7 +16,7 @@ _LEAST_BEATS = 3
 _EVENT_WRITERS = ("tensorboard background", "tensorboardX background", "queue feeder")
 
 
-def measured_findings(blocks: Sequence[Sample], watch_only: bool) -> Iterator[Finding]:
+def measured_findings(blocks: Sequence[Sample], watch_only: bool) -> Iterator[Finding | Note]:
     logging, threads = list(_logging(blocks, watch_only)), list(_user_threads(blocks))
     yield from (*logging, *threads)
     yield from _contention(blocks, bool(logging), bool(threads))
@@ -177,7 +177,7 @@ def _logging(blocks: Sequence[Sample], watch_only: bool) -> Iterator[Finding]:
 
 def _contention(
     blocks: Sequence[Sample], logging_is_heavy: bool, threads_are_named: bool
-) -> Iterator[Finding]:
+) -> Iterator[Finding | Note]:
     """A busy logger wakes threads, and the wait that this brings is not a fault of its own."""
     cost = _Cost.of(
         blocks,
@@ -192,8 +192,13 @@ def _contention(
     if (sample.job_cpu or math.inf) - (sample.cpu or 0) < waited / 2:
         rivals.pop(OWN_THREADS, None)  # They ran too little, so the scans missed the true rival.
     outsiders = {name: t for name, t in rivals.items() if name not in (OWN_THREADS, OWN_WORKERS)}
+    share = max(cost.share, cost.late_share * cost.is_rising)
     if waited > 2 * (sample.cpu_wait or 0):
         if logging_is_heavy:
+            return
+        if sample.seconds < LIMITS.steal_spell_seconds and share < LIMITS.steal_spell_share:
+            summary = f"The host took {share:.0%} of the time (steal time). Such spells often pass."
+            yield Note("machine_speed", summary)
             return
         culprit = "CPU contention with other virtual machines on the host (steal time)"
         advice = "Move the job to a host with dedicated cores."
@@ -201,7 +206,6 @@ def _contention(
         culprit = f"CPU throttling by the cgroup quota of {cores} cores"
         advice = "Raise the quota, or use no more threads and workers than it has cores."
     elif sum(outsiders.values()) < sum(rivals.values()) / 2:
-        share = max(cost.share, cost.late_share * cost.is_rising)
         if logging_is_heavy or share < LIMITS.own_contention_share:
             return
         kind = "threads" if top(rivals) == OWN_THREADS else "worker processes"

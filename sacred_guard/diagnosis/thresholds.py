@@ -30,6 +30,9 @@ class Thresholds:
     collection_share: float = 0.15
     contention_share: float = 0.15
     own_contention_share: float = 0.3
+    #: A shared host steals time in spells, so a short stretch needs more to be worth acting on.
+    steal_spell_share: float = 0.4
+    steal_spell_seconds: float = 120
     gpu_rival_share: float = 0.2
     stall_share: float = 0.15
     straggler_share: float = 0.25
