@@ -1,7 +1,10 @@
 """Reading a thread's stack while it runs, and naming the place that it is in."""
 
+import io
+import logging
 import sys
 
+from sacred.stdout_capturing import TeeingStreamProxy
 from support import execute, script
 
 from sacred_guard.monitor.frames import frames_from
@@ -56,3 +59,17 @@ def test_a_comprehension_or_lambda_is_charged_to_the_running_function_that_has_i
 
     assert summarise() == ["summarise", "summarise"]
     assert make_callback()() == "<lambda>"
+
+
+def test_a_captured_print_is_the_users_own_work_and_a_loggers_write_is_not():
+    kinds = []
+
+    class Terminal(io.StringIO):
+        def write(self, text):
+            kinds.append(StackSampler().site_of(frames_from(sys._getframe(1))).kind)
+
+    stream = TeeingStreamProxy(Terminal(), io.StringIO())
+    print("step", end="", file=stream)
+    assert "logging" not in kinds
+    logging.StreamHandler(stream).emit(logging.makeLogRecord({"msg": "step"}))
+    assert kinds[-1] == "logging"

@@ -24,6 +24,8 @@ _code_of = operator.attrgetter("f_code")
 
 # The guard's frames in these modules only pass the user's own work through.
 _PASS_THROUGH = {"sacred_guard.patching", "sacred_guard.integrations.loops"}
+# These run the user's captured functions, or make the write that a print would make without Sacred.
+_SACREDS_PASS_THROUGH = ("sacred.config", "sacred.random", "sacred.stdout_capturing")
 _PLUMBING = re.compile(r"wrap|_call_impl|decorat|^inner$|^_?call(ed|_fn)?$|^<|^_use_grad")
 _MODULE_KINDS = {
     "communication": r"torch\.distributed|torch\.nn\.parallel|horovod|mpi4py",
@@ -144,8 +146,7 @@ class StackSampler:
             matches = (
                 k for k, names in _MODULE_KINDS.items() if re.match(rf"({names})(\.|$)", module)
             )
-            # Sacred's other frames run the user's captured functions.
-            logs = is_logger(module) and not module.startswith(("sacred.config", "sacred.random"))
+            logs = is_logger(module) and not module.startswith(_SACREDS_PASS_THROUGH)
             owner, kind = "library", "logging" if logs else next(matches, "code")
         if kind in ("code", "environment") and _EVALUATION.match(code.co_name):
             kind = "evaluation"
