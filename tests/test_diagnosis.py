@@ -1,5 +1,6 @@
 """Verdicts from made-up measurements, so that no clock is involved. Each fault has its twin."""
 
+import dataclasses
 import random
 
 import pytest
@@ -396,3 +397,24 @@ def test_a_short_spell_of_stolen_time_is_only_noted(count, verdict):
     run = judged(lambda x: (0.3, {"steal": 0.3}), count=count)
     told = run.findings[0].culprit if run.findings else run.notes[0].summary
     assert run.verdict == verdict and "steal time" in told
+
+
+@pytest.mark.parametrize(("rate", "verdict"), [(0, "healthy"), (60, "other")])
+def test_a_new_phase_whose_temporaries_some_readings_catch_is_no_leak(rate, verdict):
+    def items(at):
+        return rate * at + 2000 * (at > 30) + 1200 * (at > 42) + 300 * (at > 55)
+
+    assert judged(steady, readings(items, named=False)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("seconds", "growth", "verdict"), [(6, 0.6, "healthy"), (6, 1.5, "other"), (60, 0.6, "other")]
+)
+def test_a_modest_rise_with_no_rising_share_needs_a_long_stretch(seconds, growth, verdict):
+    line = timeline(on_a_machine(lambda x: 1, lambda x: {TRAIN: 1 + growth * x}))
+    scale = seconds / line.samples[-1].end
+    samples = [
+        dataclasses.replace(s, end=s.end * scale, seconds=s.seconds * scale, cpu=s.cpu * scale)
+        for s in line.samples
+    ]
+    assert diagnose("run", [dataclasses.replace(line, samples=samples)]).verdict == verdict

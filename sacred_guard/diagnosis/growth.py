@@ -15,6 +15,7 @@ from .thresholds import LIMITS
 
 UNKNOWN_HOLDER = "unknown"
 _LEAST_POINTS = 4
+_JUMPS = 3
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,12 @@ class Curve:
 
     @property
     def gradual_gain(self) -> float:
-        """Less one jump, as when learning starts, and less the allocator's ups and downs."""
-        jump = max(later - first for first, later in zip(self.values, self.values[1:]))
-        return self.gain - jump - self.deepest_drop
+        """Less the allocator's ups and downs, and with the largest jumps cut to a usual step.
+
+        Those may be a new phase, such as learning, or readings that caught its temporaries.
+        """
+        steps = sorted(later - first for first, later in zip(self.values, self.values[1:]))
+        return sum(steps[:-_JUMPS]) + _JUMPS * median(steps) - self.deepest_drop
 
     def gains_by_part(self, parts: int) -> list[float]:
         """Of the floor, so that a temporary peak adds nothing."""

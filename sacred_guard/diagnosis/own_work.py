@@ -137,9 +137,11 @@ def _is_beyond_the_machine(
     """With no clear suspect.
 
     A modest rise rests on the correction for the machine's speed. That is too rough with few
-    probes, or where the machine slowed by as much as the program did.
+    probes, in a short stretch, or where the machine slowed by as much as the program did.
     """
     rise, machine = trend.rise(_own_paces(blocks)), machine_speed.most_slowdown(blocks)
+    if merge(blocks).seconds < LIMITS.machine_spell_seconds:
+        return trend.rise(evened_paces) >= LIMITS.large_slowdown
     is_well_probed = median(block.probes for block in blocks) >= _ENOUGH_PROBES
     is_sure = is_well_probed and machine < max(rise, LIMITS.slowdown)
     if trend.rise(evened_paces) >= (LIMITS.diffuse_slowdown if is_sure else LIMITS.large_slowdown):

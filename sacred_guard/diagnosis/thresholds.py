@@ -15,6 +15,7 @@ class Thresholds:
     slowdown: float = 1.15
     diffuse_slowdown: float = 1.3
     large_slowdown: float = 1.5  # The same, where the machine's own slowing may be the cause.
+    machine_spell_seconds: float = 8  # A stretch this short may be a single spell of that slowing.
     steadiness: float = 0.55  # Kendall's tau over the blocks.
     #: The same two, where a place's rising share of the samples shows a slowdown by itself.
     confirmed_slowdown: float = 1.1
