@@ -2,9 +2,11 @@
 
 import collections
 import gc
+import os
 import queue
 import sys
 import threading
+import time
 import weakref
 
 import numpy as np
@@ -16,7 +18,7 @@ from sacred_guard.monitor.growth import walk
 from sacred_guard.monitor.growth.census import Census
 from sacred_guard.monitor.growth.resources import Resources
 from sacred_guard.monitor.growth.type_counts import TypeCounts, count_types
-from sacred_guard.monitor.machine import Cgroup
+from sacred_guard.monitor.machine import Cgroup, thread_cpu
 
 
 class Owner:
@@ -274,3 +276,26 @@ def test_another_threads_locals_are_searched_when_nothing_else_explains_memory()
         holders = looks(census, lambda: (requests.put(True), requests.join()))
     requests.put(False)
     assert "prefetch(): fetched" in [holder.chain for holder in holders]
+
+
+def test_another_threads_cpu_is_read_until_it_has_ended():
+    worked, stop = threading.Event(), threading.Event()
+    own = []
+
+    def work():
+        sum(range(500_000))
+        own.append(time.thread_time())
+        worked.set()
+        stop.wait()
+        own.append(time.thread_time())
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    worked.wait()
+    seen = thread_cpu(thread.native_id)
+    stop.set()
+    thread.join()
+    assert own[0] <= seen <= own[1]
+    while os.path.exists(f"/proc/self/task/{thread.native_id}"):  # It outlives join() briefly.
+        time.sleep(0.001)
+    assert thread_cpu(thread.native_id) is None

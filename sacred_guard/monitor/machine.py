@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import sys
 import threading
 import time
 from pathlib import Path
@@ -33,6 +34,20 @@ def thread_times(native_id: int | None) -> tuple[float, float] | None:
     """A thread's time on a core, and its time waiting for one."""
     numbers = read_text(f"/proc/self/task/{native_id}/schedstat").split()
     return (int(numbers[0]) / 1e9, int(numbers[1]) / 1e9) if numbers else None
+
+
+def thread_cpu(native_id: int | None) -> float | None:
+    """CPU time of a thread that may have ended, which `pthread_getcpuclockid` would crash on.
+
+    Reading it from /proc would hand the GIL over three times. The clock's id is Linux's
+    `MAKE_THREAD_CPUCLOCK(tid, CPUCLOCK_SCHED)`.
+    """
+    if native_id is None or sys.platform != "linux":
+        return None
+    try:
+        return time.clock_gettime(~native_id << 3 | 6)
+    except OSError:
+        return None
 
 
 class ThreadMeter:

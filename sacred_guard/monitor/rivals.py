@@ -54,7 +54,7 @@ class ThreadWatch:
             for thread in threading.enumerate()[:_MOST_THREADS]
             if thread.native_id not in skipped
         }
-        totals = {key: times[0] for key in threads if (times := machine.thread_times(key))}
+        totals = {key: cpu for key in threads if (cpu := machine.thread_cpu(key)) is not None}
         for key, seconds in self._deltas.of(totals).items():
             thread = threads[key]
             module = module_of(thread)

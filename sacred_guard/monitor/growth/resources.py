@@ -28,6 +28,7 @@ class Resources:
         self._least: dict[str, float] = {}
         self._child_cpu = Deltas()
         self._first_child_bytes: dict[int, float] = {}
+        self._watched: dict[int, psutil.Process] = {}
         self.children: set[int] = set()
         self.children_cpu = 0.0
 
@@ -74,16 +75,18 @@ class Resources:
 
     def _child_processes(self) -> list[Holder]:
         self.children = self._find_children()
+        has_risen = self._has_risen("children", len(self.children))
         cpu, sizes, name = {}, {}, ""
+        known, self._watched = self._watched, {}
         for pid in sorted(self.children)[-_MOST_CHILDREN:]:
             with contextlib.suppress(psutil.Error):
-                child = psutil.Process(pid)
-                cpu[pid], name = sum(child.cpu_times()[:2]), child.name()
+                child = self._watched[pid] = known.get(pid) or psutil.Process(pid)
+                cpu[pid], name = sum(child.cpu_times()[:2]), child.name() if has_risen else ""
                 memory = child.memory_info()
                 sizes[pid] = (memory.rss, getattr(memory, "data", memory.vms))
         self.children_cpu += sum(self._child_cpu.of(cpu).values())
         holders = []
-        if self._has_risen("children", len(self.children)):
+        if has_risen:
             holders.append(
                 Holder("child processes", "resource", len(self.children), "processes", chain=name)
             )
