@@ -18,12 +18,12 @@ PYTHON = (sys.executable,)
 GUARDED = (*PYTHON, "-m", "sacred_guard", "run")
 
 
-def measure(job, *arguments, under=PYTHON):
+def measure(job, *arguments, under=PYTHON, timeout=None):
     """Call `job(*arguments)` through the launcher `under`, and return what it returns."""
     module = Path(job.__code__.co_filename).stem
     command = [*under, __file__, module, job.__name__, json.dumps(arguments)]
     with tempfile.TemporaryDirectory() as folder:
-        done = subprocess.run(
+        launcher = psutil.Popen(
             command,
             cwd=folder,
             stdout=subprocess.DEVNULL,
@@ -31,8 +31,14 @@ def measure(job, *arguments, under=PYTHON):
             text=True,
             env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
         )
+        try:
+            _, errors = launcher.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            for process in *launcher.children(recursive=True), launcher:
+                process.kill()
+            raise
         if not Path(folder, "figures.json").exists():
-            sys.exit(f"{job.__name__} failed:\n{done.stderr[-2000:]}")
+            sys.exit(f"{job.__name__} failed:\n{errors[-2000:]}")
         return json.loads(Path(folder, "figures.json").read_text())
 
 

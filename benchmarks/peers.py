@@ -6,6 +6,7 @@ Needs the `benchmarks` extra. Arguments choose parts: logging_cost, watching_cos
 import importlib
 import os
 import statistics
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -125,8 +126,12 @@ def watching_cost():
         ("Scalene", (*PYTHON, "-m", "scalene", "run"), 0),
         ("objgraph.growth(), 2 s", PYTHON, 2),
     ]:
-        got = measure(watched_loop, census_seconds, under=under)
-        print(f"  {label:24}{got['beside']:8.2%}{got['update_ms']:8.2f} ms")
+        try:
+            got = measure(watched_loop, census_seconds, under=under, timeout=120)
+        except subprocess.TimeoutExpired:  # Scalene can stall on this heap, and fill the memory.
+            print(f"  {label:24}did not finish")
+        else:
+            print(f"  {label:24}{got['beside']:8.2%}{got['update_ms']:8.2f} ms")
 
 
 def import_ms():
