@@ -38,7 +38,7 @@ class Site(NamedTuple):
 class Sample:
     """Totals over a window of whole updates. Every time is in seconds."""
 
-    end: float  # Since the start of the recording, on its own monotonic clock.
+    end: float  # Since shortly before the first update, on its own monotonic clock.
     seconds: float
     updates: float
     steps: float

@@ -109,15 +109,16 @@ class Recording:
     def _monitor(self) -> None:
         self.measured_threads.add(threading.get_native_id())
         jitter = random.Random(0)  # Its own: the global generator is the experiment's.
-        moment = next_round = perf_counter()
+        moment = last_round = perf_counter()
         while not self._stopped:
             hz = self._rate.hz if self.settings.sample_hz else 0
             moment += jitter.uniform(0.5, 1.5) / (hz or _ROUNDS_HZ)
             time.sleep(max(0, moment - LEAD_SECONDS - perf_counter()))
             with Boundary("sampling the stack"):
                 moment = self._sample(moment, hz)
-            if moment >= next_round or not self.clock.axis:
-                next_round = moment + schedule.round_seconds(moment - self.windows.began)
+            pause = schedule.round_seconds(last_round - self.windows.began)
+            if moment >= last_round + pause or not self.clock.axis:
+                last_round = moment
                 with self._writing, Boundary("measuring"):
                     if not self._stopped:
                         self._round()

@@ -7,6 +7,8 @@ from statistics import median
 
 from ..model import Sample
 
+#: Imports and loading data count for this much at most, or they would use up the close looks.
+MOST_START_UP_SECONDS = 2.0
 _BASELINE_SECONDS = 3.0
 _EAGER_SECONDS = 10.0
 _QUIET_HZ = 4.0

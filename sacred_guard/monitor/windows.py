@@ -68,6 +68,8 @@ class Windows:
                 self._cutting.release()
 
     def _cut(self, now: float, in_loop: bool) -> None:
+        if self._opened is None:
+            self.began = max(self.began, now - schedule.MOST_START_UP_SECONDS)
         clock, elapsed = self.clock, now - self.began
         tally, clock.tally = clock.tally, Tally()
         clock.window_due = now + schedule.window_seconds(elapsed)
