@@ -418,3 +418,9 @@ def test_a_modest_rise_with_no_rising_share_needs_a_long_stretch(seconds, growth
         for s in line.samples
     ]
     assert diagnose("run", [dataclasses.replace(line, samples=samples)]).verdict == verdict
+
+
+@pytest.mark.parametrize(("items_a_second", "verdict"), [(50, "healthy"), (500, "other")])
+def test_few_readings_need_a_larger_rise_of_memory_with_no_owner(items_a_second, verdict):
+    few = readings(lambda at: items_a_second * at, named=False)[::8]
+    assert judged(steady, few).verdict == verdict

@@ -16,6 +16,7 @@ from .thresholds import LIMITS
 UNKNOWN_HOLDER = "unknown"
 _LEAST_POINTS = 4
 _JUMPS = 3
+_FEW_POINTS = 10
 
 
 @dataclass(frozen=True)
@@ -213,7 +214,7 @@ def growth_findings(readings: Sequence[Reading]) -> Iterator[Finding | Note]:
                 )
             elif (
                 curve.keeps_rising
-                and curve.gradual_gain >= 0.75 * LIMITS.unowned_leak_bytes
+                and _is_gradual(curve)
                 and _matters(curve, 1)
                 and not any(
                     g.is_bounded and g.curve.keeps_rising and " of " in g.holder.type
@@ -238,6 +239,12 @@ def _without_spikes(values: Sequence[float]) -> list[float]:
         for before, value, after in zip(values, values[1:], values[2:])
     ]
     return [values[0], *inner, values[-1]]
+
+
+def _is_gradual(curve: Curve) -> bool:
+    """In a few readings, the allocator's ups and downs can all be ups by chance."""
+    factor = 4 if len(curve.values) < _FEW_POINTS else 0.75
+    return curve.gradual_gain >= factor * LIMITS.unowned_leak_bytes
 
 
 def _matters(curve: Curve, item_bytes: float) -> bool:
