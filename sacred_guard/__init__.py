@@ -1,10 +1,8 @@
 """Caps what Sacred and TensorBoard keep in memory, and says why a training run slows down."""
 
-from __future__ import annotations
+from .runtime.imports import OwnImports
 
-import importlib
-from typing import TYPE_CHECKING, Any
-
+TYPE_CHECKING = False  # Importing typing here could meet a module of the user's.
 if TYPE_CHECKING:
     from .checking import check
     from .errors import InputError
@@ -53,9 +51,10 @@ _HOMES = {
 
 if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> object:
         for module, names in _HOMES.items():
             if name in names.split():
-                globals()[name] = getattr(importlib.import_module(f".{module}", __name__), name)
+                with OwnImports():
+                    globals()[name] = getattr(__import__(module, globals(), None, [name], 1), name)
                 return globals()[name]
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, Union
 
-from .diagnosis import diagnose
 from .errors import InputError, redact
+from .judging import judge
 from .model import Report, RunReport, Timeline, Unreadable
 from .readers.discovery import RunFiles, find_runs
 
@@ -94,7 +94,7 @@ def _judge(
     path: str, read: Callable[[], list[Timeline]], reraised: tuple[type[Exception], ...] = ()
 ) -> Outcome:
     try:
-        return diagnose(path, read())
+        return judge(path, read())
     except reraised:
         raise
     except Exception as error:  # One bad run does not stop the rest.

@@ -2,38 +2,22 @@
 
 from __future__ import annotations
 
-import importlib
-import os
 from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import wrapt
 
-from . import exiting
-from .errors import Boundary
 from .integrations import loops
-from .integrations.tensorboard import tensorboard_logger
 from .monitor import current
 from .monitor.clock import Trust
-from .patching import Patches
-from .settings import Settings, turned_off
+from .runtime import libraries, lifetime
+from .runtime.boundary import Boundary
+from .runtime.imports import OwnImports
+from .runtime.patches import Patches
+from .runtime.settings import Settings, turned_off
 
 T = TypeVar("T")
-
-#: The module whose import fires a hook, and the function that patches it.
-_HOOKS = {
-    "sacred.run": "sacred.hook:patch",
-    "torch.utils.tensorboard.writer": "tensorboard.writers:patch",
-    "tensorboardX": "tensorboard.writers:patch_tensorboardx",
-    "tensorboard_logger.tensorboard_logger": "tensorboard.tensorboard_logger:patch",
-    "tensorflow": "tensorboard.tensorflow:patch",
-    "lightning.pytorch.loggers": "lightning:patch",
-    "pytorch_lightning.loggers": "lightning:patch",
-    "torch.optim.optimizer": "loops:patch_optimizers",
-    "torch.utils.data._utils.fetch": "loops:patch_data_loader",
-    "tqdm.std": "loops:patch_tqdm",
-}
 
 _installed: tuple[Patches, Settings] | None = None
 _chosen: dict[str, Any] = {}
@@ -54,12 +38,10 @@ def install(**settings: Any) -> None:
     _chosen.update(kept)
     patches = Patches()
     _installed = patches, chosen
-    with Boundary("installing"):
-        for module, target in _HOOKS.items():
-            _when_imported(module, patches, _patcher(target, patches, chosen))
-        patches.wrap(os, "_exit", _save_and_exit)
-        if not chosen.watch_only:
-            tensorboard_logger.make_importable(patches)
+    with Boundary("installing"), OwnImports():
+        lifetime.intercept_exits(patches)
+        for library in libraries.declared:
+            _attend_to(library, patches, chosen)
         if chosen.update:
             function = loops.UpdateFunction(patches, chosen)
             if function.is_in_main:
@@ -93,25 +75,17 @@ def track(items: Iterable[T]) -> Iterator[T]:
     return loops.marking(items, update)
 
 
-def _patcher(target: str, patches: Patches, settings: Settings) -> Callable[[ModuleType], object]:
-    name, function = target.split(":")
-    return lambda module: getattr(
-        importlib.import_module(f"{__package__}.integrations.{name}"), function
-    )(module, patches, settings)
+def _attend_to(library: libraries.Library, patches: Patches, settings: Settings) -> None:
+    if library.prepare:
+        library.prepare(patches, settings)
+    if patch := library.patch:
+        _when_imported(library.module, patches, lambda module: patch(module, patches, settings))
 
 
 def _when_imported(name: str, patches: Patches, patch: Callable[[ModuleType], object]) -> None:
     def hook(module: ModuleType) -> None:
         if patches.active:
-            with Boundary(f"patching {name}"):
+            with Boundary(f"patching {name}"), OwnImports():
                 patch(module)
 
     wrapt.register_post_import_hook(hook, name)
-
-
-def _save_and_exit(original: Callable[[int], NoReturn], status: int) -> NoReturn:
-    """PyMARL and every multiprocessing child end this way, which skips `atexit`."""
-    try:
-        exiting.save_everything()
-    finally:
-        original(status)

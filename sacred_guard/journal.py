@@ -45,7 +45,7 @@ def _plain(record: Record | Holder) -> dict[str, Any]:
         if field.name == "holders":
             value = [_plain(holder) for holder in value]
         elif field.name.endswith("sites"):
-            value = [[*site, round(seconds, 4)] for site, seconds in value.items()]
+            value = [[*site[:5], round(seconds, 4)] for site, seconds in value.items()]
         elif isinstance(value, dict):
             value = {redact(label): round(seconds, 6) for label, seconds in value.items()}
         elif isinstance(value, float):

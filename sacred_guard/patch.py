@@ -1,5 +1,5 @@
 """Import this at start-up, before or after the loggers, to guard them."""
 
-from .installation import install
+from . import install
 
 install()

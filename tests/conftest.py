@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 from support.mongod import Mongod
 
 import sacred_guard
-from sacred_guard import errors
+from sacred_guard.runtime import boundary
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
@@ -20,18 +20,18 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in [name for name in os.environ if name.startswith("SACRED_GUARD")]:
         monkeypatch.delenv(name)
-    errors.problems.clear()
+    boundary.problems.clear()
     yield
     sacred_guard.uninstall()
-    assert errors.problems == {}
+    assert boundary.problems == {}
 
 
 @pytest.fixture
 def problems(isolated):
     """For a test that expects the guard to report something."""
-    yield errors.problems
+    yield boundary.problems
     sacred_guard.uninstall()
-    errors.problems.clear()
+    boundary.problems.clear()
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""`check` and `compare`."""
+"""`check`."""
 
 from __future__ import annotations
 
@@ -8,13 +8,11 @@ import os
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..errors import InputError
-from ..model import Report, RunReport
-
-if TYPE_CHECKING:
-    from rich.console import Console
+from ..model import Report
+from .showing import show
 
 # Each command imports what it needs when it runs, so that `run` starts its program at once.
 
@@ -45,20 +43,6 @@ def declare(commands: Any) -> None:
     parser.add_argument("--collection-prefix", default="", help="as given to MongoObserver")
     parser.set_defaults(command=_check)
 
-    parser = commands.add_parser("compare", help="confirm a fix, from a run before and one after")
-    parser.add_argument("before")
-    parser.add_argument("after")
-    parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
-    parser.set_defaults(command=_compare)
-
-
-def _console() -> Console:
-    from rich.console import Console
-
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    return Console(highlight=False, width=None if sys.stdout.isatty() else 160)
-
 
 def _check(arguments: argparse.Namespace) -> int:
     if not 0 < arguments.interval < 1e6:
@@ -67,12 +51,12 @@ def _check(arguments: argparse.Namespace) -> int:
     try:
         while arguments.follow and _may_go_on(report):
             if not arguments.json:
-                _show(report, arguments)
+                show(report, arguments, clear=arguments.follow)
             time.sleep(arguments.interval)
             report = _read(arguments)
     except KeyboardInterrupt:
         pass
-    _show(report, arguments)
+    show(report, arguments, clear=arguments.follow)
     return report.exit_code
 
 
@@ -113,48 +97,3 @@ def _condition(text: str) -> tuple[str, Any]:
         return field, json.loads(value)
     except ValueError:
         return field, value
-
-
-def _show(report: Report, arguments: argparse.Namespace) -> None:
-    from ..report import as_json, views
-
-    if arguments.html:
-        from ..report import html
-
-        arguments.html.parent.mkdir(parents=True, exist_ok=True)
-        arguments.html.write_text(html.render(report), encoding="utf-8")
-    if arguments.json:
-        print(json.dumps(as_json.report_data(report), indent=2))
-    else:
-        from ..report import terminal
-
-        console = _console()
-        if arguments.follow:
-            console.clear()
-        terminal.show(report, console)
-    for unreadable in report.unreadable:
-        print(f"sacred-guard: {views.printable(unreadable)}", file=sys.stderr)
-
-
-def _compare(arguments: argparse.Namespace) -> int:
-    from ..comparing import Change
-    from ..report import as_json, terminal
-
-    change = Change(_one_run(arguments.before), _one_run(arguments.after))
-    if arguments.json:
-        data = {"schema": as_json.SCHEMA, "outcome": change.outcome, "speed_up": change.speed_up}
-        runs = {"before": as_json.run_data(change.before), "after": as_json.run_data(change.after)}
-        print(json.dumps(data | runs, indent=2))
-    else:
-        terminal.show_change(change, _console())
-    return Report((change.after,)).exit_code
-
-
-def _one_run(path: str) -> RunReport:
-    from ..checking import check
-
-    address, _, run_id = path.rpartition("#") if path.startswith("mongodb") else ("", "", "")
-    runs = (check(address, runs=[run_id]) if address else check(path)).runs
-    if len(runs) > 1:
-        raise InputError(f"{path} holds {len(runs)} runs: name one of them")
-    return runs[0]

@@ -11,9 +11,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import journal, settings
-from ..errors import InputError, warn
+from .. import journal
+from ..errors import InputError
 from ..model import LAUNCHER, Process
+from ..runtime import settings
+from ..runtime.boundary import warn
 
 _FLAGS = {f"--{name.replace('_', '-')}": field for name, field in settings.FIELDS.items()}
 

@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FrameType, ModuleType
 from typing import Any, TypeVar
 
-from .. import exiting
-from ..errors import Boundary, report_problem
 from ..monitor import current
 from ..monitor.clock import Trust
 from ..monitor.frames import frames_from
-from ..patching import Patches
-from ..settings import LAUNCHED_VARIABLE, PROGRAM_VARIABLE, Settings
+from ..runtime import lifetime
+from ..runtime.boundary import Boundary, report_problem
+from ..runtime.libraries import Library
+from ..runtime.patches import Patches
+from ..runtime.settings import LAUNCHED_VARIABLE, PROGRAM_VARIABLE, Settings
 
 T = TypeVar("T")
 
@@ -89,6 +90,13 @@ def patch_tqdm(module: ModuleType, patches: Patches, settings: Settings) -> None
     patches.wrap(module.tqdm, "update", update)
 
 
+LIBRARIES = (
+    Library("torch.optim.optimizer", patch_optimizers),
+    Library("torch.utils.data._utils.fetch", patch_data_loader),
+    Library("tqdm.std", patch_tqdm),
+)
+
+
 class UpdateFunction:
     """Makes each call of MODULE:FUNCTION, or of MODULE:CLASS.METHOD, one update."""
 
@@ -96,8 +104,7 @@ class UpdateFunction:
         self.module, _, self._name = settings.update.partition(":")
         self._patches, self._settings = patches, settings
         self._called = False
-        exiting.actions.append(self._report_if_unused)
-        patches.on_undo(lambda: exiting.actions.remove(self._report_if_unused))
+        patches.on_undo(lifetime.at_exit(self._report_if_unused))
 
     @property
     def is_in_main(self) -> bool:

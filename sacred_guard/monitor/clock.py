@@ -13,7 +13,7 @@ from enum import IntEnum
 from time import perf_counter
 from typing import Any
 
-from ..errors import report_error
+from ..runtime.boundary import report_error
 from .tally import Tally
 
 NOBODY: Any = object()

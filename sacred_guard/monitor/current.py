@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from typing import TYPE_CHECKING
 
-from .. import exiting
-from ..errors import Boundary, problems
-from ..settings import Settings
+from ..runtime import lifetime
+from ..runtime.boundary import Boundary
+from ..runtime.imports import OwnImports
+from ..runtime.settings import Settings
 
 if TYPE_CHECKING:
     from .recording import Recording
@@ -61,7 +61,8 @@ def _end_all() -> None:
 
 
 def _new(settings: Settings, *, own_run: bool = False) -> Recording:
-    from .recording import Recording  # Not at start-up: a program may never log.
+    with OwnImports():  # Not at start-up: a program may never log.
+        from .recording import Recording
 
     return Recording(settings, own_run=own_run)
 
@@ -72,9 +73,7 @@ def _after_fork() -> None:
         each.abandon()
     _recording, _owned, _lock = None, False, threading.RLock()
     _others.clear()
-    problems.clear()
 
 
-exiting.actions.append(_end_all)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+lifetime.at_exit(_end_all)
+lifetime.after_fork(_after_fork)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import gc
-import os
 import sys
 import threading
 from types import FrameType
+
+from ..runtime import lifetime
 
 #: The threads that have the collector paused, so that a child forked meanwhile can resume it.
 _pausing: set[int] = set()
@@ -45,4 +46,4 @@ def _resume_in_child() -> None:
         gc.enable()
 
 
-os.register_at_fork(after_in_child=_resume_in_child)
+lifetime.after_fork(_resume_in_child)

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from ..model import Process
-from ..settings import Settings
+from ..runtime.settings import Settings
 
 #: Tell child processes which run they are part of, and where its journals are.
 JOB_VARIABLE = "SACRED_GUARD_JOB"

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .. import journal
-from ..errors import report_problem
 from ..model import Process
+from ..runtime.boundary import report_problem
+from ..runtime.worker import Worker
 from ..storage.files import Append
-from ..worker import Worker
 
 _MOST_WAITING_BYTES = 4 << 20
 

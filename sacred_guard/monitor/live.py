@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 
-from ..diagnosis import diagnose
-from ..errors import warn
+from ..judging import judge
 from ..model import Finding, Process, Reading, Sample, Timeline, merge
+from ..runtime.boundary import warn
 from .tally import largest
 
 _MOST_KEPT = 96
@@ -58,7 +58,7 @@ class LiveWarning:
     def _look(self, elapsed: float) -> bool:
         """Warn of a strong finding that two looks in a row agree on. False if all is well."""
         timeline = Timeline("live", self._samples, self._readings, self._process)
-        report = diagnose("", [timeline])
+        report = judge("", [timeline])
         clear = [finding for finding in report.findings if _is_strong(finding, elapsed)]
         suspect, self._suspect = self._suspect, None
         if clear:

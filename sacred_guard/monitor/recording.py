@@ -12,11 +12,11 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from .. import errors, journal
-from ..errors import Boundary
+from .. import journal
 from ..model import Reading, Sample
-from ..settings import Settings
-from ..worker import GuardThread
+from ..runtime import boundary, threads
+from ..runtime.boundary import Boundary
+from ..runtime.settings import Settings
 from . import identity, machine, schedule
 from .gpu import GpuWatch
 from .growth.resources import Resources
@@ -60,7 +60,7 @@ class Recording:
         self._stopped = False
         self._writing = threading.RLock()
         self._announce(Path(self.process.job_folder))
-        GuardThread("monitor", self._monitor).start()
+        threads.start("monitor", self._monitor)
 
     def place(self, folder: Path, *, own_run: bool = False) -> None:
         """Offer a home for the journal. The first one is taken, and each Sacred run's as well."""
@@ -174,9 +174,9 @@ class Recording:
             for listener in self.listeners:
                 with Boundary("publishing curves"):
                     listener(sample, reading)
-        for place in errors.problems.keys() - self._problems_written:
+        for place in boundary.problems.keys() - self._problems_written:
             self._problems_written.add(place)
-            lines.append(journal.encode_problem(errors.problems[place]))
+            lines.append(journal.encode_problem(boundary.problems[place]))
         if lines:
             self.journal.write(b"".join(lines))
 

@@ -12,9 +12,8 @@ from typing import Any
 import psutil
 
 from ..model import OWN_THREADS, OWN_WORKERS
-from ..worker import GuardThread
+from ..runtime.libraries import is_logger
 from . import machine
-from .loggers import is_logger
 from .tally import Tally
 
 _MOST_THREADS = 64
@@ -58,9 +57,7 @@ class ThreadWatch:
         for key, seconds in self._deltas.of(totals).items():
             thread = threads[key]
             module = module_of(thread)
-            if isinstance(thread, GuardThread):
-                tally.logger_threads["sacred-guard's writer threads"] += seconds
-            elif is_logger(module):
+            if is_logger(module):
                 tally.logger_threads[f"{module.partition('.')[0]} background threads"] += seconds
             elif thread.name == "QueueFeederThread":  # tensorboardX sends each event through one.
                 tally.logger_threads["queue feeder threads"] += seconds * _uses_tensorboardx()

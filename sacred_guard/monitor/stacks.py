@@ -12,8 +12,8 @@ from types import CodeType, FrameType
 from typing import NamedTuple
 
 from ..model import Site
+from ..runtime.libraries import is_guard, is_logger
 from .frames import frames_from, frames_of
-from .loggers import is_guard, is_logger
 from .user_code import is_users
 
 #: Longer than Python's switch interval, so that the sampler is awake in time.
@@ -23,7 +23,7 @@ _MOST_CODES, _MOST_STACKS = 20_000, 500
 _code_of = operator.attrgetter("f_code")
 
 # The guard's frames in these modules only pass the user's own work through.
-_PASS_THROUGH = {"sacred_guard.patching", "sacred_guard.integrations.loops"}
+_PASS_THROUGH = {"sacred_guard.runtime.patches", "sacred_guard.integrations.loops"}
 # These run the user's captured functions, or make the write that a print would make without Sacred.
 _SACREDS_PASS_THROUGH = ("sacred.config", "sacred.random", "sacred.stdout_capturing")
 _PLUMBING = re.compile(r"wrap|_call_impl|decorat|^inner$|^_?call(ed|_fn)?$|^<|^_use_grad")
@@ -91,7 +91,7 @@ class StackSampler:
             self._stacks[stack] = self._reduce(frames)
         if not (found := self._stacks.get(stack)):
             return None
-        depth, (kind, function, file, _, callee) = found
+        depth, (kind, function, file, _, callee, _) = found
         return Site(kind, function, file, frames[depth].f_lineno or 0, callee)
 
     def _reduce(self, frames: list[FrameType]) -> tuple[int, Site] | None:

@@ -7,7 +7,7 @@ import sysconfig
 from collections.abc import Mapping
 from typing import Any
 
-from .loggers import is_guard, is_logger
+from ..runtime.libraries import is_guard, is_logger
 
 _STANDARD_LIBRARY = sysconfig.get_paths()["stdlib"]
 

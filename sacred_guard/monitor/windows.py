@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
 
-from ..errors import Boundary
 from ..model import Holder, Sample
-from ..worker import GuardThread
+from ..runtime import threads
+from ..runtime.boundary import Boundary
 from . import machine, schedule
 from .clock import UpdateClock
 from .growth.census import Census
@@ -63,7 +63,7 @@ class Windows:
     def cut(self, now: float, *, in_loop: bool = True) -> None:
         if self._cutting.acquire(blocking=False):
             try:
-                self._cut(now, in_loop and not isinstance(threading.current_thread(), GuardThread))
+                self._cut(now, in_loop and not threads.is_guards_thread())
             finally:
                 self._cutting.release()
 

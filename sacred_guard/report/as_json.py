@@ -25,7 +25,11 @@ def run_data(run: RunReport) -> dict[str, Any]:
         "verdict": run.verdict,
         "summary": run.summary,
         "findings": [
-            {name: value for name, value in vars(finding).items() if name != "severity"}
+            {
+                name: value
+                for name, value in dataclasses.asdict(finding).items()
+                if name != "severity" and value is not None
+            }
             for finding in run.findings
         ],
         "notes": list(map(dataclasses.asdict, run.notes)),

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..errors import report_problem, warn
-from ..settings import Settings
-from ..worker import Worker
+from ..runtime.boundary import report_problem, warn
+from ..runtime.settings import Settings
+from ..runtime.worker import Worker
 
 #: A disk that has taken nothing for this long no longer holds up the program.
 PATIENCE_SECONDS = 0.5

@@ -17,10 +17,9 @@ from typing import Any
 
 import google_crc32c
 
-from .. import exiting
-from ..errors import Boundary, report_problem
-from ..settings import Settings
-from ..worker import GuardThread
+from ..runtime import lifetime, threads
+from ..runtime.boundary import Boundary, report_problem
+from ..runtime.settings import Settings
 from .disk import PATIENCE_SECONDS, Content, DiskQueue
 from .files import Append
 
@@ -87,8 +86,8 @@ class EventHub:
         self.lock = threading.RLock()  # Keeps each file's batches in order.
         self.waiting: set[EventWriter] = set()
         self._woken = threading.Event()
-        GuardThread("events", self._keep_time).start()
-        exiting.actions.append(self._finish)
+        threads.start("events", self._keep_time)
+        lifetime.at_exit(self._finish)
 
     @classmethod
     def shared(cls, settings: Settings) -> EventHub:
@@ -223,5 +222,4 @@ def _after_fork() -> None:
         writer.write_through()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+lifetime.after_fork(_after_fork)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..settings import Settings
+from ..runtime.settings import Settings
 from . import stock_json
 from .fingerprint import fingerprint
 from .history import History

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sacred.utils import apply_backspaces_and_linefeeds
 
-from ..errors import Boundary
+from ..runtime.boundary import Boundary
 
 _CURSOR_MOVES = re.compile("([\r\b])")
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from .. import journal
-from ..errors import Boundary, report_problem
-from ..settings import Settings
-from ..worker import Worker
+from ..runtime.boundary import Boundary, report_problem
+from ..runtime.settings import Settings
+from ..runtime.worker import Worker
 from . import metrics, stock_json
 from .disk import PATIENCE_SECONDS, Content, DiskQueue
 from .files import BLOCK_BYTES, replace_file

@@ -9,8 +9,8 @@ import time
 import weakref
 from typing import IO, Any, ClassVar
 
-from ..errors import report_problem
-from ..worker import Worker
+from ..runtime.boundary import report_problem
+from ..runtime.worker import Worker
 from . import codec
 from .disk import PATIENCE_SECONDS
 

@@ -12,13 +12,14 @@ from typing import Any
 
 from sacred.metrics_logger import ScalarMetricLogEntry
 
-from ...errors import Boundary, report_problem
 from ...monitor.recording import Recording
-from ...patching import Patches
+from ...runtime import lifetime
+from ...runtime.boundary import Boundary, report_problem
+from ...runtime.patches import Patches
+from ...runtime.worker import Worker
 from ...storage.disk import PATIENCE_SECONDS
 from ...storage.metrics import as_stock
 from ...storage.output import FilteredOutput
-from ...worker import Worker
 from .capture import Capture
 from .children import ChildInbox
 from .destinations import Beat, Destination, destinations_of
@@ -181,5 +182,4 @@ def _after_fork() -> None:
         heartbeat._become_child()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+lifetime.after_fork(_after_fork)

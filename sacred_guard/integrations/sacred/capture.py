@@ -12,8 +12,8 @@ from typing import Any
 
 from sacred.stdout_capturing import TeeingStreamProxy
 
-from ...errors import Boundary
-from ...patching import Patches
+from ...runtime.boundary import Boundary
+from ...runtime.patches import Patches
 
 _PIECE_CHARS = 1 << 19
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from ...errors import report_problem
+from ...runtime.boundary import report_problem
 from ...storage import codec
 
 _READ_BYTES = 1 << 20

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sacred.observers import FileStorageObserver, MongoObserver, QueueObserver, RunObserver
 from sacred.observers.mongo import QueueCompatibleMongoObserver
 
-from ...errors import Boundary, InputError, warn
+from ...errors import InputError
+from ...runtime.boundary import Boundary, warn
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from ...monitor.recording import Recording
-    from ...patching import Patches
+    from ...runtime.patches import Patches
     from ...storage.metrics import Series
     from ...storage.output import OutputEdit
     from .watch import PartTimer

@@ -10,15 +10,15 @@ from typing import Any
 
 from sacred.observers import FileStorageObserver
 
-from ... import exiting, journal
-from ...errors import Boundary
+from ... import journal
 from ...monitor import current
 from ...monitor.clock import Trust
 from ...monitor.recording import Recording
-from ...patching import Patches
-from ...settings import Settings
-from .. import versions
-from . import watch
+from ...runtime import lifetime
+from ...runtime.boundary import Boundary
+from ...runtime.patches import Patches
+from ...runtime.settings import Settings
+from . import SACRED, watch
 from .beat import FixedHeartbeat
 from .destinations import behind_queue, warn_of_silent_servers
 
@@ -74,11 +74,11 @@ class GuardedRun:
         if folders or settings.out:
             recording.place(Path(folders[0] if folders else "", journal.FOLDER), own_run=True)
         recording.pollers.append(self._count_info_lists)
-        if settings.watch_only or not versions.can_fix("sacred"):
+        if settings.watch_only or not SACRED.can_fix():
             watch.time_stock_run(run, patches, recording)
         else:
             self._heartbeat = FixedHeartbeat(run, patches, recording)
-            exiting.actions.append(self._save_now)
+            patches.on_undo(lifetime.at_exit(self._save_now))
 
         def emit_heartbeat(original: Any) -> None:
             recording.measured_threads.add(threading.get_native_id())
@@ -115,8 +115,6 @@ class GuardedRun:
             current.release(recording)
 
     def _end(self) -> None:
-        if self._save_now in exiting.actions:
-            exiting.actions.remove(self._save_now)
         heartbeat, self._heartbeat = self._heartbeat, None
         try:
             if heartbeat:

@@ -8,9 +8,9 @@ from typing import Any
 from sacred.observers import FileStorageObserver, MongoObserver, RunObserver
 from sacred.run import Run
 
-from ...errors import Boundary
 from ...monitor.frames import frames_from
-from ...settings import Settings, turned_off
+from ...runtime.boundary import Boundary
+from ...runtime.settings import Settings, turned_off
 from .guarded_run import attach
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import Boundary
 from ...monitor.clock import Trust
 from ...monitor.recording import Recording
+from ...runtime.boundary import Boundary
 from ...storage.codec import is_tensor
 from ...storage.metrics import Series
 from .watch import LOG_SCALAR

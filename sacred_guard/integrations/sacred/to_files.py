@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...errors import Boundary
 from ...monitor.recording import Recording
-from ...patching import Patches
+from ...runtime.boundary import Boundary
+from ...runtime.patches import Patches
 from ...storage import stock_json
 from ...storage.files import replace_file
 from ...storage.fingerprint import fingerprint

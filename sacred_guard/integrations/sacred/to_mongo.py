@@ -10,10 +10,10 @@ from typing import Any
 
 import sacred.serializer
 
-from ...errors import Boundary
 from ...monitor.identity import FALLBACK_FOLDER
 from ...monitor.recording import Recording
-from ...patching import Patches
+from ...runtime.boundary import Boundary
+from ...runtime.patches import Patches
 from ...storage.metrics import Series
 from ...storage.mongo.outbox import Outbox
 from ...storage.mongo.stored_run import MongoRun

@@ -8,7 +8,7 @@ from typing import Any
 
 from sacred.observers.queue import WrappedEvent
 
-from ...settings import Settings
+from ...runtime.settings import Settings
 from ...storage.metrics import Series, as_stock
 from ...storage.spill import Chunk
 from .destinations import Beat, Destination

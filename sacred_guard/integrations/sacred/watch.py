@@ -10,10 +10,10 @@ from typing import Any
 
 from sacred.observers import FileStorageObserver, MongoObserver
 
-from ...errors import Boundary
 from ...monitor.clock import Trust
 from ...monitor.recording import Recording
-from ...patching import Patches
+from ...runtime.boundary import Boundary
+from ...runtime.patches import Patches
 
 LOG_SCALAR = "Run.log_scalar"
 OUTPUT_PART = "captured output and its filter"

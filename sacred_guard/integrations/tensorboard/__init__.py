@@ -1,1 +1,32 @@
 """The libraries that write TensorBoard event files."""
+
+from ...runtime.libraries import Library, deferred
+from . import tensorboard_logger
+
+TORCH = Library(
+    "torch.utils.tensorboard.writer",
+    deferred(f"{__name__}.writers", "patch"),
+    versions=">=1.13,<2.15",
+    logger_frames=("torch.utils.tensorboard", "tensorboard"),
+)
+TENSORBOARDX = Library(
+    "tensorboardX",
+    deferred(f"{__name__}.writers", "patch_tensorboardx"),
+    versions=">=2.5,<2.7",
+    logger_frames=("tensorboardX",),
+)
+LIBRARIES = (
+    TORCH,
+    TENSORBOARDX,
+    Library(
+        "tensorboard_logger.tensorboard_logger",
+        tensorboard_logger.patch,
+        logger_frames=("tensorboard_logger",),
+        prepare=tensorboard_logger.make_importable,
+    ),
+    Library(
+        "tensorflow",
+        deferred(f"{__name__}.tensorflow", "patch"),
+        logger_frames=("tensorflow.python.ops.summary_ops_v2",),
+    ),
+)

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from ...errors import Boundary
-from ...patching import Patches
-from ...settings import Settings
+from ...runtime.boundary import Boundary
+from ...runtime.patches import Patches
+from ...runtime.settings import Settings
 
 _GENERATED = "tensorboard_logger.tf_protobuf."
 
@@ -62,7 +62,9 @@ def _message_class(factory: Any, message: Any) -> Any:
     return built
 
 
-def make_importable(patches: Patches) -> None:
+def make_importable(patches: Patches, settings: Settings) -> None:
+    if settings.watch_only:
+        return
     loader: Any = MessageLoader()
     sys.meta_path.insert(0, loader)
     patches.on_undo(lambda: sys.meta_path.remove(loader))
@@ -70,7 +72,7 @@ def make_importable(patches: Patches) -> None:
 
 def patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
     from ...storage.events import EventHub, EventWriter
-    from ..calls import time_calls
+    from .._calls import time_calls
     from .writers import note_writer
 
     def write_event(original: Any, logger: Any, event: Any) -> None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
-from ...errors import Boundary
-from ...patching import Patches
-from ...settings import Settings
-from ..calls import time_calls
+from ...runtime.boundary import Boundary
+from ...runtime.patches import Patches
+from ...runtime.settings import Settings
+from .._calls import time_calls
 from .writers import note_writer
 
 _WRITES = ("scalar", "histogram", "image", "text", "audio")

@@ -16,14 +16,14 @@ from typing import Any
 import numpy as np
 
 from ... import journal
-from ...errors import Boundary
 from ...monitor import current
-from ...patching import Patches
-from ...settings import Settings
+from ...runtime.boundary import Boundary
+from ...runtime.patches import Patches
+from ...runtime.settings import Settings
 from ...storage import events
 from ...storage.history import History
-from .. import versions
-from ..calls import time_calls
+from .._calls import time_calls
+from . import TENSORBOARDX, TORCH
 from .curves import publish_to
 
 _NUMBERS = frozenset({float, int, np.float32, np.float64, np.int32, np.int64})
@@ -33,7 +33,7 @@ _STEPS = frozenset({int, np.int32, np.int64})
 def patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
     library = module.__name__.partition(".")[0]
     writer_class = module.SummaryWriter
-    if not settings.watch_only and versions.can_fix(library):
+    if not settings.watch_only and (TORCH if library == "torch" else TENSORBOARDX).can_fix():
         _batch_writes(module, patches, settings)
         patches.wrap(writer_class, "add_scalar", _fast_scalar(library))
         if library == "tensorboardX":

@@ -15,7 +15,7 @@ from types import CodeType
 from typing import Any
 
 from ...model import Holder
-from ..loggers import is_logger
+from ...runtime.libraries import is_logger
 from . import roots, walk
 from .mentions import mentions
 from .type_counts import TypeCounts

@@ -13,7 +13,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from ..loggers import is_guard
+from ...runtime.libraries import is_guard
 
 T = TypeVar("T")
 

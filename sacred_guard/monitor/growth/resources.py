@@ -13,8 +13,8 @@ from collections.abc import Iterable
 import psutil
 
 from ...model import Holder, Reading
+from ...runtime.libraries import is_logger
 from .. import gpu, machine
-from ..loggers import is_logger
 from ..rivals import Deltas, module_of
 
 _NOTABLE_RISE = 4

@@ -13,8 +13,8 @@ from typing import Any
 
 import objgraph
 
+from ...runtime.libraries import is_guard
 from ..frames import frames_from
-from ..loggers import is_guard
 from ..user_code import is_users
 from .objects import is_array
 from .type_counts import heap_is_small

@@ -13,7 +13,7 @@ from itertools import chain, compress, islice, repeat, tee
 
 import objgraph
 
-from ..loggers import is_guard
+from ...runtime.libraries import is_guard
 
 _MOST_TYPES = 4
 _LEAST_GAIN = 100

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ...model import Holder
-from ..loggers import is_guard, is_logger
+from ...runtime.libraries import is_guard, is_logger
 from ..user_code import is_users
 from . import objects
 from .objects import ATOMS, CONTAINERS

@@ -19,9 +19,9 @@ from bson.errors import InvalidDocument
 from pymongo.collection import Collection
 from pymongo.errors import PyMongoError
 
-from ...errors import Boundary, report_problem, warn
-from ...settings import Settings
-from ...worker import Worker
+from ...runtime.boundary import Boundary, report_problem, warn
+from ...runtime.settings import Settings
+from ...runtime.worker import Worker
 from .. import pieces, stock_json
 from ..disk import Content, DiskQueue
 from ..files import BLOCK_BYTES, replace_file

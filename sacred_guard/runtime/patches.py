@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from .errors import Boundary
+from .boundary import Boundary
 
 _ABSENT = object()
 

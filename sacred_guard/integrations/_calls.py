@@ -10,11 +10,11 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
-from ..errors import Boundary
 from ..monitor import current
 from ..monitor.clock import Trust
-from ..patching import Patches
-from ..settings import Settings
+from ..runtime.boundary import Boundary
+from ..runtime.patches import Patches
+from ..runtime.settings import Settings
 from ..storage.codec import is_tensor
 
 _TAG_NAMES = ("tag", "main_tag", "name")

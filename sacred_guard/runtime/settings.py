@@ -7,7 +7,8 @@ import os
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from .errors import InputError, report_problem
+from ..errors import InputError
+from .boundary import report_problem
 
 #: What `sacred-guard run` launched, and the process that it became.
 PROGRAM_VARIABLE = "SACRED_GUARD_PROGRAM"

@@ -29,7 +29,7 @@ from support import (
 import sacred_guard
 from sacred_guard import GuardedFileStorageObserver, GuardObserver, InputError
 from sacred_guard.monitor.recording import Recording
-from sacred_guard.settings import Settings
+from sacred_guard.runtime.settings import Settings
 
 LOGS_A_POINT = """
 @ex.main

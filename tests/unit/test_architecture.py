@@ -7,7 +7,7 @@ import re
 import pytest
 from support import ROOT
 
-from sacred_guard.settings import FIELDS
+from sacred_guard.runtime.settings import FIELDS
 
 MAY_IMPORT = {
     "diagnosis": set(),

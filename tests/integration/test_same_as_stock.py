@@ -15,7 +15,7 @@ from sacred.observers import FileStorageObserver, RunObserver
 from sacred.utils import apply_backspaces_and_linefeeds
 from support import beat, run_experiment, run_guarded, saved, values_of
 
-from sacred_guard.settings import Settings
+from sacred_guard.runtime.settings import Settings
 from sacred_guard.storage import pieces, stock_json
 from sacred_guard.storage.info import InfoTracker
 

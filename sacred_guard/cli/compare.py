@@ -1,0 +1,43 @@
+"""`compare`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from typing import Any
+
+from ..errors import InputError
+from ..model import Report, RunReport
+from .showing import console
+
+
+def declare(commands: Any) -> None:
+    parser = commands.add_parser("compare", help="confirm a fix, from a run before and one after")
+    parser.add_argument("before")
+    parser.add_argument("after")
+    parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
+    parser.set_defaults(command=_compare)
+
+
+def _compare(arguments: argparse.Namespace) -> int:
+    from ..comparing import Change
+    from ..report import as_json, terminal
+
+    change = Change(_one_run(arguments.before), _one_run(arguments.after))
+    if arguments.json:
+        data = {"schema": as_json.SCHEMA, "outcome": change.outcome, "speed_up": change.speed_up}
+        runs = {"before": as_json.run_data(change.before), "after": as_json.run_data(change.after)}
+        print(json.dumps(data | runs, indent=2))
+    else:
+        terminal.show_change(change, console())
+    return Report((change.after,)).exit_code
+
+
+def _one_run(path: str) -> RunReport:
+    from ..checking import check
+
+    address, _, run_id = path.rpartition("#") if path.startswith("mongodb") else ("", "", "")
+    runs = (check(address, runs=[run_id]) if address else check(path)).runs
+    if len(runs) > 1:
+        raise InputError(f"{path} holds {len(runs)} runs: name one of them")
+    return runs[0]

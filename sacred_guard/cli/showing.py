@@ -1,0 +1,42 @@
+"""Shows a report in the forms that `--json` and `--html` ask for."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from typing import TYPE_CHECKING
+
+from ..model import Report
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+def console() -> Console:
+    from rich.console import Console
+
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return Console(highlight=False, width=None if sys.stdout.isatty() else 160)
+
+
+def show(report: Report, arguments: argparse.Namespace, *, clear: bool = False) -> None:
+    from ..report import as_json, views
+
+    if arguments.html:
+        from ..report import html
+
+        arguments.html.parent.mkdir(parents=True, exist_ok=True)
+        arguments.html.write_text(html.render(report), encoding="utf-8")
+    if arguments.json:
+        print(json.dumps(as_json.report_data(report), indent=2))
+    else:
+        from ..report import terminal
+
+        screen = console()
+        if clear:
+            screen.clear()
+        terminal.show(report, screen)
+    for unreadable in report.unreadable:
+        print(f"sacred-guard: {views.printable(unreadable)}", file=sys.stderr)

@@ -1,0 +1,23 @@
+"""Who recorded a journal."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+#: The `program` of the empty journal that stands for a launch in which nothing was recorded.
+LAUNCHER = "sacred-guard run"
+
+
+@dataclass(frozen=True)
+class Process:
+    """Who recorded a journal."""
+
+    job: str  # The same in all the processes of one run.
+    host: str
+    pid: int
+    started: float
+    program: str = ""
+    rank: int | None = None
+    worker: str = ""
+    watch_only: bool = False
+    job_folder: str = ""  # Where the job's other processes may have put their journals.

@@ -1,0 +1,97 @@
+"""What `check` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from .places import Location, Site
+from .samples import Sample
+from .timeline import Note, Timeline
+from .trends import Segment, Track
+
+Verdict = Literal["healthy", "logging", "other", "unexplained", "too_short"]
+Symptom = Literal["slowdown", "overhead", "stalls", "growth"]
+Cause = Literal["logging", "other", "unexplained"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    symptom: Symptom
+    cause: Cause
+    culprit: str
+    summary: str
+    advice: str
+    evidence: Mapping[str, Any]
+    severity: float = 0  # Orders findings; for time, the share of it that is lost.
+    location: Location | None = None
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Milliseconds an update, early and late in the run, in all and by what took them."""
+
+    early_ms: float
+    late_ms: float
+    late_step_seconds: float
+    early_parts: Mapping[str, float]
+    late_parts: Mapping[str, float]
+    updates: float
+    seconds: float
+    series: Sequence[Sample]  # The samples that were judged.
+    counted: str = ""  # What an update is in this run, in words.
+    segments: Sequence[Segment] = ()  # The fit of the seconds that a step takes.
+    pauses: Sequence[tuple[float, float]] = ()  # As in `Timeline`.
+    #: Seconds of an update by line, in the stretches that `early_ms` and `late_ms` describe.
+    early_sites: Mapping[Site, float] = field(default_factory=dict)
+    late_sites: Mapping[Site, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RunReport:
+    path: str
+    verdict: Verdict
+    summary: str
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[Note, ...] = ()
+    problems: tuple[str, ...] = ()  # The guard's own.
+    pace: Pace | None = field(default=None, repr=False)
+    timeline: Timeline | None = field(default=None, repr=False)
+    tracks: tuple[Track, ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    path: str
+    error: str
+
+    def __str__(self) -> str:
+        return self.error if self.error.startswith("mongodb") else f"{self.path}: {self.error}"
+
+
+@dataclass(frozen=True)
+class Report:
+    """Runs come worst first."""
+
+    runs: tuple[RunReport, ...]
+    unreadable: tuple[Unreadable, ...] = ()
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The verdict of the worst run."""
+        return self.runs[0].verdict if self.runs else None
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """The findings of the worst run."""
+        return self.runs[0].findings if self.runs else ()
+
+    @property
+    def exit_code(self) -> int:
+        verdicts = {run.verdict for run in self.runs}
+        if verdicts - {"healthy", "too_short"}:
+            return 1
+        if self.unreadable:
+            return 2
+        return 0 if "healthy" in verdicts else 3

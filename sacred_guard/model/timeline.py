@@ -1,0 +1,51 @@
+"""All that is known of one process of one run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .memory import Reading
+from .process import Process
+from .samples import Sample
+
+
+@dataclass(frozen=True)
+class Note:
+    kind: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class BeatHistory:
+    """What the files of an unguarded Sacred run tell about its heartbeat."""
+
+    interval: float
+    rewritten: Mapping[str, float]  # Estimated CPU seconds of the last beat, by part.
+    early_pace: float  # Seconds a step of the fastest tenth of the early updates.
+    late_updates: Sequence[tuple[float, float, float]]  # The end, seconds and steps of each.
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """One process of one run, whether it was guarded or not."""
+
+    source: str
+    samples: Sequence[Sample]
+    readings: Sequence[Reading] = ()
+    process: Process | None = None
+    beat_history: BeatHistory | None = None
+    printed_rates: Sequence[tuple[float, float]] = ()  # (seconds, cumulative steps a second)
+    notes: Sequence[Note] = ()
+    problems: Sequence[str] = ()
+    finished: bool = True
+    #: The text of lines of the user's code, by file and line.
+    sources: Mapping[tuple[str, int], str] = field(default_factory=dict)
+    #: Gaps that no sample covers: the `Sample.end` that each follows, and its seconds.
+    pauses: Sequence[tuple[float, float]] = ()
+    started: float | None = None  # The wall clock at zero of `Sample.end`, as from time.time().
+    steps_left: float | None = None  # After the last sample, where the run states its total.
+    name: str = ""  # What its owner calls the run.
+    host: str = ""
+    config: Mapping[str, Any] = field(default_factory=dict)  # The run's settings, by dotted name.

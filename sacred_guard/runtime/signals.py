@@ -1,0 +1,41 @@
+"""Recognises an exception that a signal handler raised while the guard's code was running.
+
+Python runs a handler on the main thread, between any two instructions. What the handler raises
+looks as if the interrupted code had raised it, but it belongs to the program.
+"""
+
+from __future__ import annotations
+
+import signal
+from types import CodeType, FrameType
+
+_HAS_STAR_ARGUMENTS = 0x04
+
+
+def came_from_handler(error: BaseException) -> bool:
+    """Whether the traceback passes through a handler, below the frame that caught it."""
+    handlers = set(map(_code_of, map(signal.getsignal, signal.valid_signals())))
+    entry = error.__traceback__
+    while entry and entry.tb_next:
+        caller, entry = entry.tb_frame, entry.tb_next
+        if entry.tb_frame.f_code in handlers or _was_given(entry.tb_frame, caller):
+            return True
+    return False
+
+
+def _code_of(handler: object) -> CodeType | None:
+    handler = getattr(handler, "func", handler)  # A partial wraps the function.
+    function = handler if hasattr(handler, "__code__") else getattr(handler, "__call__", None)  # noqa: B004
+    return getattr(function, "__code__", None)
+
+
+def _was_given(frame: FrameType, interrupted: FrameType) -> bool:
+    """A handler that has removed itself is known by its argument, the frame that it interrupted."""
+    if str(frame.f_globals.get("__name__")).startswith("sacred_guard."):
+        return False
+    code, values = frame.f_code, frame.f_locals
+    arguments = [values.get(name) for name in code.co_varnames[: code.co_argcount]]
+    if code.co_flags & _HAS_STAR_ARGUMENTS:
+        rest = values.get(code.co_varnames[code.co_argcount + code.co_kwonlyargcount])
+        arguments += rest if type(rest) is tuple else ()
+    return any(argument is interrupted for argument in arguments)

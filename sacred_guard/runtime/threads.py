@@ -1,0 +1,100 @@
+"""The guard's threads, which the program cannot see, wait for, or be signalled on."""
+
+from __future__ import annotations
+
+import _thread
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from . import boundary, lifetime
+
+T = TypeVar("T")
+
+#: The name and the native id of each of the guard's running threads, by its `get_ident()`.
+running: dict[int, tuple[str, int]] = {}
+lifetime.after_fork(running.clear)
+
+
+def start(name: str, target: Callable[[], object]) -> None:
+    """Start a thread that `threading.enumerate()` and `active_count()` leave out.
+
+    Programs join, print and count the threads that `threading` knows, so this one is started
+    below that module. Like a daemon thread, it never delays the interpreter's exit.
+    """
+
+    def run() -> None:
+        running[_thread.get_ident()] = name, threading.get_native_id()
+        if hasattr(signal, "pthread_sigmask"):
+            # A signal that landed here would not wake the main thread from a blocking call.
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - _faults())
+        try:
+            with boundary.Boundary(f"running the {name} thread"):
+                target()
+        finally:
+            stay_unlisted()
+            running.pop(_thread.get_ident(), None)
+
+    _thread.start_new_thread(run, ())
+
+
+def _faults() -> set[int]:
+    """These are sent to the thread that caused them, and `faulthandler` has to see them."""
+    return {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT}
+
+
+def is_guards_thread() -> bool:
+    return _thread.get_ident() in running
+
+
+def stay_unlisted() -> None:
+    """Call this after foreign code: `threading.current_thread()` lists whichever thread asks."""
+    if is_guards_thread():
+        vars(threading)["_active"].pop(_thread.get_ident(), None)
+
+
+def _unlist_after_naming(record: logging.LogRecord) -> bool:
+    """Making a log record asks for the current thread's name."""
+    stay_unlisted()
+    return True
+
+
+boundary.log.addFilter(_unlist_after_naming)
+
+
+def sheltered(work: Callable[[], T]) -> T:
+    """Do the work where no signal handler can interrupt it, and wait for it.
+
+    Handlers run on the main thread only, so there the work is given to another thread. A handler
+    that raises ends the wait, and the work still goes on to its end. This costs about 0.1 ms.
+    The caller must not hold a lock that the work needs.
+    """
+    if _thread.get_ident() != threading.main_thread().ident or sys.is_finalizing():
+        return work()
+    outcome: dict[str, Any] = {}
+    done = _thread.allocate_lock()
+    done.acquire()
+
+    def run() -> None:
+        try:
+            outcome["result"] = work()
+        except BaseException as error:
+            outcome["error"] = error
+        finally:
+            stay_unlisted()
+            done.release()
+
+    try:
+        start("sheltered", run)
+    except RuntimeError as error:  # The interpreter is ending, or has too many threads.
+        if not boundary.is_guards_own(error):
+            raise
+        return work()
+    done.acquire()
+    if "error" in outcome:
+        raise outcome.pop("error")
+    result: T = outcome.pop("result")
+    return result
