@@ -27,6 +27,12 @@ def declare(commands: Any) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
     parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page")
+    parser.add_argument("--horizon", metavar="48h", help="how long the run is meant to last")
+    parser.add_argument(
+        "--pattern",
+        metavar="REGEX",
+        help="reads other text: named groups step, and time or elapsed",
+    )
     parser.add_argument("--follow", action="store_true", help="check again until the run ends")
     parser.add_argument("--interval", type=float, default=5, metavar="SECONDS", help="of --follow")
     parser.add_argument(
@@ -68,6 +74,8 @@ def _read(arguments: argparse.Namespace) -> Report:
     from ..checking import check
 
     options = {
+        "horizon": arguments.horizon,
+        "pattern": arguments.pattern,
         "runs": arguments.run,
         "where": dict(map(_condition, arguments.where)),
         "collection_prefix": arguments.collection_prefix,

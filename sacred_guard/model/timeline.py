@@ -46,6 +46,8 @@ class Timeline:
     pauses: Sequence[tuple[float, float]] = ()
     started: float | None = None  # The wall clock at zero of `Sample.end`, as from time.time().
     steps_left: float | None = None  # After the last sample, where the run states its total.
+    counted: str = ""  # The metric, column or bar whose steps are the updates of an unguarded run.
+    resolution: float = 0  # Seconds by which a printed time may be off. Zero where times are exact.
     name: str = ""  # What its owner calls the run.
     host: str = ""
     config: Mapping[str, Any] = field(default_factory=dict)  # The run's settings, by dotted name.
