@@ -1,0 +1,182 @@
+"""Fits straight pieces to a series, and says how far each of its changes can be trusted.
+
+Timings are not independent: a slow minute tends to be followed by another. So the noise is taken
+to be a mix of scatter and of a wander with some time scale. Neither is known beforehand. Every
+mix on a grid is tried, and each counts by how well it explains what the pieces leave over. A
+series that wanders thus gets few pieces and wide margins, whatever its length and its units.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Union
+
+import numpy as np
+
+from ..model.trends import Segment
+from . import policy
+
+Array = np.ndarray[Any, np.dtype[Any]]
+Numbers = Union[Sequence[float], Array]
+
+MOST_POINTS = 96
+_SHORTEST_PIECE = 3
+_MOST_PIECES = 8
+
+
+class Estimate(NamedTuple):
+    """A value that surely lies within its margin, in the sense of `policy.SURE_DEVIATIONS`."""
+
+    value: float
+    margin: float
+
+    @property
+    def low(self) -> float:
+        return self.value - self.margin
+
+    @property
+    def high(self) -> float:
+        return self.value + self.margin
+
+
+class Fit:
+    """Straight pieces through a series, with jumps allowed between them.
+
+    `pieces` holds the indexes of each piece's points in `times`, `values` and `fitted`.
+    """
+
+    def __init__(self, times: Array, values: Array, pieces: Sequence[range], floor: float) -> None:
+        self.times, self.values, self.pieces = times, values, tuple(pieces)
+        self._design = _design(times, pieces)
+        basis, precisions = _noise_models(len(values))
+        design, observed = basis @ self._design, basis @ (values - values.mean())
+        self._freedom = max(1, len(values) - design.shape[1])
+
+        # Generalised least squares, under every model of the noise at once.
+        weighted = design.T * precisions[:, None, :]
+        information = weighted @ design
+        inverses = np.linalg.inv(information)
+        solutions = (inverses @ (weighted @ observed)[:, :, None])[:, :, 0]
+        misfits = ((observed - solutions @ design.T) ** 2 * precisions).sum(axis=1)
+        variances = misfits / self._freedom + floor**2
+        volumes = np.log(precisions).sum(axis=1)
+        self.likelihood = float(np.max(volumes - len(values) * np.log(variances)) / 2)
+
+        # The restricted likelihood allows for the wander that the pieces have absorbed.
+        merits = volumes - np.linalg.slogdet(information)[1] - self._freedom * np.log(variances)
+        weights = np.exp((merits - merits.max()) / 2)
+        weights /= weights.sum()
+        self._coefficients = weights @ solutions
+        self._covariance = np.tensordot(weights * variances, inverses, axes=1)
+        self.fitted: Array = self._design @ self._coefficients + values.mean()
+
+    @property
+    def segments(self) -> list[Segment]:
+        ends = [[piece[0], piece[-1]] for piece in self.pieces]
+        return [Segment(*self.times[end].tolist(), *self.fitted[end].tolist()) for end in ends]
+
+    def change(self, early: Sequence[int], late: Sequence[int]) -> Estimate:
+        """From the mean of the fit at some points to its mean at others."""
+        rows = self._design
+        contrast = rows[list(late)].mean(axis=0) - rows[list(early)].mean(axis=0)
+        error = math.sqrt(max(0.0, contrast @ self._covariance @ contrast))
+        return Estimate(float(contrast @ self._coefficients), error * _student(self._freedom))
+
+    def rise(self, piece: range) -> Estimate:
+        return self.change(piece[:1], piece[-1:])
+
+    def slope(self, piece: range) -> Estimate:
+        span = float(self.times[piece[-1]] - self.times[piece[0]]) or math.inf
+        rise = self.rise(piece)
+        return Estimate(rise.value / span, rise.margin / span)
+
+
+def fit(times: Numbers, values: Numbers, resolution: float = 0, *, straight: bool = False) -> Fit:
+    """Fit three points or more, at rising times. Noise is never taken to be below `resolution`.
+
+    More than `MOST_POINTS` are first averaged in groups. `straight` allows one piece only.
+    """
+    at, series = _thinned(times), _without_outliers(_thinned(values))
+    floor = max(resolution, 1e-4 * float(np.ptp(series)), 1e-12)
+    whole = (range(len(series)),)
+    partitions = [whole] if straight else dict.fromkeys([whole, *_partitions(at, series)])
+    # Each piece has a level, a slope and a start. The start was chosen as the best of many.
+    price = 2.5 * math.log(len(series)) + policy.SURE_DEVIATIONS
+    fits = (Fit(at, series, pieces, floor) for pieces in partitions)
+    return max(fits, key=lambda each: each.likelihood - price * len(each.pieces))
+
+
+def _thinned(numbers: Numbers) -> Array:
+    series = np.asarray(numbers, dtype=float)
+    if len(series) <= MOST_POINTS:
+        return series
+    edges = np.linspace(0, len(series), MOST_POINTS + 1).astype(int)
+    return np.asarray(np.add.reduceat(series, edges[:-1]) / np.diff(edges))
+
+
+def _without_outliers(values: Array) -> Array:
+    """Replace excursions too short to be a piece with the median of their neighbourhood."""
+    reach = _SHORTEST_PIECE - 1
+    if len(values) < 4 * _SHORTEST_PIECE:
+        return values
+    windows = np.lib.stride_tricks.sliding_window_view(values, 2 * reach + 1)
+    usual = np.pad(np.median(windows, axis=1), reach, mode="edge")
+    usual_change = np.quantile(np.abs(np.diff(values)), 0.75)
+    return np.where(np.abs(values - usual) > 3 * usual_change, usual, values)
+
+
+def _partitions(times: Array, values: Array) -> list[tuple[range, ...]]:
+    """The best way to cut the series into two pieces, into three, and so on."""
+    count, costs = len(values), _misfits(times, values)
+    best, starts, partitions = costs[0], [], []
+    for _ in range(1, min(_MOST_PIECES, count // (_SHORTEST_PIECE + 1))):
+        totals = best[:, None] + costs
+        best = totals.min(axis=0)
+        starts.append(totals.argmin(axis=0))
+        edges = [count]
+        for start_of in reversed(starts):
+            edges.insert(0, int(start_of[edges[0]]))
+        partitions.append(tuple(map(range, [0, *edges], edges)))
+    return partitions
+
+
+def _misfits(times: Array, values: Array) -> Array:
+    """The squared error of a line through the points from `i` up to `j`, for every `i` and `j`."""
+    x, y = (times - times.mean()) / (np.ptp(times) or 1), values - values.mean()
+    sums = np.cumsum(np.pad([np.ones_like(x), x, y, x * x, x * y, y * y], [(0, 0), (1, 0)]), axis=1)
+    count, sx, sy, sxx, sxy, syy = sums[:, None, :] - sums[:, :, None]
+    too_short, count = count < _SHORTEST_PIECE, np.maximum(count, 1)
+    explained = (sxy - sx * sy / count) ** 2 / np.maximum(sxx - sx**2 / count, 1e-12)
+    return np.where(too_short, np.inf, syy - sy**2 / count - explained)
+
+
+def _design(times: Array, pieces: Sequence[range]) -> Array:
+    """Two columns for each piece: its level and its slope."""
+    design = np.zeros((len(times), 2 * len(pieces)))
+    for number, piece in enumerate(pieces):
+        own = times[piece] if np.ptp(times[piece]) else np.array(piece)
+        design[piece, 2 * number] = 1
+        design[piece, 2 * number + 1] = (own - own.mean()) / np.ptp(own)
+    return design
+
+
+@functools.lru_cache(maxsize=8)
+def _noise_models(count: int) -> tuple[Array, Array]:
+    """A basis of cosines, in which such noise is uncorrelated, and each model's precisions."""
+    waves = np.arange(count)
+    basis = np.cos(np.pi * np.outer(waves, waves + 0.5) / count)
+    basis /= np.linalg.norm(basis, axis=1, keepdims=True)
+    roughness = (2 * np.sin(np.pi * waves / (2 * count))) ** 2
+    spectra = [
+        1 + strength * 2 * memory / (1 + roughness * memory**2)
+        for memory in np.geomspace(0.7, max(1, count / 4), 5)  # In points.
+        for strength in (0, 0.1, 0.3, 1, 3, 10, 100)  # The wander's variance over the scatter's.
+    ]
+    return basis, 1 / np.array(spectra)
+
+
+def _student(freedom: int) -> float:
+    """Few points give a rough idea of their noise. This approximates Student's quantile."""
+    return math.sqrt(freedom * math.expm1(policy.SURE_DEVIATIONS**2 / (freedom - 0.25)))
