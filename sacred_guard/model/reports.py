@@ -26,6 +26,7 @@ class Finding:
     evidence: Mapping[str, Any]
     severity: float = 0  # Orders findings; for time, the share of it that is lost.
     location: Location | None = None
+    share_now: float | None = None  # The share of a late step that the fix would remove.
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ class Pace:
     #: Seconds of an update by line, in the stretches that `early_ms` and `late_ms` describe.
     early_sites: Mapping[Site, float] = field(default_factory=dict)
     late_sites: Mapping[Site, float] = field(default_factory=dict)
+    early_step_seconds: float = 0
+    #: On the clock of `Sample.end`: the first update, and the two stretches that are compared.
+    origin: float = 0
+    early: tuple[float, float] = (0, 0)
+    late: tuple[float, float] = (0, 0)
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,7 @@ class RunReport:
     pace: Pace | None = field(default=None, repr=False)
     timeline: Timeline | None = field(default=None, repr=False)
     tracks: tuple[Track, ...] = field(default=(), repr=False)
+    remaining_s: float | None = None  # Where a horizon or a total of steps is known.
 
 
 @dataclass(frozen=True)
@@ -76,6 +83,7 @@ class Report:
 
     runs: tuple[RunReport, ...]
     unreadable: tuple[Unreadable, ...] = ()
+    skipped: tuple[Unreadable, ...] = ()  # Passed over, with no effect on the exit code.
 
     @property
     def verdict(self) -> Verdict | None:

@@ -35,3 +35,5 @@ class Track:
     points: Sequence[tuple[float, float]]  # Seconds on the clock of `Sample.end`, and the size.
     per_second: float = 0  # Its recent growth.
     forecast: Forecast | None = None
+    blamed: bool = False  # Whether a finding is about it.
+    detail: str = ""  # What leads to a holder, or what the limit is.

@@ -15,6 +15,7 @@ def report_data(report: Report) -> dict[str, Any]:
         "schema": SCHEMA,
         "runs": list(map(run_data, report.runs)),
         "unreadable": list(map(dataclasses.asdict, report.unreadable)),
+        "skipped": list(map(dataclasses.asdict, report.skipped)),
     }
 
 
@@ -28,7 +29,7 @@ def run_data(run: RunReport) -> dict[str, Any]:
             {
                 name: value
                 for name, value in dataclasses.asdict(finding).items()
-                if name != "severity" and value is not None
+                if name not in ("severity", "share_now") and value is not None
             }
             for finding in run.findings
         ],
