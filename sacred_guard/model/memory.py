@@ -3,6 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from .places import Frame
+
+#: The `Holder.type` of what is no container: a count of one class's live objects, and a count of
+#: threads, descriptors or processes.
+OBJECTS, RESOURCE = "type", "resource"
+
+
+class Lines(NamedTuple):
+    """Consecutive lines of the user's code. `file` is as in `Frame`."""
+
+    file: str
+    first: int
+    last: int
 
 
 @dataclass(frozen=True)
@@ -15,21 +30,43 @@ class Holder:
     unit: str = "items"
     item_bytes: float = 0
     chain: str = ""  # The references that lead to it from a name that the user knows.
-    limit: float | None = None
+    limit: float | None = None  # A container's own bound, or the system's limit on a resource.
     logger: bool = False
-    used_by: str = ""  # Sampled functions that mention it and `function:line`, with spaces.
+    used_by: str = ""  # Only in version 1 journals, where it stands in for `used_at`.
+    added_at: Frame | None = None  # The user's line that adds to it.
+    used_at: tuple[Lines, ...] = ()  # The user's lines whose work goes through it.
+    library: str = ""  # The package whose object owns it, unless the user's own object does.
+    #: Of its items: "graph" if they keep autograd graphs, "view" if they keep larger arrays, and
+    #: "cuda". "inherited" marks data that a forked worker shares with its parent and reads.
+    traits: tuple[str, ...] = ()
+    containers: int = 1  # Like containers count as one, such as the hooks of every layer.
+
+
+@dataclass(frozen=True)
+class Children:
+    """The totals of the descendant processes that have one name."""
+
+    name: str
+    pids: tuple[int, ...]
+    rss_bytes: float
+    reserved_bytes: float | None = None
+    inherited_bytes: float | None = None
 
 
 @dataclass(frozen=True)
 class Reading:
     """What the process held at one moment."""
 
-    at: float
+    at: float  # On the clock of `Sample.end`. Earlier trials in the same process come before zero.
     updates: float
-    rss_bytes: float
-    reserved_bytes: float  # Stays flat while a preallocated buffer fills.
-    python_blocks: float
+    rss_bytes: float  # With swap, and without cached files, where the system tells them apart.
+    reserved_bytes: float | None = None  # Stays flat while a preallocated buffer fills.
+    python_blocks: float | None = None
     free_bytes: float | None = None
     cuda_bytes: float | None = None
     cuda_free_bytes: float | None = None
     holders: tuple[Holder, ...] = ()
+    inherited_bytes: float | None = None  # The part of `rss_bytes` that is shared with a parent.
+    allocator_free_bytes: float | None = None  # Freed by the program, and kept by malloc.
+    children: tuple[Children, ...] = ()
+    trial: int = 0  # How many runs came before this one in the same process.
