@@ -1,18 +1,49 @@
-"""`sacred-guard run` puts this folder first on PYTHONPATH, for the program and its children."""
+"""`sacred-guard run` puts this folder first on PYTHONPATH, for the program and its children.
 
-import importlib.machinery
-import importlib.util
+Any Python on the machine may run this file, so it keeps to what Python 2.7 understands, and
+imports only what every interpreter has loaded by now.
+"""
+
 import os
 import sys
 
-_here = os.path.dirname(__file__)
-sys.path[:] = [entry for entry in sys.path if entry != _here]
+_OLDEST_PYTHON = (3, 9)
 
-# This module hides any other of its name, so that one is run too.
-_hidden = importlib.machinery.PathFinder.find_spec("sitecustomize")
-if _hidden and _hidden.loader:
-    sys.modules["sitecustomize"] = importlib.util.module_from_spec(_hidden)
-    _hidden.loader.exec_module(sys.modules["sitecustomize"])
 
-if importlib.util.find_spec("sacred_guard"):  # A child may be the Python of another environment.
-    import sacred_guard.patch  # noqa: F401
+def _tell_reporter(kind, text=""):
+    """Writes a message as `monitor/launch.py` does, which this interpreter may lack."""
+    message = " ".join([kind, str(os.getpid()), text]) + "\0"
+    try:
+        pipe = os.open(os.environ["SACRED_GUARD_REPORTER"], os.O_WRONLY | os.O_NONBLOCK)
+        try:
+            os.write(pipe, getattr(os, "fsencode", str)(message))
+        finally:
+            os.close(pipe)
+    except (KeyError, OSError):  # There is no reporter, or it has gone.
+        pass
+
+
+def _guard():
+    try:
+        if sys.version_info < _OLDEST_PYTHON:
+            raise ImportError("the guard needs Python 3.9 or later")
+        from sacred_guard.runtime.imports import OwnImports
+
+        with OwnImports():
+            from sacred_guard.monitor import launch
+
+        launch.wait_for_verdict_at_exit()
+        import sacred_guard.patch  # noqa: F401
+    except Exception as error:
+        _tell_reporter("unguarded", sys.executable + " runs unguarded: " + str(error)[:200])
+
+
+_tell_reporter("started")
+sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
+# This module hides any other of its name, which is imported in its place. If there is none, or
+# it is broken, `site` gets the same exception as it would without the guard.
+_this_module = sys.modules.pop("sitecustomize")
+try:
+    import sitecustomize  # noqa: F401
+finally:
+    _guard()

@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from .. import journal
-from ..errors import InputError
+from ..launching import command
+from ..launching.detaching import start_reporter
 from ..model import LAUNCHER, Process
+from ..monitor import launch
 from ..runtime import settings
 from ..runtime.boundary import warn
 
@@ -24,7 +26,7 @@ def declare(commands: Any) -> None:
     parser = commands.add_parser(
         "run",
         help="run a program under the guard, with no edit",
-        usage="%(prog)s [OPTION...] (SCRIPT | -m MODULE) [ARG...]",
+        usage="%(prog)s [OPTION...] [--] (SCRIPT | -m MODULE | COMMAND) [ARG...]",
         allow_abbrev=False,
     )
     for flag, field in _FLAGS.items():
@@ -50,27 +52,35 @@ def separate_program(argv: Sequence[str]) -> list[str]:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    program = [word[1:] for word in arguments.program]
-    if not program or program == ["-m"]:
-        raise InputError("name a script to run, or -m and a module")
-    if program[0] != "-m" and not os.path.exists(program[0]):
-        raise InputError(f"{program[0]}: no such script")
+    executable, words = command.resolve([word[1:] for word in arguments.program])
     environment = dict(os.environ)
     for name in settings.FIELDS:
         given = getattr(arguments, name) or environment.get(settings.variable(name))
         if given:
             environment[settings.variable(name)] = str(settings.parse(name, given))
-    if not settings.turned_off():
-        startup = str(Path(__file__).parents[1] / "_startup")
-        environment["PYTHONPATH"] = os.pathsep.join(
-            filter(None, [startup, os.getenv("PYTHONPATH")])
-        )
-        environment[settings.PROGRAM_VARIABLE] = program[program[0] == "-m"]
-        environment[settings.LAUNCHED_VARIABLE] = str(os.getpid())
-        if out := environment.get(settings.variable("out")):
-            _note_launch(Path(out))
     sys.stdout.flush()
-    os.execve(sys.executable, [sys.executable, *program], environment)
+    if not settings.turned_off():
+        _extend_to_guard(environment, words)
+    command.become(executable, words, environment)
+
+
+def _extend_to_guard(environment: dict[str, str], words: Sequence[str]) -> None:
+    startup = str(Path(__file__).parents[1] / "_startup")
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [startup, os.getenv("PYTHONPATH")]))
+    environment["SACRED_GUARD_LAUNCH"] = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+    environment[settings.LAUNCHED_VARIABLE] = str(os.getpid())
+    # A `run` that encloses this one has set these for itself.
+    for name in (settings.PROGRAM_VARIABLE, launch.OUTERMOST_VARIABLE, launch.REPORTER_VARIABLE):
+        environment.pop(name, None)
+    if program := command.program_in(words):
+        environment[settings.PROGRAM_VARIABLE] = program
+    if out := environment.get(settings.variable("out")):
+        _note_launch(Path(out))
+    quiet = environment.get(settings.variable("quiet")) == str(True)
+    try:
+        environment[launch.REPORTER_VARIABLE] = start_reporter(quiet=quiet)
+    except OSError as error:
+        warn(f"no verdict will be printed at the end ({error}); the program runs all the same")
 
 
 def _note_launch(out: Path) -> None:

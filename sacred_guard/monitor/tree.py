@@ -90,6 +90,13 @@ def total_cpu(members: Iterable[Member]) -> float:
     return sum(member.cpu + member.reaped_cpu for member in members)
 
 
+def is_running(pid: int) -> bool:
+    """False as well for a process that has ended and has not been waited for."""
+    with Ignoring(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 def name_of(process: psutil.Process) -> str:
     scripts = (word for word in _if_allowed(process.cmdline) or () if word.endswith(".py"))
     return f"{process.name()} {os.path.basename(next(scripts, ''))}".strip()

@@ -1,0 +1,1 @@
+"""What `sacred-guard run` does around the program that it becomes."""
