@@ -27,12 +27,21 @@ class Location:
 class Site(NamedTuple):
     """The user's innermost line on a sampled stack, and the library function that it was in."""
 
-    kind: str  # logging, environment, learner, communication, data, io, evaluation or code
+    #: Known from the library's frames alone: logging, subprocess, communication, environment,
+    #: data, waiting, io, learner, or code for everything else.
+    kind: str
     function: str
     file: str
     line: int
     callee: str
     callers: tuple[Frame, ...] = ()  # The user's frames around it, outermost first.
+    #: What the names of functions suggest: evaluation, environment or saving. It is only a guess,
+    #: so it may choose a wording and never a verdict.
+    hint: str = ""
+    waits: bool = False  # For another process or thread, whatever the kind.
+    for_log: bool = False  # It works out an argument of a log call, on this line or a caller's.
+    #: The time went to Python code that ran just before this line, too briefly to be seen itself.
+    approximate: bool = False
 
     def __str__(self) -> str:
         place = f"{self.function} ({self.file}:{self.line})"

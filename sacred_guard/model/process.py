@@ -18,6 +18,7 @@ class Process:
     started: float
     program: str = ""
     rank: int | None = None
-    worker: str = ""
+    worker: str = ""  # Its name as a worker. Empty in the process that leads a job or a rank.
     watch_only: bool = False
     job_folder: str = ""  # Where the job's other processes may have put their journals.
+    role: str = ""  # What like workers share, such as "DataLoader worker".

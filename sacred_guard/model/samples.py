@@ -17,7 +17,11 @@ OWN_WORKERS = "own workers"
 
 @dataclass(frozen=True)
 class Sample:
-    """Totals over a window of whole updates. Every time is in seconds."""
+    """Totals over a window of whole updates. Every time is in seconds.
+
+    A worker that makes no updates of its own has none here, and its `end` is on the clock of the
+    process that it works for.
+    """
 
     end: float  # Since shortly before the first update, on its own monotonic clock.
     seconds: float
@@ -28,6 +32,8 @@ class Sample:
     longest: float = 0  # The longest single update.
     stalls: int = 0
     stall_seconds: float = 0
+    stall_steps: float = 0
+    new_names: int = 0  # Logged names that first appear here.
     cpu: float | None = None  # Of the training thread.
     cpu_wait: float | None = None  # Runnable, but with no core.
     steal: float | None = None
@@ -46,6 +52,8 @@ class Sample:
     overlapped_steps: float = 0
     beat_parts: Mapping[str, float] = field(default_factory=dict)  # CPU, by observer and part.
     calls: Mapping[str, float] = field(default_factory=dict)  # In log calls, by method and tag.
+    #: The same time as `calls`, where its line is known. Each callee is a key of `calls`.
+    call_sites: Mapping[Site, float] = field(default_factory=dict)
     logger_threads: Mapping[str, float] = field(default_factory=dict)  # CPU.
     user_threads: Mapping[str, float] = field(default_factory=dict)  # CPU.
     rivals: Mapping[str, float] = field(default_factory=dict)  # CPU used on the same cores.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..runtime import lifetime
@@ -26,6 +27,23 @@ def recording(settings: Settings) -> Recording:
         with _lock:
             _recording = _recording or _new(settings)
     return _recording
+
+
+def writer_opened(settings: Settings, writer: object, folder: str) -> Recording:
+    opened = recording(settings)
+    if writer is not None:
+        opened.windows.census.include(writer)
+    if "://" not in folder:
+        opened.place(Path(folder, "guard"))
+    return opened
+
+
+def writer_closed(folder: str) -> None:
+    pass
+
+
+def stand_by(settings: Settings, patches: object) -> None:
+    pass
 
 
 def claim(settings: Settings) -> Recording:

@@ -74,6 +74,12 @@ class Recording:
                     self.journal.add_folder(Path(self.process.job_folder))
                 self._announce(self.folder)
 
+    def note_call(self, label: str, frame: object) -> None:
+        pass
+
+    def describe(self, **facts: Any) -> None:
+        self.journal.write(journal.line_of("facts", **facts))
+
     def _announce(self, folder: Path) -> None:
         if not self.process.worker:
             os.environ[identity.JOB_VARIABLE] = self.process.job

@@ -91,7 +91,7 @@ class StackSampler:
             self._stacks[stack] = self._reduce(frames)
         if not (found := self._stacks.get(stack)):
             return None
-        depth, (kind, function, file, _, callee, _) = found
+        depth, (kind, function, file, _, callee, *_) = found
         return Site(kind, function, file, frames[depth].f_lineno or 0, callee)
 
     def _reduce(self, frames: list[FrameType]) -> tuple[int, Site] | None:

@@ -1,15 +1,25 @@
-"""Tells the user's own code from that of libraries."""
+"""Tells the user's own code from that of libraries, and names and quotes its files."""
 
 from __future__ import annotations
 
+import linecache
+import os
 import sys
-import sysconfig
 from collections.abc import Mapping
+from types import CodeType
 from typing import Any
 
+from ..model.places import Frame
 from ..runtime.libraries import is_guard, is_logger
 
-_STANDARD_LIBRARY = sysconfig.get_paths()["stdlib"]
+_STANDARD_LIBRARY = os.path.dirname(linecache.__file__)
+_NEIGHBOURS = 2
+_LONGEST_LINE = 200
+
+_short_names: dict[str, str] = {}
+#: The path behind each short name.
+paths: dict[str, str] = {}
+_texts: dict[str, list[str]] = {}
 
 
 def is_users(namespace: Mapping[str, Any]) -> bool:
@@ -23,3 +33,26 @@ def is_users(namespace: Mapping[str, Any]) -> bool:
         program = getattr(sys.modules.get("__main__"), "__package__", None)
         return name.partition(".")[0] == program and not is_logger(name)
     return not file.startswith(_STANDARD_LIBRARY) and not name.startswith("sacred.")
+
+
+def short_name(path: str) -> str:
+    """A file's name, with as many of its folders as tell it from the others that were named."""
+    if path not in _short_names:
+        parts = path.split(os.sep)
+        endings = (os.sep.join(parts[-count:]) for count in range(1, len(parts)))
+        name = next((each for each in endings if paths.setdefault(each, path) == path), path)
+        paths[name], _short_names[path] = path, name
+    return _short_names[path]
+
+
+def frame_at(code: CodeType, line: int) -> Frame:
+    return Frame(code.co_name, short_name(code.co_filename), line)
+
+
+def lines_around(file: str, line: int) -> dict[int, str]:
+    """A line and its neighbours. A file is read once, since it may be edited during a long run."""
+    if file in paths and file not in _texts:
+        _texts[file] = linecache.getlines(paths[file])
+    text = _texts.get(file, [])
+    numbers = range(max(1, line - _NEIGHBOURS), min(len(text), line + _NEIGHBOURS) + 1)
+    return {number: text[number - 1].rstrip()[:_LONGEST_LINE] for number in numbers}

@@ -23,6 +23,16 @@ def read(path: Path) -> Timeline:
         return journal.decode(file)
 
 
+def timelines(paths: Sequence[Path]) -> list[Timeline]:
+    """Those of one run's journals and of their workers, the leading process first."""
+    found = []
+    for path in paths:
+        limits.require_readable(path)
+        with open(path, "rb") as file:
+            found += journal.decode_all(file)
+    return found
+
+
 def _process_of(path: Path) -> Process | None:
     with contextlib.suppress(OSError, InputError):
         limits.require_readable(path)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import os
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -13,9 +15,12 @@ from .boundary import report_problem
 #: What `sacred-guard run` launched, and the process that it became.
 PROGRAM_VARIABLE = "SACRED_GUARD_PROGRAM"
 LAUNCHED_VARIABLE = "SACRED_GUARD_PID"
+#: The same in every process under one `sacred-guard run`.
+LAUNCH_VARIABLE = "SACRED_GUARD_LAUNCH"
 
 _SWITCH = {"1": True, "true": True, "yes": True, "on": True}
 _SWITCH |= {"0": False, "false": False, "no": False, "off": False}
+_SECONDS_IN = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 
 
 def _setting(default: Any, about: str, *, least: float = 0) -> Any:
@@ -38,6 +43,9 @@ class Settings:
     sample_hz: float = _setting(40.0, "stack samples a second, at most; 0 for none")
     publish: bool = _setting(False, "write guard/* curves to the run's TensorBoard")
     quiet: bool = _setting(False, "give no warning about findings during the run")
+    horizon: float = _setting(0.0, "how long the run is meant to last, such as 48h")
+    #: Called with each `Finding` that is warned of. It has no variable and no flag.
+    on_finding: Callable[[Any], object] | None = None
 
     @classmethod
     def load(cls, **keywords: Any) -> Settings:
@@ -52,7 +60,8 @@ class Settings:
         return cls(**values)
 
 
-FIELDS = {setting.name: setting for setting in fields(Settings)}
+#: The settings that can be given as text.
+FIELDS = {setting.name: setting for setting in fields(Settings) if setting.metadata}
 
 
 def variable(name: str) -> str:
@@ -65,6 +74,10 @@ def turned_off() -> bool:
 
 def parse(name: str, value: Any) -> Any:
     """Check one setting, given as text or as its own type."""
+    if name == "on_finding":
+        if not callable(value):
+            raise InputError(f"on_finding must be a function, not {value!r}")
+        return value
     if name not in FIELDS:
         raise TypeError(f"unknown setting {name!r}; the settings are {', '.join(FIELDS)}")
     kind: Any = type(FIELDS[name].default)
@@ -77,6 +90,8 @@ def parse(name: str, value: Any) -> Any:
         if value and not all(str(value).partition(":")):
             raise InputError(f"update must look like MODULE:FUNCTION, not {value!r}")
         return value
+    if name == "horizon":
+        return seconds_in(value) if value else 0.0
     if kind is str:  # A folder. The program may change its own later.
         return os.path.abspath(value) if value else ""
     try:
@@ -87,3 +102,14 @@ def parse(name: str, value: Any) -> Any:
         wanted = "a whole number" if kind is int else "a number"
         raise InputError(f"{name} must be {wanted} of at least {least}, not {value!r}")
     return number
+
+
+def seconds_in(horizon: float | str) -> float:
+    """A length of time such as "90m", "48h" or "1d12h". A bare number is seconds."""
+    part = r"(\d+(?:\.\d+)?(?:e\+?\d+)?) *(min|[smhdw]|$) *"
+    text = str(horizon).strip().lower()
+    parts = re.findall(part, text) if re.fullmatch(f"(?:{part})+", text) else []
+    seconds = sum(float(amount) * _SECONDS_IN[unit] for amount, unit in parts)
+    if not 0 < seconds < 1e10:
+        raise InputError(f"the horizon must be a time such as 90m, 48h or 7d, not {horizon!r:.40}")
+    return seconds
