@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -13,26 +12,27 @@ from ..runtime.settings import Settings
 
 
 def patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
-    from .. import journal
     from ..monitor import current
     from ._calls import time_calls
 
-    def place_journal(original: Any, logger: Any, *args: Any, **kwargs: Any) -> Any:
+    def open_folder(original: Any, writer: Any, *args: Any, **kwargs: Any) -> None:
+        original(writer, *args, **kwargs)
+        with Boundary("following a writer's folder"):
+            current.writer_opened(settings, writer, str(writer.log_dir))
+
+    def finalize(original: Any, logger: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(logger, *args, **kwargs)
-        with Boundary("placing the journal"):
-            recording = current.recording(settings)
-            if (
-                recording.folder is None
-                and not recording.process.rank
-                and "://" not in logger.log_dir
-            ):
-                recording.place(Path(logger.log_dir, journal.FOLDER))
+        with Boundary("following a writer's folder"):
+            if writer := vars(logger).get("_experiment"):
+                current.writer_closed(str(writer.log_dir))
         return result
 
     for name in ("TensorBoardLogger", "CSVLogger"):
         for method in ("log_metrics", "save"):
-            time_calls(patches, settings, getattr(module, name), method, name)
-    patches.wrap(module.CSVLogger, "log_metrics", place_journal)
+            time_calls(patches, settings, getattr(module, name), method, f"Lightning {name}")
+    # TensorBoardLogger's folder is reported by the SummaryWriter that it makes.
+    patches.wrap(module.csv_logs.ExperimentWriter, "__init__", open_folder)
+    patches.wrap(module.CSVLogger, "finalize", finalize)
 
 
 LIBRARIES = (

@@ -5,13 +5,13 @@ from . import tensorboard_logger
 
 TORCH = Library(
     "torch.utils.tensorboard.writer",
-    deferred(f"{__name__}.writers", "patch"),
+    deferred(f"{__name__}.torch_writer", "patch"),
     versions=">=1.13,<2.15",
     logger_frames=("torch.utils.tensorboard", "tensorboard"),
 )
 TENSORBOARDX = Library(
     "tensorboardX",
-    deferred(f"{__name__}.writers", "patch_tensorboardx"),
+    deferred(f"{__name__}.tensorboardx", "patch"),
     versions=">=2.5,<2.7",
     logger_frames=("tensorboardX",),
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import importlib.machinery
+import os
 import sys
 from collections.abc import Sequence
 from types import ModuleType
@@ -71,39 +72,44 @@ def make_importable(patches: Patches, settings: Settings) -> None:
 
 
 def patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
-    from ...storage.events import EventHub, EventWriter
     from .._calls import time_calls
-    from .writers import note_writer
-
-    def write_event(original: Any, logger: Any, event: Any) -> None:
-        if "_guarded_events" not in vars(logger):
-            original(logger, event)  # The file's first event.
-            with Boundary("taking over tensorboard_logger's file"):
-                logger._guarded_events = EventWriter(
-                    logger._writer.name, logger.flush_secs, settings
-                )
-                # Should the patch be undone, the library goes on at the file's end.
-                logger._writer.close()
-                logger._writer = open(logger._writer.name, "ab")  # noqa: SIM115
-        else:
-            logger._guarded_events.add_event(event)
-
-    def finish(original: Any, logger: Any) -> None:
-        if "_guarded_events" in vars(logger) and not sys.is_finalizing():
-            logger._guarded_events.flush()
-        original(logger)
+    from .watching import note_opened
 
     def create(original: Any, logger: Any, *args: Any, **kwargs: Any) -> None:
         original(logger, *args, **kwargs)
-        with Boundary("placing the journal"):
+        with Boundary("following a writer's folder"):
             if not logger.is_dummy:
-                note_writer(logger, logger.logdir, settings)
+                note_opened(logger, logger.logdir, settings)
 
     if not settings.watch_only:
-        patches.wrap(module.Logger, "_write_event", write_event)
-        # It has no flush() or close(), so dropping a logger is how its file is finished.
-        patches.wrap(module.Logger, "__del__", finish)
-        patches.on_undo(EventHub.flush_all)
+        _write_directly(module.Logger, patches, settings)
     patches.wrap(module.Logger, "__init__", create)
     for method in ("log_value", "log_histogram", "log_images"):
-        time_calls(patches, settings, module.Logger, method, "tensorboard_logger")
+        title = "tensorboard_logger Logger"
+        time_calls(patches, settings, module.Logger, method, title, reads_tensors=True)
+
+
+def _write_directly(logger_class: type, patches: Patches, settings: Settings) -> None:
+    import fcntl
+
+    from ...storage import backlog
+    from ...storage.event_file import EventFile
+    from ...storage.events import frame
+    from .stock import stock_function
+
+    def write_event(original: Any, logger: Any, event: Any) -> None:
+        own, file = vars(logger).get("_guarded_files", (None, None))
+        if file and own is logger._writer and not own.closed:
+            file.write(frame(event.SerializeToString()))
+            return
+        original(logger, event)
+        if file is None:  # That was the first event of the file.
+            with Boundary("taking over tensorboard_logger's file"):
+                own = logger._writer
+                # Should the patch be undone, the library goes on at the file's end.
+                fcntl.fcntl(own, fcntl.F_SETFL, os.O_APPEND)
+                logger._guarded_files = own, EventFile(own.name, settings, by_path=False)
+
+    if stock_function(logger_class, "_write_event"):
+        patches.wrap(logger_class, "_write_event", write_event)
+        patches.on_undo(backlog.drain_all)

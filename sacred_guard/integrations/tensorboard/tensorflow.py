@@ -9,7 +9,7 @@ from ...runtime.boundary import Boundary
 from ...runtime.patches import Patches
 from ...runtime.settings import Settings
 from .._calls import time_calls
-from .writers import note_writer
+from .watching import note_opened
 
 _WRITES = ("scalar", "histogram", "image", "text", "audio")
 
@@ -21,9 +21,9 @@ def patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
 
     def create(original: Any, logdir: Any, *args: Any, **kwargs: Any) -> Any:
         writer = original(logdir, *args, **kwargs)
-        with Boundary("placing the journal"):
+        with Boundary("following a writer's folder"):
             if not module.is_tensor(logdir):
-                note_writer(None, logdir, settings)
+                note_opened(None, logdir, settings)
         return writer
 
     def in_a_graph() -> bool:

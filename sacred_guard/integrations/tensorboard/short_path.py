@@ -1,0 +1,69 @@
+"""An `add_scalar` that encodes the plain case itself, and leaves all else to the library."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...runtime.patches import Patches
+from ...storage.event_file import EventFile
+from ...storage.events import frame, scalar_event, scalar_prefix
+from .stock import stock_function
+
+_NUMBERS = frozenset({float, int, np.float32, np.float64, np.int32, np.int64})
+_STEPS = frozenset({int, np.int32, np.int64})
+#: The libraries have their own ways with NaN, and with values that 32 bits cannot hold.
+_LARGEST_VALUE = 3.4e38
+_LARGEST_STEP = 2**63 - 1
+
+
+def shorten_add_scalar(
+    patches: Patches,
+    writer_class: type,
+    file_behind: Callable[[Any], EventFile | None],
+    keeps_tag: Callable[[str], object],
+) -> None:
+    """`file_behind` gives a writer's file only while nobody has replaced a step on the way to it.
+
+    `keeps_tag` says whether the library would write a tag as it is.
+    """
+    original = stock_function(writer_class, "add_scalar")
+    if original is None:
+        return
+
+    @functools.lru_cache(4096)
+    def prefix_of(tag: str) -> bytes | None:
+        return scalar_prefix(tag) if tag.isprintable() and keeps_tag(tag) else None
+
+    @functools.wraps(original)
+    def add_scalar(
+        self: Any,
+        tag: Any,
+        scalar_value: Any,
+        global_step: Any = None,
+        walltime: Any = None,
+        *more: Any,
+        **options: Any,
+    ) -> None:
+        step = 0 if global_step is None else global_step
+        if (
+            not (more or options)
+            and type(scalar_value) in _NUMBERS
+            and -_LARGEST_VALUE < scalar_value < _LARGEST_VALUE
+            and type(step) in _STEPS
+            and 0 <= (step := int(step)) <= _LARGEST_STEP
+            and (walltime is None or type(walltime) is float)
+            and type(tag) is str
+            and (prefix := prefix_of(tag))
+            and (file := file_behind(self))
+        ):
+            at = time.time() if walltime is None else walltime
+            file.write(frame(scalar_event(prefix, scalar_value, step, at)))
+        else:
+            original(self, tag, scalar_value, global_step, walltime, *more, **options)
+
+    patches.replace(writer_class, "add_scalar", add_scalar)

@@ -1,0 +1,59 @@
+"""What the monitor is told of a writer. It changes nothing, so `watch_only` has it too."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...monitor import current
+from ...runtime.boundary import Boundary
+from ...runtime.patches import Patches
+from ...runtime.settings import Settings
+from .._calls import outermost, time_calls
+from .curves import publish_to
+from .stock import stock_function
+
+_noting = Boundary("following a writer's folder")
+
+
+def time_writer(writer_class: type, title: str, patches: Patches, settings: Settings) -> None:
+    for method in list(vars(writer_class)):
+        if method.startswith("add_") or method == "flush":
+            reads_tensors = method != "add_graph"
+            time_calls(patches, settings, writer_class, method, title, reads_tensors=reads_tensors)
+
+
+def report_folders(writer_class: Any, patches: Patches, settings: Settings) -> object:
+    """Returns the new `_get_file_writer`, or None if the old one was not the library's own."""
+
+    def get_file_writer(original: Any, writer: Any) -> Any:
+        """Both libraries open their folder here, at first and again after `close`."""
+        was_closed = getattr(writer, "file_writer", None) is None
+        files = original(writer)
+        if was_closed and _is_the_programs(writer):
+            with _noting:
+                note_opened(writer, files.get_logdir(), settings)
+        return files
+
+    def close(original: Any, writer: Any) -> Any:
+        files = getattr(writer, "file_writer", None)
+        result = original(writer)
+        if files is not None and _is_the_programs(writer):
+            with _noting:
+                current.writer_closed(str(files.get_logdir()))
+        return result
+
+    was_stock = stock_function(writer_class, "_get_file_writer")
+    patches.wrap(writer_class, "_get_file_writer", get_file_writer)
+    patches.wrap(writer_class, "close", close)
+    return writer_class._get_file_writer if was_stock else None
+
+
+def note_opened(writer: object, folder: object, settings: Settings) -> None:
+    recording = current.writer_opened(settings, writer, str(folder))
+    if settings.publish and "://" not in str(folder):
+        publish_to(recording, str(folder))
+
+
+def _is_the_programs(writer: object) -> bool:
+    """`add_hparams` makes a writer for itself, and a tensorboardX writer may have no folder."""
+    return outermost.method != "add_hparams" and getattr(writer, "_write_to_disk", True)
