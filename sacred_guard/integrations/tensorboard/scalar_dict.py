@@ -9,7 +9,6 @@ from __future__ import annotations
 import inspect
 import json
 import weakref
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -94,7 +93,7 @@ def cap_scalar_dict(writer_class: Any, patches: Patches, settings: Settings) -> 
         for reference in capped:
             getattr(reference(), _NAME, None)
 
-    wrappers: dict[str, Callable[..., None]] = {
+    wrappers: dict[str, Any] = {
         "__init__": create,
         "_SummaryWriter__append_to_scalar_dict": append,
         "export_scalars_to_json": export,

@@ -84,7 +84,7 @@ def _write_directly(package: Any, patches: Patches, settings: Settings) -> None:
             elif stock_records.write is write_record:
                 self._writer.write(frame(data))
             else:  # The library writes a record in four pieces, which must not come apart.
-                gathering = copy.copy(self)
+                gathering: Any = copy.copy(self)
                 gathering._writer = io.BytesIO()
                 stock_records.write(gathering, data)
                 self._writer.write(gathering._writer.getvalue())
