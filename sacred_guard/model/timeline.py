@@ -48,6 +48,9 @@ class Timeline:
     steps_left: float | None = None  # After the last sample, where the run states its total.
     counted: str = ""  # The metric, column or bar whose steps are the updates of an unguarded run.
     resolution: float = 0  # Seconds by which a printed time may be off. Zero where times are exact.
+    machine_wide: bool = False  # The readings are of the whole machine's memory, not of this run's.
+    #: Windows that `attach` saw from outside. They hold no updates, and follow `samples` in time.
+    observed: Sequence[Sample] = ()
     name: str = ""  # What its owner calls the run.
     host: str = ""
     config: Mapping[str, Any] = field(default_factory=dict)  # The run's settings, by dotted name.
