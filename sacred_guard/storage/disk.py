@@ -38,7 +38,7 @@ class _Write:
 
 
 class DiskQueue(Worker):
-    """Retries each write until it succeeds. Past `outage_mb`, it counts what it has to refuse."""
+    """Retries each write until it succeeds. Past `outage_mb`, it counts what it refuses."""
 
     def __init__(self, destination: str, settings: Settings) -> None:
         self._destination = destination
