@@ -65,12 +65,13 @@ def _unlist_after_naming(record: logging.LogRecord) -> bool:
 boundary.log.addFilter(_unlist_after_naming)
 
 
-def sheltered(work: Callable[[], T]) -> T:
+def sheltered(work: Callable[[], T], seconds: float = -1) -> T:
     """Do the work where no signal handler can interrupt it, and wait for it.
 
     Handlers run on the main thread only, so there the work is given to another thread. A handler
     that raises ends the wait, and the work still goes on to its end. This costs about 0.1 ms.
-    The caller must not hold a lock that the work needs.
+    The caller must not hold a lock that the work needs, or else must limit the wait to `seconds`,
+    after which `TimeoutError` is raised.
     """
     if _thread.get_ident() != threading.main_thread().ident or sys.is_finalizing():
         return work()
@@ -93,7 +94,8 @@ def sheltered(work: Callable[[], T]) -> T:
         if not boundary.is_guards_own(error):
             raise
         return work()
-    done.acquire()
+    if not done.acquire(timeout=seconds):
+        raise TimeoutError(f"the work did not end within {seconds:g} s")
     if "error" in outcome:
         raise outcome.pop("error")
     result: T = outcome.pop("result")

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime.boundary import Ignoring
+
 PLAIN = frozenset({float, int, str, bool, type(None)})
 
 
@@ -36,10 +38,9 @@ def encode(items: list[Any], unknown: Callable[[Any], Any]) -> bytes:
             form = [value.dtype.str, value.shape, tagged(value.tobytes())]
             return {"array" if kind is np.ndarray else "scalar": form}
         if is_tensor(value) and kind.__name__ == "Tensor":
-            try:
+            # numpy has no form for some tensors, such as bfloat16 and sparse ones.
+            with Ignoring(TypeError, RuntimeError):
                 return {"tensor": [tagged(value.detach().cpu().numpy()), str(value.device)]}
-            except (TypeError, RuntimeError, NotImplementedError):
-                pass  # numpy has no form for it: bfloat16, sparse, and the like.
         return {"unknown": unknown(value)}
 
     return json.dumps(tagged(items), separators=(",", ":")).encode()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -16,6 +17,11 @@ PATIENCE_SECONDS = 0.5
 _STALL_WARNING_SECONDS = 5.0
 _RETRY_SECONDS = 0.25
 _HEALTHY_BACKLOG_BYTES = 2 << 20
+#: These say that the path is wrong or forbidden, which no amount of waiting mends.
+LASTING_ERRORS = frozenset(
+    getattr(errno, name)
+    for name in "EACCES EEXIST EINVAL EISDIR ELOOP ENAMETOOLONG ENOENT ENOTDIR EPERM EROFS".split()  # noqa: SIM905
+)
 
 
 class Content(NamedTuple):
@@ -34,17 +40,18 @@ class _Write:
     contents: tuple[Content, ...]
 
     def __call__(self) -> None:
-        self.queue.insist(self.action)
+        self.queue.insist(self.action, self.contents)
 
 
 class DiskQueue(Worker):
-    """Retries each write until it succeeds. Past `outage_mb`, it counts what it refuses."""
+    """Retries each write that may yet succeed. Past `outage_mb`, it counts what it has to refuse."""
 
     def __init__(self, destination: str, settings: Settings) -> None:
         self._destination = destination
         self._settings = settings
         self._lost: dict[str, Content] = {}
         self.failing = False
+        self._waited_in_vain = False
         super().__init__("disk")
 
     @property
@@ -72,15 +79,24 @@ class DiskQueue(Worker):
         self.submit(job, size)
         return True
 
-    def insist(self, action: Callable[[], object]) -> None:
+    def insist(self, action: Callable[[], object], contents: Iterable[Content] = ()) -> None:
         while not self.closed:
             try:
                 action()
             except OSError as error:
+                if error.errno in LASTING_ERRORS:
+                    self.failing = False
+                    self._count_lost(contents)
+                    report_problem(
+                        f"refusal by {self._destination}",
+                        f"cannot write to {self._destination} ({error.strerror}); training goes on",
+                    )
+                    return
                 self.failing = True
                 self._report_outage(error.strerror or str(error))
                 time.sleep(_RETRY_SECONDS)
             else:
+                self._waited_in_vain = False
                 if self.failing:
                     self.failing = False
                     warn(f"{self._destination} can be written again; catching up")
@@ -88,8 +104,12 @@ class DiskQueue(Worker):
 
     def drain(self) -> bool:
         """Wait for the queue to empty. A stuck disk gets `exit_wait_seconds` from now."""
-        self.note_progress()
-        return self.wait(max(self._settings.exit_wait_seconds, PATIENCE_SECONDS))
+        if not self._waited_in_vain:  # One outage is waited for once.
+            self.note_progress()
+        self._waited_in_vain = not self.wait(
+            max(self._settings.exit_wait_seconds, PATIENCE_SECONDS)
+        )
+        return not self._waited_in_vain
 
     def finish(self) -> None:
         """Stop, and say exactly what never reached the disk."""

@@ -55,7 +55,9 @@ class History(MutableSequence[T]):
     def _spill(self) -> None:
         with self._lock, Boundary("spilling a History"):
             while len(self._recent) >= 2 * self._keep:
-                self._chunks.append(Chunk(self._recent[: self._keep], self._folder))
+                chunk = Chunk(self._recent[: self._keep], self._folder)
+                # No call comes between these two steps, so no signal handler can either.
+                self._chunks += (chunk,)
                 del self._recent[: self._keep]
 
     @property

@@ -38,7 +38,7 @@ def as_edits(batch: Sequence[Series], known: set[str]) -> list[Edit]:
     """What the batch adds to metrics.json, which already has the `known` names."""
     # One conversion for the batch: numpy's overhead for a call is that of a hundred points.
     stamps = _microseconds([at for series in batch for at in series.times]).astype("S26").tolist()
-    edits, start = [], 0
+    edits, start, seen = [], 0, set[str]()
     for series in batch:
         name, end = stock_json.key(series.name), start + len(series.times)
         # isoformat() leaves out a fraction of zero.
@@ -48,7 +48,8 @@ def as_edits(batch: Sequence[Series], known: set[str]) -> list[Edit]:
             "timestamps": timestamps,
             "values": stock_json.items(series.values),
         }
-        comma = b"," if name in known else b""
+        comma = b"," if name in known or name in seen else b""
+        seen.add(name)  # Two different names can have the same text.
         edits += [Edit("append", (name, c, "list", 0), comma + data) for c, data in columns.items()]
         start = end
     return edits

@@ -7,8 +7,6 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sacred.utils import apply_backspaces_and_linefeeds
-
 from ..runtime.boundary import Boundary
 
 _CURSOR_MOVES = re.compile("([\r\b])")
@@ -54,8 +52,9 @@ class FilteredOutput:
     that fails the check, such as one that truncates, gets the whole text from then on.
     """
 
-    def __init__(self, tail_chars: float) -> None:
-        self._tail_chars = tail_chars
+    def __init__(self, tail_chars: float, terminal_filter: Callable[[str], str]) -> None:
+        """`terminal_filter` is Sacred's backspace filter, whose work is done here more cheaply."""
+        self.tail_chars, self._terminal_filter = tail_chars, terminal_filter
         self._tail: deque[str] = deque()
         self._tail_length = 0
         self._complete = True
@@ -66,14 +65,14 @@ class FilteredOutput:
 
     def tail(self) -> str:
         text = "".join(self._tail) + self._open_line
-        return text if len(text) <= self._tail_chars else text[-int(self._tail_chars) :]
+        return text if len(text) <= self.tail_chars else text[-int(self.tail_chars) :]
 
     def feed(
         self, new: str, text_filter: Callable[[str], str] | None, *, last: bool = False
     ) -> OutputEdit:
         if text_filter is None:
             edit = OutputEdit(self._open_line + new, "")
-        elif text_filter is apply_backspaces_and_linefeeds:
+        elif text_filter is self._terminal_filter:
             edit = self._like_a_terminal(new)
         else:
             edit = self._through(text_filter, new, last)
@@ -102,7 +101,7 @@ class FilteredOutput:
             _apply(text_filter, rest) if rest else "",
         )
         length = self._tail_length + len(edit.settled)
-        if self._complete and (last or length >= min(self._next_check, self._tail_chars)):
+        if self._complete and (last or length >= min(self._next_check, self.tail_chars)):
             self._next_check = 2 * length + 1
             before = "".join(self._tail)
             whole = _apply(text_filter, before + self._open_line + new)
@@ -121,7 +120,7 @@ class FilteredOutput:
             small = self._tail and len(self._tail[-1]) < 4096
             self._tail.append(self._tail.pop() + edit.settled if small else edit.settled)
             self._tail_length += len(edit.settled)
-        while self._tail and self._tail_length - len(self._tail[0]) >= self._tail_chars:
+        while self._tail and self._tail_length - len(self._tail[0]) >= self.tail_chars:
             self._tail_length -= len(self._tail.popleft())
             self._complete = False
 

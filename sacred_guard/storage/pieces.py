@@ -6,6 +6,7 @@ which parses nothing and does not hold the GIL. docs/formats.md has the layout.
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import shutil
@@ -13,10 +14,10 @@ import threading
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, NamedTuple, Union
+from typing import Any, BinaryIO, Literal, NamedTuple, Protocol, Union
 
 from ..errors import InputError
-from .files import BLOCK_BYTES, Append
+from .files import BLOCK_BYTES, is_at
 
 HEADER = b'{"format":"sacred-guard pieces","version":1}\n'
 _RECENT_BYTES = 4 << 20
@@ -77,10 +78,15 @@ def scan(file: BinaryIO) -> Index:
     return index
 
 
+class _Readable(Protocol):
+    def seek(self, offset: int, whence: int = ..., /) -> int: ...
+    def read(self, size: int, /) -> bytes: ...
+
+
 class _SpanReader:
     """Reads the log's scattered end in one go: each read lets go of the GIL for up to 5 ms."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: _Readable) -> None:
         self._file = file
         self._recent_start = file.seek(max(0, file.seek(0, os.SEEK_END) - _RECENT_BYTES))
         self._recent = file.read(_RECENT_BYTES)
@@ -96,7 +102,7 @@ class _SpanReader:
                 yield self._file.read(min(BLOCK_BYTES, length - done))
 
 
-def render(file: BinaryIO, index: Index) -> Iterator[bytes]:
+def render(file: _Readable, index: Index) -> Iterator[bytes]:
     """The document as JSON, a block at a time."""
     tree: dict[Any, Any] = {}
     for key, spans in index.items():
@@ -126,71 +132,117 @@ def _render(node: dict[Any, Any], reader: _SpanReader, newline: bytes) -> Iterat
     yield newline + (b"]" if is_list else b"}")
 
 
+class _Cursor:
+    """A position of its own in a file that another thread appends to."""
+
+    def __init__(self, file: BinaryIO, lock: threading.RLock) -> None:
+        self._file, self._lock, self._position = file, lock, 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with self._lock:
+            self._position = self._file.seek(offset, whence)
+        return self._position
+
+    def read(self, size: int) -> bytes:
+        with self._lock:
+            self._file.seek(self._position)
+            data = self._file.read(size)
+        self._position += len(data)
+        return data
+
+
 class PieceLog:
-    """One thread commits while another reads and compacts."""
+    """One thread commits while another reads and compacts.
+
+    The file is kept open, so no piece is lost when the program moves or removes its folder.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.commits = 0
+        self._file: BinaryIO | None = None
         self._index: Index = {}
         self._size = 0
-        self._started = False
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
-    def prepare(self, edits: Sequence[Edit]) -> tuple[Callable[[], None], int]:
-        """The write that commits these edits, which may be retried, and its size."""
-        record = (b"" if self._started else HEADER) + encode(edits)
+    def commit(self, edits: Sequence[Edit]) -> None:
+        """Add one record. After an error the log is as it was, and the call can be repeated."""
+        record = memoryview((b"" if self._size else HEADER) + encode(edits))
         entries = [(edit.action, edit.key, len(edit.data)) for edit in edits]
-        size, payload = len(record), sum(len(edit.data) for edit in edits)
-        append = Append(self.path, record)
+        with self._lock:
+            if self._file is None:
+                self._file = open(self.path, "w+b", buffering=0)  # noqa: SIM115
+            self._file.seek(self._size)
+            try:
+                written = 0
+                while written < len(record):
+                    written += self._file.write(record[written:])
+            except OSError:
+                self._file.truncate(self._size)
+                raise
+            self._size += len(record)
+            _apply(self._index, entries, self._size - sum(length for _, _, length in entries))
+            self.commits += 1
 
-        def commit() -> None:
-            with self._lock:
-                append()
-                self._size += size
-                _apply(self._index, entries, self._size - payload)
-                self.commits += 1
+    def __contains__(self, key: Key) -> bool:
+        return key in self._index
 
-        return commit, size
+    def snapshot(self) -> Index:
+        with self._lock:
+            return {key: spans[:] for key, spans in self._index.items()}
 
-    def note_queued(self) -> None:
-        """The write last prepared will be made, so later ones need no header."""
-        self._started = True
+    def document(self, index: Index | None = None) -> Iterator[bytes]:
+        """The document as it is now, or as it was at a snapshot since the last compaction."""
+        index = self.snapshot() if index is None else index
+        return render(self._cursor(), index)
 
-    def document(self) -> Iterator[bytes]:
-        index, _ = self._snapshot()
-        with open(self.path, "rb") as file:
-            yield from render(file, index)
+    def pieces(self) -> dict[Key, bytes]:
+        index = self.snapshot()
+        reader = _SpanReader(self._cursor())
+        return {key: b"".join(reader.read(spans)) for key, spans in index.items()}
+
+    def _cursor(self) -> _Readable:
+        return _Cursor(self._file, self._lock) if self._file else io.BytesIO()
 
     def compact_if_worthwhile(self) -> None:
-        """Gather each key's spans and shed replaced ones, so that the index stays small."""
-        index, size = self._snapshot()
+        """Gather each key's spans and shed replaced ones, so that the index stays small.
+
+        This also puts the log back at its path, if it is no longer there.
+        """
+        with self._lock:
+            old, index, size = self._file, self.snapshot(), self._size
         lengths = {key: sum(spans[1::2]) for key, spans in index.items()}
         scattered = sum(len(spans) // 2 - 1 for spans in index.values())
-        if scattered < _SCATTERED_SPANS and size < 2 * sum(lengths.values()) + BLOCK_BYTES:
+        is_tidy = scattered < _SCATTERED_SPANS and size < 2 * sum(lengths.values()) + BLOCK_BYTES
+        if old is None or (is_tidy and is_at(old, self.path)):
             return
-        temporary = self.path.with_suffix(".tmp")
+        temporary, reader = self.path.with_suffix(".tmp"), _SpanReader(self._cursor())
         try:
-            with open(self.path, "rb") as old, open(temporary, "w+b", BLOCK_BYTES) as new:
+            with open(temporary, "w+b", BLOCK_BYTES) as new:
                 new.write(HEADER + _head(("put", key, length) for key, length in lengths.items()))
-                reader = _SpanReader(old)
                 for spans in index.values():
                     new.writelines(reader.read(spans))
-                # What was committed meanwhile. Commits wait only for the little that follows it.
+                # First what was committed meanwhile, so that commits wait only for what follows.
                 caught_up = self._size
-                new.writelines(reader.read((size, caught_up - size)))
+                new.writelines(_SpanReader(self._cursor()).read((size, caught_up - size)))
                 with self._lock:
                     old.seek(caught_up)
                     shutil.copyfileobj(old, new, BLOCK_BYTES)
-                    old.close()  # Windows renames no open file.
-                    unindexed = os.path.getsize(self.path) - self._size
-                    compacted, size = scan(new), new.seek(0, os.SEEK_END) - unindexed
-                    new.close()
+                    compacted, size = scan(new), new.seek(0, os.SEEK_END)
                     os.replace(temporary, self.path)
+                    self._file = open(os.dup(new.fileno()), "r+b", buffering=0)  # noqa: SIM115
                     self._index, self._size = compacted, size
+            old.close()
         finally:
             temporary.unlink(missing_ok=True)
 
-    def _snapshot(self) -> tuple[Index, int]:
-        with self._lock:
-            return {key: spans[:] for key, spans in self._index.items()}, self._size
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    # The two methods of the older interface.
+    def prepare(self, edits: Sequence[Edit]) -> tuple[Callable[[], None], int]:
+        return lambda: self.commit(edits), 0
+
+    def note_queued(self) -> None:
+        pass

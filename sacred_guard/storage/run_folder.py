@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-import os
-import time
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .. import journal
 from ..runtime.boundary import Boundary, report_problem
 from ..runtime.settings import Settings
 from ..runtime.worker import Worker
@@ -17,22 +16,14 @@ from . import metrics, stock_json
 from .disk import PATIENCE_SECONDS, Content, DiskQueue
 from .files import BLOCK_BYTES, replace_file
 from .info import InfoTracker
-from .layout import LOGS, OWNER_FILE, OWNER_VERSION, this_process
+from .joined_files import JoinedFile, MetricsFile
+from .layout import OWN_FOLDER, OWNER_FILE, OWNER_VERSION, this_process
 from .output import OutputEdit
-from .pieces import Edit, PieceLog
+from .output_file import OutputFile
+from .pieces import Edit
 
-#: The share of the run's time that refreshing metrics.json or info.json may take.
-_REFRESH_SHARE = 0.002
-
-
-class _JoinedFile:
-    """A stock JSON file, and the log that is always at least as new."""
-
-    def __init__(self, folder: Path, name: str) -> None:
-        self.path = folder / name
-        self.log = PieceLog(folder / journal.FOLDER / LOGS[name])
-        self.due = 0.0
-        self.commits_shown = 0
+#: How long a disk may do nothing before a caller that expects written files gives up on it.
+_SETTLE_SECONDS = 4 * PATIENCE_SECONDS
 
 
 class RunFolder:
@@ -40,51 +31,60 @@ class RunFolder:
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         self.folder = folder
-        self._own = folder / journal.FOLDER
-        self._settings = settings
         self._disk = DiskQueue(str(folder), settings)
-        self._refresher = Worker("refresh")  # Apart, so that a long copy delays no append.
-        self._metrics = _JoinedFile(folder, "metrics.json")
-        self._info = _JoinedFile(folder, "info.json")
-        self._metric_names: set[str] = set()
+        self._joiner = Worker("join")  # It has its own thread, so a long copy delays no append.
+        self._metrics = MetricsFile(folder, "metrics.json", self._note_progress)
+        self._info = JoinedFile(folder, "info.json", self._note_progress)
+        self._output = OutputFile()
         self._tracker = InfoTracker(settings)
-        self._has_info = False
-        self._settled_bytes = 0
         self._open_line = ""
-        self._small_files: dict[str, bytes] = {}
-        self._waiting_files: set[str] = set()
+        self._latest_entry = self._written_entry = b""
+        self._entry_is_queued = False
         self._disk.write(self._claim)
-        self._commit(self._metrics, [])
 
     def _claim(self) -> None:
-        text = json.dumps({"version": OWNER_VERSION, **this_process()})
-        self._own.mkdir(exist_ok=True)
-        replace_file(self._own / OWNER_FILE, [text.encode()], self._own)
+        owner = json.dumps({"version": OWNER_VERSION, **this_process()}).encode()
+        self._replace(self.folder / OWN_FOLDER / OWNER_FILE, owner)
+        with Boundary("reading an earlier attempt's logs"):
+            self._metrics.recover()
+            self._info.recover()
+        self._metrics.adopt_outside_changes()
+        self._metrics.commit([])
+
+    def _replace(self, path: Path, content: bytes) -> None:
+        (self.folder / OWN_FOLDER).mkdir(exist_ok=True)
+        replace_file(path, [content], self.folder / OWN_FOLDER)
+
+    def _note_progress(self) -> None:
+        self._joiner.note_progress()
+        self._disk.note_progress()
+
+    def move_to(self, folder: Path) -> None:
+        """The program has moved the folder. Writes that are still queued follow it."""
+        self.folder = folder
+        self._metrics.move_to(folder)
+        self._info.move_to(folder)
 
     def add_metrics(self, batch: Sequence[metrics.Series]) -> None:
-        edits = metrics.as_edits(batch, self._metric_names)
-        if self._commit(self._metrics, edits, [series.content() for series in batch]):
-            self._metric_names.update(str(edit.key[0]) for edit in edits)
+        edits = metrics.as_edits(batch, set())
+        contents = [series.content() for series in batch]
+        self._disk.write(partial(self._metrics.append, edits), _size_of(edits), contents)
 
     def add_output(self, edit: OutputEdit) -> None:
-        if not (edit.settled or edit.restart) and edit.open_line == self._open_line:
-            return
-        offset = 0 if edit.restart else self._settled_bytes
-        settled = edit.settled.encode(errors="replace")
-        data = settled + edit.open_line.encode(errors="replace")
+        if edit.settled or edit.restart or edit.open_line != self._open_line:
+            size = len(edit.settled) + len(edit.open_line)
+            content = Content("characters of output", len(edit.settled))
 
-        def write() -> None:
-            with open(self.folder / "cout.txt", "r+b", opener=_creating) as file:
-                file.seek(offset)
-                file.write(data)
-                file.truncate()
+            def write() -> None:
+                self._output.write(edit, self.folder / "cout.txt")
 
-        content = Content("characters of output", len(edit.settled))
-        if self._disk.write(write, len(data), [content]):
-            self._settled_bytes, self._open_line = offset + len(settled), edit.open_line
+            if self._disk.write(write, size, [content]):
+                self._open_line = edit.open_line
 
     def add_info(self, info: dict[Any, Any], verify_seconds: float) -> None:
-        if self._disk.in_trouble and verify_seconds != float("inf"):
+        if not info:
+            return  # Sacred leaves info.json as it was.
+        if self._disk.in_trouble and verify_seconds != math.inf:
             return  # The user holds it all, so nothing needs to queue up.
         edits: list[Edit] = []
         size = 0
@@ -93,107 +93,79 @@ class RunFolder:
                 edits.append(edit)
                 size += len(edit.data)
                 if size > BLOCK_BYTES:
-                    self._commit(self._info, edits)
+                    self._disk.write(partial(self._info.commit, edits), size)
                     edits, size = [], 0
         finally:
             if edits:
-                self._commit(self._info, edits)
-            self._has_info |= bool(info)
+                self._disk.write(partial(self._info.commit, edits), size)
 
-    def save_file(self, name: str, data: bytes) -> None:
-        """Replace a small file. During an outage only its latest content waits."""
-        self._small_files[name] = data
+    def save_entry(self, content: bytes) -> None:
+        """Replace run.json. During an outage only its latest content waits."""
+        self._latest_entry = content
+        if not self._disk.in_trouble or not self._entry_is_queued:
+            self._disk.write(self._write_entry)
+            self._entry_is_queued = True
 
-        def write() -> None:
-            self._waiting_files.discard(name)
-            replace_file(self.folder / name, [self._small_files[name]], self._own)
+    def _write_entry(self) -> None:
+        self._entry_is_queued = False
+        if (content := self._latest_entry) is not self._written_entry:
+            self._replace(self.folder / "run.json", content)
+            self._written_entry = content
 
-        if name not in self._waiting_files:
-            self._waiting_files.add(name)
-            self._disk.write(write)
-
-    def _commit(
-        self, file: _JoinedFile, edits: Sequence[Edit], contents: Iterable[Content] = ()
-    ) -> bool:
-        commit, size = file.log.prepare(edits)
-        queued = self._disk.write(commit, size, contents)
-        if queued:
-            file.log.note_queued()
-        return queued
-
-    def refresh(self) -> None:
+    def refresh(self, *, at_any_cost: bool = False) -> None:
         """After the queued writes, bring the stock files up to date if the budget allows."""
         if not self._disk.in_trouble:
-            self._disk.submit(self._start_refresh)
+            self._disk.write(partial(self._start_joining, at_any_cost))
 
-    def _start_refresh(self) -> None:
-        if self._refresher.idle and any(map(self._is_due, (self._metrics, self._info))):
-            self._refresher.submit(self._refresh)
+    def _start_joining(self, at_any_cost: bool) -> None:
+        if self._joiner.wait(math.inf if at_any_cost else 0):
+            self._metrics.adopt_outside_changes()
+            for file in (self._metrics, self._info):
+                if file.is_behind and (at_any_cost or file.can_afford_join):
+                    self._joiner.submit(partial(self._join, file))
 
-    @staticmethod
-    def _is_due(file: _JoinedFile) -> bool:
-        return file.log.commits > file.commits_shown and time.monotonic() >= file.due
+    def _join(self, file: JoinedFile) -> None:
+        try:
+            file.join()
+        except OSError as error:
+            message = f"cannot bring {file.path} up to date ({error.strerror}); trying again later"
+            report_problem(f"joining {file.path}", message)
 
-    def _refresh(self) -> None:
-        for file in filter(self._is_due, (self._metrics, self._info)):
-            began, commits = time.thread_time(), file.log.commits
-            try:
-                file.log.compact_if_worthwhile()
-                replace_file(file.path, self._watched(file.log.document()), self._own)
-                file.commits_shown = commits
-            except OSError as error:
-                message = f"cannot refresh {file.path} ({error.strerror}); its data is safe"
-                report_problem(f"refreshing {file.path}", message)
-            file.due = time.monotonic() + (time.thread_time() - began) / _REFRESH_SHARE
-
-    def _watched(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
-        for block in blocks:
-            if len(block) > 4096:
-                self._refresher.note_progress()
-                self._disk.note_progress()
-            yield block
-
-    def complete(self, info: dict[Any, Any]) -> None:
+    def complete(self, info: dict[Any, Any] | None) -> None:
         """Write the stock files in their final form, and then drop the logs."""
         exact = None
-        if (info or self._has_info) and not self._tracker.has_history:
+        if info and not self._tracker.has_history:
             with Boundary("encoding info"):
                 exact = stock_json.document(info)
-        if exact is None or self._disk.in_trouble:
-            self.add_info(info, float("inf"))
+        if info and (exact is None or self._disk.in_trouble):
+            self.add_info(info, math.inf)
+        self._disk.write(partial(self._joiner.wait, math.inf))
+        self._disk.write(self._metrics.adopt_outside_changes)
+        self._disk.write(self._metrics.finish)
+        self._disk.write(partial(self._info.finish, exact))
 
-        def write_final_files() -> None:
-            self._refresher.wait(float(24 * 3600))
-            self._replace_for_good(self._metrics, None)
-            if self._has_info or exact:
-                self._replace_for_good(self._info, exact)
-
-        self._disk.write(write_final_files)
-
-    def _replace_for_good(self, file: _JoinedFile, exact: bytes | None) -> None:
-        if exact or file.log.path.exists():  # A retry may find this one done.
-            blocks = [exact] if exact else self._watched(file.log.document())
-            replace_file(file.path, blocks, self._own, durable=True)
-            file.log.path.unlink(missing_ok=True)
-
-    def wait_briefly(self) -> None:
+    def settle(self) -> None:
         """Callers of stock Sacred find a file written on return. They do here, on a good disk."""
-        if not self._disk.failing:
-            self._disk.wait(PATIENCE_SECONDS)
+        if not self._disk.failing and self._disk.wait(_SETTLE_SECONDS):
+            self._joiner.wait(_SETTLE_SECONDS)
 
-    def wait(self) -> bool:
+    def drain(self) -> bool:
+        """Wait for all writes, through an outage of up to `exit_wait_seconds`."""
         return self._disk.drain()
 
     def close(self) -> None:
-        if not self.wait():
+        if self.drain():
+            for file in (self._metrics.log, self._info.log, self._output):
+                file.close()
+        else:
             report_problem(
                 f"finishing {self.folder}",
                 f"the files in {self.folder} are behind, as are info and the run's status; once "
                 f"the disk works, `sacred-guard repair` restores what had reached it",
             )
         self._disk.finish()
-        self._refresher.close()
+        self._joiner.close()
 
 
-def _creating(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_CREAT, 0o666)
+def _size_of(edits: Sequence[Edit]) -> int:
+    return sum(len(edit.data) for edit in edits)

@@ -7,9 +7,10 @@ import os
 import tempfile
 import time
 import weakref
-from typing import IO, Any, ClassVar
+from typing import IO, Any
 
-from ..runtime.boundary import report_problem
+from ..runtime.boundary import is_guards_own, report_problem
+from ..runtime.lifetime import PerProcess
 from ..runtime.worker import Worker
 from . import codec
 from .disk import PATIENCE_SECONDS
@@ -21,28 +22,26 @@ _RETRY_SECONDS = 1.0
 class SpillFile:
     """Lives as long as some chunk does. A forked child reads its parent's, and writes its own."""
 
-    _open: ClassVar[weakref.WeakValueDictionary[tuple[int, str], SpillFile]] = (
-        weakref.WeakValueDictionary()
-    )
-
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._file: IO[bytes] | None = None
         self._size = 0
         self._unwritten: list[weakref.ref[Chunk]] = []
         self._retry_at = 0.0
-        self._worker = Worker("history")
-        weakref.finalize(self, _close_in, os.getpid(), self._worker).atexit = False
 
     @classmethod
     def shared(cls, folder: str) -> SpillFile:
-        key = (os.getpid(), folder)
-        return cls._open.get(key) or cls._open.setdefault(key, cls(folder))
+        files = _files.get()
+        spill = files[folder]() if folder in files else None
+        if spill is None:
+            spill = cls(folder)
+            files[folder] = weakref.ref(spill)
+        return spill
 
     def store(self, chunk: Chunk, size: int) -> None:
         self._unwritten.append(weakref.ref(chunk))
-        self._worker.submit(self._write_all, size)
-        self._worker.wait(PATIENCE_SECONDS, _BACKLOG_BYTES)
+        _worker.get().submit(self._write_all, size)
+        _worker.get().wait(PATIENCE_SECONDS, _BACKLOG_BYTES)
 
     def read(self, offset: int, length: int) -> bytes:
         assert self._file is not None
@@ -76,9 +75,8 @@ class SpillFile:
             self._size += chunk.length
 
 
-def _close_in(pid: int, worker: Worker) -> None:
-    if os.getpid() == pid:  # After a fork, the worker's lock may be held for ever.
-        worker.close()
+_files: PerProcess[dict[str, weakref.ref[SpillFile]]] = PerProcess(dict)
+_worker = PerProcess(lambda: Worker("history"))
 
 
 class Chunk:
@@ -95,7 +93,9 @@ class Chunk:
 
         try:
             data = codec.encode(items, keep)
-        except (RecursionError, ValueError):  # An item holds itself, or a vast integer.
+        except (RecursionError, ValueError) as error:  # A cycle, or a vast integer.
+            if not is_guards_own(error):
+                raise
             kept.clear()
             data = json.dumps([{"unknown": keep(item)} for item in items]).encode()
         self._kept = tuple(kept)

@@ -11,8 +11,8 @@ from typing import Any
 import jsonpickle
 import jsonpickle.handlers
 import numpy as np
-import sacred.serializer
 
+from ..runtime.boundary import Ignoring
 from .codec import PLAIN
 from .history import History
 
@@ -28,9 +28,14 @@ class _HistoryAsList(jsonpickle.handlers.BaseHandler):  # type: ignore[misc]
 jsonpickle.handlers.register(History, _HistoryAsList)
 
 
+def flatten(value: Any) -> Any:
+    """The plain data that Sacred makes of a value. Importing Sacred adds its numpy handlers."""
+    return json.loads(jsonpickle.encode(value, keys=True))
+
+
 def document(value: Any) -> bytes:
     """A whole file, to the byte."""
-    return json.dumps(sacred.serializer.flatten(value), sort_keys=True, indent=2).encode()
+    return json.dumps(flatten(value), sort_keys=True, indent=2).encode()
 
 
 def piece(value: Any) -> str:
@@ -57,16 +62,20 @@ def _around_number(dtype: Any) -> tuple[str, str, str]:
 def items(values: Sequence[Any]) -> bytes:
     """The members of a list, without its brackets."""
     if PLAIN.issuperset(map(type, values)):
-        return _dumps(values)[1:-1].encode()
+        with Ignoring(ValueError):  # Python refuses to print an integer of thousands of digits.
+            return _dumps(values)[1:-1].encode()
     return ",".join(map(_piece_or_repr, values)).encode()
 
 
 def _piece_or_repr(value: Any) -> str:
-    try:
+    # Pickling runs the value's own code, and one bad value must not lose the rest.
+    with Ignoring(Exception):
         return piece(value)
-    except Exception:  # Pickling runs the value's own code. One bad value must not lose the rest.
-        return _dumps(object.__repr__(value))
+    return _dumps(object.__repr__(value))
 
 
 def key(name: Any) -> str:
-    return str(name) if isinstance(name, str) else f"json://{jsonpickle.encode(name, keys=True)}"
+    """The text of a dict's key. That of an enum of strings is its value, unlike its `str()`."""
+    if isinstance(name, str) and not name.startswith("json://"):
+        return str.__str__(name)
+    return str(next(iter(flatten({name: None}))))

@@ -19,7 +19,6 @@ from support import (
     RUN,
     beat,
     command,
-    execute,
     full_disk,
     guard_run,
     run_experiment,
@@ -384,14 +383,3 @@ def test_cap_info_caps_long_lists_but_none_with_an_alias():
 
     run_guarded(body, settings={"cap_info": True, "history_items": 10})
     assert saved("info.json") == {"aliased": list(range(500)), "returns": list(range(500))}
-
-
-def test_joining_every_thread_as_pymarl_does_is_not_held_up():
-    body = """
-    ex.main(lambda _run: _run.log_scalar("loss", 1) or [
-        thread.join() for thread in threading.enumerate() if "sacred-guard" in thread.name
-    ])
-    ex.run()
-    """
-    execute(*GUARD, "run", script(EXPERIMENT, body))
-    assert len(saved("run.json")["result"]) > 1

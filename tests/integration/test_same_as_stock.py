@@ -91,7 +91,8 @@ def test_any_sequence_ends_as_an_unbounded_reference(sequence, cap, filtered, ca
     assert as_text(metrics) == as_text(points)
     assert saved("cout.txt", folder) == (text_filter or str)("".join(text))
     has_info = (folder / "info.json").exists()
-    assert as_text(saved("info.json", folder) if has_info else {}) == as_text(info)
+    if info:  # Sacred leaves the file as it was once info is empty.
+        assert has_info and as_text(saved("info.json", folder)) == as_text(info)
 
 
 @settings(max_examples=150)

@@ -10,9 +10,7 @@ def test_compaction_keeps_what_is_committed_while_it_runs(tmp_path):
     def commit_all():
         for number in range(count):
             data = b"%s%d" % (b"," * bool(number), number)
-            commit, _ = log.prepare([Edit("append", ("loss", "list", 0), data)])
-            log.note_queued()
-            commit()
+            log.commit([Edit("append", ("loss", "list", 0), data)])
 
     writer = threading.Thread(target=commit_all)
     writer.start()

@@ -1,68 +1,97 @@
-"""The heartbeat with the fixes on: it handles only what is new, and sees the run to its end."""
+"""The heartbeat with the fixes on: it handles only what is new, and sees the run to its end.
+
+None of its work is done on the main thread, where a signal handler could leave it half done.
+"""
 
 from __future__ import annotations
 
 import datetime
 import math
-import os
 import threading
-import weakref
+import time
 from collections.abc import Callable
 from typing import Any
 
-from sacred.metrics_logger import ScalarMetricLogEntry
+from sacred.metrics_logger import MetricsLogger, ScalarMetricLogEntry
+from sacred.run import Run
+from sacred.utils import apply_backspaces_and_linefeeds
 
 from ...monitor.recording import Recording
 from ...runtime import lifetime
 from ...runtime.boundary import Boundary, report_problem
 from ...runtime.patches import Patches
+from ...runtime.threads import sheltered
 from ...runtime.worker import Worker
 from ...storage.disk import PATIENCE_SECONDS
 from ...storage.metrics import as_stock
 from ...storage.output import FilteredOutput
 from .capture import Capture
 from .children import ChildInbox
-from .destinations import Beat, Destination, destinations_of
+from .destinations import Beat, Destination
 from .pending import PendingPoints
+from .roster import Roster
+from .stock import is_stock
 from .watch import OUTPUT_PART, PartTimer
 
 #: The share of a beat's interval that goes to finding edits among the old items of `info`.
-_VERIFY_SHARE = 0.002
+_VERIFY_SHARE = 0.001
+_SHORTEST_VERIFY_SECONDS = 0.0005
 
 
-class FixedHeartbeat:
+def can_replace_heartbeat(run: Any) -> bool:
+    """If somebody else has changed what the guard would skip, the run is left to them."""
+    if is_stock(run, Run, "_emit_heartbeat", "_get_captured_output", "_safe_call") and is_stock(
+        run._metrics, MetricsLogger, "get_last_metrics"
+    ):
+        return True
+    report_problem(
+        "a changed heartbeat", "other code has changed Sacred's heartbeat, so it is only watched"
+    )
+    return False
+
+
+class IncrementalHeartbeat:
     def __init__(self, run: Any, patches: Patches, recording: Recording) -> None:
-        self._run, self._recording, self._pid = run, recording, os.getpid()
+        self._run, self._settings, self._home = run, recording.settings, lifetime.Home()
         self._timer = PartTimer(recording)
-        self._gathering = threading.RLock()
-        self._beating = threading.RLock()
+        self._gathering, self._beating = threading.RLock(), threading.RLock()
         self._stopping = self._completed = False
+        self._finished: list[Destination] = []
+        self._in_observer_since = math.inf
         self._inbox = ChildInbox()
-        self._pending = PendingPoints(recording, self._spill)
-        self._destinations: list[Destination] = destinations_of(
-            run, patches, recording, self._timer
-        )
-        # The whole text stays in memory if nothing else has it, or if an observer expects it.
-        is_saved = self._destinations and not any(d.needs_whole_output for d in self._destinations)
-        self._output = FilteredOutput(
-            recording.settings.output_tail_chars if is_saved else math.inf
-        )
+        self._pending = PendingPoints(run._metrics, recording, self._spill)
+        self._output = FilteredOutput(math.inf, apply_backspaces_and_linefeeds)
+        self._capture = Capture(run._output_file, self._spill)
         self._spiller = Worker("spill")
-        self._capture = Capture(run._output_file, patches, self._spill)
-        for entry in run._metrics.get_last_metrics():  # Logged before the run began.
-            at = entry.timestamp.replace(tzinfo=datetime.timezone.utc).timestamp()
-            self._pending.add(entry.name, entry.step, entry.value, at)
-        self._log = self._pending.log
-        patches.replace(run._metrics, "log_scalar_metric", self._log)
-        patches.replace(run._metrics, "get_last_metrics", self._take_as_stock)
-        patches.replace(run, "_emit_heartbeat", self._beat_unless_stopping)
-        patches.replace(run, "_stop_heartbeat", self._stop)
-        patches.replace(run, "_get_captured_output", lambda: None)  # The last beat follows it.
-        _live.add(self)
+        self._roster = Roster(run, patches, recording, self._timer)
+        self._roster.update()
+        self._patch(patches)
+
+    def _patch(self, patches: Patches) -> None:
+        """What saves comes before what diverts, so an interrupt at any line loses nothing."""
+        run, logger = self._run, self._run._metrics
+        patches.wrap(run, "_stop_heartbeat", self._stop)
+        patches.wrap(run, "_safe_call", self._safe_call)
+        patches.replace(run, "_emit_heartbeat", self._emit)
+        patches.replace(run, "_get_captured_output", self._update_captured_out)
+        patches.replace(logger, "get_last_metrics", lambda: sheltered(self._take_as_stock))
+        patches.on_undo(lifetime.after_fork(self._become_child))
+        self._pending.add_from_queue(logger)
+        if "log_scalar_metric" not in vars(logger):  # Somebody else's patch still fills the queue.
+            patches.replace(logger, "log_scalar_metric", self._pending.log)
+        self._capture.begin(patches)
+
+    def _safe_call(self, original: Any, obs: Any, method: str, **kwargs: Any) -> None:
+        """One failed artifact does not end an observer whose writes are retried."""
+        original(obs, method, **kwargs)
+        failed = self._run._failed_observers
+        if failed and failed[-1] is obs and self._roster.retries_writes_of(obs):
+            failed.pop()
 
     def _take_as_stock(self) -> list[Any]:
         """As in Sacred, the waiting points become the caller's, and no observer gets them."""
         with self._gathering:
+            self._pending.add_from_queue(self._run._metrics)
             by_name = as_stock(self._pending.take())
         entries = [
             ScalarMetricLogEntry(name, *point)
@@ -71,88 +100,127 @@ class FixedHeartbeat:
         ]
         return sorted(entries, key=lambda entry: entry.timestamp)
 
+    def _update_captured_out(self) -> None:
+        if self._home.is_here:
+            with Boundary("saving captured output"):
+                sheltered(self._gather)
+                self._run.captured_out = self._output.tail()
+
     def _spill(self) -> None:
         """Called by the thread that logs. If the last spill is still under way, it waits."""
-        if self._spiller.wait(4 * PATIENCE_SECONDS):
-            self._pending.count, self._capture.buffer.room = 0, self._capture.buffer.full_room
+        if self._home.is_here and self._spiller.wait(4 * PATIENCE_SECONDS):
+            self._pending.count = 0
             self._spiller.submit(self._gather)
 
     def _gather(self, *, last: bool = False) -> None:
         """Move the waiting points and output on to the destinations."""
         with self._gathering:
-            from_children = []
-            for messages in self._inbox.receive(last=last):
-                for *message, at in messages:
-                    if len(message) == 1:
-                        from_children.append(message[0])
-                    else:
-                        self._pending.add(message[0], message[1], message[2], at)
-                self._pass_on_metrics()
-            self._pass_on_metrics()
+            if self._finished:
+                return
+            with Boundary("reading the run's observers"):
+                self._roster.update()
+            # The whole text stays in memory if nothing else has it, or if an observer expects it.
+            needs = [destination.is_foreign for destination in self._roster.destinations]
+            is_saved = needs and not any(needs)
+            self._output.tail_chars = self._settings.output_tail_chars if is_saved else math.inf
+            self._pending.add_from_queue(self._run._metrics)
+            for points, texts in self._inbox.receive(last=last):
+                for point in points:
+                    self._pending.add(*point)
+                self._capture.texts.extend(texts)
+                self._pass_on_metrics(last=False)
+            self._pass_on_metrics(last=last)
             with self._timer.part(OUTPUT_PART), Boundary("saving captured output"):
-                self._capture.buffer.texts.extend(from_children)
-                for text in self._capture.take(last=last):
+                for text in filter(None, self._capture.take(last=last)):
                     self._pass_on_output(text, last=False)
                 if last:
                     self._pass_on_output("", last=True)
 
-    def _pass_on_metrics(self) -> None:
+    def _pass_on_metrics(self, *, last: bool) -> None:
         with self._timer.part("encoding the new metrics"):
-            if batch := self._pending.take():
+            if batch := self._pending.take(last=last):
                 self._each("saving metrics", lambda destination: destination.add_metrics(batch))
 
     def _pass_on_output(self, text: str, *, last: bool) -> None:
-        if text or last:
-            edit = self._output.feed(text, self._run.captured_out_filter, last=last)
-            self._each("saving output", lambda destination: destination.add_output(edit))
+        edit = self._output.feed(text, self._run.captured_out_filter, last=last)
+        self._each("saving output", lambda destination: destination.add_output(edit))
 
     def _each(self, place: str, action: Callable[[Destination], object]) -> None:
-        for destination in self._destinations:
+        for destination in self._roster.destinations:
             with Boundary(place):
                 action(destination)
 
-    def _beat_unless_stopping(self) -> None:
-        if not self._stopping:
-            self._beat(last=False)
+    def _emit(self) -> None:
+        if not self._home.is_here:
+            return  # What a forked child logs is saved by its parent.
+        if threading.current_thread() is self._run._heartbeat:
+            self._beat(exact=False)
+        else:
+            self.save_so_far()
 
-    def _beat(self, *, last: bool) -> None:
-        run = self._run
+    def save_so_far(self) -> None:
+        """A beat that the program asks for, which expects to find everything written."""
+        sheltered(lambda: self._beat(exact=True))
+
+    def _beat(self, *, exact: bool) -> None:
         with self._beating, Boundary("beating"):
-            now = datetime.datetime.now(datetime.timezone.utc).replace(tzinfo=None)
-            self._gather(last=last)
-            run.captured_out = self._output.tail()
-            verify_seconds = max(_VERIFY_SHARE * run.beat_interval, 0.0005)
-            beat = Beat(run.info, run.captured_out, now, run.result, verify_seconds, last)
-            self._each("saving a heartbeat", lambda destination: destination.beat(beat))
+            if not self._completed:
+                last = self._stopping
+                self._deliver(self._prepare(exact=exact, last=last), self._roster.destinations)
+                self._completed = last
 
-    def _stop(self) -> None:
-        """Stock Sacred gives the last beat two seconds on its own thread. Here it is awaited."""
-        if os.getpid() != self._pid:
-            return
+    def _prepare(self, *, exact: bool, last: bool) -> Beat:
+        run, now = self._run, datetime.datetime.now(datetime.timezone.utc).replace(tzinfo=None)
+        self._gather(last=last)
+        run.captured_out = self._output.tail()
+        budget = max(_VERIFY_SHARE * run.beat_interval, _SHORTEST_VERIFY_SECONDS)
+        return Beat(
+            run.info, run.captured_out, now, run.result, math.inf if exact else budget, last
+        )
+
+    def _deliver(self, beat: Beat, destinations: list[Destination]) -> None:
+        for position, destination in enumerate(destinations):
+            if destination in self._finished:
+                continue
+            if beat.last:
+                self._finished.append(destination)
+            # The program, or an observer that comes later, may read what this one has written.
+            is_awaited = any(later.is_foreign for later in destinations[position + 1 :])
+            self._in_observer_since = time.monotonic() if destination.is_foreign else math.inf
+            with Boundary("saving a heartbeat"):
+                destination.beat(beat)
+                if is_awaited or beat.last or beat.verify_seconds == math.inf:
+                    destination.settle()
+        self._in_observer_since = math.inf
+
+    def _stop(self, original: Any) -> None:
+        """Sacred gives the last beat two seconds on its own thread. Here it is awaited."""
         self._stopping = True
-        if self._run._heartbeat is not None:
-            self._run._stop_heartbeat_event.set()
-            self._run._heartbeat.join(max(self._recording.settings.exit_wait_seconds, 2))
-        self.save_everything()
+        original()
+        if self._home.is_here:
+            sheltered(self.save_everything)
 
     def save_everything(self) -> None:
+        """See to it that the last beat is made, even if an observer is stuck in an earlier one."""
         self._stopping = True
-        if self._completed:
-            return
-        if not self._beating.acquire(timeout=self._recording.settings.exit_wait_seconds):
-            report_problem(
-                "last beat", "an observer is stuck in a heartbeat, so it misses the last one"
-            )
-            self._beating = threading.RLock()
-            self._destinations = [d for d in self._destinations if not d.needs_whole_output]
-        else:
-            self._beating.release()
-        self._beat(last=True)
-        self._completed = True
+        while not self._completed:
+            if self._beating.acquire(timeout=PATIENCE_SECONDS):
+                try:
+                    self._beat(exact=True)
+                finally:
+                    self._completed = True
+                    self._beating.release()
+            elif time.monotonic() - self._in_observer_since > self._settings.exit_wait_seconds:
+                report_problem("last beat", "an observer is stuck, so the run ends without it")
+                with Boundary("beating"):
+                    beat = self._prepare(exact=True, last=True)
+                    own = [d for d in self._roster.destinations if not d.is_foreign]
+                    self._deliver(beat, own)
+                self._completed = True
 
     def close(self, before_upload: Callable[[], None]) -> None:
         """The journal ends after the files, to tell of their losses, and before its own upload."""
-        _live.discard(self)
+        self.save_everything()
         self._spiller.close()
         self._each("finishing the run's files", lambda destination: destination.close())
         before_upload()
@@ -162,24 +230,12 @@ class FixedHeartbeat:
 
     def _become_child(self) -> None:
         """After a fork. The child's copy of what was waiting is the parent's to save."""
-        if getattr(self._run._metrics, "log_scalar_metric", None) is not self._log:
-            return
-        self._stopping = True
+        logger = self._run._metrics
 
-        def log_scalar(metric_name: Any, value: Any, step: Any = None) -> None:
-            name, step, value = self._pending.as_point(metric_name, value, step)
-            self._inbox.send(name, step, value)
+        def log_scalar_metric(metric_name: Any, value: Any, step: Any = None) -> None:
+            self._inbox.send_point(*self._pending.as_point(metric_name, value, step))
 
-        self._run._metrics.log_scalar_metric = log_scalar
-        self._capture.buffer.write = self._inbox.send  # type: ignore[method-assign,assignment]
-
-
-_live: weakref.WeakSet[FixedHeartbeat] = weakref.WeakSet()
-
-
-def _after_fork() -> None:
-    for heartbeat in list(_live):
-        heartbeat._become_child()
-
-
-lifetime.after_fork(_after_fork)
+        if vars(logger).get("log_scalar_metric") is self._pending.log:
+            logger.log_scalar_metric = log_scalar_metric
+        self._gathering = threading.RLock()
+        self._capture.send_to(self._inbox.send_text)

@@ -5,82 +5,65 @@ from __future__ import annotations
 import codecs
 import io
 import os
-import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
-
-from sacred.stdout_capturing import TeeingStreamProxy
 
 from ...runtime.boundary import Boundary
 from ...runtime.patches import Patches
 
 _PIECE_CHARS = 1 << 19
-
-
-class _Buffer:
-    """Stands in for the StringIO of `sys` capture, which keeps everything for ever."""
-
-    def __init__(self, when_full: Callable[[], None]) -> None:
-        self.when_full = when_full
-        self.room = self.full_room = _PIECE_CHARS
-        self.texts: deque[str] = deque()
-        self.closed = False
-
-    def write(self, text: str) -> None:
-        self.texts.append(text)
-        self.room -= len(text) + 24  # Short texts weigh more than their characters.
-        if self.room < 0:
-            with Boundary("spilling output"):
-                self.when_full()
-
-    def flush(self) -> None:
-        pass
-
-    def close(self) -> None:
-        self.closed = True
+_TEXT_OVERHEAD = 24  # A short text weighs more than its characters.
 
 
 class Capture:
-    def __init__(self, output: Any, patches: Patches, when_full: Callable[[], None]) -> None:
-        self.buffer = _Buffer(when_full)
+    """Under `sys` capture it takes the writes of Sacred's StringIO. Under `fd` it reads the file."""
+
+    def __init__(self, output: Any, when_full: Callable[[], None]) -> None:
+        self._output, self._when_full = output, when_full
+        self.texts: deque[str] = deque()
+        self._room = _PIECE_CHARS
         self._descriptor: int | None = None
         self._offset = 0
-        stock = output.buffer
-        if isinstance(stock, io.StringIO):
-            self.buffer.texts.append(stock.getvalue())
-            output.buffer = self.buffer
-            for stream in (sys.stdout, sys.stderr):
-                while isinstance(stream, TeeingStreamProxy):
-                    if stream._self_out is stock:
-                        stream._self_out = self.buffer
-                    stream = stream.__wrapped__
-        else:
+        if not isinstance(output.buffer, io.StringIO):
             # A descriptor of its own outlives Sacred's, which is closed before the last beat.
-            self._descriptor = os.open(stock.name, os.O_RDONLY)
-            self._decoder = codecs.getincrementaldecoder(stock.encoding)("replace")
-        patches.replace(output, "get", str)  # Closing would otherwise read it all again.
+            self._descriptor = os.open(output.buffer.name, os.O_RDONLY)
+            self._decoder = codecs.getincrementaldecoder(output.buffer.encoding)("replace")
+
+    def begin(self, patches: Patches) -> None:
+        patches.replace(self._output, "get", str)  # Closing would otherwise read it all again.
+        if self._descriptor is None:
+            self.texts.append(self._output.buffer.getvalue())
+            self.send_to(self._write)
+
+    def send_to(self, write: Callable[[str], object]) -> None:
+        """The buffer itself is patched, since other libraries wrap the streams that lead to it."""
+        if isinstance(self._output.buffer, io.StringIO):
+            vars(self._output.buffer)["write"] = write
+
+    def _write(self, text: str) -> None:
+        if type(text) is not str:
+            io.StringIO().write(text)  # This raises the TypeError that Sacred's buffer would.
+        self.texts.append(text)
+        self._room -= len(text) + _TEXT_OVERHEAD
+        if self._room < 0:
+            self._room = _PIECE_CHARS
+            with Boundary("spilling output"):
+                self._when_full()
 
     def take(self, *, last: bool = False) -> Iterator[str]:
-        """What has been written so far, in at least one piece."""
-        if self._descriptor is None:
-            self.buffer.room = _PIECE_CHARS
-            texts = self.buffer.texts
-            yield "".join([texts.popleft() for _ in range(len(texts))])
-            return
-        size = os.fstat(self._descriptor).st_size
-        while self._offset < size and (data := os.read(self._descriptor, _PIECE_CHARS)):
-            self._offset += len(data)
-            yield self._decoder.decode(data)
-        yield self._decoder.decode(b"", last)
+        """What has been written so far."""
+        self._room = _PIECE_CHARS
+        yield "".join([self.texts.popleft() for _ in range(len(self.texts))])
+        if self._descriptor is not None:
+            size = os.fstat(self._descriptor).st_size
+            while self._offset < size and (data := os.read(self._descriptor, _PIECE_CHARS)):
+                self._offset += len(data)
+                yield self._decoder.decode(data)
+            yield self._decoder.decode(b"", last)
 
     def close(self) -> None:
+        self.send_to(len)  # A logging handler may go on writing to the stream of an ended run.
         descriptor, self._descriptor = self._descriptor, None
         if descriptor is not None:
             os.close(descriptor)
-        self.buffer.when_full = self._discard
-
-    def _discard(self) -> None:
-        """A logging handler can keep writing to the stream of a run that has ended."""
-        self.buffer.texts.clear()
-        self.buffer.room = _PIECE_CHARS

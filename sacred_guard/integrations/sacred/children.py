@@ -7,9 +7,9 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
-from ...runtime.boundary import report_problem
+from ...runtime.boundary import Boundary, Ignoring, is_guards_own, report_problem
 from ...storage import codec
 
 _READ_BYTES = 1 << 20
@@ -19,23 +19,35 @@ class ChildInbox:
     """A nameless file that children append to without a lock or a buffer, so none can hang."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
-        self._ended = mmap.mmap(-1, 1)  # Shared with the children.
+        self._file: IO[bytes] | None = None
+        with Ignoring(OSError):  # Without a temporary folder, a child's log is lost, as in Sacred.
+            self._file = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._ended = mmap.mmap(-1, 1)  # This byte is shared with the children.
         self._offset = 0
 
-    def send(self, *message: Any) -> None:
-        try:
-            if self._ended[0]:
-                raise OSError("the run has ended")
-            self._file.write(b"\n" + codec.encode([*message, time.time()], repr) + b"\n")
-        except OSError as error:
-            report_problem(
-                "a child's log", f"what process {os.getpid()} logs is not saved: {error}"
-            )
+    def send_point(self, name: Any, step: Any, value: Any) -> None:
+        self._send([str.__str__(name) if isinstance(name, str) else name, step, value, time.time()])
 
-    def receive(self, *, last: bool = False) -> Iterator[list[Any]]:
-        """Batches of messages."""
+    def send_text(self, text: str) -> None:
+        if not self._ended[0]:  # A worker that outlives the run may print what it likes.
+            self._send([str(text)])
+
+    def _send(self, message: list[Any]) -> None:
+        with Boundary("sending a child's log"):
+            try:
+                if self._file is None or self._ended[0]:
+                    raise OSError("the run has ended" if self._file else "no temporary folder")
+                self._file.write(b"\n" + codec.encode(message, repr) + b"\n")
+            except OSError as error:
+                if not is_guards_own(error):
+                    raise
+                report_problem("a child's log", f"what a forked child logs is not saved: {error}")
+
+    def receive(self, *, last: bool = False) -> Iterator[tuple[list[Any], list[str]]]:
+        """Batches of points, each with its name, step, value and time, and of printed texts."""
         self._ended[0] = last or self._ended[0]
+        if self._file is None:
+            return
         size, wanted = os.fstat(self._file.fileno()).st_size, _READ_BYTES
         while self._offset < size:
             data = os.pread(self._file.fileno(), wanted, self._offset)
@@ -46,15 +58,17 @@ class ChildInbox:
                 wanted *= 2
                 continue
             self._offset += len(lines) + 1
-            yield [message for line in lines.split(b"\n") if (message := _decoded(line))]
+            messages = list(map(_decoded, lines.split(b"\n")))
+            yield [m for m in messages if len(m) > 1], [m[0] for m in messages if len(m) == 1]
 
     def close(self) -> None:
         self._ended[0] = True
-        self._file.close()
+        if self._file:
+            self._file.close()
 
 
 def _decoded(line: bytes) -> list[Any]:
     try:
         return codec.decode(line, str) if line else []
-    except ValueError:  # Cut short by a full disk, which its sender has reported.
+    except ValueError:  # It was cut short by a full disk, which its sender has reported.
         return []

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 import threading
 from pathlib import Path
 from typing import Any
 
 from sacred.observers import FileStorageObserver
 
-from ... import journal
 from ...monitor import current
 from ...monitor.clock import Trust
 from ...monitor.recording import Recording
@@ -18,9 +16,13 @@ from ...runtime import lifetime
 from ...runtime.boundary import Boundary
 from ...runtime.patches import Patches
 from ...runtime.settings import Settings
+from ...runtime.threads import sheltered
+from ...storage.layout import OWN_FOLDER
 from . import SACRED, watch
-from .beat import FixedHeartbeat
-from .destinations import behind_queue, warn_of_silent_servers
+from .beat import IncrementalHeartbeat, can_replace_heartbeat
+from .roster import behind_queue, warn_of_silent_servers
+
+_MOST_INFO_LISTS = 64
 
 
 def attach(run: Any, settings: Settings, installation: Patches | None = None) -> None:
@@ -34,7 +36,7 @@ def attach(run: Any, settings: Settings, installation: Patches | None = None) ->
 def _with_observers_choices(run: Any, settings: Settings) -> Settings:
     """What was passed to a `GuardObserver` holds for its run, whichever way in came first."""
     for observer in run.observers:
-        chosen = vars(observer).get("chosen_settings") or {}
+        chosen = getattr(observer, "__dict__", {}).get("chosen_settings") or {}
         values = {name: getattr(observer.guard_settings, name) for name in chosen}
         settings = dataclasses.replace(settings, **values)
     return settings
@@ -42,10 +44,11 @@ def _with_observers_choices(run: Any, settings: Settings) -> Settings:
 
 class GuardedRun:
     def __init__(self, run: Any, settings: Settings) -> None:
-        self._run, self._settings, self._pid = run, settings, os.getpid()
+        self._run, self._settings, self._home = run, settings, lifetime.Home()
         self._patches = Patches()
-        self._heartbeat: FixedHeartbeat | None = None
+        self._heartbeat: IncrementalHeartbeat | None = None
         self._recording: Recording | None = None
+        self._ending = threading.RLock()
         self._patches.replace(run, "_sacred_guard", self)
         self._patches.wrap(run, "_start_heartbeat", self._start_heartbeat)
         self._patches.wrap(run, "_wait_for_observers", self._wait_for_observers)
@@ -72,13 +75,14 @@ class GuardedRun:
         observers = map(behind_queue, run.observers)
         folders = [o.dir for o in observers if isinstance(o, FileStorageObserver) and o.dir]
         if folders or settings.out:
-            recording.place(Path(folders[0] if folders else "", journal.FOLDER), own_run=True)
+            recording.place(Path(folders[0] if folders else "", OWN_FOLDER), own_run=True)
         recording.pollers.append(self._count_info_lists)
-        if settings.watch_only or not SACRED.can_fix():
-            watch.time_stock_run(run, patches, recording)
+        if not settings.watch_only and SACRED.can_fix() and can_replace_heartbeat(run):
+            self._heartbeat = IncrementalHeartbeat(run, patches, recording)
+            patches.on_undo(lifetime.at_exit(self._save_at_exit))
+            patches.on_undo(lifetime.before_exec(self._save_before_exec))
         else:
-            self._heartbeat = FixedHeartbeat(run, patches, recording)
-            patches.on_undo(lifetime.at_exit(self._save_now))
+            watch.time_stock_run(run, patches, recording)
 
         def emit_heartbeat(original: Any) -> None:
             recording.measured_threads.add(threading.get_native_id())
@@ -91,23 +95,31 @@ class GuardedRun:
         """A run that logs only into `info` shows its updates in the lengths of its lists."""
         if self._recording and isinstance(self._run.info, dict):
             source = self._recording.clock.source("info", Trust.INFO_LIST)
-            for key, value in list(self._run.info.items())[:64]:
+            for key, value in list(self._run.info.items())[:_MOST_INFO_LISTS]:
                 if type(value) is list and value:
                     source.catch_up(key, len(value))
 
-    def _save_now(self) -> None:
-        """The process is about to end in mid-run."""
-        if self._heartbeat and os.getpid() == self._pid:
-            self._heartbeat.save_everything()
-            self._end()
+    def _save_at_exit(self) -> None:
+        if self._home.is_here:
+            sheltered(self._end, self._exit_patience)
+
+    def _save_before_exec(self) -> None:
+        if self._heartbeat and self._home.is_here:
+            sheltered(self._heartbeat.save_so_far, self._exit_patience)
+
+    @property
+    def _exit_patience(self) -> float:
+        """A signal handler that exits may have interrupted code that holds a lock, such as that
+        of `logging`. The wait for an observer that needs the lock must come to an end.
+        """
+        return 4 * max(self._settings.exit_wait_seconds, 1)
 
     def _wait_for_observers(self, original: Any) -> None:
         try:
             original()
         finally:
-            if os.getpid() == self._pid:
-                with Boundary("ending a Sacred run"):
-                    self._end()
+            if self._home.is_here:
+                sheltered(self._end)
 
     def _end_recording(self) -> None:
         recording, self._recording = self._recording, None
@@ -115,10 +127,11 @@ class GuardedRun:
             current.release(recording)
 
     def _end(self) -> None:
-        heartbeat, self._heartbeat = self._heartbeat, None
-        try:
-            if heartbeat:
-                heartbeat.close(before_upload=self._end_recording)
-        finally:
-            self._end_recording()
-            self._patches.undo()
+        with self._ending, Boundary("ending a Sacred run"):
+            heartbeat, self._heartbeat = self._heartbeat, None
+            try:
+                if heartbeat:
+                    heartbeat.close(before_upload=self._end_recording)
+            finally:
+                self._end_recording()
+                self._patches.undo()

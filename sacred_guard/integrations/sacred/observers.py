@@ -10,6 +10,7 @@ from sacred.run import Run
 
 from ...monitor.frames import frames_from
 from ...runtime.boundary import Boundary
+from ...runtime.imports import OwnImports
 from ...runtime.settings import Settings, turned_off
 from .guarded_run import attach
 
@@ -50,7 +51,8 @@ class GuardedMongoObserver(MongoObserver):  # type: ignore[misc]
     """A `MongoObserver` with no limit on size, which outlasts an outage."""
 
     def started_event(self, *args: Any, **kwargs: Any) -> Any:
-        from ...storage.mongo.connection import require_server
+        with OwnImports():
+            from ...storage.mongo.connection import require_server
 
         if not turned_off():
             require_server(self.runs)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import sys
+import datetime
+from collections import defaultdict
 from collections.abc import Callable
 from time import perf_counter, time
 from typing import Any
@@ -14,6 +15,8 @@ from ...monitor.recording import Recording
 from ...runtime.boundary import Boundary
 from ...storage.codec import is_tensor
 from ...storage.metrics import Series
+from .stock import is_sacreds
+from .tensors import Arriving, TensorReader
 from .watch import LOG_SCALAR
 
 #: One call in this many is timed, and checks the cap.
@@ -23,70 +26,42 @@ _converting = Boundary("converting a logged value")
 _checking = Boundary("spilling metrics")
 
 
-class _OnDevice:
-    """A copy of a tensor that is read later, off the training thread."""
-
-    def __init__(self, tensor: Any) -> None:
-        self._tensor = tensor.detach().clone()  # The original may be changed in place.
-        self._ready = None
-        if tensor.is_cuda:
-            cuda = sys.modules["torch"].cuda
-            self._ready = cuda.current_stream(tensor.device).record_event()
-
-    def read(self) -> Any:
-        with _converting:
-            if self._ready:
-                self._ready.synchronize()
-            return _numbers_of(self._tensor)
-        return None
-
-
-def _numbers_of(tensor: Any) -> Any:
-    return tensor.item() if tensor.numel() == 1 else tensor.tolist()
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    if is_tensor(value):
-        with _converting:
-            return _numbers_of(value.detach()) if value.device.type == "cpu" else _OnDevice(value)
-    return value
-
-
-def resolved(values: list[Any]) -> list[Any]:
-    if _OnDevice not in set(map(type, values)):
-        return values
-    return [value.read() if type(value) is _OnDevice else value for value in values]
-
-
 class PendingPoints:
-    def __init__(self, recording: Recording, when_full: Callable[[], None]) -> None:
-        self._recording, self._when_full = recording, when_full
+    """Stands in for the queue of a run's `MetricsLogger`, whose step counters it keeps in step."""
+
+    def __init__(self, logger: Any, recording: Recording, when_full: Callable[[], None]) -> None:
+        self._logger, self._recording, self._when_full = logger, recording, when_full
         self._source = recording.clock.source("Sacred", Trust.LOGGED)
         self._cap = recording.settings.pending_points
         self._period = min(_CHECK_EVERY, self._cap)
-        self._points: dict[Any, list[Any]] = {}  # For each name: step, value, time, step...
+        self._tensors = TensorReader()
+        #: For each name, the step, value and time of one point after another.
+        self._points: defaultdict[Any, list[Any]] = defaultdict(list)
         self.count = 0
-        self.log = self._logger()
+        self.log = self._make_log_scalar()
 
-    def _logger(self) -> Callable[..., None]:
+    def _make_log_scalar(self) -> Callable[..., None]:
         """A closure, since attribute look-ups would be a third of its cost."""
-        points, source, last_steps = self._points, self._source, self._source.steps
-        period = left = self._period
+        logger, points, source = self._logger, self._points, self._source
+        kind, period = type(logger), self._period
+        stock = kind.log_scalar_metric if is_sacreds(kind.log_scalar_metric) else None
+        left = period
 
-        def log_scalar(metric_name: Any, value: Any, step: Any = None) -> None:
+        def log_scalar_metric(metric_name: Any, value: Any, step: Any = None) -> None:
             nonlocal left
             now = time()
-            if type(value) is not float:
-                value = _plain(value)
-            if type(step) is not int:
-                step = self._step(metric_name, step)
-            try:
+            if kind.log_scalar_metric is stock:
+                if type(value) is not float:
+                    value = self._plain(value)
+                if type(step) is not int:
+                    step = self._step(metric_name, step)
+                # This one call stores the whole point, so a signal handler cannot tear it.
                 points[metric_name].extend((step, value, now))
-            except KeyError:
-                points.setdefault(metric_name, []).extend((step, value, now))
-            last_steps[metric_name] = step
+                logger._metric_step_counter[metric_name] = step
+            else:
+                kind.log_scalar_metric(logger, metric_name, value, step)
+                step = logger._metric_step_counter.get(metric_name)
+            source.steps[metric_name] = step
             left -= 1
             if left <= 0:
                 left = period
@@ -94,17 +69,25 @@ class PendingPoints:
             if metric_name == source.lead:
                 source.tick(step)
 
-        return log_scalar
+        return log_scalar_metric
+
+    def _plain(self, value: Any, *, wait: bool = False) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if is_tensor(value):
+            with _converting:
+                return self._tensors.read(value, wait=wait)
+        return value
 
     def _step(self, name: Any, step: Any) -> Any:
         if step is None:
-            return self._source.steps.get(name, -1) + 1
-        step = _plain(step)
-        return step.read() if type(step) is _OnDevice else step  # The next step builds on it.
+            return self._logger._metric_step_counter.get(name, -1) + 1
+        return self._plain(step, wait=True)  # The next step builds on it.
 
     def _check(self, began: float) -> None:
         with _checking:
             seconds = max(0.0, min(time() - began, _LONGEST_PLAIN_CALL)) * self._period
+            self._tensors.collect()
             self.count += self._period
             if self.count >= self._cap:
                 began = perf_counter()
@@ -113,19 +96,40 @@ class PendingPoints:
             self._recording.windows.add_call(LOG_SCALAR, seconds)
 
     def as_point(self, name: Any, value: Any, step: Any) -> tuple[Any, Any, Any]:
-        step = self._source.steps[name] = self._step(name, step)
-        return name, step, resolved([_plain(value)])[0]
+        step = self._logger._metric_step_counter[name] = self._step(name, step)
+        return name, step, self._plain(value, wait=True)
 
     def add(self, name: Any, step: Any, value: Any, at: float) -> None:
         """A point that was logged elsewhere, and says nothing of this process's pace."""
-        self._points.setdefault(name, []).extend((step, value, at))
+        self._points[name].extend((step, value, at))
 
-    def take(self) -> list[Series]:
-        """Safe beside `log` on other threads: each list operation is atomic."""
+    def add_from_queue(self, logger: Any) -> None:
+        """Take the points that went Sacred's own way: before the run, or through a patch."""
+        for entry in type(logger).get_last_metrics(logger):
+            at = entry.timestamp.replace(tzinfo=datetime.timezone.utc).timestamp()
+            self.add(entry.name, entry.step, entry.value, at)
+
+    def take(self, *, last: bool = False) -> list[Series]:
+        """Safe beside `log` on other threads, because each list operation is atomic."""
+        if last:
+            with _converting:
+                self._tensors.collect(wait=True)
         self.count, batch = 0, []
         for name, flat in list(self._points.items()):
-            if length := len(flat):
-                taken = flat[:length]
+            values = _arrived(flat[1::3], last)
+            if length := 3 * len(values):
+                batch.append(Series(name, flat[0:length:3], values, flat[2:length:3]))
                 del flat[:length]
-                batch.append(Series(name, taken[0::3], resolved(taken[1::3]), taken[2::3]))
         return batch
+
+
+def _arrived(values: list[Any], last: bool) -> list[Any]:
+    """The values before the first that is still on its way from a GPU."""
+    if Arriving not in set(map(type, values)):
+        return values
+    arrived = []
+    for value in values:
+        if type(value) is Arriving and not (value.has_arrived or last):
+            break
+        arrived.append(value.value if type(value) is Arriving else value)
+    return arrived

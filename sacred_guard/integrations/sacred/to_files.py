@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import json
-import os
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from sacred.observers import FileStorageObserver
+
 from ...monitor.recording import Recording
 from ...runtime.boundary import Boundary
+from ...runtime.lifetime import Home
 from ...runtime.patches import Patches
 from ...storage import stock_json
-from ...storage.files import replace_file
 from ...storage.fingerprint import fingerprint
 from ...storage.metrics import Series
 from ...storage.output import OutputEdit
@@ -27,12 +29,24 @@ class FileDestination(Destination):
     def __init__(
         self, observer: Any, patches: Patches, recording: Recording, timer: PartTimer
     ) -> None:
-        self._observer, self._timer, self._pid = observer, timer, os.getpid()
-        self._name = type(observer).__name__
+        self._observer, self._timer, self._home = observer, timer, Home()
+        self._name, self._dir = type(observer).__name__, observer.dir
         self._folder = RunFolder(Path(observer.dir).absolute(), recording.settings)
         self._entry: tuple[int, bytes] | None = None
-        patches.replace(observer, "save_json", self._save_json)
-        patches.wrap(observer, "render_template", self._render_template)
+        self._is_complete = False
+        patches.wrap_for(observer, FileStorageObserver, "save_json", self._save_json)
+        patches.wrap_for(observer, FileStorageObserver, "render_template", self._render_template)
+
+    def still_serves(self) -> bool:
+        """A folder that was moved is followed. Another folder beside it starts afresh."""
+        wanted = self._observer.dir
+        if wanted and wanted != self._dir:
+            old, new = self._folder.folder, Path(wanted).absolute()
+            if old.exists() and old.resolve() != new.resolve():
+                return False
+            self._dir = wanted
+            self._folder.move_to(new)
+        return bool(wanted)
 
     def add_metrics(self, batch: Sequence[Series]) -> None:
         self._folder.add_metrics(batch)
@@ -43,39 +57,58 @@ class FileDestination(Destination):
     def beat(self, beat: Beat) -> None:
         observer = self._observer
         observer.info, observer.cout = beat.info, beat.captured_out
+        observer.cout_write_cursor = len(beat.captured_out)
         observer.run_entry.update(heartbeat=beat.time.isoformat(), result=beat.result)
         with self._timer.part(f"{self._name} saves what changed in info"), Boundary("saving info"):
             if beat.last:
-                self._folder.complete(beat.info)
+                self._complete(beat.info)
             else:
                 self._folder.add_info(beat.info, beat.verify_seconds)
+        if not beat.last:
+            self._folder.refresh(at_any_cost=beat.verify_seconds == math.inf)
         with self._timer.part(f"{self._name} rewrites run.json"):
             self._save_entry()
-        if not beat.last:
-            self._folder.refresh()
 
     def _save_entry(self) -> None:
         """Encoding it costs a millisecond, and mostly only the beat's time has changed."""
         entry = self._observer.run_entry
         constant = entry | {"heartbeat": _BEAT_TIME}
-        checksum = fingerprint(list(constant.values()))
+        checksum = fingerprint(list(constant.items()))
         if self._entry is None or self._entry[0] != checksum:
             self._entry = checksum, stock_json.document(constant)
-        stamps = (json.dumps(at).encode() for at in (_BEAT_TIME, entry["heartbeat"]))
-        self._folder.save_file("run.json", self._entry[1].replace(next(stamps), next(stamps)))
+        placeholder, stamp = (json.dumps(at).encode() for at in (_BEAT_TIME, entry["heartbeat"]))
+        self._folder.save_entry(self._entry[1].replace(placeholder, stamp))
 
-    def _save_json(self, obj: Any, filename: str) -> None:
-        data, folder = stock_json.document(obj), self._folder.folder
-        if os.getpid() != self._pid:  # A forked child has no writer thread.
-            replace_file(folder / filename, [data], folder)
+    def _save_json(self, original: Any, obj: Any, filename: Any) -> None:
+        """Only run.json is written by the guard too, so only its writes need putting in order."""
+        if filename == "run.json" and self._home.is_here and self.still_serves():
+            self._folder.save_entry(stock_json.document(obj))
+            self._folder.settle()
         else:
-            self._folder.save_file(filename, data)
-            self._folder.wait_briefly()
+            original(obj, filename)
 
     def _render_template(self, original: Any) -> None:
-        if self._observer.template and os.getpid() == self._pid and self._folder.wait():
-            self._observer.cout = (self._folder.folder / "cout.txt").read_bytes().decode()
+        """A template is given all the output, of which memory has only the tail."""
+        if self._observer.template and self._home.is_here and self._folder.drain():
+            with Boundary("reading the output for a template"):
+                text = (self._folder.folder / "cout.txt").read_bytes().decode(errors="replace")
+                self._observer.cout, self._observer.cout_write_cursor = text, len(text)
         original()
 
+    def _complete(self, info: dict[Any, Any] | None) -> None:
+        if not self._is_complete:
+            self._is_complete = True
+            self._folder.complete(info)
+
+    def settle(self) -> None:
+        if self._is_complete:
+            self._folder.drain()
+        else:
+            self._folder.settle()
+
+    def hand_back(self) -> None:
+        self._complete(None)
+
     def close(self) -> None:
+        self._complete(None)
         self._folder.close()

@@ -16,7 +16,7 @@ from .watch import PartTimer, observer_part
 
 
 class OtherDestination(Destination):
-    needs_whole_output = True
+    is_foreign = True
 
     def __init__(self, run: Any, observer: Any, settings: Settings, timer: PartTimer) -> None:
         self._run, self._observer, self._settings, self._timer = run, observer, settings, timer

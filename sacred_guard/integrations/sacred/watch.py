@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -53,31 +53,39 @@ def observer_part(observer: object, method: str) -> str:
 
 
 def time_stock_run(run: Any, patches: Patches, recording: Recording) -> None:
-    timer = PartTimer(recording)
+    timer, logger = PartTimer(recording), run._metrics
     source = recording.clock.source("Sacred", Trust.LOGGED)
+    on_instance = vars(logger).get("log_scalar_metric")
 
-    def log_scalar(original: Any, *args: Any, **kwargs: Any) -> None:
+    def log_scalar_metric(metric_name: Any, *args: Any, **kwargs: Any) -> Any:
         began = time.perf_counter()
-        original(*args, **kwargs)
+        # The class is asked at each call, because the program may patch it in mid-run.
+        original = on_instance or type(logger).log_scalar_metric.__get__(logger)
+        result = original(metric_name, *args, **kwargs)
         with _counting:
             recording.windows.add_call(LOG_SCALAR, time.perf_counter() - began)
-            name = args[0] if args else kwargs["metric_name"]
-            source.mark(name, run._metrics._metric_step_counter[name])
+            source.mark(metric_name, logger._metric_step_counter.get(metric_name))
+        return result
 
-    def timed_as(label_of: Any) -> Any:
+    def timed_as(label_of: Callable[..., str]) -> Any:
         def around(original: Any, *args: Any, **kwargs: Any) -> Any:
-            with timer.part(label_of(*args)):
+            with timer.part(label_of(*args, *kwargs.values())):
                 return original(*args, **kwargs)
 
         return around
 
-    patches.wrap(run._metrics, "log_scalar_metric", log_scalar)
-    patches.wrap(run, "_emit_heartbeat", timed_as(lambda: "gathering the new metrics"))
-    patches.wrap(run, "_get_captured_output", timed_as(lambda: OUTPUT_PART))
-    patches.wrap(run, "_safe_call", timed_as(observer_part))
+    def rewriting(name: str) -> Callable[..., str]:
+        return lambda *args: f"{name} rewrites {args[-1] if args else ''}"
+
+    patches.replace(logger, "log_scalar_metric", log_scalar_metric)
+    patches.wrap(run, "_emit_heartbeat", timed_as(lambda *_: "gathering the new metrics"))
+    patches.wrap(run, "_get_captured_output", timed_as(lambda *_: OUTPUT_PART))
+    patches.wrap(run, "_safe_call", timed_as(lambda *args: observer_part(*args[:2])))
     for observer in run.observers:
         if isinstance(observer, FileStorageObserver):
-            name = type(observer).__name__
-            rewrites = timed_as(lambda _, file="", name=name: f"{name} rewrites {file}")
-            patches.wrap(observer, "save_json", rewrites)
-            patches.wrap(observer, "save_cout", timed_as(lambda: OUTPUT_PART))
+            labels = {
+                "save_json": rewriting(type(observer).__name__),
+                "save_cout": lambda *_: OUTPUT_PART,
+            }
+            for method, label_of in labels.items():
+                patches.wrap_for(observer, FileStorageObserver, method, timed_as(label_of))

@@ -1,0 +1,144 @@
+"""Chooses how each observer of a run is served, anew at each beat, as Sacred reads them anew."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sacred.observers import FileStorageObserver, MongoObserver, QueueObserver, RunObserver
+from sacred.observers.mongo import QueueCompatibleMongoObserver
+
+from ...errors import InputError
+from ...monitor.recording import Recording
+from ...runtime.boundary import Boundary, warn
+from ...runtime.imports import OwnImports
+from ...runtime.patches import Patches
+from .destinations import Destination
+from .stock import is_stock
+from .to_files import FileDestination
+from .to_others import OtherDestination, QueuedDestination
+from .watch import PartTimer
+
+_BEAT_METHODS = ("log_metrics", "heartbeat_event")
+_QUEUED_EVENTS = ("completed", "interrupted", "failed", "resource", "artifact")
+
+Make = Callable[[Any, Patches, Recording, PartTimer], Destination]
+
+
+class _Served(NamedTuple):
+    listed: Any  # What `run.observers` holds, which may be a queue around the observer.
+    destination: Destination
+    patches: Patches
+
+
+class Roster:
+    def __init__(self, run: Any, patches: Patches, recording: Recording, timer: PartTimer) -> None:
+        self._run, self._recording, self._timer = run, recording, timer
+        self._served: dict[int, _Served] = {}
+        self._patches = patches
+        patches.on_undo(self._unpatch)
+
+    @property
+    def destinations(self) -> list[Destination]:
+        """In the order in which Sacred calls their observers."""
+        return [served.destination for served in self._served.values()]
+
+    def retries_writes_of(self, observer: Any) -> bool:
+        served = self._served.get(id(observer))
+        return served is not None and not served.destination.is_foreign
+
+    def update(self) -> None:
+        listed = {id(observer): observer for observer in list(self._run.observers)}
+        for key, served in list(self._served.items()):
+            if key not in listed or not self._still_fits(served):
+                del self._served[key]
+                self._dismiss(served)
+        for key, observer in listed.items():
+            if key not in self._served and not is_stock(observer, RunObserver, *_BEAT_METHODS):
+                self._served[key] = self._serve(observer)
+        self._served = {key: self._served[key] for key in listed if key in self._served}
+
+    def _still_fits(self, served: _Served) -> bool:
+        if served.destination.is_foreign:
+            return True
+        is_known = _maker_for(behind_queue(served.listed), served=True) is not None
+        return is_known and served.destination.still_serves()
+
+    def _serve(self, listed: Any) -> _Served:
+        observer, patches = behind_queue(listed), Patches()
+        if make := _maker_for(observer):
+            with Boundary(f"taking over the writes of {type(observer).__name__}"):
+                destination = make(observer, patches, self._recording, self._timer)
+                if observer is not listed:
+                    _bypass_queue(listed, observer, self._patches)
+                return _Served(listed, destination, patches)
+            patches.undo()
+        if observer is listed or listed._stop_worker_event.is_set():  # No queue is working.
+            other = OtherDestination(self._run, observer, self._recording.settings, self._timer)
+        else:
+            other = QueuedDestination(self._run, listed, self._recording.settings, self._timer)
+        return _Served(listed, other, patches)
+
+    def _dismiss(self, served: _Served) -> None:
+        with Boundary("handing an observer back to Sacred"):
+            served.destination.hand_back()
+            served.destination.close()
+            served.destination.upload()
+        served.patches.undo()
+
+    def _unpatch(self) -> None:
+        for served in self._served.values():
+            served.patches.undo()
+
+
+def behind_queue(observer: Any) -> Any:
+    events = (f"{event}_event" for event in _QUEUED_EVENTS)
+    is_plain_queue = is_stock(observer, QueueObserver, *_BEAT_METHODS) and all(
+        getattr(type(observer), name) is getattr(QueueObserver, name) for name in events
+    )
+    return observer._covered_observer if is_plain_queue and observer._queue else observer
+
+
+def _maker_for(observer: Any, *, served: bool = False) -> Make | None:
+    """An observer that changes how a beat is saved is not known, and gets the stock calls."""
+    if is_stock(observer, FileStorageObserver, *_BEAT_METHODS, "save_json", "save_cout"):
+        return FileDestination if observer.dir and observer.run_entry else None
+    if _is_stock_mongo(observer, served=served) and observer.run_entry:
+        return _mongo_destination
+    return None
+
+
+def _mongo_destination(*arguments: Any) -> Destination:
+    with OwnImports():  # pymongo takes a tenth of a second to import.
+        from .to_mongo import MongoDestination
+    return MongoDestination(*arguments)
+
+
+def _is_stock_mongo(observer: Any, *, served: bool = False) -> bool:
+    methods = _BEAT_METHODS if served else (*_BEAT_METHODS, "save", "final_save")
+    kinds = (MongoObserver, QueueCompatibleMongoObserver)
+    if not any(is_stock(observer, kind, *methods) for kind in kinds):
+        return False
+    collection = getattr(sys.modules.get("pymongo.collection"), "Collection", None)
+    return type(observer.runs) is collection and type(observer.metrics) is collection
+
+
+def _bypass_queue(queue: Any, observer: Any, patches: Patches) -> None:
+    """The guard already writes in the background, and retries."""
+    for event in _QUEUED_EVENTS:
+        patches.replace(queue, f"{event}_event", getattr(observer, f"{event}_event"))
+    queue._stop_worker_event.set()
+
+
+def warn_of_silent_servers(run: Any) -> None:
+    """Sacred waits 30 s for a server in silence. It still does, but the user hears why."""
+    observers = (o._covered_observer if type(o) is QueueObserver else o for o in run.observers)
+    for observer in filter(_is_stock_mongo, observers):
+        with Boundary("looking for the MongoDB server"):
+            with OwnImports():
+                from ...storage.mongo.connection import require_server
+            try:
+                require_server(observer.runs)
+            except InputError as error:
+                warn(str(error))
