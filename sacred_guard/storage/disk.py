@@ -33,6 +33,26 @@ class Content(NamedTuple):
     last_step: object = None
 
 
+class Losses:
+    """Counts what never reached a destination, so as to say exactly that at the end."""
+
+    def __init__(self, destination: str) -> None:
+        self._destination = destination
+        self._lost: dict[str, Content] = {}
+
+    def add(self, contents: Iterable[Content]) -> None:
+        for new in contents:
+            old = self._lost.get(new.what, new._replace(amount=0))
+            steps = [s for s in (*old[2:], *new[2:]) if isinstance(s, (int, float))]
+            span = min(steps, default=None), max(steps, default=None)
+            self._lost[new.what] = Content(new.what, old.amount + new.amount, *span)
+
+    def report(self) -> None:
+        if self._lost:
+            lost = "; ".join(map(_describe, self._lost.values()))
+            report_problem(f"loss in {self._destination}", f"lost from {self._destination}: {lost}")
+
+
 @dataclass(frozen=True)
 class _Write:
     queue: DiskQueue
@@ -44,12 +64,12 @@ class _Write:
 
 
 class DiskQueue(Worker):
-    """Retries each write that may yet succeed. Past `outage_mb`, it counts what it has to refuse."""
+    """Retries each write that may yet succeed. Past `outage_mb`, it counts what it refuses."""
 
     def __init__(self, destination: str, settings: Settings) -> None:
         self._destination = destination
         self._settings = settings
-        self._lost: dict[str, Content] = {}
+        self._losses = Losses(destination)
         self.failing = False
         self._waited_in_vain = False
         super().__init__("disk")
@@ -74,7 +94,7 @@ class DiskQueue(Worker):
                 f"more than outage_mb={self._settings.outage_mb:g} waits for {self._destination}; "
                 "new data is lost until the disk recovers, and is listed when the run ends",
             )
-            self._count_lost(job.contents)
+            self._losses.add(job.contents)
             return False
         self.submit(job, size)
         return True
@@ -86,7 +106,7 @@ class DiskQueue(Worker):
             except OSError as error:
                 if error.errno in LASTING_ERRORS:
                     self.failing = False
-                    self._count_lost(contents)
+                    self._losses.add(contents)
                     report_problem(
                         f"refusal by {self._destination}",
                         f"cannot write to {self._destination} ({error.strerror}); training goes on",
@@ -115,10 +135,8 @@ class DiskQueue(Worker):
         """Stop, and say exactly what never reached the disk."""
         for job in self.close():
             if isinstance(job, _Write):
-                self._count_lost(job.contents)
-        if self._lost:
-            lost = "; ".join(map(_describe, self._lost.values()))
-            report_problem(f"loss in {self._destination}", f"lost from {self._destination}: {lost}")
+                self._losses.add(job.contents)
+        self._losses.report()
 
     def _report_outage(self, reason: str) -> None:
         report_problem(
@@ -126,13 +144,6 @@ class DiskQueue(Worker):
             f"cannot write to {self._destination} ({reason}); training goes on, and up to "
             f"{self._settings.outage_mb:g} MB waits in memory while the write is retried",
         )
-
-    def _count_lost(self, contents: Iterable[Content]) -> None:
-        for new in contents:
-            old = self._lost.get(new.what, new._replace(amount=0))
-            steps = [s for s in (*old[2:], *new[2:]) if isinstance(s, (int, float))]
-            span = min(steps, default=None), max(steps, default=None)
-            self._lost[new.what] = Content(new.what, old.amount + new.amount, *span)
 
 
 def _describe(lost: Content) -> str:

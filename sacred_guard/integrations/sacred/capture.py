@@ -17,7 +17,7 @@ _TEXT_OVERHEAD = 24  # A short text weighs more than its characters.
 
 
 class Capture:
-    """Under `sys` capture it takes the writes of Sacred's StringIO. Under `fd` it reads the file."""
+    """It takes the writes to the StringIO of `sys` capture, or reads the file of `fd` capture."""
 
     def __init__(self, output: Any, when_full: Callable[[], None]) -> None:
         self._output, self._when_full = output, when_full
