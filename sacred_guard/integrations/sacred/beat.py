@@ -179,19 +179,21 @@ class IncrementalHeartbeat:
         )
 
     def _deliver(self, beat: Beat, destinations: list[Destination]) -> None:
-        for position, destination in enumerate(destinations):
+        unsettled: list[Destination] = []
+        for destination in destinations:
             if destination in self._finished:
                 continue
             if beat.last:
                 self._finished.append(destination)
-            # The program, or an observer that comes later, may read what this one has written.
-            is_awaited = any(later.is_foreign for later in destinations[position + 1 :])
-            self._in_observer_since = time.monotonic() if destination.is_foreign else math.inf
+            if destination.is_foreign:  # It may read what the earlier observers have written.
+                _settle(unsettled)
+                self._in_observer_since = time.monotonic()
             with Boundary("saving a heartbeat"):
                 destination.beat(beat)
-                if is_awaited or beat.last or beat.verify_seconds == math.inf:
-                    destination.settle()
-        self._in_observer_since = math.inf
+            self._in_observer_since = math.inf
+            unsettled.append(destination)
+        if beat.last or beat.verify_seconds == math.inf:
+            _settle(unsettled)
 
     def _stop(self, original: Any) -> None:
         """Sacred gives the last beat two seconds on its own thread. Here it is awaited."""
@@ -239,3 +241,9 @@ class IncrementalHeartbeat:
             logger.log_scalar_metric = log_scalar_metric
         self._gathering = threading.RLock()
         self._capture.send_to(self._inbox.send_text)
+
+
+def _settle(destinations: list[Destination]) -> None:
+    while destinations:
+        with Boundary("waiting for a heartbeat's writes"):
+            destinations.pop(0).settle()
