@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+DAY_SECONDS = 86_400
+
 
 def number(value: float) -> str:
     """Three significant digits, with no exponent for large values."""
@@ -9,14 +11,26 @@ def number(value: float) -> str:
 
 
 def size(count: float) -> str:
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if abs(count) >= scale:
             return f"{number(count / scale)} {unit}"
     return f"{number(count)} B"
 
 
 def duration(seconds: float) -> str:
-    for unit, scale in (("days", 86_400), ("h", 3_600), ("min", 60)):
+    for unit, scale in (("days", DAY_SECONDS), ("h", 3_600), ("min", 60)):
         if seconds >= 2 * scale:
             return f"{number(seconds / scale)} {unit}"
+    if 0 < seconds < 1e-4:
+        return f"{number(seconds * 1e6)} µs"
     return f"{number(seconds)} s" if seconds >= 1 else f"{number(seconds * 1000)} ms"
+
+
+def amount(value: float, unit: str) -> str:
+    """`unit` is "bytes", or the plural of what is counted."""
+    return size(value) if unit == "bytes" else f"{number(value)} {unit}"
+
+
+def rate(per_second: float, unit: str) -> str:
+    """Always by the day, so that any two rates compare at sight."""
+    return f"{amount(per_second * DAY_SECONDS, unit)} a day"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import jinja2
+import markupsafe
 
 from .. import __version__, units
 from ..diagnosis.growth import growers
@@ -84,3 +85,9 @@ def _charts(run: RunReport) -> Iterator[tuple[str, charts.Chart]]:
         ]
         lines = {"true rate": true, "printed rate (an average since the start)": list(printed)}
         yield "rate", charts.line_chart("Steps a second", lines)
+
+
+def cell(report: Report) -> str:
+    """For a notebook. The frame keeps the page's styles to itself."""
+    page = markupsafe.escape(render(report))
+    return f'<iframe sandbox style="width: 100%; height: 600px" srcdoc="{page}"></iframe>'

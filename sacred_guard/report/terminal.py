@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
@@ -85,3 +87,19 @@ def show_change(change: Change, console: Console) -> None:
             f"  {title} {_chart(run, console, 24):24} ", _verdict(run), _text(culprit)
         )
         console.print(row, soft_wrap=True)
+
+
+def text(report: Report) -> str:
+    """What `show` prints, with no colour."""
+    file = io.StringIO()
+    show(report, Console(file=file, width=160, color_system=None, force_jupyter=False))
+    return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
+
+
+def brief(report: Report) -> str:
+    """A few plain lines on each of the worst runs, for the end of a program's own output."""
+    lines = []
+    for run in report.runs[:3]:
+        lines.append(f"Verdict: {run.verdict} ({MEANINGS[run.verdict]})")
+        lines += [f"  {finding.culprit}" for finding in run.findings[:1]] + [f"  {run.summary}"]
+    return "\n".join(map(printable, lines))

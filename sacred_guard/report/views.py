@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 
 from ..diagnosis.series import blocks_of
-from ..model import Pace, Sample
+from ..model import Pace, RunReport, Sample
+from ..model.trends import Track
 
 MEANINGS = {
     "healthy": "nothing worth acting on",
@@ -39,3 +40,12 @@ def parts(pace: Pace) -> list[tuple[str, float, float]]:
     rows = [row for row in rows if max(row[1:]) >= 0.005 * max(pace.early_ms, pace.late_ms)]
     measured = any(name != "not measured" for name, _, _ in rows)
     return sorted(rows, key=lambda row: (-row[2], row[0])) if measured else []
+
+
+def shortened(text: object, length: int) -> str:
+    whole = str(text)
+    return whole if len(whole) <= length else f"{whole[: length - 3]}..."
+
+
+def job_memory(run: RunReport) -> Track | None:
+    return next((each for each in run.tracks if (each.kind, each.unit) == ("job", "bytes")), None)
