@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from ..model import Report, RunReport
@@ -163,8 +164,9 @@ def _names(runs: Sequence[RunReport]) -> list[str]:
 
 def _short_paths(paths: Sequence[str]) -> list[str]:
     """Of the folders that all the paths begin with, only the last is kept."""
-    shared = os.path.commonprefix([path.rstrip("/") for path in paths]).split("/")[:-2]
-    return [path.split("/", len(shared))[-1] for path in paths]
+    folders = zip(*(path.rstrip("/").split("/")[:-1] for path in paths))
+    shared = list(takewhile(lambda names: len(set(names)) == 1, folders))
+    return [path.split("/", max(0, len(shared) - 1))[-1] for path in paths]
 
 
 def _details(run: RunReport, place: int) -> tuple[str, ...]:
