@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import argparse
 import json
+from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
 from ..model import Report, RunReport
-from .showing import console
+from .showing import console, save_page
 
 
 def declare(commands: Any) -> None:
@@ -16,14 +17,17 @@ def declare(commands: Any) -> None:
     parser.add_argument("before")
     parser.add_argument("after")
     parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
+    parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page")
     parser.set_defaults(command=_compare)
 
 
 def _compare(arguments: argparse.Namespace) -> int:
     from ..comparing import Change
-    from ..report import as_json, terminal
+    from ..report import as_json, html, terminal
 
     change = Change(_one_run(arguments.before), _one_run(arguments.after))
+    if arguments.html:
+        save_page(arguments.html, html.render_change(change))
     if arguments.json:
         data = {"schema": as_json.SCHEMA, "outcome": change.outcome, "speed_up": change.speed_up}
         runs = {"before": as_json.run_data(change.before), "after": as_json.run_data(change.after)}

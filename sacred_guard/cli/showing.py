@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..model import Report
@@ -16,9 +17,16 @@ if TYPE_CHECKING:
 def console() -> Console:
     from rich.console import Console
 
+    from ..report.terminal import PLAIN_WIDTH
+
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    return Console(highlight=False, width=None if sys.stdout.isatty() else 160)
+    return Console(highlight=False, width=None if sys.stdout.isatty() else PLAIN_WIDTH)
+
+
+def save_page(path: Path, page: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(page, encoding="utf-8")
 
 
 def show(report: Report, arguments: argparse.Namespace, *, clear: bool = False) -> None:
@@ -27,8 +35,7 @@ def show(report: Report, arguments: argparse.Namespace, *, clear: bool = False) 
     if arguments.html:
         from ..report import html
 
-        arguments.html.parent.mkdir(parents=True, exist_ok=True)
-        arguments.html.write_text(html.render(report), encoding="utf-8")
+        save_page(arguments.html, html.render(report))
     if arguments.json:
         print(json.dumps(as_json.report_data(report), indent=2))
     else:

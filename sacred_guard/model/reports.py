@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from .places import Location, Site
 from .samples import Sample
+from .sweeps import Separation
 from .timeline import Note, Timeline
 from .trends import Segment, Track
 
@@ -54,18 +55,45 @@ class Pace:
     late: tuple[float, float] = (0, 0)
 
 
+class _Shown:
+    """Prints as the terminal's text, and displays as HTML. The views load when first used."""
+
+    def _whole(self) -> Report:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        from ..report import terminal
+
+        return terminal.text(self._whole())
+
+    def _repr_html_(self) -> str:
+        from ..report import html
+
+        return html.cell(self._whole())
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+
 @dataclass(frozen=True)
-class RunReport:
+class RunReport(_Shown):
     path: str
     verdict: Verdict
     summary: str
     findings: tuple[Finding, ...] = ()
     notes: tuple[Note, ...] = ()
     problems: tuple[str, ...] = ()  # The guard's own.
-    pace: Pace | None = field(default=None, repr=False)
-    timeline: Timeline | None = field(default=None, repr=False)
-    tracks: tuple[Track, ...] = field(default=(), repr=False)
+    pace: Pace | None = None
+    timeline: Timeline | None = None
+    tracks: tuple[Track, ...] = ()
     remaining_s: float | None = None  # Where a horizon or a total of steps is known.
+
+    def __repr__(self) -> str:
+        culprit = f", {self.findings[0].culprit!r}" if self.findings else ""
+        return f"<RunReport of {self.path!r}: {self.verdict}{culprit}>"
+
+    def _whole(self) -> Report:
+        return Report((self,))
 
 
 @dataclass(frozen=True)
@@ -78,12 +106,20 @@ class Unreadable:
 
 
 @dataclass(frozen=True)
-class Report:
+class Report(_Shown):
     """Runs come worst first."""
 
     runs: tuple[RunReport, ...]
     unreadable: tuple[Unreadable, ...] = ()
     skipped: tuple[Unreadable, ...] = ()  # Passed over, with no effect on the exit code.
+    separation: Separation | None = None
+
+    def __repr__(self) -> str:
+        count = len(self.runs)
+        return f"<Report of {count} run{'s' * (count != 1)}: {self.verdict}>"
+
+    def _whole(self) -> Report:
+        return self
 
     @property
     def verdict(self) -> Verdict | None:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from ..model import Report, RunReport
+from ..model import Pace, Report, RunReport
+from . import costs, sweeps
 
 SCHEMA = 1
+_MOST_LINES = 10
 
 
 def report_data(report: Report) -> dict[str, Any]:
@@ -16,11 +18,11 @@ def report_data(report: Report) -> dict[str, Any]:
         "runs": list(map(run_data, report.runs)),
         "unreadable": list(map(dataclasses.asdict, report.unreadable)),
         "skipped": list(map(dataclasses.asdict, report.skipped)),
+        "sweep": sweeps.sweep_data(report) if len(report.runs) > 1 else None,
     }
 
 
 def run_data(run: RunReport) -> dict[str, Any]:
-    pace = run.pace
     return {
         "path": run.path,
         "verdict": run.verdict,
@@ -36,13 +38,40 @@ def run_data(run: RunReport) -> dict[str, Any]:
         "notes": list(map(dataclasses.asdict, run.notes)),
         "guard_problems": list(run.problems),
         "source": run.timeline.source if run.timeline else None,
-        "pace": pace
-        and {
-            "updates": round(pace.updates),
-            "seconds": round(pace.seconds, 3),
-            "early_ms": round(pace.early_ms, 3),
-            "late_ms": round(pace.late_ms, 3),
-            "early_parts_ms": {name: round(ms, 3) for name, ms in pace.early_parts.items()},
-            "late_parts_ms": {name: round(ms, 3) for name, ms in pace.late_parts.items()},
-        },
+        "pace": run.pace and _pace_data(run, run.pace),
+    }
+
+
+def _pace_data(run: RunReport, pace: Pace) -> dict[str, Any]:
+    step = costs.of_step(pace)
+    return {
+        "updates": round(pace.updates),
+        "counted": pace.counted,
+        "seconds": round(pace.seconds, 3),
+        "early_ms": round(pace.early_ms, 3),
+        "late_ms": round(pace.late_ms, 3),
+        "early_parts_ms": {name: round(ms, 3) for name, ms in pace.early_parts.items()},
+        "late_parts_ms": {name: round(ms, 3) for name, ms in pace.late_parts.items()},
+        **_step_times(step),
+        "early_steps_per_s": 1 / step.early if step.early else None,
+        "late_steps_per_s": 1 / step.late,
+        "lines": [
+            {
+                "file": line.site.file,
+                "line": line.site.line,
+                "function": line.site.function,
+                "source": line.source,
+                "callee": line.site.callee,
+                "kind": line.site.kind,
+                **_step_times(line.cost),
+            }
+            for line in costs.by_line(run)[:_MOST_LINES]
+        ],
+    }
+
+
+def _step_times(cost: costs.Cost) -> dict[str, float]:
+    return {
+        "early_step_ms": round(1000 * cost.early, 6),
+        "late_step_ms": round(1000 * cost.late, 6),
     }

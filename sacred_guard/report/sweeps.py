@@ -12,7 +12,7 @@ from typing import Any
 
 from ..model import Report, RunReport
 from ..model.sweeps import Condition, Separation
-from ..units import rate
+from .answers import growth
 from .views import job_memory, shortened
 
 _VALUE_LENGTH = 60
@@ -35,8 +35,8 @@ class Row:
 
     @property
     def memory_growth(self) -> str:
-        growth = self.bytes_per_second
-        return "" if growth is None else rate(growth, "bytes") if growth > 0 else "flat"
+        track = job_memory(self.run)
+        return growth(track) if track else ""
 
     @property
     def culprit(self) -> str:
@@ -50,6 +50,10 @@ def rows(report: Report) -> list[Row]:
         Row(run, name, {key: own[key] for key in differing if key in own})
         for run, name, own in zip(report.runs, _names(report.runs), settings)
     ]
+
+
+def columns(rows: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(setting for row in rows for setting in row.settings))
 
 
 def headline(report: Report) -> str:

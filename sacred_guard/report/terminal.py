@@ -1,105 +1,200 @@
-"""The verdict first, then the evidence, then what to do."""
+"""The verdict first, then when, where, what grows and what to do, in one screen."""
 
 from __future__ import annotations
 
 import io
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from ..comparing import Change
 from ..model import Report, RunReport
 from ..units import duration, number
-from .views import MEANINGS, parts, printable, update_times
+from . import answers, costs, pacing, sweeps
+from .views import MEANINGS, facts, has_slowed, job_memory, printable, shortened
+
+#: Where there is no terminal to give a width.
+PLAIN_WIDTH = 160
 
 _COLOURS = {"healthy": "green", "too_short": "yellow", "unexplained": "yellow"}
 _BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
+_LABEL_WIDTH = 12
+_MOST_LISTED = 3
 
 
-def _text(text: object, style: str = "") -> Text:
-    return Text(printable(text), style)
+def show(report: Report, console: Console) -> None:
+    if len(report.runs) == 1:
+        _show_run(report.runs[0], console)
+    else:
+        _show_sweep(report, console)
+    skipped = [_text(each, "dim") for each in report.skipped[:_MOST_LISTED]]
+    if more := len(report.skipped) - len(skipped):
+        skipped.append(_text(f"and {more} more, which --json lists", "dim"))
+    _section(console, "Skipped", skipped)
+
+
+def text(report: Report) -> str:
+    """What `check` prints, with no colour."""
+    file = io.StringIO()
+    console = Console(
+        file=file, width=PLAIN_WIDTH, color_system=None, force_terminal=False, force_jupyter=False
+    )
+    show(report, console)
+    _section(console, "Unreadable", list(map(_text, report.unreadable)))
+    return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
+
+
+def brief(report: Report) -> str:
+    """A few plain lines on each of the worst runs, to follow a program's own output."""
+    several = len(report.runs) > 1
+    lines = [sweeps.headline(report)] if several else []
+    for row in sweeps.rows(report)[:_MOST_LISTED]:
+        run = row.run
+        if several and not run.findings:
+            break
+        lines.append(_heading(run).plain + (f" in {row.name}" if several else ""))
+        if run.findings:
+            worst = run.findings[0]
+            lines += [f"  {line}" for line in (worst.culprit, worst.summary, worst.advice)]
+        else:
+            lines.append(f"  {run.summary}")
+    return "\n".join(map(printable, lines))
+
+
+def show_change(change: Change, console: Console) -> None:
+    console.print(_text(f"{change.outcome.capitalize()}: {change.summary}", "bold"), soft_wrap=True)
+    table = _table("", "Verdict", "Pace", "Steps/s", "Memory", "Culprit")
+    for name, run in (("before", change.before), ("after", change.after)):
+        row = sweeps.Row(run, name, {})
+        table.add_row(name, _verdict(run), *_figures(row, console), _text(row.culprit))
+    console.print(table)
+
+
+def _show_sweep(report: Report, console: Console) -> None:
+    console.print(sweeps.headline(report), style="bold")
+    if report.separation:
+        console.print(_text(sweeps.separation_text(report.separation)), soft_wrap=True)
+    table = _table("Verdict", "Run", "Pace", "Steps/s", "Memory", "Settings and culprit")
+    for row in sweeps.rows(report):
+        settings = [f"{key}={value}" for key, value in row.settings.items()][:_MOST_LISTED]
+        details = [_text(" ".join(settings), "dim"), _text(row.culprit)]
+        table.add_row(
+            _verdict(row.run),
+            _text(row.name),
+            *_figures(row, console),
+            Text("\n").join(filter(None, details)),
+        )
+    console.print(table)
+
+
+def _table(*headers: str) -> Table:
+    table = Table(*headers, box=None, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"
+        column.no_wrap = column.header in ("Verdict", "Pace", "Steps/s")
+        if column.header in ("Steps/s", "Memory"):
+            column.justify = "right"
+    return table
+
+
+def _figures(row: sweeps.Row, console: Console) -> list[str]:
+    speed = number(row.steps_per_second) if row.steps_per_second else ""
+    return [_sparkline(row.run, console, 8), speed, row.memory_growth]
+
+
+def _show_run(run: RunReport, console: Console) -> None:
+    console.print(_heading(run), soft_wrap=True)
+    opening = [_text(", ".join(facts(run)), "dim")]
+    for finding in run.findings:
+        opening.append(_text(f"{finding.symptom.capitalize()}: {finding.culprit}", "bold"))
+        opening.append(_text(finding.summary))
+    _section(console, "", opening if run.findings else [*opening, _text(run.summary)], indent=2)
+    advice = dict.fromkeys(
+        f"{finding.advice} {answers.gain(run, finding)}".strip() for finding in run.findings
+    )
+    sections = {
+        "When": list(_when(run, console)),
+        "Where": list(_where(run)),
+        "What grows": list(_what_grows(run)),
+        "What to do": list(map(_text, advice)),
+        "Notes": [_text(note.summary) for note in run.notes],
+        "Guard error": list(map(_text, run.problems)),
+    }
+    if any(sections.values()):
+        console.print()
+    for label, lines in sections.items():
+        _section(console, label, lines)
+
+
+def _when(run: RunReport, console: Console) -> Iterator[Text]:
+    if run.findings:
+        answer = answers.when(run)
+        yield _text("; ".join(filter(None, (answer.headline, answer.detail))))
+    if run.pace:
+        step = costs.of_step(run.pace)
+        yield _text(
+            f"{duration(step.early)} {_sparkline(run, console, 20)} {duration(step.late)} a step"
+            f" ({number(1 / step.late)} steps a second)"
+        )
+
+
+def _where(run: RunReport) -> Iterator[Text]:
+    places = dict.fromkeys(finding.location for finding in run.findings if finding.location)
+    for place in places:
+        source = shortened(place.source.strip(), 100)
+        yield Text.assemble(_text(f"{place.file}:{place.line}  ", "bold"), _text(source, "cyan"))
+    if not run.pace:
+        return
+    whole, slowed = run.pace.late_step_seconds, has_slowed(run)
+    quoted = {(place.file, place.line) for place in places}
+    for line in costs.by_line(run)[:_MOST_LISTED]:
+        change = f"{line.cost.change:>10}" if slowed else ""
+        source = "" if (line.site.file, line.site.line) in quoted else shortened(line.source, 60)
+        figures = f"{line.cost.late / whole:4.0%}{change}  {line.site}  "
+        yield Text.assemble(_text(figures), _text(source, "dim"))
+    if kinds := sorted(costs.by_kind(run), key=lambda kind: -kind[1].late)[:5]:
+        shares = ", ".join(f"{name} {cost.late / whole:.0%}" for name, cost in kinds)
+        yield _text(f"By kind: {shares}", "dim")
+
+
+def _what_grows(run: RunReport) -> Iterator[Text]:
+    memory = job_memory(run)
+    tracks = [track for track in run.tracks if track.blamed or track.forecast or track is memory]
+    for track in tracks[: _MOST_LISTED + 1]:
+        line = f"{track.title}: {answers.size_now(track)}, {answers.growth(track)}"
+        if track.forecast:
+            line += f"; {answers.forecast_text(track, track.forecast)}"
+        yield _text(line)
+
+
+def _section(
+    console: Console, label: str, lines: Sequence[Text], indent: int = _LABEL_WIDTH
+) -> None:
+    """Lines are folded only on a terminal, so that a search of saved output finds them whole."""
+    if console.is_terminal:
+        width = max(20, console.width - indent)
+        lines = [piece for line in lines for piece in line.wrap(console, width, overflow="fold")]
+    for line in lines:
+        line.rstrip()
+        console.print(Text.assemble((label.ljust(indent), "bold"), line), soft_wrap=True)
+        label = ""
+
+
+def _heading(run: RunReport) -> Text:
+    return Text.assemble("Verdict: ", _verdict(run), f" ({MEANINGS[run.verdict]})")
 
 
 def _verdict(run: RunReport) -> Text:
     return _text(run.verdict, f"bold {_COLOURS.get(run.verdict, 'red')}")
 
 
-def _chart(run: RunReport, console: Console, width: int) -> str:
+def _sparkline(run: RunReport, console: Console, width: int) -> str:
     bars = _BARS if console.encoding.startswith("utf") else _ASCII_BARS
-    times = [ms for _, ms in update_times(run.pace, width)] if run.pace else []
-    return "".join(bars[round(ms / max(times) * (len(bars) - 1))] for ms in times)
+    heights = pacing.outline(run.pace, width)
+    return "".join(bars[round(height * (len(bars) - 1))] for height in heights)
 
 
-def show(report: Report, console: Console) -> None:
-    if len(report.runs) == 1:
-        _show_run(report.runs[0], console)
-        return
-    table = Table("Verdict", "Run", "Update time", "Culprit", box=None, pad_edge=False)
-    for column in table.columns:
-        column.overflow = "fold"
-    for run in report.runs:
-        culprit = run.findings[0].culprit if run.findings else ""
-        table.add_row(_verdict(run), _text(run.path), _chart(run, console, 12), _text(culprit))
-    console.print(table)
-
-
-def _show_run(run: RunReport, console: Console) -> None:
-    def line(text: object, style: str = "") -> None:
-        console.print(_text(f"  {text}", style), soft_wrap=True)
-
-    heading = Text.assemble("Verdict: ", _verdict(run), f" ({MEANINGS[run.verdict]})")
-    console.print(heading, soft_wrap=True)
-    line(run.path, "dim")
-    if not run.findings:
-        line(run.summary)
-    for finding in run.findings:
-        line(f"{finding.symptom.capitalize()}: {finding.culprit}", "bold")
-        line(finding.summary)
-    if pace := run.pace:
-        console.print("\nEvidence", style="bold")
-        early, late = duration(pace.early_ms / 1000), duration(pace.late_ms / 1000)
-        line(f"{early} {_chart(run, console, 32)} {late} an update")
-        if rows := parts(pace):
-            table = Table("ms an update", "early", "late", box=None, pad_edge=False)
-            table.columns[1].justify = table.columns[2].justify = "right"
-            for name, *times in rows:
-                table.add_row(name, *map(number, times))
-            console.print(Padding(table, (0, 0, 0, 2), expand=False))
-    sections = {
-        "What to do": [finding.advice for finding in run.findings],
-        "Notes": [f"{note.kind}: {note.summary}" for note in run.notes],
-        "The guard itself had problems": run.problems,
-    }
-    for title, entries in sections.items():
-        if entries:
-            console.print(f"\n{title}", style="bold")
-            for entry in dict.fromkeys(entries):
-                line(entry)
-
-
-def show_change(change: Change, console: Console) -> None:
-    console.print(_text(f"{change.outcome.capitalize()}: {change.summary}", "bold"), soft_wrap=True)
-    for title, run in (("before", change.before), ("after ", change.after)):
-        culprit = f"  {run.findings[0].culprit}" if run.findings else ""
-        row = Text.assemble(
-            f"  {title} {_chart(run, console, 24):24} ", _verdict(run), _text(culprit)
-        )
-        console.print(row, soft_wrap=True)
-
-
-def text(report: Report) -> str:
-    """What `show` prints, with no colour."""
-    file = io.StringIO()
-    show(report, Console(file=file, width=160, color_system=None, force_jupyter=False))
-    return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
-
-
-def brief(report: Report) -> str:
-    """A few plain lines on each of the worst runs, for the end of a program's own output."""
-    lines = []
-    for run in report.runs[:3]:
-        lines.append(f"Verdict: {run.verdict} ({MEANINGS[run.verdict]})")
-        lines += [f"  {finding.culprit}" for finding in run.findings[:1]] + [f"  {run.summary}"]
-    return "\n".join(map(printable, lines))
+def _text(text: object, style: str = "") -> Text:
+    return Text(printable(text), style)

@@ -1,12 +1,12 @@
-"""What the terminal and the page both show."""
+"""What every view of a report shares."""
 
 from __future__ import annotations
 
 import re
 
-from ..diagnosis.series import blocks_of
-from ..model import Pace, RunReport, Sample
+from ..model import RunReport
 from ..model.trends import Track
+from ..units import duration, number
 
 MEANINGS = {
     "healthy": "nothing worth acting on",
@@ -15,31 +15,14 @@ MEANINGS = {
     "unexplained": "there is a problem, and this data cannot tell its cause",
     "too_short": "too little data to judge",
 }
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"  # Controls, and lone surrogates.
+)
 
 
 def printable(text: object) -> str:
     """Names come from the run, and must not steer a terminal or reorder a line."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
-
-
-def update_times(pace: Pace, points: int) -> list[tuple[Sample, float]]:
-    """Blocks of the run, each with the milliseconds that a late update's steps took in it."""
-    blocks = blocks_of(pace.series, points)
-    late = blocks[-max(1, len(blocks) // 4) :]
-    steps = sum(block.steps for block in late) / sum(block.updates for block in late)
-    return [(block, 1000 * block.step_seconds * steps) for block in blocks]
-
-
-def parts(pace: Pace) -> list[tuple[str, float, float]]:
-    """Where the time went, early and late, largest first. Empty if nothing was measured."""
-    rows = [
-        (name, pace.early_parts.get(name, 0), pace.late_parts.get(name, 0))
-        for name in {*pace.early_parts, *pace.late_parts}
-    ]
-    rows = [row for row in rows if max(row[1:]) >= 0.005 * max(pace.early_ms, pace.late_ms)]
-    measured = any(name != "not measured" for name, _, _ in rows)
-    return sorted(rows, key=lambda row: (-row[2], row[0])) if measured else []
 
 
 def shortened(text: object, length: int) -> str:
@@ -49,3 +32,20 @@ def shortened(text: object, length: int) -> str:
 
 def job_memory(run: RunReport) -> Track | None:
     return next((each for each in run.tracks if (each.kind, each.unit) == ("job", "bytes")), None)
+
+
+def has_slowed(run: RunReport) -> bool:
+    """Only then is early set against late. Elsewhere their difference is noise."""
+    return any(finding.symptom in ("slowdown", "stalls") for finding in run.findings)
+
+
+def facts(run: RunReport) -> list[str]:
+    """What was judged."""
+    known = [run.path]
+    if pace := run.pace:
+        known.append(f"{number(pace.updates)} updates in {duration(pace.seconds)}")
+        if pace.counted:
+            known.append(f"an update is {pace.counted}")
+    if run.timeline and run.timeline.process and run.timeline.process.watch_only:
+        known.append("watched only")
+    return known

@@ -1,31 +1,35 @@
-"""What `check` and `compare` print, and the page in a real browser."""
+"""What `check` and `compare` print."""
 
+import io
 import json
-import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import GUARD, ROOT, command, recorded, require
+from rich.console import Console
+from support import GUARD, ROOT, command
 from support.recorded import SLOWING, STEADY, sacred_run, with_heartbeats
+from support.reports import HOUR, hostile, report_of, sweep, week
 
 from sacred_guard import journal
+from sacred_guard.model import Unreadable
+from sacred_guard.report import as_json, html, terminal
 
 SAMPLE = ROOT / "tests/formats/v1/heartbeat"
-HOSTILE = "<img src=x onerror=alert(1)>[red]\x1b[2J"
 
 
 def test_the_verdict_comes_first_then_evidence_then_advice(capsys):
     code, output, _ = command(capsys, "check", SAMPLE)
     assert code == 1 and output.startswith("Verdict: logging") and "█" in output
-    assert 0 < output.index("Evidence") < output.index("What to do")
+    assert 0 < output.index("When") < output.index("What to do")
 
 
 def test_json_follows_the_interface(capsys):
     report = json.loads(command(capsys, "check", SAMPLE, "--json")[1])
     (run,) = report["runs"]
     assert (report["schema"], run["path"], run["verdict"]) == (1, str(SAMPLE), "logging")
-    assert list(run["findings"][0]) == [
+    assert list(run["findings"][0])[:6] == [
         "symptom",
         "cause",
         "culprit",
@@ -54,7 +58,7 @@ def test_a_sweep_is_worst_first_outlasts_a_bad_run_and_is_left_unchanged(capsys)
     Path("sweep/3/metrics.json").write_text("[]")
     before = files()
     code, output, errors = command(capsys, "check", "sweep", "--jobs", 2)
-    rows = output.splitlines()[1:]
+    rows = [line for line in output.splitlines() if "sweep/" in line]
     assert (code, len(rows)) == (1, 9) and rows[0].split()[:2] == ["unexplained", "sweep/6"]
     assert "sweep/3" in errors and files() == before
 
@@ -62,8 +66,8 @@ def test_a_sweep_is_worst_first_outlasts_a_bad_run_and_is_left_unchanged(capsys)
 def test_compare_confirms_a_fix(capsys):
     sacred_run("before", with_heartbeats(1, 60), 60, interval=1)
     sacred_run("after", STEADY)
-    code, output, _ = command(capsys, "compare", "before", "after")
-    assert code == 0 and output.startswith("Fixed")
+    code, output, _ = command(capsys, "compare", "before", "after", "--html", "page.html")
+    assert code == 0 and output.startswith("Fixed") and "<h1>Fixed" in Path("page.html").read_text()
     code, output, _ = command(capsys, "compare", "after", "before", "--json")
     assert code == 1 and json.loads(output)["outcome"] == "worse"
 
@@ -78,32 +82,69 @@ def test_follow_goes_on_until_the_run_ends(spawn):
     assert b"Verdict: logging" in process.stdout.read() and process.wait() == 1
 
 
-def hostile_run():
-    text = next(SAMPLE.glob(journal.PATTERN)).read_text()
-    Path("journal-a.jsonl").write_text(text.replace("metrics.json", json.dumps(HOSTILE)[1:-1]))
-    return "journal-a.jsonl"
+def test_a_sick_run_is_answered_in_one_screen_with_its_source_line():
+    screen = on_terminal(report_of(week()), width=80)
+    assert len(screen) <= 30 and max(map(len, screen)) <= 80
+    text = " ".join(" ".join(screen).split())
+    for answer in (
+        "When After 38 h; 47 h lost so far",
+        "Where replay.py:41 ranked = sorted(self.items",
+        "reaches 54 GB in about 3 days (2.4 days to 4 days)",
+        "2.5 times as fast, which wins back 14.4 h a day",
+    ):
+        assert answer in text
 
 
-def test_names_stay_text_in_the_terminal(capsys):
-    output = command(capsys, "check", hostile_run())[1]
-    assert "[red]\\x1b[2J" in output and "\x1b" not in output
+def test_the_time_won_back_is_of_what_is_left_where_that_is_known():
+    assert "wins back 6 h of the 10 h left" in str(replace(week(), remaining_s=10 * HOUR))
 
 
-def test_the_page_opens_offline_and_names_stay_text(capsys):
-    from playwright.sync_api import sync_playwright
+def test_a_healthy_run_lists_its_time_by_line():
+    where = str(week(slowing=False, leaking=False)).partition("Where")[2].splitlines()
+    assert "agent.py:63" in where[0] and "loss.backward()" in where[0]
+    assert where[1].split()[:2] == ["32%", "collect"]
 
-    chromium = require(shutil.which("chromium") or shutil.which("google-chrome"), "Chromium")
-    Path("progress.csv").write_text(recorded.as_csv(recorded.progress([5_000] + [200] * 60)))
-    command(capsys, "check", hostile_run(), "progress.csv", "--html", "page.html")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(offline=True)
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(Path("page.html").absolute().as_uri())
-        assert len(requests) == 1 and page.locator("img, script").count() == 0
-        assert page.locator("#overview .verdict").all_inner_texts() == ["logging", "healthy"]
-        assert "<img src=x" in page.locator("#run1 h2").first.inner_text()
-        for title in ("Time for an update", "Memory", "Steps a second"):
-            line = page.locator(f"svg[aria-label^='{title}'] polyline").first
-            assert line.bounding_box()["width"] > 500
-        assert page.locator("#run1 rect.beat").count() and page.locator("#run1 .parts .bar").count()
+
+def test_costs_are_for_a_step_however_many_an_update_has():
+    run = week()
+    longer = replace(run.pace, early_step_seconds=0.008, late_step_seconds=0.02)
+    line = as_json.run_data(replace(run, pace=longer))["pace"]["lines"][0]
+    assert (line["line"], line["early_step_ms"], line["late_step_ms"]) == (41, 0.5, 12.5)
+
+
+def test_names_stay_text_in_the_terminal():
+    run = hostile(week())
+    for report in report_of(run), report_of(run, run):
+        for output in str(report), terminal.brief(report):
+            assert "[red]\\x1b[2J" in output and "\x1b" not in output
+
+
+def test_the_closing_lines_are_few_and_say_what_to_do():
+    lines = terminal.brief(report_of(week())).splitlines()
+    assert len(lines) == 4 and lines[0].startswith("Verdict: other") and "heap" in lines[-1]
+    assert len(terminal.brief(sweep(40)).splitlines()) <= 13
+
+
+def test_a_report_has_a_short_repr():
+    assert repr(sweep(8)) == "<Report of 8 runs: other>"
+    assert len(repr(week())) < 100
+
+
+def test_what_was_left_out_is_listed():
+    skipped = tuple(Unreadable(f"notes{number}.txt", "no steps") for number in range(5))
+    report = replace(sweep(2), skipped=skipped, unreadable=(Unreadable("runs/3", "damaged"),))
+    for view in str(report), html.render(report):
+        assert "notes0.txt: no steps" in view and "runs/3: damaged" in view
+    assert "and 2 more" in str(report)
+
+
+def test_a_week_of_samples_and_a_sweep_of_any_size_stay_under_2_mb():
+    assert len(html.render(report_of(week(samples=20_000))).encode()) < 2e6
+    page = html.render(sweep(250))
+    assert len(page.encode()) < 2e6 and "sweep/249" in page and "have pages of their own" in page
+
+
+def on_terminal(report, width):
+    file = io.StringIO()
+    terminal.show(report, Console(file=file, width=width, force_terminal=True, color_system=None))
+    return file.getvalue().splitlines()

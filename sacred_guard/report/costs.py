@@ -1,0 +1,120 @@
+"""Where the time of a step goes, early and late: by line, and by kind of work."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ..model import Pace, RunReport
+from ..model.places import Location, Site
+from ..units import duration
+from .views import has_slowed
+
+K = TypeVar("K")
+
+_VISIBLE_SHARE = 0.005
+_CONTEXT_LINES = 3
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Seconds of a step."""
+
+    early: float = 0
+    late: float = 0
+
+    def __add__(self, other: Cost) -> Cost:
+        return Cost(self.early + other.early, self.late + other.late)
+
+    @property
+    def added(self) -> float:
+        return self.late - self.early
+
+    @property
+    def change(self) -> str:
+        if abs(self.added) < _VISIBLE_SHARE * self.late:
+            return "same"
+        return f"{'+' if self.added >= 0 else '-'}{duration(abs(self.added))}"
+
+
+@dataclass(frozen=True)
+class Line:
+    site: Site  # The costliest of those on this line.
+    source: str
+    cost: Cost
+
+
+@dataclass(frozen=True)
+class ListedLine:
+    number: int
+    source: str
+    cost: Cost | None
+
+
+def of_step(pace: Pace) -> Cost:
+    early = pace.early_step_seconds or pace.late_step_seconds * pace.early_ms / pace.late_ms
+    return Cost(early, pace.late_step_seconds)
+
+
+def by_site(pace: Pace) -> dict[Site, Cost]:
+    return _for_a_step(pace, pace.early_sites, pace.late_sites, unit_ms=1000)
+
+
+def by_kind(run: RunReport) -> list[tuple[str, Cost]]:
+    """Empty where nothing was measured."""
+    if not (pace := run.pace):
+        return []
+    parts = _ranked(run, _for_a_step(pace, pace.early_parts, pace.late_parts, unit_ms=1).items())
+    return parts if any(name != "not measured" for name, _ in parts) else []
+
+
+def by_line(run: RunReport) -> list[Line]:
+    if not run.pace:
+        return []
+    sites: dict[tuple[str, int], Site] = {}
+    totals: dict[Site, Cost] = defaultdict(Cost)
+    for site, cost in sorted(by_site(run.pace).items(), key=lambda item: -item[1].late):
+        totals[sites.setdefault((site.file, site.line), site)] += cost
+    sources = run.timeline.sources if run.timeline else {}
+    return [
+        Line(site, sources.get((site.file, site.line), "").strip(), cost)
+        for site, cost in _ranked(run, totals.items())
+    ]
+
+
+def listing(run: RunReport, location: Location) -> list[ListedLine]:
+    """The line to change, among those of its neighbours that were recorded."""
+    recorded = run.timeline.sources if run.timeline else {}
+    sources = {(location.file, location.line): location.source, **recorded}
+    costs = {(line.site.file, line.site.line): line.cost for line in by_line(run)}
+    near = range(location.line - _CONTEXT_LINES, location.line + _CONTEXT_LINES + 1)
+    places = [(location.file, line) for line in near if (location.file, line) in sources]
+    texts = [sources[place].expandtabs(4).rstrip() for place in places]
+    indent = min((len(text) - len(text.lstrip()) for text in texts if text), default=0)
+    return [
+        ListedLine(place[1], text[indent:], costs.get(place)) for place, text in zip(places, texts)
+    ]
+
+
+def _for_a_step(
+    pace: Pace, early: Mapping[K, float], late: Mapping[K, float], unit_ms: float
+) -> dict[K, Cost]:
+    """`Pace` divides up an update, which may hold any number of steps."""
+    step = of_step(pace)
+    early_scale = unit_ms * step.early / pace.early_ms if pace.early_ms else 0
+    late_scale = unit_ms * step.late / pace.late_ms
+    return {
+        key: Cost(early.get(key, 0) * early_scale, late.get(key, 0) * late_scale)
+        for key in {**late, **early}
+    }
+
+
+def _ranked(run: RunReport, costs: Iterable[tuple[K, Cost]]) -> list[tuple[K, Cost]]:
+    least = _VISIBLE_SHARE * run.pace.late_step_seconds if run.pace else 0
+    slowed = has_slowed(run)
+    return sorted(
+        ((key, cost) for key, cost in costs if max(cost.late, cost.early * slowed) >= least),
+        key=lambda item: -(item[1].added if slowed else item[1].late),
+    )
