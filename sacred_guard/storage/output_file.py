@@ -16,26 +16,26 @@ class OutputFile:
     def __init__(self) -> None:
         self._file: BinaryIO | None = None
         self._settled_bytes = self._open_line_bytes = 0
-        self._failed_at: int | None = None
+        self._writing_at: int | None = None
 
     def write(self, edit: OutputEdit, path: Path) -> None:
         """After an error, it can be called again with the same edit."""
-        file = self._open(path)
+        file = self.open(path)
         settled, open_line = (text.encode(errors="replace") for text in edit[:2])
         kept = 0 if edit.restart else self._settled_bytes
-        if self._failed_at is None:
+        if self._writing_at is None:
             void = self._settled_bytes - kept + self._open_line_bytes
-            self._failed_at = max(0, file.seek(0, os.SEEK_END) - void)
-        file.seek(self._failed_at)
+            self._writing_at = max(0, file.seek(0, os.SEEK_END) - void)
+        file.seek(self._writing_at)
         rest = memoryview(settled + open_line)
         while rest:
             rest = rest[file.write(rest) :]
         if self._open_line_bytes or edit.restart:
             file.truncate()
-        self._failed_at = None
+        self._writing_at = None
         self._settled_bytes, self._open_line_bytes = kept + len(settled), len(open_line)
 
-    def _open(self, path: Path) -> BinaryIO:
+    def open(self, path: Path) -> BinaryIO:
         """While the folder is not at its path, as during a rename, the open file still serves."""
         if self._file is None or (not is_at(self._file, path) and path.parent.exists()):
             reopened = open(path, "r+b", buffering=0, opener=_creating)  # noqa: SIM115

@@ -50,6 +50,7 @@ class RunFolder:
             self._info.recover()
         self._metrics.adopt_outside_changes()
         self._metrics.commit([])
+        self._output.open(self.folder / "cout.txt")
 
     def _replace(self, path: Path, content: bytes) -> None:
         (self.folder / OWN_FOLDER).mkdir(exist_ok=True)

@@ -34,6 +34,7 @@ class FileDestination(Destination):
         self._folder = RunFolder(Path(observer.dir).absolute(), recording.settings)
         self._entry: tuple[int, bytes] | None = None
         self._is_complete = False
+        self._folder.settle()  # The program may move the folder as soon as it begins.
         patches.wrap_for(observer, FileStorageObserver, "save_json", self._save_json)
         patches.wrap_for(observer, FileStorageObserver, "render_template", self._render_template)
 
@@ -42,7 +43,7 @@ class FileDestination(Destination):
         wanted = self._observer.dir
         if wanted and wanted != self._dir:
             old, new = self._folder.folder, Path(wanted).absolute()
-            if old.exists() and old.resolve() != new.resolve():
+            if (old / "run.json").exists() and old.resolve() != new.resolve():
                 return False
             self._dir = wanted
             self._folder.move_to(new)
