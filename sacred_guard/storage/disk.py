@@ -19,8 +19,8 @@ _RETRY_SECONDS = 0.25
 _HEALTHY_BACKLOG_BYTES = 2 << 20
 #: These say that the path is wrong or forbidden, which no amount of waiting mends.
 LASTING_ERRORS = frozenset(
-    getattr(errno, name)
-    for name in "EACCES EEXIST EINVAL EISDIR ELOOP ENAMETOOLONG ENOENT ENOTDIR EPERM EROFS".split()  # noqa: SIM905
+    {errno.EACCES, errno.EPERM, errno.EROFS, errno.EBADF, errno.EINVAL, errno.ESTALE}
+    | {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ELOOP, errno.ENAMETOOLONG}
 )
 
 

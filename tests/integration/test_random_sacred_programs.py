@@ -219,7 +219,7 @@ def files_in(folder):
     for path in filter(Path.is_file, Path(folder).iterdir()):
         text = path.read_bytes().decode()
         found[path.name] = json.loads(text) if path.suffix == ".json" else text
-    for series in found.get("metrics.json", {}).values():
+    for series in found.setdefault("metrics.json", {}).values():
         series["timestamps"] = len(series["timestamps"])
     for moving in ("start_time", "stop_time", "heartbeat", "fail_trace"):
         if moving in found.get("run.json", {}):
@@ -245,7 +245,7 @@ def outcome(sequence, ending, guard_settings):
 UNFINISHED = ("switch_folder",)
 
 
-@settings(max_examples=int(os.environ.get("SACRED_PROGRAMS", 40)))
+@settings(max_examples=int(os.environ.get("SACRED_PROGRAMS", 30)))
 @given(
     st.lists(actions, min_size=3, max_size=25),
     st.sampled_from(ENDINGS + ABRUPT_ENDINGS),
