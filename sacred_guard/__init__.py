@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .model import Finding, Note, Report, RunReport
     from .readers.mongo import open_mongo_run
     from .storage.history import History, cap_lists
+    from .watching import Watched, watch
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "Note",
     "Report",
     "RunReport",
+    "Watched",
     "cap_lists",
     "check",
     "install",
@@ -34,6 +36,7 @@ __all__ = [
     "track",
     "uninstall",
     "update",
+    "watch",
 ]
 
 # Names load on first use, so that the training process imports nothing for reports.
@@ -44,9 +47,11 @@ _HOMES = {
     "integrations.sacred.observers": (
         "GuardedFileStorageObserver GuardedMongoObserver GuardObserver"
     ),
+    "magic": "load_ipython_extension",
     "model": "Finding Note Report RunReport",
     "readers.mongo": "open_mongo_run",
     "storage.history": "History cap_lists",
+    "watching": "Watched watch",
 }
 
 if not TYPE_CHECKING:

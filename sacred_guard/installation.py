@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
 from typing import Any, TypeVar
 
 import wrapt
 
-from .integrations import loops
-from .monitor import current
+from .integrations import loops, notebook
+from .monitor import current, machine
 from .monitor.clock import Trust
 from .runtime import libraries, lifetime
 from .runtime.boundary import Boundary
@@ -20,7 +22,8 @@ from .runtime.settings import Settings, turned_off
 T = TypeVar("T")
 
 _installed: tuple[Patches, Settings] | None = None
-_chosen: dict[str, Any] = {}
+#: The keywords of the calls of `install`. None if there was none, so only a block has patched.
+_chosen: dict[str, Any] | None = None
 _settings_for_marks: Settings | None = None
 
 
@@ -29,43 +32,48 @@ def install(**settings: Any) -> None:
 
     Calling it again changes nothing, unless it names other settings.
     """
-    global _installed
-    chosen = Settings.load(**(_chosen | settings))
-    if turned_off() or (_installed and _installed[1] == chosen):
+    global _chosen
+    keywords = (_chosen or {}) | settings
+    chosen = Settings.load(**keywords)
+    if not can_guard():
         return
-    kept = _chosen | settings
-    uninstall()
-    _chosen.update(kept)
-    patches = Patches()
-    _installed = patches, chosen
-    with Boundary("installing"), OwnImports():
-        lifetime.intercept_exits(patches)
-        for library in libraries.declared:
-            _attend_to(library, patches, chosen)
-        if chosen.update:
-            function = loops.UpdateFunction(patches, chosen)
-            if function.is_in_main:
-                function.patch_main_once_defined()
-            else:
-                _when_imported(function.module, patches, function.patch)
+    if not (_installed and _installed[1] == chosen):
+        uninstall()
+        _patch(chosen)
+    _chosen = keywords
 
 
 def uninstall() -> None:
     """Save what the guard holds, and restore everything that it patched."""
-    global _installed, _settings_for_marks
-    if _installed:
-        _installed[0].undo()
-    _installed = _settings_for_marks = None
-    _chosen.clear()
+    _unpatch()
     with Boundary("finishing the journal"):
         current.end_unowned()
+
+
+@contextlib.contextmanager
+def installed_for_a_block(**settings: Any) -> Iterator[Settings]:
+    """Patch for a while, unless the process is guarded already, or comes to be meanwhile."""
+    chosen, was_installed = Settings.load(**((_chosen or {}) | settings)), bool(_installed)
+    try:
+        if not was_installed:
+            _patch(chosen)
+        yield chosen
+    finally:
+        if not was_installed and _chosen is None:
+            _unpatch()
+
+
+def can_guard() -> bool:
+    return not turned_off() and machine.can_be_guarded()
 
 
 def update() -> None:
     """Mark one update, where no logger shows them."""
     global _settings_for_marks
-    if _settings_for_marks is None and not turned_off():
+    if _settings_for_marks is None and can_guard():
         _settings_for_marks = _installed[1] if _installed else Settings.load()
+        if not _installed:
+            notebook.pause_between_cells(Patches())
     if _settings_for_marks is not None:
         loops.mark(_settings_for_marks, Trust.MARKED, "update")
 
@@ -73,6 +81,30 @@ def update() -> None:
 def track(items: Iterable[T]) -> Iterator[T]:
     """Yield the items unchanged, and mark one update for each."""
     return loops.marking(items, update)
+
+
+def _patch(settings: Settings) -> None:
+    global _installed, _settings_for_marks
+    patches = Patches()
+    _installed, _settings_for_marks = (patches, settings), None
+    with Boundary("installing"), OwnImports():
+        lifetime.intercept_exits(patches)
+        current.stand_by(settings, patches)
+        for library in libraries.declared:
+            _attend_to(library, patches, settings)
+        if settings.update:
+            function = loops.UpdateFunction(patches, settings)
+            if function.is_in_main:
+                function.patch_main_once_defined()
+            else:
+                _when_imported(function.module, patches, function.patch)
+
+
+def _unpatch() -> None:
+    global _installed, _chosen, _settings_for_marks
+    if _installed:
+        _installed[0].undo()
+    _installed = _chosen = _settings_for_marks = None
 
 
 def _attend_to(library: libraries.Library, patches: Patches, settings: Settings) -> None:
@@ -89,3 +121,17 @@ def _when_imported(name: str, patches: Patches, patch: Callable[[ModuleType], ob
                 patch(module)
 
     wrapt.register_post_import_hook(hook, name)
+    patches.on_undo(lambda: _withdraw(hook, name))
+
+
+def _withdraw(hook: Callable[[ModuleType], None], name: str) -> None:
+    """wrapt has no call for this. Its finder goes with the last hook, whoever registered that."""
+    importer = wrapt.importer
+    with importer._post_import_hooks_lock:
+        waiting = importer._post_import_hooks
+        if others := [each for each in waiting.pop(name, ()) if each is not hook]:
+            waiting[name] = others
+        if not waiting:
+            for finder in [f for f in sys.meta_path if isinstance(f, importer.ImportHookFinder)]:
+                sys.meta_path.remove(finder)
+            importer._post_import_hooks_init = False

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from .. import __version__
 from ..errors import InputError, redact
-from . import check, compare, mongo, repair, run
+from . import attach, check, compare, mongo, repair, run
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (run, check, compare, repair, mongo):
+    for module in (run, attach, check, compare, repair, mongo):
         module.declare(commands)
     arguments = parser.parse_args(run.separate_program(sys.argv[1:] if argv is None else argv))
     try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import socket
+import subprocess
 import sys
 import time
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from .. import journal
 from ..launching import command
 from ..launching.detaching import start_reporter
 from ..model import LAUNCHER, Process
-from ..monitor import launch
+from ..monitor import launch, machine
 from ..runtime import settings
 from ..runtime.boundary import warn
 
@@ -59,6 +60,8 @@ def _run(arguments: argparse.Namespace) -> int:
         if given:
             environment[settings.variable(name)] = str(settings.parse(name, given))
     sys.stdout.flush()
+    if not machine.can_be_guarded():  # Such a system cannot replace a process either.
+        return subprocess.call(words, executable=executable, env=environment)
     if not settings.turned_off():
         _extend_to_guard(environment, words)
     command.become(executable, words, environment)
@@ -67,7 +70,7 @@ def _run(arguments: argparse.Namespace) -> int:
 def _extend_to_guard(environment: dict[str, str], words: Sequence[str]) -> None:
     startup = str(Path(__file__).parents[1] / "_startup")
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [startup, os.getenv("PYTHONPATH")]))
-    environment["SACRED_GUARD_LAUNCH"] = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+    environment[settings.LAUNCH_VARIABLE] = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
     environment[settings.LAUNCHED_VARIABLE] = str(os.getpid())
     # A `run` that encloses this one has set these for itself.
     for name in (settings.PROGRAM_VARIABLE, launch.OUTERMOST_VARIABLE, launch.REPORTER_VARIABLE):

@@ -1,0 +1,81 @@
+"""Works out whose code py-spy's frames are, from nothing but the paths of their files."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..monitor.sites import Call
+from ..runtime.libraries import is_guard, is_logger
+from .spy import SpiedFrame, Stack
+
+_INSTALLED = re.compile(r".*/(?:site|dist)-packages/(.*)|.*/lib(?:64)?/python3[^/]*/(.*)")
+_FROZEN = re.compile(r"<frozen (.*)>")
+_LINES_AROUND = 2
+
+
+@functools.cache
+def module_of(path: str) -> str:
+    """The name of the installed or standard module in this file. Empty for any other file."""
+    if frozen := _FROZEN.fullmatch(path):
+        return frozen[1]
+    if not (installed := _INSTALLED.fullmatch(path)):
+        return ""
+    inner = installed[1] or installed[2]
+    return inner.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
+def is_in(frame: SpiedFrame, *modules: str) -> bool:
+    """Whether the frame is of one of these modules, or of one below them."""
+    return f"{module_of(frame.path)}.".startswith(tuple(f"{module}." for module in modules))
+
+
+class Program:
+    """The code of the watched process."""
+
+    def __init__(self, folder: str, started: float, main_stacks: Iterable[Stack]) -> None:
+        self._folder, self._started = folder, started
+        self._paths: dict[str, str] = {}  # Of the user's files, by the name that reports show.
+        self._package = _installed_program(next(filter(None, main_stacks), ()))
+
+    def calls(self, stack: Stack) -> list[Call]:
+        return [self._call(frame) for frame in stack]
+
+    def source_around(self, file: str, line: int) -> dict[tuple[str, int], str]:
+        """Nothing if the file was edited after the process began, since its lines have moved."""
+        path = os.path.join(self._folder, self._paths.get(file, ""))
+        if not os.path.isfile(path) or os.path.getmtime(path) > self._started + 1:
+            return {}
+        numbers = range(line - _LINES_AROUND, line + _LINES_AROUND + 1)
+        lines = {(file, number): linecache.getline(path, number) for number in numbers}
+        return {place: text.rstrip() for place, text in lines.items() if text}
+
+    def _call(self, frame: SpiedFrame) -> Call:
+        module = module_of(frame.path)
+        if module:
+            is_users = module.partition(".")[0] == self._package
+        else:  # Generated code, such as a dataclass's, has a name like <string>.
+            is_users = frame.path.endswith(".py") or frame.function == "<module>"
+        file = self._short_name(frame.path) if is_users else os.path.basename(frame.path)
+        return Call(module or Path(frame.path).stem, file, frame.function, frame.line, is_users)
+
+    def _short_name(self, path: str) -> str:
+        """As much of the end of the path as tells this file from the others."""
+        parts = Path(path).parts
+        endings = (os.path.join(*parts[-count:]) for count in range(1, len(parts) + 1))
+        return next((name for name in endings if self._paths.setdefault(name, path) == path), path)
+
+
+def _installed_program(stack: Stack) -> str:
+    """A package that was started with -m or by its console script counts as the user's code."""
+    for frame in reversed(stack):
+        if "-packages/" in frame.path:
+            module = module_of(frame.path)
+            return "" if is_logger(module) or is_guard(module) else module.partition(".")[0]
+        if not module_of(frame.path) and Path(frame.path).parent.name != "bin":
+            break
+    return ""

@@ -1,0 +1,130 @@
+"""Sorts the stacks that py-spy saw into training, Sacred's heartbeat, and the other threads."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import linecache
+import os
+from collections import Counter
+from collections.abc import Sequence
+
+from ..model import Sample, Site
+from ..monitor.sites import site_of
+from ..runtime.libraries import is_logger
+from .calls import Program, is_in, module_of
+from .spy import SAMPLES_PER_SECOND, SpiedThread, Stack
+
+#: A main thread that waits for other threads for more of its time has left the loop to one.
+_ONLY_WAITS = 0.95
+_OUTPUT_PART = "captured output and its filter"
+
+
+def main_thread(threads: Sequence[SpiedThread], pid: int) -> SpiedThread:
+    return max(threads, key=lambda t: (t.id == pid, t.name == "MainThread", len(t.stacks)))
+
+
+def training_thread(threads: Sequence[SpiedThread], pid: int) -> SpiedThread:
+    """The main thread, or else the one that moves through the most of the user's code."""
+    main = main_thread(threads, pid)
+    if sum(map(_waits_for_thread, main.stacks)) < _ONLY_WAITS * len(main.stacks):
+        return main
+    working = [
+        thread
+        for thread in threads
+        if not all(map(_waits_for_thread, thread.stacks)) and not _logger_of(thread)
+    ]
+    return max(working, key=lambda thread: len(set(thread.stacks)), default=main)
+
+
+def with_stacks(
+    window: Sample,
+    program: Program,
+    trainer: SpiedThread,
+    threads: Sequence[SpiedThread],
+    gil_holders: Sequence[SpiedThread],
+) -> Sample:
+    """Adds where the training thread's time went, and who kept the GIL from it."""
+    heart = next((thread for thread in threads if any(map(_is_beating, thread.stacks))), None)
+    beating = list(map(_is_beating, heart.stacks)) if heart else []
+    beat_seconds = window.seconds * sum(beating) / max(len(trainer.stacks), len(beating))
+
+    beat_parts: Counter[str] = Counter()
+    loggers: Counter[str] = Counter()
+    others: Counter[str] = Counter()
+    uses_tensorboardx = "tensorboardX" in map(_logger_of, threads)
+    for holder in gil_holders:
+        if holder.id == trainer.id:
+            continue
+        if heart and holder.id == heart.id:
+            beat_parts.update(map(_beat_part, filter(_is_beating, holder.stacks)))
+        elif logger := _logger_of(holder):
+            loggers[f"{logger} background threads"] += len(holder.stacks)
+        elif holder.name == "QueueFeederThread" and uses_tensorboardx:  # It feeds each event.
+            loggers["tensorboardX background threads"] += len(holder.stacks)
+        else:
+            others[_describe(holder, program)] += len(holder.stacks)
+
+    # The GIL that others hold costs the training thread nothing while it works without it.
+    held = sum(sum(table.values()) for table in (beat_parts, loggers, others)) / SAMPLES_PER_SECOND
+    own_seconds = window.seconds - (min(held, window.blocked) if window.cpu else 0)
+    sites: Counter[Site] = Counter()
+    for stack, count in Counter(trainer.stacks).items():
+        if site := site_of(program.calls(stack)):
+            sites[site] += count
+    return dataclasses.replace(
+        window,
+        stack_samples=len(trainer.stacks),
+        sites={site: own_seconds * count / len(trainer.stacks) for site, count in sites.items()},
+        beats=sum(is_beat for is_beat, _ in itertools.groupby(beating)),
+        beat_seconds=beat_seconds,
+        # At least this much of its CPU time does not fit between the beats.
+        cpu_during_beats=max(0.0, (window.cpu or 0) - (window.seconds - beat_seconds)),
+        beat_parts=_in_seconds(beat_parts),
+        logger_threads=_in_seconds(loggers),
+        user_threads=_in_seconds(others),
+    )
+
+
+def _in_seconds(samples: Counter[str]) -> dict[str, float]:
+    return {label: count / SAMPLES_PER_SECOND for label, count in samples.items()}
+
+
+def _waits_for_thread(stack: Stack) -> bool:
+    return not stack or is_in(stack[0], "threading")
+
+
+def _logger_of(thread: SpiedThread) -> str:
+    """The logging library that started the thread, if one did."""
+    for frame in reversed(max(thread.stacks, key=len)):
+        if not is_in(frame, "threading", "concurrent.futures"):
+            module = module_of(frame.path)
+            return module.partition(".")[0] if is_logger(module) else ""
+    return ""
+
+
+def _describe(thread: SpiedThread, program: Program) -> str:
+    site = site_of(program.calls(Counter(thread.stacks).most_common(1)[0][0]))
+    return f"{site.function} ({site.file})" if site else thread.name
+
+
+def _is_beating(stack: Stack) -> bool:
+    return any(frame.function == "_emit_heartbeat" and is_in(frame, "sacred") for frame in stack)
+
+
+def _beat_part(stack: Stack) -> str:
+    """The name that a guarded run gives to this part of a beat."""
+    functions = [frame.function for frame in stack]
+    if "_get_captured_output" in functions or "save_cout" in functions:
+        return _OUTPUT_PART
+    if "_safe_call" not in functions[1:]:
+        return "gathering the new metrics"
+    handler = stack[functions.index("_safe_call", 1) - 1]
+    logs_metrics = handler.function == "log_metrics"
+    if is_in(handler, "sacred.observers.mongo"):
+        return f"MongoObserver {'pushes metrics' if logs_metrics else 'resends info and output'}"
+    if not is_in(handler, "sacred.observers.file_storage"):
+        return f"{handler.function} ({os.path.basename(handler.path)})"
+    saves_info = "info.json" in linecache.getline(handler.path, handler.line)
+    file = "metrics.json" if logs_metrics else "info.json" if saves_info else "run.json"
+    return f"FileStorageObserver rewrites {file}"

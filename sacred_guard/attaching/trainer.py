@@ -1,0 +1,63 @@
+"""Finds the process that trains, below whatever launched it."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import time
+
+import psutil
+
+from ..launching.command import is_interpreter
+from ..monitor.tree import ProcessTree
+from . import spy, threads
+from .calls import is_in, module_of
+
+#: Where a Python launcher waits for the processes that it has started.
+_LAUNCHING = (
+    "subprocess",
+    "multiprocessing.pool",
+    "multiprocessing.popen_fork",
+    "torch.distributed.elastic",
+    "torch.multiprocessing.spawn",
+)
+#: A younger child may be an errand of the process that trains, such as an upload.
+_LASTING_SECONDS = 10
+
+
+def find_trainer(tree: ProcessTree) -> psutil.Process:
+    """The first Python process that does more than wait for others. With ranks, that is rank 0."""
+    processes = tree.processes()
+    pythons = list(filter(runs_python, processes))
+    for position, process in enumerate(pythons[:-1]):
+        with contextlib.suppress(psutil.Error):
+            if not _is_launcher(process, pythons[position + 1 :]):
+                return process
+    return pythons[-1] if pythons else processes[0]  # Python may be embedded in another program.
+
+
+def runs_python(process: psutil.Process) -> bool:
+    """This process and the helpers of `multiprocessing` do not count."""
+    facts = {}
+    with contextlib.suppress(psutil.Error):
+        facts = process.as_dict(["exe", "name", "cmdline"])
+    command = " ".join(facts.get("cmdline") or ())
+    return (
+        is_interpreter(facts.get("exe") or facts.get("name") or "")
+        and process.pid != os.getpid()
+        and "multiprocessing.resource_tracker" not in command
+    )
+
+
+def _is_launcher(process: psutil.Process, later: list[psutil.Process]) -> bool:
+    now = time.time()
+    lasting = min(_LASTING_SECONDS, (now - process.create_time()) / 10)
+    if not any(now - p.create_time() > lasting and process in p.parents() for p in later):
+        return False
+    try:
+        stack = threads.main_thread(spy.snapshot(process.pid), process.pid).stacks[0]
+    except spy.SpyError:
+        return False
+    libraries = itertools.takewhile(lambda frame: module_of(frame.path), stack)
+    return any(is_in(frame, *_LAUNCHING) for frame in libraries)

@@ -1,0 +1,113 @@
+"""Watches a job for a while. It only reads, and neither pauses the job nor runs code in it."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import psutil
+
+from ..errors import InputError
+from ..model import Note, Reading, Sample, Timeline
+from ..monitor.growth.gauges import Gauges
+from ..monitor.tree import ProcessTree, is_running, name_of
+from . import history, notes, spy, threads
+from .calls import Program
+from .clocks import Clocks
+from .logs import LogFinder
+from .trainer import find_trainer
+
+_POLL_SECONDS = 0.1
+_POLLS_IN_A_READING = 5
+
+
+def attach(
+    pid: int, seconds: float, logs: Sequence[Path], progress: Callable[[float], object]
+) -> Timeline:
+    """`logs` replaces the search for the job's history. `progress` is told the seconds so far."""
+    try:
+        if pid not in psutil.pids() or not is_running(pid):
+            raise psutil.NoSuchProcess(pid)
+        watcher = _Watcher(ProcessTree(pid), searches_logs=not logs)
+    except (psutil.NoSuchProcess, ProcessLookupError):
+        raise InputError(f"no process is running with the pid {pid}") from None
+    except psutil.AccessDenied:
+        raise InputError(f"the system hides process {pid}: attach as its owner") from None
+    seen = watcher.watch(seconds, progress)
+    return history.joined(seen, [logs] if logs else watcher.found_logs())
+
+
+class _Watcher:
+    def __init__(self, tree: ProcessTree, *, searches_logs: bool) -> None:
+        self._trainer = trainer = find_trainer(tree)
+        # These are read now, because the process may end while it is watched.
+        self._name, self._unseen = name_of(trainer), notes.unseen(trainer)
+        self._facts = trainer.as_dict(["cwd", "create_time"])
+        self._finder = LogFinder(tree, trainer) if searches_logs else None
+        self._gauges = Gauges(tree)
+        self._clocks = Clocks(tree, trainer)
+        self._readings: list[Reading] = []
+
+    def watch(self, seconds: float, progress: Callable[[float], object]) -> Timeline:
+        """What was seen, on a clock that starts with the watch."""
+        pid, started = self._trainer.pid, time.time()
+        with tempfile.TemporaryDirectory() as folder:
+            everyone = spy.Sampling(pid, seconds, Path(folder, "all"), gil_only=False)
+            holders = spy.Sampling(pid, seconds, Path(folder, "gil"), gil_only=True)
+            with everyone, holders, contextlib.suppress(KeyboardInterrupt):
+                self._poll(seconds, progress)
+            window, sources, remarks = self._window(everyone, holders)
+        has_ended = not is_running(pid)
+        return Timeline(
+            "attach",
+            samples=(),
+            readings=self._readings,
+            observed=[window] if window.seconds else [],
+            sources=sources,
+            notes=[notes.watched(self._name, pid, window, has_ended), *remarks, self._unseen],
+            started=started,
+            name=self._name,
+        )
+
+    def found_logs(self) -> list[Sequence[Path]]:
+        """The surer ones first."""
+        return [self._finder.proven(), self._finder.inferred()] if self._finder else []
+
+    def _poll(self, seconds: float, progress: Callable[[float], object]) -> None:
+        began, polls = time.monotonic(), 0
+        while is_running(self._trainer.pid):
+            elapsed = time.monotonic() - began
+            if self._finder:
+                self._finder.poll()
+            if polls % _POLLS_IN_A_READING == 0 or elapsed >= seconds:
+                self._clocks.read()
+                with contextlib.suppress(psutil.Error):
+                    self._readings.append(self._gauges.read(elapsed, 0))
+                progress(elapsed)
+            if elapsed >= seconds:
+                return
+            polls += 1
+            time.sleep(_POLL_SECONDS)
+        del self._readings[-2:]  # A process frees its memory as it ends, which would hide a leak.
+
+    def _window(
+        self, everyone: spy.Sampling, holders: spy.Sampling
+    ) -> tuple[Sample, dict[tuple[str, int], str], list[Note]]:
+        """The whole watch as one sample, the text of its lines, and why stacks are missing."""
+        pid = self._trainer.pid
+        try:
+            seen, gil_holders = everyone.threads(), holders.threads()
+        except spy.SpyError as error:
+            return self._clocks.window(pid), {}, [notes.no_stacks(self._trainer, str(error))]
+        if not seen:
+            return self._clocks.window(pid), {}, []
+        trainer, main = threads.training_thread(seen, pid), threads.main_thread(seen, pid)
+        program = Program(self._facts["cwd"] or "", self._facts["create_time"], main.stacks)
+        window = self._clocks.window(trainer.id)
+        window = threads.with_stacks(window, program, trainer, seen, gil_holders)
+        places = {(at.file, at.line) for site in window.sites for at in (site, *site.callers)}
+        sources = {key: text for at in places for key, text in program.source_around(*at).items()}
+        return window, sources, []
