@@ -64,7 +64,7 @@ def _run(arguments: argparse.Namespace) -> int:
         return subprocess.call(words, executable=executable, env=environment)
     if not settings.turned_off():
         _extend_to_guard(environment, words)
-    command.become(executable, words, environment)
+    return command.become(executable, words, environment)
 
 
 def _extend_to_guard(environment: dict[str, str], words: Sequence[str]) -> None:
