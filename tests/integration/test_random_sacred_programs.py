@@ -46,6 +46,7 @@ actions = st.one_of(
     action("log", names, values, steps),
     action("beat"),
     action("beat_and_read"),
+    action("read_output"),
     action("log_unhashable"),
     action("set_counter", names, st.integers(0, 50)),
     action("print", st.text("ab✓\r\n", max_size=8)),
@@ -110,6 +111,10 @@ class Program:
             found = files_in(self.observer.dir)
             found.pop("info.json", None)  # In mid-run, a value that is there twice is spelt out.
             self.see([found, self.run.captured_out])
+
+    def read_output(self):
+        self.run._get_captured_output()
+        self.see(self.run.captured_out)
 
     def print(self, text):
         print(text, end="")

@@ -140,6 +140,21 @@ def test_a_heartbeat_that_a_tracker_has_wrapped_is_left_to_it(monkeypatch, probl
     assert calls == [1] and values_of("loss") == [7] and "a changed heartbeat" in problems
 
 
+def test_an_observer_that_is_hooked_in_mid_run_goes_on_where_the_guard_stopped():
+    def body(run):
+        observer = run.observers[-1]
+        log(run, range(100))
+        print("before" * 100)
+        run._get_captured_output()
+        observer.heartbeat_event = observer.heartbeat_event
+        log(run, [100])
+        print("after")
+
+    run_guarded(body, settings={"output_tail_chars": 10})
+    assert values_of("loss") == list(range(101))
+    assert saved("cout.txt") == "before" * 100 + "\nafter\n"
+
+
 def test_output_is_captured_through_another_librarys_stream():
     class Wrapper:
         def __init__(self, stream):

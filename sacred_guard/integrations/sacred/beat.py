@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sacred.metrics_logger import MetricsLogger, ScalarMetricLogEntry
+from sacred.observers import FileStorageObserver
 from sacred.run import Run
 from sacred.utils import apply_backspaces_and_linefeeds
 
@@ -118,11 +119,7 @@ class IncrementalHeartbeat:
             if self._finished:
                 return
             with Boundary("reading the run's observers"):
-                self._roster.update()
-            # The whole text stays in memory if nothing else has it, or if an observer expects it.
-            needs = [destination.is_foreign for destination in self._roster.destinations]
-            is_saved = needs and not any(needs)
-            self._output.tail_chars = self._settings.output_tail_chars if is_saved else math.inf
+                self._follow_observers()
             self._pending.add_from_queue(self._run._metrics)
             for points, texts in self._inbox.receive(last=last):
                 for point in points:
@@ -135,6 +132,16 @@ class IncrementalHeartbeat:
                     self._pass_on_output(text, last=False)
                 if last:
                     self._pass_on_output("", last=True)
+
+    def _follow_observers(self) -> None:
+        dismissed = self._roster.update()
+        # The whole text stays in memory if nothing else has it, or if an observer expects it.
+        foreign = [destination.is_foreign for destination in self._roster.destinations]
+        is_saved = foreign and not any(foreign)
+        self._output.tail_chars = self._settings.output_tail_chars if is_saved else math.inf
+        for observer in dismissed:
+            if isinstance(observer, FileStorageObserver):  # Sacred appends what follows this.
+                observer.cout_write_cursor = len(self._output.tail())
 
     def _pass_on_metrics(self, *, last: bool) -> None:
         with self._timer.part("encoding the new metrics"):

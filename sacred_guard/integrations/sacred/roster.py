@@ -48,16 +48,20 @@ class Roster:
         served = self._served.get(id(observer))
         return served is not None and not served.destination.is_foreign
 
-    def update(self) -> None:
+    def update(self) -> list[Any]:
+        """Returns the observers whose writes the guard has just stopped making."""
+        dismissed = []
         listed = {id(observer): observer for observer in list(self._run.observers)}
         for key, served in list(self._served.items()):
             if key not in listed or not self._still_fits(served):
                 del self._served[key]
                 self._dismiss(served)
+                dismissed.append(behind_queue(served.listed))
         for key, observer in listed.items():
             if key not in self._served and not is_stock(observer, RunObserver, *_BEAT_METHODS):
                 self._served[key] = self._serve(observer)
         self._served = {key: self._served[key] for key in listed if key in self._served}
+        return dismissed
 
     def _still_fits(self, served: _Served) -> bool:
         if served.destination.is_foreign:
