@@ -1,4 +1,6 @@
-"""Runs the loops of cases.py under the guard, and scores the verdicts.
+"""Runs programs with planted faults, and their healthy twins, and scores the verdicts.
+
+By default they are the loops of cases/, on which the diagnosis was developed.
 
 Recordings are kept in FOLDER and not made again, so that a change to the diagnosis can be scored
 on the same data in seconds.
@@ -15,10 +17,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import programs
 from cases import CASES
 
 import sacred_guard
 
+HERE = Path(__file__).resolve().parent
 LOGGERS = ("marks", "sacred", "marks", "sacred", "tensorboardX")
 COST_BANDS = (0, 0.1, 0.2, 0.5)
 BURSTS = """
@@ -44,6 +48,10 @@ class Trial(NamedTuple):
     def label(self):
         return "-".join(map(str, self))
 
+    def arguments(self, seconds):
+        case = ["-m", "cases", self.name, self.strength, self.logger, seconds]
+        return [*["--watch-only"] * self.watch_only, *case]
+
 
 def plan(time_strengths, leak_strengths, healthy):
     loggers, trials = itertools.cycle(LOGGERS), []
@@ -54,7 +62,7 @@ def plan(time_strengths, leak_strengths, healthy):
     for number, name in zip(range(healthy), itertools.cycle(CASES)):
         repeat = number // len(CASES)
         bursts = (number % len(CASES) + repeat) % 3 == 0
-        logger = CASES[name][3] or next(loggers)
+        logger = CASES[name].logger or next(loggers)
         trials.append(Trial(name, 0, logger, number % 2 == 0, bursts, repeat))
     return trials
 
@@ -68,11 +76,10 @@ def record(trial, folder, seconds, free_cores):
     load = trial.bursts and subprocess.Popen([*pinned, sys.executable, "-c", BURSTS, trial.label])
     try:
         guard = [sys.executable, "-m", "sacred_guard", "run", "--out", "out"]
-        case = [Path(__file__).resolve().with_name("cases.py"), trial.name, str(trial.strength)]
-        command = [*pinned, *guard, *["--watch-only"] * trial.watch_only, *case]
         with open(folder / "stderr", "w") as errors:
             subprocess.run(
-                [*command, trial.logger, str(seconds)],
+                [*pinned, *guard, *map(str, trial.arguments(seconds))],
+                env=os.environ | {"PYTHONPATH": str(HERE)},
                 cwd=folder,
                 stdout=subprocess.DEVNULL,
                 stderr=errors,
@@ -130,8 +137,12 @@ def main():
     parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--only", default="", help="a pattern for the names of cases")
     parser.add_argument("--core-each", action="store_true", help="one trial on each core at once")
+    parser.add_argument("--examples", action="store_true", help="score examples/ instead")
     options = parser.parse_args()
-    trials = plan(options.time, options.leak, options.healthy)
+    if options.examples:
+        trials, scoring = programs.with_twins(programs.EXAMPLES), programs.score
+    else:
+        trials, scoring = plan(options.time, options.leak, options.healthy), score
     trials = [trial for trial in trials if re.search(options.only, trial.name)]
     cores, free_cores = sorted(os.sched_getaffinity(0)), queue.Queue()
     for group in [[core] for core in cores] if options.core_each else [cores]:
@@ -142,7 +153,7 @@ def main():
                 lambda t: record(t, options.folder / t.label, options.seconds, free_cores), trials
             )
         )
-    score(trials, options.folder)
+    scoring(trials, options.folder)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ..runtime.imports import OwnImports
 from .places import Location, Site
 from .samples import Sample
 from .sweeps import Separation
@@ -62,12 +63,14 @@ class _Shown:
         raise NotImplementedError
 
     def __str__(self) -> str:
-        from ..report import terminal
+        with OwnImports():
+            from ..report import terminal
 
         return terminal.text(self._whole())
 
     def _repr_html_(self) -> str:
-        from ..report import html
+        with OwnImports():
+            from ..report import html
 
         return html.cell(self._whole())
 
