@@ -20,6 +20,9 @@ from ..runtime.boundary import Boundary, is_guards_own, report_error
 from ..runtime.patches import Patches
 from ..runtime.settings import Settings
 
+#: Takes the seconds that a call lasted, its tag and its step.
+Record = Callable[[float, Any, Any], None]
+
 _TAG_NAMES = ("tag", "main_tag", "name", "key")
 _STEP_NAMES = ("global_step", "step")
 #: A program can put the step in its tags, so the labels that are remembered need a bound.
@@ -45,10 +48,16 @@ def time_calls(
     skip: Callable[[], bool] | None = None,
     *,
     reads_tensors: bool = False,
-) -> None:
-    """`title` names the library and its class. Only the outermost of nested log calls counts."""
+) -> Record:
+    """`title` names the library and its class. Only the outermost of nested log calls counts.
+
+    Returns the function that records a call, for a short path that times itself.
+    """
     original = getattr(owner, method)
-    record = _recorder(inspect.signature(original).parameters, title, method, settings)
+    parameters = list(inspect.signature(original).parameters)
+    tag_at, tag_name = _find(parameters, _TAG_NAMES)
+    step_at, step_name = _find(parameters, _STEP_NAMES)
+    record = _recorder(title, method, settings, has_steps=bool(step_name))
 
     @functools.wraps(original)
     def timed(*args: Any, **kwargs: Any) -> Any:
@@ -63,51 +72,59 @@ def time_calls(
             result = original(*args, **kwargs)
         finally:
             outermost.method = ""
-        try:  # A `Boundary` would add a tenth to the cost of `add_scalar`.
-            record(perf_counter() - began, args, kwargs)
-        except Exception as error:
-            if not is_guards_own(error):
-                raise
-            report_error("timing a log call", error)
+        tag = args[tag_at] if len(args) > tag_at else kwargs.get(tag_name)
+        step = args[step_at] if len(args) > step_at else kwargs.get(step_name)
+        record(perf_counter() - began, tag, step)
         return result
 
     patches.replace(owner, method, timed)
+    return record
 
 
-def _recorder(
-    parameters: Iterable[str], title: str, method: str, settings: Settings
-) -> Callable[[float, tuple[Any, ...], dict[str, Any]], None]:
-    tag_at, tag_name = _find(list(parameters), _TAG_NAMES)
-    step_at, step_name = _find(list(parameters), _STEP_NAMES)
+def _recorder(title: str, method: str, settings: Settings, *, has_steps: bool) -> Record:
     # Hashing a code object is slow, so its id is the key, and the value keeps that id in use.
     labels: dict[tuple[int, int, str | None], tuple[str, CodeType]] = {}
     known: Any = None
     source: Any = None
 
-    def record(seconds: float, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def record(seconds: float, tag: Any, step: Any) -> None:
         nonlocal known, source
-        recording = current.recording(settings)
-        if recording is not known:
-            labels.clear()
-            source = recording.clock.source(title, Trust.LOGGED) if step_name else None
-            known = recording
-        tag = args[tag_at] if len(args) > tag_at else kwargs.get(tag_name)
-        if type(tag) is not str:
-            tag = str.__str__(tag) if issubclass(type(tag), str) else None
-        frame = sys._getframe(1).f_back or sys._getframe(1)
-        if not _is_users_file.get(frame.f_code.co_filename):
-            frame = _users_frame(frame)
-        key = id(frame.f_code), frame.f_lasti, tag
-        entry = labels.get(key)
-        if entry is None:
-            if len(labels) >= _LABELS_KEPT:
+        try:  # A `Boundary` would add a twentieth to the cost of `add_scalar`.
+            recording = current.recording(settings)
+            if recording is not known:
                 labels.clear()
-            entry = labels[key] = _label(f"{title}.{method}", tag, frame), frame.f_code
-            recording.note_call(entry[0], frame)
-        recording.windows.add_call(entry[0], seconds)
-        if source:
-            step = args[step_at] if len(args) > step_at else kwargs.get(step_name)
-            source.mark(tag or method, step if type(step) is int else _plain_step(step))
+                source = recording.clock.source(title, Trust.LOGGED) if has_steps else None
+                known = recording
+            if type(tag) is not str:
+                tag = str.__str__(tag) if issubclass(type(tag), str) else None
+            try:
+                frame = sys._getframe(2)
+            except ValueError as error:  # The interpreter made the call, as it does for `atexit`.
+                if not is_guards_own(error):
+                    raise
+                return
+            entry = labels.get((id(frame.f_code), frame.f_lasti, tag))
+            label = entry[0] if entry else label_at(_users_frame(frame), tag)
+            recording.windows.add_call(label, seconds)
+            if has_steps:
+                source.mark(tag or method, step if type(step) is int else _plain_step(step))
+        except Exception as error:
+            if not is_guards_own(error):
+                raise
+            report_error("timing a log call", error)
+
+    def label_at(frame: FrameType, tag: str | None) -> str:
+        key = id(frame.f_code), frame.f_lasti, tag
+        if entry := labels.get(key):
+            return entry[0]
+        if len(labels) >= _LABELS_KEPT:
+            labels.clear()
+        shown_tag = "" if tag is None else f"{tag!r:.80}"
+        line = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+        label = f"{title}.{method}({shown_tag}) at {line}"
+        known.note_call(label, frame)
+        labels[key] = label, frame.f_code
+        return label
 
     return record
 
@@ -129,11 +146,6 @@ def _users_frame(caller: FrameType) -> FrameType:
             return frame
         frame = frame.f_back
     return caller
-
-
-def _label(name: str, tag: str | None, frame: FrameType) -> str:
-    shown_tag = "" if tag is None else f"{tag!r:.80}"
-    return f"{name}({shown_tag}) at {os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
 
 
 def _plain_step(step: Any) -> float | None:

@@ -24,14 +24,14 @@ def frame(event: bytes) -> bytes:
     return _header(len(event)) + event + _pack_checksum(masked_crc(event))
 
 
-def version_event(wall_time: float) -> bytes:
-    """The event that begins a file."""
-    return _pack_time(_TIME_KEY, wall_time) + _field(3, b"brain.Event:2")
+def version_record(wall_time: float) -> bytes:
+    """The record that begins a file."""
+    return frame(_pack_time(_TIME_KEY, wall_time) + _field(3, b"brain.Event:2"))
 
 
-def scalar_event(prefix: bytes, value: float, step: int, wall_time: float) -> bytes:
+def scalar_record(prefix: bytes, value: float, step: int, wall_time: float) -> bytes:
     """The value has to fit in 32 bits, and the step must not be negative."""
-    return _pack_time(_TIME_KEY, wall_time) + _step_field(step) + prefix + _pack_value(value)
+    return frame(_pack_time(_TIME_KEY, wall_time) + _step_field(step) + prefix + _pack_value(value))
 
 
 def scalar_prefix(tag: str) -> bytes:

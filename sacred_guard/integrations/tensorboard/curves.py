@@ -38,7 +38,7 @@ class _Curves:
             os.makedirs(folder, exist_ok=True)
             name = f"events.out.tfevents.{int(time.time())}.guard.{os.getpid()}"
             file = EventFile(os.path.join(folder, name), self._settings, by_path=False)
-            file.write(events.frame(events.version_event(time.time())))
+            file.write(events.version_record(time.time()))
             self._folder, self._file, self._updates = folder, file, 0.0
 
     def __call__(self, sample: Sample, reading: Reading | None) -> None:
@@ -55,5 +55,4 @@ class _Curves:
         self._updates += sample.updates
         for name, value in curves.items():
             prefix = events.scalar_prefix(f"guard/{name}")
-            event = events.scalar_event(prefix, value, int(self._updates), time.time())
-            self._file.write(events.frame(event))
+            self._file.write(events.scalar_record(prefix, value, int(self._updates), time.time()))

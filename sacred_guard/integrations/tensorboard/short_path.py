@@ -5,13 +5,15 @@ from __future__ import annotations
 import functools
 import time
 from collections.abc import Callable
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from ...runtime.patches import Patches
 from ...storage.event_file import EventFile
-from ...storage.events import frame, scalar_event, scalar_prefix
+from ...storage.events import scalar_prefix, scalar_record
+from .._calls import Record, outermost
 from .stock import stock_function
 
 _NUMBERS = frozenset({float, int, np.float32, np.float64, np.int32, np.int64})
@@ -24,12 +26,14 @@ _LARGEST_STEP = 2**63 - 1
 def shorten_add_scalar(
     patches: Patches,
     writer_class: type,
+    record: Record,
     file_behind: Callable[[Any], EventFile | None],
     keeps_tag: Callable[[str], object],
 ) -> None:
     """`file_behind` gives a writer's file only while nobody has replaced a step on the way to it.
 
-    `keeps_tag` says whether the library would write a tag as it is.
+    `keeps_tag` says whether the library would write a tag as it is. The library's own path has
+    to be timed already, and this one tells `record` its time.
     """
     original = stock_function(writer_class, "add_scalar")
     if original is None:
@@ -49,6 +53,7 @@ def shorten_add_scalar(
         *more: Any,
         **options: Any,
     ) -> None:
+        began = perf_counter()
         step = 0 if global_step is None else global_step
         if (
             not (more or options)
@@ -62,7 +67,9 @@ def shorten_add_scalar(
             and (file := file_behind(self))
         ):
             at = time.time() if walltime is None else walltime
-            file.write(frame(scalar_event(prefix, scalar_value, step, at)))
+            file.write(scalar_record(prefix, scalar_value, step, at))
+            if patches.active and not outermost.method:
+                record(perf_counter() - began, tag, global_step)
         else:
             original(self, tag, scalar_value, global_step, walltime, *more, **options)
 

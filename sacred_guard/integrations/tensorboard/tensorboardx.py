@@ -15,6 +15,7 @@ from ...runtime.settings import Settings
 from ...storage import backlog
 from ...storage.event_file import EventFile
 from ...storage.events import frame
+from .._calls import Record
 from . import TENSORBOARDX
 from .scalar_dict import cap_scalar_dict
 from .short_path import shorten_add_scalar
@@ -28,12 +29,12 @@ _CLEAN_TAG = re.compile(r"[-\w.][-/\w.]*")
 def patch(package: ModuleType, patches: Patches, settings: Settings) -> None:
     """Waits for the whole package, which sets its version after importing its writer."""
     writer_class = package.writer.SummaryWriter
-    get_file_writer = report_folders(writer_class, patches, settings)
+    report_folders(writer_class, patches, settings)
+    record = time_writer(writer_class, "tensorboardX SummaryWriter", patches, settings)
     if not settings.watch_only and TENSORBOARDX.can_fix():
         _write_directly(package, patches, settings)
-        _shorten(package, get_file_writer, patches)
+        _shorten(package, record, patches)
         cap_scalar_dict(writer_class, patches, settings)
-    time_writer(writer_class, "tensorboardX SummaryWriter", patches, settings)
 
 
 class _NoQueue:
@@ -114,13 +115,13 @@ def _write_directly(package: Any, patches: Patches, settings: Settings) -> None:
     patches.on_undo(backlog.drain_all)
 
 
-def _shorten(package: Any, get_file_writer: object, patches: Patches) -> None:
+def _shorten(package: Any, record: Record, patches: Patches) -> None:
     module, summary, beneath = package.writer, package.summary, package.event_file_writer
     records = package.record_writer.RecordWriter
     scalar, write_record = stock_function(module, "scalar"), stock_function(records, "write")
     clean_tag, make_np = stock_function(summary, "_clean_tag"), stock_function(summary, "make_np")
-    skipped = (
-        get_file_writer,
+    skipped = {
+        stock_function(module.SummaryWriter, "_get_file_writer"),
         stock_function(module.SummaryWriter, "_get_comet_logger"),
         stock_function(module.CometLogger, "log_metric"),
         stock_function(module.FileWriter, "add_summary"),
@@ -129,7 +130,7 @@ def _shorten(package: Any, get_file_writer: object, patches: Patches) -> None:
         stock_function(beneath.EventsWriter, "write_event"),
         stock_function(beneath.EventsWriter, "_write_serialized_event"),
         beneath.RecordWriter.write,
-    )
+    }
 
     def file_behind(writer: Any) -> EventFile | None:
         files: Any = getattr(writer, "file_writer", None)
@@ -164,4 +165,4 @@ def _shorten(package: Any, get_file_writer: object, patches: Patches) -> None:
         )
         return inner._py_recordio_writer._writer if is_intact else None
 
-    shorten_add_scalar(patches, module.SummaryWriter, file_behind, _CLEAN_TAG.fullmatch)
+    shorten_add_scalar(patches, module.SummaryWriter, record, file_behind, _CLEAN_TAG.fullmatch)

@@ -12,6 +12,7 @@ from ...runtime.settings import Settings
 from ...storage import backlog
 from ...storage.event_file import EventFile
 from ...storage.events import frame
+from .._calls import Record
 from . import TORCH
 from .short_path import shorten_add_scalar
 from .stock import are_bound_to, stock_function
@@ -19,13 +20,13 @@ from .watching import report_folders, time_writer
 
 
 def patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
-    get_file_writer = report_folders(module.SummaryWriter, patches, settings)
+    report_folders(module.SummaryWriter, patches, settings)
+    record = time_writer(module.SummaryWriter, "torch SummaryWriter", patches, settings)
     if not settings.watch_only and TORCH.can_fix():
-        _fix(module, get_file_writer, patches, settings)
-    time_writer(module.SummaryWriter, "torch SummaryWriter", patches, settings)
+        _fix(module, record, patches, settings)
 
 
-def _fix(module: Any, get_file_writer: object, patches: Patches, settings: Settings) -> None:
+def _fix(module: Any, record: Record, patches: Patches, settings: Settings) -> None:
     beneath: Any = sys.modules["tensorboard.summary.writer.event_file_writer"]
     summary: Any = sys.modules["torch.utils.tensorboard.summary"]
     threaded = beneath._AsyncWriter
@@ -33,13 +34,13 @@ def _fix(module: Any, get_file_writer: object, patches: Patches, settings: Setti
         return
     write_record = stock_function(beneath.RecordWriter, "write")
     scalar, make_np = stock_function(module, "scalar"), stock_function(summary, "make_np")
-    skipped = (
-        get_file_writer,
+    skipped = {
+        stock_function(module.SummaryWriter, "_get_file_writer"),
         stock_function(module.FileWriter, "add_summary"),
         stock_function(module.FileWriter, "add_event"),
         stock_function(beneath.EventFileWriter, "add_event"),
         write_record,
-    )
+    }
 
     def choose_writer(records: Any, max_queue_size: int = 20, flush_secs: float = 120) -> Any:
         file = _take_over(records._writer, flush_secs, settings) if patches.active else None
@@ -66,7 +67,7 @@ def _fix(module: Any, get_file_writer: object, patches: Patches, settings: Setti
 
     patches.replace(beneath, "_AsyncWriter", choose_writer)
     patches.on_undo(backlog.drain_all)
-    shorten_add_scalar(patches, module.SummaryWriter, file_behind, keeps_tag=bool)
+    shorten_add_scalar(patches, module.SummaryWriter, record, file_behind, keeps_tag=bool)
 
 
 def _take_over(gfile: Any, flush_secs: float, settings: Settings) -> EventFile | None:

@@ -8,23 +8,25 @@ from ...monitor import current
 from ...runtime.boundary import Boundary
 from ...runtime.patches import Patches
 from ...runtime.settings import Settings
-from .._calls import outermost, time_calls
+from .._calls import Record, outermost, time_calls
 from .curves import publish_to
-from .stock import stock_function
 
 _noting = Boundary("following a writer's folder")
 
 
-def time_writer(writer_class: type, title: str, patches: Patches, settings: Settings) -> None:
-    for method in list(vars(writer_class)):
-        if method.startswith("add_") or method == "flush":
-            reads_tensors = method != "add_graph"
-            time_calls(patches, settings, writer_class, method, title, reads_tensors=reads_tensors)
+def time_writer(writer_class: type, title: str, patches: Patches, settings: Settings) -> Record:
+    """Returns the function that records a call of `add_scalar`."""
+    records = {
+        method: time_calls(
+            patches, settings, writer_class, method, title, reads_tensors=method != "add_graph"
+        )
+        for method in list(vars(writer_class))
+        if method.startswith("add_") or method == "flush"
+    }
+    return records["add_scalar"]
 
 
-def report_folders(writer_class: Any, patches: Patches, settings: Settings) -> object:
-    """Returns the new `_get_file_writer`, or None if the old one was not the library's own."""
-
+def report_folders(writer_class: Any, patches: Patches, settings: Settings) -> None:
     def get_file_writer(original: Any, writer: Any) -> Any:
         """Both libraries open their folder here, at first and again after `close`."""
         was_closed = getattr(writer, "file_writer", None) is None
@@ -42,10 +44,8 @@ def report_folders(writer_class: Any, patches: Patches, settings: Settings) -> o
                 current.writer_closed(str(files.get_logdir()))
         return result
 
-    was_stock = stock_function(writer_class, "_get_file_writer")
     patches.wrap(writer_class, "_get_file_writer", get_file_writer)
     patches.wrap(writer_class, "close", close)
-    return writer_class._get_file_writer if was_stock else None
 
 
 def note_opened(writer: object, folder: object, settings: Settings) -> None:
