@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections import Counter, deque
+from collections import deque
 from typing import Protocol
 
 from ..runtime import lifetime
 from ..runtime.boundary import report_problem
 from ..runtime.settings import Settings
-from .disk import PATIENCE_SECONDS, DiskQueue
+from .disk import PATIENCE_SECONDS, Content, DiskQueue, Losses
 
+_DESTINATION = "the TensorBoard event files"
 _BRIEF_WAIT_SECONDS = 0.1
 #: After this long without an answer, the user is told and `flush` gives up.
 _STALL_SECONDS = 5.0
@@ -29,11 +30,11 @@ class Backlog:
     """Has a thread for each disk, so that one that hangs holds up no other. It takes no lock."""
 
     def __init__(self, settings: Settings) -> None:
-        self._queue = DiskQueue("the TensorBoard event files", settings)
+        self._queue = DiskQueue(_DESTINATION, settings)
         self._limit_mb = settings.outage_mb
         self._behind: set[File] = set()
         self._bytes = 0
-        self._refused: Counter[str] = Counter()
+        self._losses = Losses(_DESTINATION)
         self._process_is_ending = False
 
     @staticmethod
@@ -45,10 +46,10 @@ class Backlog:
         if self._bytes > self._limit_mb * 1e6 and not self._wait(PATIENCE_SECONDS):
             report_problem(
                 "overflow of events",
-                f"more than outage_mb={self._limit_mb:g} waits for the TensorBoard event files; "
+                f"more than outage_mb={self._limit_mb:g} waits for {_DESTINATION}; "
                 "new events are lost until the disk recovers, and are listed when the run ends",
             )
-            self._refused[os.path.dirname(file.path)] += 1
+            self._count_lost(file, 1)
             return
         self._bytes += len(record) + _RECORD_OVERHEAD_BYTES
         try:
@@ -101,11 +102,13 @@ class Backlog:
     def _finish(self) -> None:
         self._process_is_ending = True
         self._queue.drain()
-        lost = self._refused.copy()
         for file in self._behind.copy():
-            lost[os.path.dirname(file.path)] += len(file.waiting)
-        if listed := "; ".join(f"{n} events in {folder}" for folder, n in lost.items() if n):
-            report_problem(f"loss of {listed}", f"lost from the TensorBoard event files: {listed}")
+            if file.waiting:
+                self._count_lost(file, len(file.waiting))
+        self._losses.report()
+
+    def _count_lost(self, file: File, events: int) -> None:
+        self._losses.add([Content(f"events in {os.path.dirname(file.path)}", events)])
 
 
 _backlogs: dict[tuple[int, Settings], Backlog] = {}

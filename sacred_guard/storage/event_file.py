@@ -23,14 +23,10 @@ from ..runtime import lifetime, threads
 from ..runtime.boundary import Boundary, Ignoring, is_guards_own, report_problem
 from ..runtime.settings import Settings
 from .backlog import Backlog
+from .disk import LASTING_ERRORS
 
 #: On these a write only copies to the kernel's memory. On any other it may wait for a server.
 LOCAL_FILE_SYSTEMS = {"apfs", "btrfs", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"}
-#: Errors that can end without the program's help. No other is worth a retry.
-_OUTAGES = {
-    *(errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ETIMEDOUT),
-    *(errno.EAGAIN, errno.EMFILE, errno.ENFILE),
-}
 _SLOW_WRITE_SECONDS = 0.05
 #: One slow write may only mean that the process lost its core.
 _SLOW_WRITES_IN_A_ROW = 2
@@ -79,7 +75,7 @@ class EventFile:
         try:
             self._open()
         except OSError as error:
-            if error.errno not in _OUTAGES or not is_guards_own(error):
+            if error.errno in LASTING_ERRORS or not is_guards_own(error):
                 raise  # A wrong path is the user's to hear of, as with the stock writers.
 
     def write(self, record: bytes) -> None:
@@ -181,14 +177,14 @@ class EventFile:
     def _is_outage(self, error: OSError) -> bool:
         if not is_guards_own(error):
             raise error
-        if error.errno not in _OUTAGES:
+        if error.errno in LASTING_ERRORS:
             folder = os.path.dirname(self.path)
             report_problem(
                 f"events in {folder}",
                 f"events for {folder} are dropped for as long as it cannot be written "
                 f"({error.strerror}); training goes on",
             )
-        return error.errno in _OUTAGES
+        return error.errno not in LASTING_ERRORS
 
 
 def _no_handle() -> None:
@@ -198,7 +194,7 @@ def _no_handle() -> None:
 def _is_local(folder: str, device: int) -> bool:
     if device not in _is_local_device:
         inside, kind = os.path.join(os.path.realpath(folder), ""), ""
-        with Ignoring(OSError):
+        with Boundary("finding the kind of a disk"):
             # Of two mounts on one point the later is in force, and sorting keeps their order.
             for mount in sorted(psutil.disk_partitions(all=True), key=lambda m: len(m.mountpoint)):
                 if inside.startswith(os.path.join(mount.mountpoint, "")):

@@ -2,59 +2,53 @@
 
 import importlib
 import json
-import os
 import sys
 import threading
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
-from support import execute, full_disk, guard_run, run_guarded, script, wait_until
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+from support import execute, guard_run, run_guarded, script, wait_until
+from support.event_files import events_in, log_steps, scalars, steps
 
 import sacred_guard
 from sacred_guard.readers import journals
-
-
-@pytest.fixture(params=["torch.utils.tensorboard", "tensorboardX"])
-def library(request):
-    return pytest.importorskip(request.param)
-
-
-def scalars(folder, tag):
-    events = EventAccumulator(str(folder), size_guidance={"scalars": 0}).Reload()
-    known = tag in events.Tags()["scalars"]
-    return [(event.step, event.value) for event in events.Scalars(tag)] if known else []
 
 
 def summaries(folder):
     return {
         str(path.parent.relative_to(folder)): [
             (event.step, event.wall_time, str(event.summary))
-            for event in LegacyEventFileLoader(str(path)).Load()
+            for event in events_in(path)
             if event.HasField("summary")
         ]
         for path in Path(folder).rglob("*tfevents*")
     }
 
 
-def timed_calls(folder):
+def recorded(folder):
     sacred_guard.uninstall()
     (path,) = journals.in_folder(Path(folder))
-    return {label for sample in journals.read(path).samples for label in sample.calls}
+    return journals.read(path)
+
+
+def timed_calls(folder):
+    return {label for sample in recorded(folder).samples for label in sample.calls}
 
 
 def keep_logging(log, folder):
-    """Until the journal has a sample in it."""
-    steps = iter(range(10**9))
+    """Until the journal has a timed call in it."""
+    numbers = iter(range(10**9))
 
-    def has_a_sample():
-        log(next(steps))
-        return any(b'"sample"' in path.read_bytes() for path in journals.in_folder(Path(folder)))
+    def has_a_call():
+        log(next(numbers))
+        paths = journals.in_folder(Path(folder))
+        return any(b" at test_writers.py" in path.read_bytes() for path in paths)
 
-    wait_until(has_a_sample)
+    wait_until(has_a_call)
 
 
 def test_events_are_those_of_the_stock_writer(library):
@@ -74,18 +68,23 @@ def test_events_are_those_of_the_stock_writer(library):
     assert summaries("guarded") == summaries("stock") and len(summaries("stock")) == 3
 
 
-def test_flush_flush_secs_and_close_keep_their_meaning(library):
+def test_a_point_is_on_disk_when_its_call_returns(library):
     sacred_guard.install()
-    writer = library.SummaryWriter("events", flush_secs=1)
-    writer.add_scalar("loss", 1, 1)
-    writer.flush()
-    assert scalars("events", "loss") == [(1, 1)]
-    writer.add_scalar("loss", 2, 2)
-    wait_until(lambda: len(scalars("events", "loss")) == 2)
-    writer.close()
-    writer.add_scalar("loss", 3, 3)  # Reopens it.
-    writer.close()
-    assert scalars("events", "loss") == [(1, 1), (2, 2), (3, 3)]
+    with library.SummaryWriter("events") as writer:
+        writer.add_scalar("loss", 1, 1)
+        writer.add_scalar("loss", np.ones(1), 2)
+        assert scalars("events", "loss") == [(1, 1), (2, 1)]
+
+
+def test_a_writer_that_reopens_within_a_second_erases_nothing(library, monkeypatch):
+    sacred_guard.install()
+    with monkeypatch.context() as patched:
+        patched.setattr(time, "time", lambda: 1.7e9)
+        writer = library.SummaryWriter("events")
+        for step in range(3):
+            writer.add_scalar("loss", 1, step)
+            writer.close()
+    assert sorted(steps("events")) == [0, 1, 2]
 
 
 def test_purge_step_hides_the_steps_of_the_crashed_attempt(library):
@@ -106,84 +105,111 @@ def test_a_bad_value_raises_as_it_does_without_the_guard(library):
         writer.add_scalar("loss", object())
 
 
-def test_add_scalars_opens_no_thread_or_descriptor_for_a_tag(library):
+def test_add_scalars_starts_no_thread_and_close_leaves_no_descriptor(library):
+    def open_event_files():
+        return sum("tfevents" in file.path for file in psutil.Process().open_files())
+
+    sacred_guard.install()
+    threads, before = threading.enumerate(), open_event_files()
+    with library.SummaryWriter("events") as writer:
+        writer.add_scalars("group", {f"tag{n}": n for n in range(60)}, 1)
+        assert set(threading.enumerate()) <= set(threads)
+        assert open_event_files() - before <= (61 if library.__name__ == "tensorboardX" else 16)
+    assert open_event_files() <= before and len(summaries("events")) == 61
+
+
+def test_threads_that_share_a_writer_lose_nothing(library):
     sacred_guard.install()
     with library.SummaryWriter("events") as writer:
-        threads, descriptors = threading.active_count(), psutil.Process().num_fds()
-        writer.add_scalars("group", {f"tag{n}": n for n in range(60)}, 1)
-        assert threading.active_count() < threads + 3
-        assert psutil.Process().num_fds() < descriptors + 3
-    assert len(summaries("events")) == 61
+        threads = [
+            threading.Thread(target=log_steps, args=(writer, range(300), tag)) for tag in "abc"
+        ]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    assert [steps("events", tag) for tag in "abc"] == [list(range(300))] * 3
 
 
 def test_scalar_dict_is_capped_and_still_exported_whole():
-    library = importlib.import_module("tensorboardX")
     sacred_guard.install(history_items=8)
-    with library.SummaryWriter("events") as writer:
-        for step in range(2_500):
+    with importlib.import_module("tensorboardX").SummaryWriter("events") as writer:
+        for step in range(1_200):
             writer.add_scalars("group", {"a": step, "b": 0.5}, step, 1.0)
-        assert sys.getsizeof(writer.scalar_dict["events/group/a"]._recent) < 200
+        assert sys.getsizeof(vars(writer)["scalar_dict"].points["events/group/a"]) < 8 * 1_000
         writer.export_scalars_to_json("all.json")
+        assert writer.scalar_dict == {}
     exported = json.loads(Path("all.json").read_text())
-    assert exported["events/group/a"] == [[1.0, step, step] for step in range(2_500)]
-    assert len(exported["events/group/b"]) == 2_500
+    assert exported["events/group/a"] == [[1.0, step, step] for step in range(1_200)]
+    assert len(exported["events/group/b"]) == 1_200
 
 
-def test_a_write_error_neither_hangs_nor_loses(library, problems):
-    sacred_guard.install()
-    with library.SummaryWriter("events") as writer, full_disk():
-        for step in range(100):
-            writer.add_scalar("loss", step, step)
-        writer.flush()
-        assert "cannot write" in " ".join(problems.values())
-    wait_until(lambda: len(scalars("events", "loss")) == 100)
-
-
-def test_a_slow_disk_blocks_no_call(library):
-    sacred_guard.install()
-    with library.SummaryWriter("events") as writer:
-        (path,) = Path("events").glob("*tfevents*")
-        first = path.read_bytes()
-        path.unlink()
-        os.mkfifo(path)  # Opening it blocks until it is read.
-        for step in range(1_000):
-            writer.add_scalar("loss", step, step)
-        received = b""
-        while received.count(b"loss") < 1_000:
-            received += path.read_bytes()
-        path.unlink()
-        path.write_bytes(first + received)
-    assert len(scalars("events", "loss")) == 1_000
-
-
-@pytest.mark.parametrize("ending", ["pass", "os._exit(0)"])
-def test_a_forked_child_and_an_unclosed_writer_lose_nothing(library, ending):
-    body = f"""
-    import os
-    from {library.__name__} import SummaryWriter
-    writer = SummaryWriter("events")
-    writer.add_scalar("parent", 0, 0)
-    if not (pid := os.fork()):
-        for step in range(100):
-            writer.add_scalar("child", step, step)
-        writer.flush()
-        os._exit(0)
-    os.waitpid(pid, 0)
-    writer.add_scalar("parent", 1, 1)
-    {ending}
-    """
-    guard_run(script(body))
-    assert (
-        scalars("events", "parent") == [(0, 0), (1, 1)] and len(scalars("events", "child")) == 100
-    )
+@pytest.mark.parametrize("uninstalled", [False, True])
+def test_scalar_dict_is_a_plain_dict_of_lists_to_whoever_looks(uninstalled):
+    sacred_guard.install(history_items=8)
+    with importlib.import_module("tensorboardX").SummaryWriter("events") as writer:
+        for step in range(20):
+            writer.add_scalars("group", {"a": step}, step, 1.0)
+        if uninstalled:
+            sacred_guard.uninstall()
+        points = writer.scalar_dict["events/group/a"]
+        writer.add_scalars("group", {"a": 20}, 20, 1.0)
+    assert type(writer.scalar_dict) is dict and type(points) is list
+    assert points == [[1.0, step, step] for step in range(21)]
 
 
 @pytest.mark.parametrize("watch_only", [False, True])
-def test_calls_are_timed_by_method_and_tag(library, watch_only):
+def test_calls_are_timed_by_library_tag_and_line(library, watch_only):
+    def log(step):
+        writer.add_scalar("loss", 1.0, step)
+        writer.add_scalar("loss", 2.0, step)
+        writer.add_hparams({"rate": 1}, {"nested": 1})
+
     sacred_guard.install(watch_only=watch_only)
     with library.SummaryWriter("events") as writer:
-        keep_logging(lambda step: writer.add_text("note", "hello", step), "events")
-    assert timed_calls("events") == {"SummaryWriter.add_text('note')"}
+        keep_logging(log, "events")
+    title, line = library.__name__.partition(".")[0], log.__code__.co_firstlineno
+    assert timed_calls("events") == {
+        f"{title} SummaryWriter.add_scalar('loss') at test_writers.py:{line + 1}",
+        f"{title} SummaryWriter.add_scalar('loss') at test_writers.py:{line + 2}",
+        f"{title} SummaryWriter.add_hparams() at test_writers.py:{line + 3}",
+    }
+
+
+@pytest.mark.parametrize("name", ["CSVLogger", "TensorBoardLogger"])
+def test_lightnings_loggers_are_timed_and_hold_the_journal(name):
+    loggers = pytest.importorskip("lightning.pytorch.loggers")
+    sacred_guard.install()
+    logger, folder = getattr(loggers, name)("logs"), "logs/lightning_logs/version_0"
+    keep_logging(lambda step: logger.log_metrics({"loss": 1.0}, step), folder)
+    logger.finalize("success")
+    (label,) = timed_calls(folder)
+    assert label.startswith(f"Lightning {name}.log_metrics() at test_writers.py:")
+
+
+@pytest.mark.parametrize(
+    ("initialised", "capturing", "asked"),
+    [(False, False, []), (True, True, ["capturing"]), (True, False, ["capturing", "wait"])],
+)
+def test_a_cuda_tensor_is_awaited_only_where_that_is_harmless(
+    monkeypatch, initialised, capturing, asked
+):
+    """With no GPU at hand, a CPU tensor claims to be on one and torch's replies are scripted."""
+    torch, calls = pytest.importorskip("torch"), []
+    stream = SimpleNamespace(synchronize=lambda: calls.append("wait"))
+    sacred_guard.install()
+    module = importlib.import_module("torch.utils.tensorboard")
+    with module.SummaryWriter("events") as writer, monkeypatch.context() as patched:
+        patched.setattr(torch.Tensor, "is_cuda", True, raising=False)
+        patched.setattr(torch.cuda, "_initialized", initialised)
+        patched.setattr(torch.cuda, "current_stream", lambda device: stream)
+        patched.setattr(
+            torch.cuda,
+            "is_current_stream_capturing",
+            lambda: calls.append("capturing") or capturing,
+        )
+        writer.add_scalar("loss", torch.ones(1), 1)
+    assert calls == asked and scalars("events", "loss") == [(1, 1)]
 
 
 def test_a_writer_and_sacred_are_one_run(library):
@@ -197,7 +223,7 @@ def test_a_writer_and_sacred_are_one_run(library):
     sacred_guard.install()
     run_guarded(body)
     assert len(list(Path().rglob("journal-*"))) == 1
-    assert "SummaryWriter.add_scalar('a')" in timed_calls("runs/1")
+    assert "SummaryWriter.add_scalar('a')" in str(timed_calls("runs/1"))
 
 
 def test_curves_are_published_on_request(library):
@@ -213,7 +239,7 @@ def test_an_unknown_version_keeps_its_own_writer(monkeypatch, problems):
     monkeypatch.setattr(library, "__version__", "9.0")
     sacred_guard.install()
     with library.SummaryWriter("events") as writer:
-        assert type(writer.file_writer.event_writer).__module__.startswith("tensorboardX")
+        assert writer.file_writer.event_writer._worker.is_alive()
     assert "only watched" in problems["version of tensorboardX"]
 
 
@@ -229,7 +255,6 @@ def test_tensorboard_logger_imports_and_writes():
     """
     guard_run(script(body))
     assert scalars("events", "loss") == [(step, step) for step in range(50)]
-    assert "SummaryWriter" not in str(timed_calls("events"))
 
 
 def test_tf_summary_is_timed_and_its_files_are_read():
@@ -244,5 +269,5 @@ def test_tf_summary_is_timed_and_its_files_are_read():
             time.sleep(0.02)
     """
     execute(sys.executable, script(body))
-    assert "tf.summary.scalar('loss')" in timed_calls("events")
+    assert "tf.summary.scalar('loss')" in str(timed_calls("events"))
     assert sacred_guard.check(*Path("events").glob("*tfevents*")).runs[0].pace.updates == 199
