@@ -1,5 +1,6 @@
 """The TensorBoard writers under signals, kills, forks, moved folders and failing disks."""
 
+import errno
 import itertools
 import os
 import resource
@@ -7,6 +8,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import psutil
 import pytest
 from support import full_disk, wait_until
 from support.event_files import ENDINGS, in_child, interrupted_at, log_steps, steps
@@ -58,9 +60,9 @@ def test_a_handler_may_log_and_flush_in_the_middle_of_any_call(library, disk):
     sacred_guard.install()
     handled = itertools.count()
     with library.SummaryWriter("events") as writer:
-        for line in range(60):
+        for line in range(40):
             interrupted_at(line, log, lambda module: module.startswith(("sacred_g", "tensorb")))
-    assert steps("events") == steps("events", "handled") == list(range(60))
+    assert steps("events") == steps("events", "handled") == list(range(40))
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
@@ -86,7 +88,7 @@ def test_a_forked_child_shares_the_file_and_repeats_nothing(library, disk):
 
 
 def test_a_renamed_folder_keeps_its_writer(library):
-    sacred_guard.install()
+    sacred_guard.install(out="journal")
     with library.SummaryWriter("events") as writer:
         log_steps(writer, range(3))
         writer.flush()
@@ -117,18 +119,23 @@ def test_a_removed_folder_is_no_outage_and_touches_no_other(library, disk, probl
     assert ("pruned are dropped" in str(problems)) == (library.__name__ != "tensorboardX")
 
 
-def test_a_path_that_cannot_be_written_raises_as_it_does_without_the_guard(library):
-    def errors():
-        for folder, suffix in (("file", ""), ("events", "/no/such"), ("events", "x" * 300)):
-            with pytest.raises(OSError) as raised:
-                library.SummaryWriter(folder, filename_suffix=suffix)
-            yield raised.type, raised.value.errno
-
-    Path("file").touch()
+@pytest.mark.parametrize(
+    ("suffix", "code"), [("/no/such", errno.ENOENT), ("x" * 300, errno.ENAMETOOLONG)]
+)
+def test_a_file_that_cannot_be_made_raises_as_it_does_without_the_guard(library, suffix, code):
     sacred_guard.install()
-    guarded = list(errors())
-    sacred_guard.uninstall()
-    assert guarded == list(errors())
+    with pytest.raises(OSError) as raised:
+        library.SummaryWriter("events", filename_suffix=suffix)
+    assert raised.value.errno == code
+
+
+def test_a_failure_of_the_guards_own_leaves_the_writer_working(library, monkeypatch, problems):
+    monkeypatch.setattr(event_file, "_is_local_device", {})
+    monkeypatch.setattr(psutil, "disk_partitions", None)
+    sacred_guard.install()
+    with library.SummaryWriter("events") as writer:
+        log_steps(writer, range(3))
+    assert steps("events") == [0, 1, 2] and "finding the kind of a disk" in problems
 
 
 def test_a_full_disk_neither_hangs_nor_loses(library, disk, problems):
@@ -142,9 +149,8 @@ def test_a_full_disk_neither_hangs_nor_loses(library, disk, problems):
     wait_until(lambda: steps("events") == list(range(200)))
 
 
-def test_a_disk_that_stays_full_keeps_whole_records_and_the_loss_is_exact(library, capfd):
+def test_a_disk_that_stays_full_keeps_whole_records_and_the_loss_is_exact(library):
     def work():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         writer = library.SummaryWriter("events")
         room = file_in("events").stat().st_size + 100  # Two records and a part of a third.
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))

@@ -89,9 +89,9 @@ def test_a_writer_that_reopens_within_a_second_erases_nothing(library, monkeypat
 
 def test_purge_step_hides_the_steps_of_the_crashed_attempt(library):
     sacred_guard.install()
-    for value, options, steps in ((1, {}, range(5)), (2, {"purge_step": 2}, [2])):
+    for value, options, numbers in ((1, {}, range(5)), (2, {"purge_step": 2}, [2])):
         with library.SummaryWriter("events", **options) as writer:
-            for step in steps:
+            for step in numbers:
                 writer.add_scalar("loss", value, step)
     assert scalars("events", "loss") == [(0, 1), (1, 1), (2, 2)]
 
@@ -183,8 +183,9 @@ def test_lightnings_loggers_are_timed_and_hold_the_journal(name):
     logger, folder = getattr(loggers, name)("logs"), "logs/lightning_logs/version_0"
     keep_logging(lambda step: logger.log_metrics({"loss": 1.0}, step), folder)
     logger.finalize("success")
-    (label,) = timed_calls(folder)
-    assert label.startswith(f"Lightning {name}.log_metrics() at test_writers.py:")
+    labels = str(timed_calls(folder))
+    assert f"Lightning {name}.log_metrics() at test_writers.py:" in labels
+    assert "add_scalar" not in labels
 
 
 @pytest.mark.parametrize(
