@@ -26,24 +26,22 @@ class Change:
             return "cannot tell"
         if self.after.verdict == "healthy":
             return "fixed" if self.before.findings else "healthy"
-        return (
-            "not fixed" if self.before.findings else "worse" if self.before.pace else "not healthy"
-        )
+        if self.before.findings:
+            return "not fixed"
+        return "worse" if self.before.verdict == "healthy" else "not healthy"
 
     @property
     def summary(self) -> str:
         before, after, speed_up = self.before.pace, self.after.pace, self.speed_up
         if not before or not after or not speed_up:
             return (self.after if before else self.before).summary
-        times = (
-            f"{duration(before.late_ms / 1000)} before and {duration(after.late_ms / 1000)} after"
-        )
+        was, now = duration(before.late_step_seconds), duration(after.late_step_seconds)
         factor = (
             f"{speed_up:.2f} times as fast"
             if speed_up >= 1
             else f"{1 / speed_up:.2f} times as slow"
         )
-        summary = f"a late update took {times}; a step is {factor}."
+        summary = f"a late step took {was} before and {now} after, which is {factor}."
         if self.outcome == "fixed" and after.updates < before.updates / 2:
             summary += " The second run is much shorter, so the fault may not have shown yet."
         return summary

@@ -118,7 +118,7 @@ def test_the_keyboard_reads_zooms_and_changes_the_axis(show):
 def test_a_phone_needs_no_scrolling_sideways_and_may_be_dark(show, report):
     page = show(html.render(report))
     page.set_viewport_size({"width": 360, "height": 700})
-    page.locator(".plot > svg[width='328'], .spark").first.wait_for()
+    page.locator(".plot > svg[width='328'], .runs").first.wait_for()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
     page.emulate_media(color_scheme="dark")
