@@ -115,7 +115,8 @@ def score(trials, folder):
         else:
             contended = trial.bursts and bool(culprits) and all("contention" in c for c in culprits)
             right = run.verdict == "healthy" or contended
-            warnings = re.findall("sacred-guard: .*", (folder / trial.label / "stderr").read_text())
+            errors = (folder / trial.label / "stderr").read_text()
+            warnings = re.findall("sacred-guard: (?!Verdict:).*", errors)
             counts["healthy"] += 1
             counts["blamed logging"] += run.verdict == "logging"
             counts["flagged"] += not right

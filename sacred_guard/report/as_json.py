@@ -63,6 +63,7 @@ def _pace_data(run: RunReport, pace: Pace) -> dict[str, Any]:
                 "source": line.source,
                 "callee": line.site.callee,
                 "kind": line.site.kind,
+                "approximate": line.site.approximate,
                 **_step_times(line.cost),
             }
             for line in costs.by_line(run)[:_MOST_LINES]

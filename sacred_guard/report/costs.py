@@ -45,6 +45,12 @@ class Line:
     source: str
     cost: Cost
 
+    @property
+    def title(self) -> str:
+        if self.site.approximate:
+            return f"Python code just before {self.site._replace(callee='')}"
+        return str(self.site)
+
 
 @dataclass(frozen=True)
 class ListedLine:
@@ -73,10 +79,10 @@ def by_kind(run: RunReport) -> list[tuple[str, Cost]]:
 def by_line(run: RunReport) -> list[Line]:
     if not run.pace:
         return []
-    sites: dict[tuple[str, int], Site] = {}
+    sites: dict[tuple[str, int, bool], Site] = {}
     totals: dict[Site, Cost] = defaultdict(Cost)
     for site, cost in sorted(by_site(run.pace).items(), key=lambda item: -item[1].late):
-        totals[sites.setdefault((site.file, site.line), site)] += cost
+        totals[sites.setdefault((site.file, site.line, site.approximate), site)] += cost
     sources = run.timeline.sources if run.timeline else {}
     return [
         Line(site, sources.get((site.file, site.line), "").strip(), cost)
@@ -88,7 +94,8 @@ def listing(run: RunReport, location: Location) -> list[ListedLine]:
     """The line to change, among those of its neighbours that were recorded."""
     recorded = run.timeline.sources if run.timeline else {}
     sources = {(location.file, location.line): location.source, **recorded}
-    costs = {(line.site.file, line.site.line): line.cost for line in by_line(run)}
+    exact = [line for line in by_line(run) if not line.site.approximate]
+    costs = {(line.site.file, line.site.line): line.cost for line in exact}
     near = range(location.line - _CONTEXT_LINES, location.line + _CONTEXT_LINES + 1)
     places = [(location.file, line) for line in near if (location.file, line) in sources]
     texts = [sources[place].expandtabs(4).rstrip() for place in places]

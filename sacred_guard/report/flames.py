@@ -62,12 +62,12 @@ def _stack(site: Site, sources: Mapping[tuple[str, int], str]) -> list[Call]:
     place = f"{site.file}:{site.line}"
     source = sources.get((site.file, site.line), "").strip()
     callers = [caller for caller in site.callers if caller.function != "<module>"]
-    return [
-        *(Call(caller.function, caller.file) for caller in callers[-_MOST_CALLERS:]),
-        Call(site.function, site.file),
-        Call(f"{site.line}: {source}" if source else f"line {site.line}", place),
-        *([Call(site.callee, f"called at {place}")] if site.callee else []),
-    ]
+    stack = [Call(frame.function, frame.file) for frame in callers[-_MOST_CALLERS:]]
+    stack.append(Call(site.function, site.file))
+    if site.approximate:
+        return [*stack, Call(f"just before line {site.line}", place)]
+    stack.append(Call(f"{site.line}: {source}" if source else f"line {site.line}", place))
+    return [*stack, Call(site.callee, f"called at {place}")] if site.callee else stack
 
 
 def _boxes(node: _Node, stage: str, whole: float, depth: int, left: float) -> Iterator[Box]:

@@ -152,7 +152,7 @@ def _where(run: RunReport) -> Iterator[Text]:
     for line in costs.by_line(run)[:_MOST_LISTED]:
         change = f"{line.cost.change:>10}" if slowed else ""
         source = "" if (line.site.file, line.site.line) in quoted else shortened(line.source, 60)
-        figures = f"{line.cost.late / whole:4.0%}{change}  {line.site}  "
+        figures = f"{line.cost.late / whole:4.0%}{change}  {line.title}  "
         yield Text.assemble(_text(figures), _text(source, "dim"))
     if kinds := sorted(costs.by_kind(run), key=lambda kind: -kind[1].late)[:5]:
         shares = ", ".join(f"{name} {cost.late / whole:.0%}" for name, cost in kinds)
