@@ -2,98 +2,115 @@
 
 from __future__ import annotations
 
-import gc
 import inspect
+import re
 import sys
-import threading
 import types
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-import objgraph
-
+from ...runtime import threads
 from ...runtime.libraries import is_guard
-from ..frames import frames_from
 from ..user_code import is_users
-from .objects import is_array
-from .type_counts import heap_is_small
+from .frames import locals_of, stack_of
+from .objects import is_notebooks
 
-_SEES_ITS_LOCALS = {"locals", "vars", "exec", "eval"}
 _MOST_THREADS = 32
-_MOST_GENERATORS = 4  # Each one sought makes the pass over the heap longer.
+_NOTEBOOKS_NAME = re.compile(r"In|Out|_[iod]h|_i*|_i?\d+")
+#: Library modules that keep the user's objects alive, with the functions that add to them.
+REGISTRIES = {"matplotlib._pylab_helpers": ("figure", "subplots", "subplot_mosaic", "subplot")}
+
+
+class Root(NamedTuple):
+    """A module's globals, or a running function's locals."""
+
+    label: str  # The module's name, or `train()`. Empty for objects that no name leads to.
+    is_users: bool
+    file: str = ""
+
+    @property
+    def function(self) -> str:
+        return self.label.removesuffix("()") if self.label.endswith("()") else ""
+
+
+Space = tuple[Root, dict[str, Any]]
 
 
 class Roots:
-    """Namespaces by label: `train()` for a running function, a module's name for its globals."""
+    """Namespaces are copied one at a time, so that none of their values is held for long."""
 
     def __init__(self) -> None:
+        #: No name leads to the generator of a `for` loop, so these are found in the heap.
+        self.generators: list[weakref.ref[Any]] = []
+        self.in_other_threads = False
         self._users_modules: list[str] = []
         self._modules_seen = 0
-        self._generators: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
-        self._sought: set[str] = set()
+        # Plain references: a weak collection runs Python code whenever one of its objects dies.
+        self._loggers: dict[str, weakref.ref[Any]] = {}
 
-    def find_generators(self, functions: Iterable[types.CodeType], *, again: bool) -> bool:
-        """No name leads to the generator of a `for` loop. Returns whether the heap was searched."""
-        skipped = {"<genexpr>", *self._generators, *(() if again else self._sought)}
-        wanted = [
-            code
-            for code in functions
-            if code.co_flags & inspect.CO_GENERATOR and code.co_name not in skipped
-        ][:_MOST_GENERATORS]
-        if not wanted or not heap_is_small():
-            return False
-        self._sought.update(code.co_name for code in wanted)
-        for each in gc.get_referrers(*wanted):
-            if type(each) is types.GeneratorType and each.gi_frame:
-                self._generators[each.gi_code.co_name] = each
-        return True
+    def include_logger(self, logger: object) -> None:
+        self._loggers[type(logger).__name__] = weakref.ref(logger)
 
-    def of_user(self) -> dict[str, dict[str, Any]]:
-        """Call it on the training thread, whose own frames it reads."""
+    def _of_loggers(self) -> dict[str, Any]:
+        return {name: logger() for name, logger in list(self._loggers.items())}
+
+    def users_modules(self) -> list[str]:
         if len(sys.modules) != self._modules_seen:
             self._modules_seen = len(sys.modules)
             self._users_modules = [name for name, space in _modules() if is_users(space)]
-        spaces = {
-            f"{name}()": _locals_of(frame)
-            for name, generator in self._generators.items()
-            if (frame := generator.gi_frame)
-        }
-        spaces |= _users_locals(sys._getframe(1))
-        for name in self._users_modules:
-            spaces[name] = of_module(name)
-        return spaces
+        return self._users_modules
 
-    def library_names(self) -> list[str]:
-        skipped = {*self._users_modules, "sys", "linecache", "builtins"}
-        return [name for name, _ in _modules() if name not in skipped and not is_guard(name)]
+    def libraries(self) -> list[str]:
+        """The newest first: those are the ones that the program itself asked for."""
+        skipped = {*self.users_modules(), "sys", "linecache", "builtins"}
+        names = (name for name, _ in _modules() if name not in skipped)
+        return [name for name in names if not is_guard(name) and not is_notebooks(name)][::-1]
 
+    def everything(self, thread: int) -> Iterator[Space]:
+        """Longer-lived names come first, since an object is known by the first that leads to it."""
+        yield from map(of_module, self.users_modules())
+        yield from self._running(thread)
+        yield Root("", False), self._of_loggers()
+        yield from (of_module(name) for name in REGISTRIES if name in sys.modules)
 
-def of_other_threads() -> dict[str, dict[str, Any]]:
-    """Without arrays, since NumPy refuses to resize one that something else refers to."""
-    # Before 3.13, a profiler on that thread could write the emptied snapshot back to the frame.
-    if sys.version_info < (3, 13):
-        return {}
-    frames = sys._current_frames()
-    del frames[threading.get_ident()]
-    return {
-        label: {name: each for name, each in space.items() if not is_array(each)}
-        for frame in list(frames.values())[:_MOST_THREADS]
-        for label, space in _users_locals(frame).items()
-    }
+    def find(self, root: Root, thread: int) -> dict[str, Any]:
+        if root.function:
+            return next((space for _, space in self._running(thread, root)), {})
+        return of_module(root.label)[1] if root.label else self._of_loggers()
 
-
-def _users_locals(innermost: types.FrameType) -> dict[str, dict[str, Any]]:
-    return {
-        f"{frame.f_code.co_name}()": _locals_of(frame)
-        for frame in reversed(frames_from(innermost))
-        if is_users(frame.f_globals) and frame.f_code.co_flags & inspect.CO_OPTIMIZED
-    }
+    def _running(self, thread: int, only: Root | None = None) -> Iterator[Space]:
+        others = set(sys._current_frames() if self.in_other_threads else ()) - {*threads.running}
+        for each in (thread, *sorted(others - {thread})[:_MOST_THREADS]):
+            yield from _of_stack(stack_of(each), only)[::-1]
+        frames = (getattr(generator(), "gi_frame", None) for generator in self.generators)
+        yield from _of_stack(filter(None, frames), only)
 
 
-def of_module(name: str) -> dict[str, Any]:
+def _of_stack(frames: Iterable[types.FrameType], only: Root | None) -> list[Space]:
+    """Also a framework's frames, which alone hold the model in `trainer.fit(Model())`."""
+    spaces, inspected = [], set[int]()
+    for frame in frames:
+        code, module = frame.f_code, frame.f_globals.get("__name__")
+        if not code.co_flags & inspect.CO_OPTIMIZED or is_guard(module) or is_notebooks(module):
+            continue
+        # A profiler that was handed this frame will copy its emptied snapshot back into it.
+        if id(frame) in inspected:
+            continue
+        space = locals_of(frame)
+        inspected.update(id(each) for each in space.values() if type(each) is types.FrameType)
+        root = Root(f"{code.co_name}()", is_users(frame.f_globals), code.co_filename)
+        if only in (None, root):
+            spaces.append((root, space))
+    return spaces
+
+
+def of_module(name: str) -> Space:
     module = sys.modules.get(name)
-    return dict(_namespace(module)) if issubclass(type(module), types.ModuleType) else {}
+    space = dict(_namespace(module)) if issubclass(type(module), types.ModuleType) else {}
+    if "_oh" in space:  # IPython's history of inputs and results.
+        space = {key: each for key, each in space.items() if not _NOTEBOOKS_NAME.fullmatch(key)}
+    return Root(name, is_users(space), str(space.get("__file__") or "")), space
 
 
 def _namespace(module: Any) -> dict[str, Any]:
@@ -103,24 +120,6 @@ def _namespace(module: Any) -> dict[str, Any]:
 
 def _modules() -> Iterator[tuple[str, dict[str, Any]]]:
     for name, module in list(sys.modules.items()):
-        # The exact type first, since looking at a lazy module would load it.
-        if type(module) is types.ModuleType and (
-            name == "__main__" or objgraph.is_proper_module(module)
-        ):
+        # The exact type only, since looking at a lazy module would load it.
+        if type(module) is types.ModuleType:
             yield name, _namespace(module)
-
-
-def _locals_of(frame: types.FrameType) -> dict[str, Any]:
-    if sys.version_info >= (3, 13):
-        return dict(frame.f_locals)
-    # Before 3.13, reading them fills the dict that locals() returns. That would change what a
-    # function that uses it sees, and would keep the values alive until the next look.
-    code = frame.f_code
-    if frame.f_trace is not None or _SEES_ITS_LOCALS.intersection(code.co_names):
-        return {}
-    snapshot = frame.f_locals
-    found = dict(snapshot)
-    if sys.getrefcount(snapshot) <= 3:  # The frame's, this name and the argument.
-        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
-            snapshot.pop(name, None)
-    return found

@@ -1,29 +1,26 @@
-"""A breadth-first walk from known names, which notes how long each container is."""
+"""A search from known names, nearest first, which notes how long each container is."""
 
 from __future__ import annotations
 
-import collections
-import re
-import sys
-import time
+import heapq
+import itertools
 import types
-from collections.abc import Mapping
+import weakref
 from typing import Any, NamedTuple
 
-from ...model import Holder
-from ...runtime.libraries import is_guard, is_logger
 from ..user_code import is_users
 from . import objects
-from .objects import ATOMS, CONTAINERS
+from .objects import ATOMS, CONTAINERS, kind_of
+from .roots import Root
 
 _SMALL_DICT = 256
 _FIRST_MEMBERS = 8
 _DEEPEST = 14
-_CAPACITY = re.compile(r"capacity|max_?(size|len(gth)?|items)|(buffer|memory|replay)_size", re.I)
-_BUFFER = re.compile(
-    r"buf|memory|storage|replay|cache|transition|experience|^_?(data|items)$", re.I
-)
-_SEQUENCES = (list, collections.deque, set)
+_SHORT_TEXT = 256
+#: How far a step leads away from the user's code. A library's objects could use up all the visits.
+_NEAR, _FAR = 1, 3
+#: Searching an autograd graph costs as much as this many visits.
+_GRAPH_VISITS = 50
 
 
 class Item(NamedTuple):
@@ -32,215 +29,176 @@ class Item(NamedTuple):
     key: object
 
 
-#: The label of a namespace, a name in it, and the steps from there.
-Path = tuple[Any, ...]
+class Route(NamedTuple):
+    """The way to an object. It keeps nothing alive."""
+
+    root: Root
+    steps: tuple[Any, ...]  # The first is a name in the root.
+    #: The last of the user's objects on the way, whose class gives the holder its name.
+    title: str = ""
+    owner_depth: int = 0  # How many of the steps lead to that object.
+    owner: weakref.ref[Any] | None = None
+
+    @property
+    def own_steps(self) -> tuple[Any, ...]:
+        return self.steps[self.owner_depth :]
+
+    @property
+    def identity(self) -> int:
+        """The same from one search to the next, by whichever name the owner was reached."""
+        return hash((self.title or self.root.label, self.own_steps))
+
+    @property
+    def family(self) -> tuple[str, str, int]:
+        """The same for like containers, such as the hooks of each layer or a buffer's columns."""
+        steps = self.own_steps
+        last = max((at for at, step in enumerate(steps) if is_name(step)), default=0)
+        return self.title or f"{self.root.label} {steps[0]}", str(steps[last]), len(steps) - last
+
+    def then(self, step: object) -> Route:
+        return Route(self.root, (*self.steps, step), self.title, self.owner_depth, self.owner)
+
+    def follow(self, start: Any) -> list[Any]:
+        """The objects from `owner`, or else from the root's names. None if the way is gone."""
+        chain = [start]
+        try:
+            steps: Any = self.own_steps if self.owner else (Item(self.steps[0]), *self.steps[1:])
+            for step in steps:
+                base = objects.base_of(chain[-1])
+                if type(step) is not Item:
+                    chain.append(objects.attributes(chain[-1])[step])
+                elif base in CONTAINERS and base is not set:
+                    # dict.get, so that a defaultdict gains no key.
+                    read = dict.get if base is dict else base.__getitem__
+                    chain.append(read(chain[-1], step.key))
+                else:
+                    return []
+        except (LookupError, TypeError):
+            return []
+        return chain if self.owner else chain[1:]
+
+
+def is_name(step: object) -> bool:
+    """Whether the step is one that code could spell as a variable or an attribute."""
+    return type(step) is str and step.isidentifier()
 
 
 class Walk:
-    """Holds the user's objects only while it runs."""
+    """Holds some of the user's containers until `run` returns, and never an array or a tensor."""
 
-    def __init__(self) -> None:
-        self.lengths: dict[Path, int] = {}
-        self.first_of_type: dict[str, Path] = {}
-        self.classes: dict[str, type] = {}
-        self._seen: dict[int, object] = {}
-        self._users_types: dict[type, bool] = {}
-        # The user's objects come first, since a library's can use up all the time.
-        self._near: collections.deque[tuple[Path, Any]] = collections.deque()
-        self._far: collections.deque[tuple[Path, Any]] = collections.deque()
+    def __init__(self, *, graphs: bool = False) -> None:
+        self.lengths: list[tuple[Route, int]] = []
+        self.classes: dict[str, weakref.ref[type]] = {}
+        self.visits = 0
+        self._graphs = graphs
+        self._seen: set[int] = set()
+        self._waiting: list[tuple[int, int, Route, Any]] = []
+        self._order = itertools.count()
 
-    def add(self, label: str, space: Mapping[str, Any], *, library: bool = False) -> None:
+    def add(self, root: Root, space: dict[str, Any]) -> None:
         for name, value in space.items():
-            if type(value) in ATOMS or type(name) is not str or name.startswith("__"):
+            if type(name) is str and not name.startswith("__"):
+                # A container waits, so that it is named after its owner if it has one.
+                distance = _FAR if objects.base_of(value) in CONTAINERS else 0
+                self._offer(Route(root, (name,)), value, distance + (0 if root.is_users else _FAR))
+        space.clear()
+
+    def run(self, visits: int) -> bool:
+        """Returns whether that many visits were enough."""
+        until = self.visits + visits
+        while self._waiting and self.visits < until:
+            distance, _, route, value = heapq.heappop(self._waiting)
+            if id(value) not in self._seen:
+                self._seen.add(id(value))
+                self._visit(route, value, distance)
+        was_enough = not self._waiting
+        self._waiting.clear()
+        return was_enough
+
+    def _offer(self, route: Route, value: Any, distance: int) -> None:
+        kind = kind_of(type(value))
+        if kind.is_skipped or id(value) in self._seen or len(route.steps) > _DEEPEST:
+            return
+        if kind.base is not None and kind.base not in CONTAINERS:
+            self._seen.add(id(value))
+            self._measure(route, value, kind.base)
+        elif kind.base is not None or _is_worth_a_visit(value, route.root):
+            distance += _NEAR if kind.is_users or kind.base else _FAR
+            heapq.heappush(self._waiting, (distance, next(self._order), route, value))
+
+    def _measure(self, route: Route, value: Any, base: Any) -> None:
+        if base is str and str.__len__(value) < _SHORT_TEXT:
+            return
+        if base.__name__ == "Tensor" and objects.is_tensor(value) and value.grad_fn is not None:
+            if not self._graphs:
+                return
+            self.visits += _GRAPH_VISITS
+        if extent := objects.extent(value, base):
+            self.lengths.append((route, extent[0]))
+
+    def _visit(self, route: Route, value: Any, distance: int) -> None:
+        self.visits += 1
+        kind = kind_of(type(value))
+        if kind.base is None:
+            self._visit_attributes(route, value, kind, distance)
+            return
+        length = kind.base.__len__(value)
+        if kind.base is dict and dict.__contains__(value, "__builtins__"):  # A module's globals.
+            return
+        self.lengths.append((route, length))
+        is_table = kind.base is dict and length <= _SMALL_DICT
+        most = 0 if kind.base is set else _SMALL_DICT if is_table else _FIRST_MEMBERS
+        for key, item in objects.members(value, kind.base, most):
+            if id(type(item)) in ATOMS or not (type(key) is str or type(key) is int):
                 continue
-            if not library or not issubclass(type(value), (types.FunctionType, str)):
-                self._offer((label, name), value, label if library else None)
+            # An array in a list is an item, and one in a table is a holder in its own right.
+            if is_table or objects.base_of(item) in (None, *CONTAINERS):
+                self._offer(route.then(Item(key)), item, distance)
 
-    def run(self, deadline: float) -> None:
-        while self._near or self._far:
-            if time.perf_counter() > deadline:
-                break
-            self._visit(*(self._near or self._far).popleft())
-        self._near.clear()
-        self._far.clear()
-
-    def release(self) -> None:
-        self._seen.clear()
-
-    def _offer(self, path: Path, value: Any, library: str | None = None, far: bool = False) -> None:
-        kind = type(value)
-        if kind in ATOMS or id(value) in self._seen or len(path) > _DEEPEST:
-            return
-        if kind is str and len(value) < 256:
-            return
-        if kind is types.FunctionType:
-            if not is_users(value.__globals__):
-                return
-        elif issubclass(kind, type):  # A class is searched where it is defined.
-            if not (self._is_users(value) or module_name(value) == library):
-                return
-        elif issubclass(kind, types.ModuleType) or is_guard(module_name(kind)):
-            return
-        self._seen[id(value)] = value
-        near = self._is_users(kind) or (not far and objects.base_of(kind) is not None)
-        (self._near if near else self._far).append((path, value))
-
-    def _is_users(self, kind: type) -> bool:
-        if kind not in self._users_types:
-            module = sys.modules.get(module_name(kind))
-            self._users_types[kind] = type(module) is types.ModuleType and is_users(vars(module))
-        return self._users_types[kind]
-
-    def _visit(self, path: Path, value: Any) -> None:
-        kind = type(value)
-        base, far = objects.base_of(kind), not self._near
-        if module_name(kind) not in ("builtins", "weakref"):  # One of those stands for no other.
-            self.first_of_type.setdefault(kind.__name__, path)
-            self.classes.setdefault(kind.__name__, kind)
-        if issubclass(kind, type):
-            self.classes.setdefault(value.__name__, value)
-        if base is not None and (length := _length(value, base)) is not None:
-            self.lengths[path] = length[0]
-        if base in CONTAINERS:
-            small_dict = base is dict and dict.__len__(value) <= _SMALL_DICT
-            some = objects.members(value, base, _SMALL_DICT if small_dict else _FIRST_MEMBERS)
-            for key, item in some:
-                if small_dict and type(item) in _SEQUENCES and not _holds_objects(item):
-                    self._seen[id(item)] = item  # Counted with the dict.
-                elif type(key) in (str, int) and base is not set:
-                    self._offer((*path, Item(key)), item, far=far)
-        elif base is None:
-            for name, item in objects.attributes(value).items():
-                if (type(name) is str and not name.startswith("__")) or name == "__self__":
-                    self._offer((*path, name), item, far=far)
+    def _visit_attributes(
+        self, route: Route, value: Any, kind: objects.Kind, distance: int
+    ) -> None:
+        is_class = issubclass(type(value), type)
+        if is_class:
+            self.classes.setdefault(objects.name_of(value), weakref.ref(value))
+        elif kind.module not in ("builtins", "weakref") and kind.name not in self.classes:
+            self.classes[kind.name] = weakref.ref(type(value))
+        if title := _title(route, value, kind, is_class):
+            route = Route(route.root, route.steps, title, len(route.steps), _weakly(value))
+        for name, item in objects.attributes(value).items():
+            if id(type(item)) in ATOMS or type(name) is not str or name.startswith("__"):
+                continue
+            # Most containers in a model are empty. Only the user's own are worth remembering so.
+            if title or not _is_empty(item):
+                self._offer(route.then(name), item, distance)
 
 
-def module_name(kind: type) -> str:
+def _is_empty(value: Any) -> bool:
+    base = objects.base_of(value)
+    return base in CONTAINERS and not base.__len__(value)
+
+
+def _is_worth_a_visit(value: Any, root: Root) -> bool:
+    if type(value) is types.FunctionType:
+        return is_users(value.__globals__) or (root.is_users and value.__closure__ is not None)
+    if issubclass(type(value), type):  # A class is searched where it is defined.
+        return kind_of(value).is_users or kind_of(value).module == root.label
+    return type(value) is not types.BuiltinFunctionType
+
+
+def _title(route: Route, value: Any, kind: objects.Kind, is_class: bool) -> str:
+    """The name for what this object holds, or nothing if the name that led here says more."""
+    if is_class:
+        return objects.name_of(value)
+    if type(value) is types.FunctionType:
+        return value.__name__ if is_users(value.__globals__) else ""
+    # A framework's own variables are called `self` and the like.
+    is_frameworks = not route.root.is_users and route.root.function and len(route.steps) == 1
+    return kind.name if kind.is_users or is_frameworks else ""
+
+
+def _weakly(value: Any) -> weakref.ref[Any] | None:
     try:
-        return str(vars(type)["__module__"].__get__(kind))
-    except AttributeError:
-        return ""
-
-
-def _holds_objects(sequence: Any) -> bool:
-    first = objects.members(sequence, type(sequence), 1)
-    kind = type(first[0][1]) if first else int
-    return kind not in ATOMS and objects.base_of(kind) is None and module_name(kind) != "numpy"
-
-
-def _inner_sequences(value: Any, base: Any) -> list[Any]:
-    """A small dict of lists counts as one container."""
-    if base is not dict or dict.__len__(value) > _SMALL_DICT:
-        return []
-    items = [item for _, item in objects.members(value, dict, _SMALL_DICT)]
-    return [item for item in items if type(item) in _SEQUENCES and not _holds_objects(item)]
-
-
-def _length(value: Any, base: Any) -> tuple[int, str] | None:
-    extent = objects.extent(value, base)
-    inner = _inner_sequences(value, base)
-    return (extent[0] + sum(map(len, inner)), extent[1]) if extent and inner else extent
-
-
-def follow(path: Path, space: Mapping[str, Any]) -> list[Any]:
-    """The objects along a path, or none if it no longer leads anywhere."""
-    try:
-        chain = [space[path[1]]]
-        for step in path[2:]:
-            base = objects.base_of(type(chain[-1]))
-            if type(step) is not Item:
-                chain.append(objects.attributes(chain[-1])[step])
-            elif base in CONTAINERS and base is not set:
-                # dict.get, so that a defaultdict gains no key.
-                chain.append((dict.get if base is dict else base.__getitem__)(chain[-1], step.key))
-            else:
-                return []
-    except (LookupError, TypeError):
-        return []
-    return chain
-
-
-def spell(path: Path) -> str:
-    steps = "".join(
-        f"[{step.key!r:.40}]" if type(step) is Item else f".{step}" for step in path[2:]
-    )
-    label = "" if path[0] in ("__main__", "") else f"{path[0]}{': ' if '(' in path[0] else '.'}"
-    return f"{label}{path[1]}{steps}"
-
-
-def is_loggers(path: Path, chain: list[Any]) -> bool:
-    """Whether the nearest owner on the way is a logger."""
-    owners = [type(each) for each in chain[:-1] if objects.base_of(type(each)) is None]
-    if not owners:
-        return is_logger(path[0])
-    return any(
-        is_logger(module_name(base)) for base in type.mro(owners[-1]) if base is not object
-    ) and not any(
-        module_name(owners[-1]).startswith(name) for name in ("sacred.experiment", "sacred.config")
-    )
-
-
-def describe(path: Path, space: Mapping[str, Any]) -> Holder | None:
-    chain = follow(path, space)
-    base = objects.base_of(type(chain[-1])) if chain else None
-    length = _length(chain[-1], base) if base else None
-    if length is None:
+        return weakref.ref(value)
+    except TypeError:
         return None
-    value, unit = chain[-1], length[1]
-    weighed = max(_inner_sequences(value, base), key=len, default=value)
-    if unit == "items":
-        weight = objects.item_bytes(weighed, objects.base_of(type(weighed)))
-    else:
-        weight = 1 if unit == "bytes" else objects.node_bytes(value)
-    limit = objects.limit_of(weighed, objects.base_of(type(weighed)))
-    if limit is not None and weighed is not value:
-        limit = (limit + 1) * len(_inner_sequences(value, base))
-    name, neighbours = _name_and_neighbours(path, chain, space)
-    newest = (
-        objects.members(weighed, objects.base_of(type(weighed)), 1, newest=True)
-        if base in CONTAINERS
-        else []
-    )
-    content = type(newest[0][1]) if newest else int
-    kind = type(value).__name__.strip("_")
-    if content not in ATOMS and objects.base_of(content) not in (*CONTAINERS, str):
-        kind += f" of {content.__name__}"
-    return Holder(
-        name=name,
-        type=kind,
-        length=length[0],
-        unit=unit,
-        item_bytes=round(weight, 1),
-        chain=spell(path),
-        limit=limit or _stated_capacity(name, neighbours, length[0]),
-        logger=is_loggers(path, chain),
-    )
-
-
-def _name_and_neighbours(
-    path: Path, chain: list[Any], space: Mapping[str, Any]
-) -> tuple[str, Mapping[str, Any]]:
-    """`Owner.attribute` for the last attribute on the way, and the owner's other attributes."""
-    for position in range(len(path) - 1, 1, -1):
-        if type(path[position]) is not Item:
-            owner = chain[position - 2]
-            if type(owner) is types.FunctionType or issubclass(type(owner), type):
-                title = owner.__name__
-            else:
-                title = type(owner).__name__
-            if title in ("Queue", "LifoQueue", "SimpleNamespace"):  # Its own name says nothing.
-                break
-            return spell(("", title, *path[position:])), objects.attributes(owner)
-    return spell(("" if "(" in path[0] else path[0], *path[1:])), space
-
-
-def _stated_capacity(name: str, neighbours: Mapping[str, Any], length: int) -> int | None:
-    """A buffer written by hand usually keeps its bound beside it."""
-    if not _BUFFER.search(name.rpartition(".")[2]):
-        return None
-    bounds = [
-        value
-        for key, value in neighbours.items()
-        if type(value) is int and value >= length and type(key) is str and _CAPACITY.search(key)
-    ]
-    return min(bounds, default=None)

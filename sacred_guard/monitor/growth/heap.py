@@ -1,4 +1,4 @@
-"""Counts live objects by type, for growth that no single container shows, such as a linked list."""
+"""Finds what no name leads to, by counting objects and by passing over the whole heap."""
 
 from __future__ import annotations
 
@@ -6,16 +6,20 @@ import gc
 import heapq
 import operator
 import sys
+import types
 import weakref
 from collections import Counter
-from collections.abc import Callable, Mapping
-from itertools import chain, compress, islice, repeat, tee
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain, compress, cycle, islice, repeat, tee
+from typing import Any
 
-import objgraph
-
+from ...runtime.imports import OwnImports
 from ...runtime.libraries import is_guard
+from ..user_code import is_users
+from . import graphs
+from .frames import collector_paused
 
-_MOST_TYPES = 4
+_MOST_TYPES = 3
 _LEAST_GAIN = 100
 _SAMPLE_OBJECTS = 20_000
 #: On a larger heap, merely listing the objects would pause training for too long.
@@ -32,10 +36,10 @@ class TypeCounts:
         self._first_references: dict[str, int] = {}
         self._first_sample: dict[str, int] = {}
 
-    def include(self, classes: Mapping[str, type]) -> None:
+    def include(self, classes: Mapping[str, weakref.ref[type]]) -> None:
         for name in classes.keys() - self._classes.keys():
-            self._classes[name] = weakref.ref(classes[name])
-            self._first_references[name] = sys.getrefcount(classes[name])
+            self._classes[name] = classes[name]
+            self._first_references[name] = sys.getrefcount(classes[name]())
 
     def of_known_classes(self) -> dict[str, int]:
         """An instance holds a reference to its class, so this needs no pass over the heap."""
@@ -45,7 +49,7 @@ class TypeCounts:
 
     def of_the_heap(self) -> dict[str, int]:
         """The other types: those that are built in, and those that no walk has met."""
-        counts, stride = count_types() or ({}, 1)
+        counts, stride = count_types()
         self._first_sample = self._first_sample or counts
         others = {name: count for name, count in counts.items() if name not in self._classes}
         # Beyond the error of sampling.
@@ -60,33 +64,45 @@ def _gainers(
     return {name: counts[name] for name in names if gains[name] > needed(counts[name])}
 
 
-def heap_is_small() -> bool:
-    return sys.getallocatedblocks() <= _MOST_BLOCKS
-
-
-def count_types() -> tuple[dict[str, int], int] | None:
+def count_types() -> tuple[dict[str, int], int]:
     """Estimated counts, and how many objects each sampled one stands for.
 
     The collector does not see numbers, strings and arrays, and tuples are left out.
     """
-    if not heap_is_small():
-        return None
+    with OwnImports():
+        import objgraph
+
     stride = max(1, sys.getallocatedblocks() // (2 * _SAMPLE_OBJECTS)) | 1
-    # The list of all objects refers to tuples that other threads are still filling, which makes
-    # those threads raise SystemError if they run. So it lives within one native call, and the
-    # collector, which could run Python code, is paused.
-    everything = chain.from_iterable(map(operator.methodcaller("get_objects"), [gc]))
-    sampled, judged = tee(islice(everything, 0, None, stride))
-    no_tuples = compress(sampled, map(operator.is_not, map(type, judged), repeat(tuple)))
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        sample = list(no_tuples)
-    finally:
-        if was_enabled:
-            gc.enable()
+    sample = _select(lambda kinds: map(operator.is_not, kinds, repeat(tuple)), stride)
+    kinds = {id(kind): kind for kind in map(type, sample)}
+    nodes = {key for key, kind in kinds.items() if graphs.is_node_type(kind)}
+    counted = [each for each in sample if id(type(each)) not in nodes]
     counts: Counter[str] = Counter()
-    for name, count in objgraph.typestats(sample, shortnames=False).items():
+    for name, count in objgraph.typestats(counted, shortnames=False).items():
         if not is_guard(name):  # Its own records grow as the search goes on.
             counts[name.rpartition(".")[2]] += count * stride
     return counts, stride
+
+
+def nameless_iterators() -> tuple[list[Any], list[Any]]:
+    """The user's generators, and every `itertools.cycle`. A `for` loop holds them by no name."""
+    wanted = {id(types.GeneratorType), id(cycle)}
+    found = _select(lambda kinds: map(wanted.__contains__, map(id, kinds)))
+    frames = ((each, each.gi_frame) for each in found if type(each) is types.GeneratorType)
+    generators = [each for each, frame in frames if frame and is_users(frame.f_globals)]
+    return generators, [each for each in found if type(each) is cycle]
+
+
+def _select(test: Callable[[Iterator[type]], Iterator[bool]], stride: int = 1) -> list[Any]:
+    """The objects whose types pass a test, which must be made of native functions only.
+
+    The list of all objects refers to tuples that other threads are still filling, which makes
+    those threads raise SystemError if they run. So it lives within one native call.
+    """
+    if sys.getallocatedblocks() > _MOST_BLOCKS:
+        return []
+    everything = chain.from_iterable(map(operator.methodcaller("get_objects"), [gc]))
+    sampled, judged = tee(islice(everything, 0, None, stride))
+    chosen = compress(sampled, test(map(type, judged)))
+    with collector_paused():
+        return list(chosen)

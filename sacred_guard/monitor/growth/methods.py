@@ -1,0 +1,59 @@
+"""Finds the methods of a library's class that add to one of its containers, or go through it."""
+
+from __future__ import annotations
+
+import dis
+import types
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from . import objects
+
+ADDING = frozenset(
+    {"append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put", "put_nowait"}
+    | {"push", "write"}
+)
+#: How many calls within the class may lie between the user's line and the container.
+_DEEPEST_CALL = 4
+
+
+class Methods(NamedTuple):
+    """By name, with the number of calls that lie between each and the container."""
+
+    adders: dict[str, int]
+    readers: dict[str, int]
+
+
+def methods_using(kind: type, attribute: str) -> Methods:
+    """Judged by the names in their bytecode, which is cheap and needs no source."""
+    words: dict[str, set[str]] = {}
+    adders, readers = set[str](), set[str]()
+    for name, code in _library_methods(kind):
+        parts = [code, *(each for each in code.co_consts if type(each) is types.CodeType)]
+        names = {word for part in parts for word in part.co_names} | {code.co_name}
+        words.setdefault(name, set()).update(names)
+        if attribute in names:
+            sets_item = dis.opmap["STORE_SUBSCR"] in code.co_code[::2]
+            adds = sets_item or not ADDING.isdisjoint(code.co_names)
+            (adders if adds else readers).add(name)
+    return Methods(_with_callers(adders, words), _with_callers(readers | adders, words))
+
+
+def _library_methods(kind: type) -> Iterator[tuple[str, types.CodeType]]:
+    for base in objects.bases_of(kind):
+        if objects.kind_of(base).is_users:
+            continue
+        for name, member in objects.namespace_of(base).items():
+            for _ in range(_DEEPEST_CALL):  # Through decorators.
+                if type(member) is not types.FunctionType or name in ("__init__", "__setstate__"):
+                    break
+                yield name, member.__code__
+                member = vars(member).get("__wrapped__")
+
+
+def _with_callers(direct: set[str], words: dict[str, set[str]]) -> dict[str, int]:
+    found = dict.fromkeys(direct, 0)
+    for depth in range(1, _DEEPEST_CALL + 1):
+        callers = [name for name, used in words.items() if not used.isdisjoint(found)]
+        found = dict.fromkeys(callers, depth) | found
+    return found

@@ -1,0 +1,206 @@
+"""Reduces a file of the user's code to what it does with which names."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import re
+from typing import Literal, NamedTuple, Union
+
+from .frames import collector_paused
+
+_LARGEST_FILE = 200_000
+
+#: The names in an expression such as `self.columns[key].append`, without the subscripts.
+Words = tuple[str, ...]
+Amount = Union[int, Words]
+Action = Literal["call", "read", "assign", "extend", "set item", "trim", "loop variable"]
+
+
+class Use(NamedTuple):
+    action: Action
+    words: Words
+    line: int
+    last: int  # For what a loop goes over, the end of the loop's body.
+    function: str
+    owner: str  # The class whose method this is.
+    repeats: bool  # It is in a loop, or in a function that is no constructor.
+    #: What the conditions around it compare: the argument of `len`, if any, and the other side.
+    #: For `del items[:-n]` and `items = items[-n:]`, the container and `n`.
+    bounds: tuple[tuple[Words, Amount], ...] = ()
+
+
+class Statements(NamedTuple):
+    uses: tuple[Use, ...]
+    #: By function and variable, the names of what was assigned or passed to that variable.
+    aliases: dict[tuple[str, str], set[Words]]
+
+
+@functools.lru_cache(maxsize=16)
+def statements_of(path: str) -> Statements:
+    text = "".join(linecache.getlines(path))
+    reader = _Reader()
+    if len(text) <= _LARGEST_FILE:
+        try:
+            # Python would warn of invalid escapes a second time. And on 3.11 a collection during
+            # this call can break another thread's parsing.
+            with collector_paused():
+                tree = ast.parse(re.sub(r"\\.", "__", text))
+            reader.visit(tree)
+        except (SyntaxError, ValueError, RecursionError):  # The file was edited since it was run.
+            pass
+    return Statements(tuple(reader.uses), reader.aliases_with_arguments())
+
+
+def _words(node: ast.AST) -> Words:
+    if isinstance(node, ast.Name):
+        return (node.id,)
+    if isinstance(node, ast.Attribute):
+        return (*_words(node.value), node.attr)
+    if isinstance(node, ast.Call):
+        return _words(node.func)
+    return _words(node.value) if isinstance(node, (ast.Subscript, ast.Starred)) else ()
+
+
+def _amount(node: ast.AST | None) -> Amount | None:
+    if isinstance(node, ast.UnaryOp):
+        return _amount(node.operand)
+    if isinstance(node, ast.Constant) and isinstance(node.value, (int, float)):
+        return int(min(node.value, 1e18))
+    return _words(node) if isinstance(node, (ast.Name, ast.Attribute)) else None
+
+
+def _comparisons(test: ast.AST) -> tuple[tuple[Words, Amount], ...]:
+    found = []
+    for node in ast.walk(test):
+        if isinstance(node, ast.Compare):
+            for one, other in (node.left, node.comparators[0]), (node.comparators[0], node.left):
+                is_length = isinstance(one, ast.Call) and _words(one) == ("len",) and one.args
+                if amount := _amount(other):
+                    found.append((_words(one.args[0]) if is_length else (), amount))  # type: ignore[attr-defined]
+    return tuple(found)
+
+
+def _kept_tail(node: ast.AST) -> tuple[tuple[Words, Amount], ...]:
+    """The bound in `items[-n:]` or `items[:-n]`."""
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice):
+        for end in node.slice.lower, node.slice.upper:
+            if isinstance(end, ast.UnaryOp) and (amount := _amount(end)):
+                return ((_words(node), amount),)
+    return ()
+
+
+def _is_from_the_end(node: ast.AST) -> bool:
+    """The last item, or the last few, cost the same however long the container is."""
+    index = node.slice if isinstance(node, ast.Subscript) else None
+    return isinstance(index.lower if isinstance(index, ast.Slice) else index, ast.UnaryOp)
+
+
+class _Reader(ast.NodeVisitor):
+    def __init__(self) -> None:
+        self.uses: list[Use] = []
+        self._aliases: dict[tuple[str, str], set[Words]] = {}
+        self._parameters: dict[str, list[str]] = {}
+        self._calls: list[tuple[str, list[Words]]] = []
+        #: The surroundings of the node that is being visited.
+        self._here = Use("read", (), 0, 0, "<module>", "", False)
+
+    def aliases_with_arguments(self) -> dict[tuple[str, str], set[Words]]:
+        for function, arguments in self._calls:
+            for parameter, words in zip(self._parameters.get(function, ()), arguments):
+                self._aliases.setdefault((function, parameter), set()).add(words)
+        return self._aliases
+
+    def _note(self, action: Action, node: ast.expr, **more: object) -> None:
+        if words := _words(node):
+            place = {"line": node.lineno, "last": node.end_lineno or node.lineno, **more}
+            self.uses.append(self._here._replace(action=action, words=words, **place))  # type: ignore[arg-type]
+
+    def _within(self, node: ast.AST, **surroundings: object) -> None:
+        outer, self._here = self._here, self._here._replace(**surroundings)  # type: ignore[arg-type]
+        self.generic_visit(node)
+        self._here = outer
+
+    def _alias(self, target: ast.expr, value: ast.expr) -> None:
+        is_plain = isinstance(value, (ast.Name, ast.Attribute, ast.Subscript))
+        # `self.columns.values()` and `self.columns.setdefault(...)` give what is in the table.
+        words = _words(value) if is_plain else _words(value)[:-1]
+        for name in target.elts[-1:] if isinstance(target, ast.Tuple) else [target]:
+            if isinstance(name, ast.Name) and words:
+                self._aliases.setdefault((self._here.function, name.id), set()).add(words)
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> None:
+        self._within(node, owner=node.name)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+        names = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
+        self._parameters[node.name] = [name for name in names if name not in ("self", "cls")]
+        self._within(node, function=node.name, repeats=node.name != "__init__", bounds=())
+
+    visit_AsyncFunctionDef = visit_FunctionDef
+
+    def visit_For(self, node: ast.For) -> None:
+        self._note("read", node.iter, last=node.end_lineno, repeats=True)
+        for target in ast.walk(node.target):
+            if isinstance(target, ast.Name):
+                self._note("loop variable", target)
+        self._alias(node.target, node.iter)
+        self._within(node, repeats=True)
+
+    def visit_While(self, node: ast.While) -> None:
+        self._within(node, repeats=True, bounds=self._here.bounds + _comparisons(node.test))
+
+    def visit_If(self, node: ast.If) -> None:
+        self._within(node, bounds=self._here.bounds + _comparisons(node.test))
+
+    def visit_Call(self, node: ast.Call) -> None:
+        self._note("call", node.func)
+        if words := _words(node.func):
+            self._calls.append((words[-1], list(map(_words, node.args))))
+        if words != ("len",):  # A length is known without going through the container.
+            self._visit_inside(node.func)
+            for each in (*node.args, *node.keywords):
+                self.visit(each)
+
+    def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> None:
+        if node.value is None:
+            return
+        start = len(self.uses)
+        self.visit(node.value)
+        read = {use.words for use in self.uses[start:]}
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            self._alias(target, node.value)
+            if (tail := _kept_tail(node.value)) and _words(target) == _words(node.value):
+                self._note("trim", target, bounds=tail)
+            elif isinstance(target, ast.Subscript):
+                self._note("set item", target)
+            else:
+                for each in target.elts if isinstance(target, ast.Tuple) else [target]:
+                    self._note("extend" if _words(each) in read else "assign", each)
+
+    visit_AnnAssign = visit_Assign
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> None:
+        self._note("extend", node.target)
+        self.visit(node.value)
+
+    def visit_Delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            self._note("trim", target, bounds=self._here.bounds + _kept_tail(target))
+
+    def visit_Attribute(self, node: ast.Attribute | ast.Name | ast.Subscript) -> None:
+        if isinstance(node.ctx, ast.Load) and not _is_from_the_end(node):
+            self._note("read", node)
+        self._visit_inside(node)
+
+    visit_Name = visit_Subscript = visit_Attribute
+
+    def _visit_inside(self, node: ast.AST) -> None:
+        """The calls and subscripts within a chain of names."""
+        while isinstance(node, (ast.Attribute, ast.Subscript)):
+            if isinstance(node, ast.Subscript):
+                self.visit(node.slice)
+            node = node.value
+        if not isinstance(node, ast.Name):
+            self.visit(node)

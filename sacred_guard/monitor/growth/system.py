@@ -1,0 +1,72 @@
+"""Reads one process's memory and limits from Linux, or what psutil gives on another system."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import NamedTuple
+
+from ...runtime.boundary import Ignoring
+from ...runtime.imports import OwnImports
+from ..machine import read_text
+
+
+class Status(NamedTuple):
+    rss_bytes: float
+    reserved_bytes: float
+    threads: int
+    faults: int = 0
+
+
+def status_of(pid: int) -> Status | None:
+    """Mapped files are left out of the resident memory: the kernel can always drop their pages."""
+    sizes = _sizes(f"/proc/{pid}/status")
+    counts = read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()
+    if "RssAnon" not in sizes or not counts:
+        return None if "RssAnon" in _sizes("/proc/self/status") else _portable_status(pid)
+    return Status(
+        rss_bytes=sizes["RssAnon"] + sizes["RssShmem"] + sizes.get("VmSwap", 0),
+        # Only the first counts shared memory, and only the second a thread's heap as it grows.
+        reserved_bytes=sizes["VmSize"] + sizes["VmData"],
+        threads=int(counts[17]),
+        faults=int(counts[7]),
+    )
+
+
+def _portable_status(pid: int) -> Status:
+    with OwnImports():
+        import psutil
+
+    process = psutil.Process(pid)
+    memory = process.memory_info()
+    return Status(memory.rss, memory.vms, process.num_threads())
+
+
+def shared_bytes(pid: int) -> float:
+    """Written pages that another process maps too. This takes milliseconds for each gigabyte."""
+    return _sizes(f"/proc/{pid}/smaps_rollup").get("Shared_Dirty", 0)
+
+
+def _sizes(path: str) -> dict[str, int]:
+    lines = re.findall(r"^(\w+):\s+(\d+) kB", read_text(path), re.M)
+    return {name: 1024 * int(amount) for name, amount in lines}
+
+
+def descriptors(pid: int) -> list[int]:
+    with Ignoring(OSError):
+        return sorted(map(int, os.listdir(f"/proc/{pid}/fd")))
+    return []
+
+
+def descriptor_limit(pid: int) -> int | None:
+    return _soft_limit(pid, "open files")
+
+
+def task_limit(pid: int) -> int | None:
+    """Threads count as processes here."""
+    return _soft_limit(pid, "processes")
+
+
+def _soft_limit(pid: int, name: str) -> int | None:
+    found = re.search(rf"^Max {name} +(\d+)", read_text(f"/proc/{pid}/limits"), re.M)
+    return int(found[1]) if found else None

@@ -1,0 +1,155 @@
+"""Finds the user's lines that add to a holder, go through it, and keep it within a bound.
+
+It reads the source and never traces the program, since a trace function can change what a
+debugger, a compiler or a closure sees.
+"""
+
+from __future__ import annotations
+
+import linecache
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...model.memory import Lines
+from ...model.places import Frame
+from ..user_code import short_name
+from .methods import ADDING, Methods
+from .statements import Amount, Use, Words, statements_of
+
+CAPACITY = re.compile(r"capacity|max_?(size|len(gth)?|items)|(buffer|memory|replay)_size", re.I)
+_REMOVING = {"pop", "popleft", "popitem", "remove", "clear", "discard"}
+_MOST_PLACES = 8
+
+
+class Clues(NamedTuple):
+    """How the user's code could spell a holder. It refers to none of the user's objects."""
+
+    names: tuple[str, ...]  # The variables and attributes on the way to it, the last its own.
+    scopes: tuple[str, ...]  # The function whose variable it is, or the classes of its owner.
+    files: tuple[str, ...]  # The likeliest first.
+    methods: Methods  # Of the library that owns it, if one does.
+    is_variable: bool
+
+
+class Usage(NamedTuple):
+    added_at: Frame | None = None
+    used_at: tuple[Lines, ...] = ()
+    bounds: tuple[tuple[str, Amount], ...] = ()  # Each with the file whose names it uses.
+    is_loop_variable: bool = False
+
+
+def usage_of(clues: Clues) -> Usage:
+    uses = list(_uses(clues))
+    adding = [(rank, file, use) for file, use in uses if (rank := _adding_rank(use, clues))]
+    _, file, best = max(adding, key=lambda entry: entry[0], default=((), "", None))
+    reading = [(file, use) for file, use in uses if use.repeats and _goes_through(use, clues)]
+    reading.sort(key=lambda entry: not _is_in_scope(entry[1], clues))
+    places = dict.fromkeys(Lines(short_name(file), use.line, use.last) for file, use in reading)
+    own = {use.action for _, use in uses if use.words == clues.names and _is_in_scope(use, clues)}
+    return Usage(
+        added_at=Frame(best.function, short_name(file), best.line) if best else None,
+        used_at=tuple(places)[:_MOST_PLACES],
+        bounds=tuple({(file, bound) for file, use in uses for bound in _bounds(use, clues)}),
+        is_loop_variable=clues.is_variable and "loop variable" in own and "assign" not in own,
+    )
+
+
+def _uses(clues: Clues) -> Iterator[tuple[str, Use]]:
+    """Each use that may concern it, and again under each name that its variable stands for."""
+    wanted = {*clues.names, *clues.methods.readers, *clues.methods.adders}
+    mention = re.compile("|".join(map(re.escape, {*clues.names, *clues.methods.adders})))
+    for file in clues.files:
+        if not mention.search("".join(linecache.getlines(file))):
+            continue
+        uses, aliases = statements_of(file)
+        for use in uses:
+            is_binding = use.action in ("assign", "loop variable")
+            for stem in [
+                (),
+                *(() if is_binding else aliases.get((use.function, use.words[0]), ())),
+            ]:
+                words = _renamed(use.words, use.words[0], stem)
+                if not wanted.isdisjoint(words):
+                    bounds = tuple((_renamed(of, use.words[0], stem), n) for of, n in use.bounds)
+                    yield file, use._replace(words=words, bounds=bounds)
+
+
+def _renamed(words: Words, variable: str, stem: Words) -> Words:
+    return (*stem, *words[1:]) if stem and words[:1] == (variable,) else words
+
+
+def _is_in_scope(use: Use, clues: Clues) -> bool:
+    return use.function in clues.scopes or use.owner in clues.scopes
+
+
+def _is_anothers(use: Use, clues: Clues) -> bool:
+    """Whether it names an attribute of the same name in some other class."""
+    return use.words[:2] == ("self", clues.names[-1]) and not (
+        clues.is_variable or _is_in_scope(use, clues)
+    )
+
+
+def _is_method(use: Use, name: str, methods: object) -> bool:
+    return use.action == "call" and name in use.words[:-1] and use.words[-1] in methods  # type: ignore[operator]
+
+
+def _adding_rank(use: Use, clues: Clues) -> tuple[int, ...]:
+    """How surely this adds to the holder, or nothing if it does not."""
+    name, last = clues.names[-1], use.words[-1]
+    is_named = not set(clues.names).isdisjoint(use.words)
+    calls_adder = use.action == "call" and last in clues.methods.adders
+    if _is_method(use, name, ADDING):
+        directness = 6
+    elif last == name and use.action in ("extend", "set item"):
+        directness = 5
+    elif calls_adder and (is_named or last not in ADDING):
+        directness = 4 if is_named and not clues.methods.adders[last] else 3
+    elif last in clues.names and use.action in ("call", "read") and use.repeats:
+        directness = 2  # As in `next(batches)`, `metric(x, y)` and a call of a cached function.
+    elif last == name and use.action == "assign":
+        directness = 1
+    else:
+        return ()
+    depth = clues.methods.adders.get(last, 0)
+    is_own = not _is_anothers(use, clues)
+    return (
+        is_own,
+        directness > 2,
+        use.repeats,
+        directness,
+        _is_in_scope(use, clues),
+        -depth,
+        is_named,
+    )
+
+
+def _goes_through(use: Use, clues: Clues) -> bool:
+    name, last = clues.names[-1], use.words[-1]
+    if _is_anothers(use, clues):
+        return False
+    if use.action == "read":
+        return name in use.words
+    if use.action != "call":
+        return False
+    if name in use.words[:-1]:
+        return last not in ADDING
+    if "__call__" in clues.methods.readers and last in (*clues.names, "self", "forward"):
+        return True
+    # A library's own registry has no name in the user's code, so there the method alone decides.
+    is_named = not clues.scopes or not set(clues.names).isdisjoint(use.words)
+    return is_named and last in clues.methods.readers
+
+
+def _bounds(use: Use, clues: Clues) -> Iterator[Amount]:
+    """A comparison counts only where it decides whether the holder is added to or cut back.
+
+    `if len(memory) > batch_size: learn()` is no bound.
+    """
+    name = clues.names[-1]
+    changes = _is_method(use, name, ADDING | _REMOVING) or (
+        use.words[-1] == name and use.action in ("trim", "assign")
+    )
+    for measured, amount in use.bounds if changes and not _is_anothers(use, clues) else ():
+        if name in measured or (isinstance(amount, tuple) and CAPACITY.search(amount[-1])):
+            yield amount

@@ -1,0 +1,163 @@
+"""Reads a process's memory, and sends the census after whatever those readings cannot explain."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+from ...model.memory import Holder, Reading
+from ...runtime import threads
+from ...runtime.imports import OwnImports
+from ...runtime.libraries import is_logger
+from .. import gpu
+from . import allocator
+from .budget import Budget
+from .gauges import Gauges, commonest
+from .search import Census
+from .suspicion import Suspicion
+
+_FIRST_SEARCH_SECONDS, _ROUTINE_SPACING, _LONGEST_ROUTINE_SECONDS = 0.8, 2.5, 3_600
+_MOST_VISITS, _MOST_VISITS_IN_A_WORKER = 16_000, 4_000
+#: With no update for this long, the census is taken while the training thread works.
+_PATIENCE_SECONDS = 1.0
+_LONG_CONTAINER = 100
+
+
+class GrowthWatch:
+    """One for each process, which serves all of its trials."""
+
+    def __init__(
+        self, *, worker: bool = False, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.tree = None
+        if not worker:
+            with OwnImports():
+                from ..tree import ProcessTree
+            self.tree = ProcessTree()
+        #: Set this while steps are slower than they were, and the census looks deeper.
+        self.is_slower = False
+        #: Whether a long container that the user's code goes through grew at the last look.
+        self.users_data_grows = False
+        self._clock, self._began = clock, clock()
+        self._gauges = Gauges(self.tree)
+        self._census = Census(_MOST_VISITS_IN_A_WORKER if worker else _MOST_VISITS)
+        self._suspicion = Suspicion()
+        self._looking = threading.Lock()
+        self._routine = Budget(reserve=0.04, share=0.0002)
+        self._deeper = Budget(reserve=0.8, share=0.0005)
+        self._malloc = Budget(reserve=0.05, share=0.0001)
+        self._next_routine = _FIRST_SEARCH_SECONDS
+        self._next_reading = 0.0
+        self._last_chance = -_PATIENCE_SECONDS  # When `look` was last called.
+        self._has_looked = False  # Since the last reading.
+        self._last: Reading | None = None
+        self._trial = 0
+
+    @property
+    def child_pids(self) -> set[int]:
+        return self._gauges.child_pids
+
+    @property
+    def _age(self) -> float:
+        return self._clock() - self._began
+
+    def include(self, logger: object) -> None:
+        """Search a logger too, even if none of the user's names leads to it."""
+        self._census.roots.include_logger(logger)
+
+    def begin_trial(self) -> None:
+        """Search at once, since what a trial leaves behind is added only once."""
+        self._trial += 1
+        self._next_routine = self._next_reading = 0
+
+    def seconds_to_next_reading(self, elapsed: float) -> float:
+        """Ever longer, but short enough for a hundred readings before memory runs out."""
+        usual = max(0.5, min(elapsed / 20, 2), min(elapsed / 60, 600))
+        seconds = min(usual, max(5, self._suspicion.seconds_until_full / 100))
+        self._next_reading = self._age + seconds
+        return seconds
+
+    def look(self) -> None:
+        """Call it on the training thread between updates, where the census races with nothing."""
+        age = self._age
+        gap, self._last_chance = age - self._last_chance, age
+        if self._last and not self._has_looked and age + 1.5 * gap >= self._next_reading:
+            thread = threading.get_ident()
+            # The census's own thread meets no signal handler, tracer or torch mode.
+            threads.sheltered(lambda: self._look(thread))
+
+    def read(self, at: float, updates: float, thread: int) -> Reading:
+        """Call it on the monitor thread. `thread` is the one that trains."""
+        if (
+            self._last
+            and not self._has_looked
+            and self._age > self._last_chance + _PATIENCE_SECONDS
+        ):
+            self._look(thread)
+        reading = self._gauges.read(at, updates)
+        with self._looking:
+            seen, gained = self._census.take_seen(), self._census.gained_bytes
+            self._has_looked = False
+        cuda_bytes, cuda_free_bytes = gpu.cuda_memory()
+        reading = dataclasses.replace(
+            reading,
+            python_blocks=sys.getallocatedblocks(),
+            cuda_bytes=cuda_bytes,
+            cuda_free_bytes=cuda_free_bytes,
+            holders=(*self._census.with_lines(seen), *map(_with_threads_origin, reading.holders)),
+            allocator_free_bytes=self._allocator_free_bytes(),
+            trial=self._trial,
+        )
+        self._suspicion.note(reading, gained, self._age)
+        if self._last and reading.holders:
+            self.users_data_grows = _users_data_grows(self._last, reading)
+        self._last = reading
+        return reading
+
+    def _look(self, thread: int) -> None:
+        if not self._looking.acquire(blocking=False):
+            return
+        try:
+            self._has_looked, age, suspicion = True, self._age, self._suspicion
+            if suspicion.is_due(age, self.is_slower) and self._deeper.allows(age):
+                inherited, depth = suspicion.is_copying, suspicion.take_up(age)
+                with self._deeper.spending():
+                    self._census.search(thread, depth, inherited=inherited)
+            elif age >= self._next_routine and self._routine.allows(age):
+                self._next_routine = min(age * _ROUTINE_SPACING, age + _LONGEST_ROUTINE_SECONDS)
+                suspicion.begin()
+                with self._routine.spending():
+                    self._census.search(thread)
+            self._census.follow(thread, count_objects=suspicion.searches > 1)
+        finally:
+            self._looking.release()
+
+    def _allocator_free_bytes(self) -> float | None:
+        if self._suspicion.searches and self._malloc.allows(self._age):
+            with self._malloc.spending():
+                return allocator.free_bytes()
+        return None
+
+
+def _users_data_grows(before: Reading, now: Reading) -> bool:
+    lengths = {holder.name: holder.length for holder in before.holders}
+    return any(
+        holder.length > max(_LONG_CONTAINER, lengths.get(holder.name, holder.length))
+        for holder in now.holders
+        if holder.used_at and holder.limit is None
+    )
+
+
+def _with_threads_origin(holder: Holder) -> Holder:
+    """The system counts the threads, and only Python knows who started them."""
+    if holder.unit != "threads":
+        return holder
+    newest = threading.enumerate()[-8:]
+    targets = [vars(each).get("_target") or type(each) for each in newest]
+    modules = [str(getattr(target, "__module__", "")) for target in targets]
+    like = commonest(f"{each.name} from {module}" for each, module in zip(newest, modules))
+    logger = sum(map(is_logger, modules)) > len(modules) / 4
+    return dataclasses.replace(holder, chain=like, logger=logger)
