@@ -51,7 +51,8 @@ class Backlog:
             )
             self._count_lost(file, 1)
             return
-        self._bytes += len(record) + _RECORD_OVERHEAD_BYTES
+        size = len(record) + _RECORD_OVERHEAD_BYTES
+        self._bytes += size
         try:
             file.waiting.append(record)
         finally:
@@ -91,7 +92,8 @@ class Backlog:
                 failure = error
                 continue
             self._queue.note_progress()
-            self._bytes -= sum(map(len, batch)) + len(batch) * _RECORD_OVERHEAD_BYTES
+            size = sum(map(len, batch)) + len(batch) * _RECORD_OVERHEAD_BYTES
+            self._bytes -= size
             # In this order, a record that another thread adds meanwhile is not overlooked.
             self._behind.discard(file)
             if file.waiting:

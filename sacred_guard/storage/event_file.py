@@ -11,6 +11,7 @@ import errno
 import io
 import math
 import os
+import stat
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -143,7 +144,8 @@ class EventFile:
         self._slow_writes = self._slow_writes + 1 if ended - began > _SLOW_WRITE_SECONDS else 0
 
     def _open(self) -> _Handle:
-        is_special = os.path.exists(self.path) and not os.path.isfile(self.path)
+        present = _status(self.path)
+        is_special = present is not None and not stat.S_ISREG(present.st_mode)
         if is_special and not threads.is_guards_thread():
             raise BlockingIOError(errno.EAGAIN, "opening it could block")
         handle = _Handle(self.path, "a")
@@ -158,13 +160,12 @@ class EventFile:
         return handle
 
     def _find_again(self, handle: _Handle) -> _Handle:
-        with Ignoring(OSError):
-            status = os.stat(self.path)
-            if (status.st_dev, status.st_ino) == self._identity:
-                return handle
-        was_moved = os.fstat(handle.fileno()).st_nlink > 0
-        if was_moved and not os.access(os.path.dirname(self.path), os.F_OK):
+        present = _status(self.path)
+        if present and (present.st_dev, present.st_ino) == self._identity:
             return handle
+        was_moved = os.fstat(handle.fileno()).st_nlink > 0
+        if was_moved and not _status(os.path.dirname(self.path)):
+            return handle  # Nothing has taken the folder's place, so the records follow it.
         self._handle = _no_handle
         return self._open()
 
@@ -191,13 +192,30 @@ def _no_handle() -> None:
     return None
 
 
+def _status(path: str) -> os.stat_result | None:
+    """`os.path.exists` would also swallow the `TimeoutError` of a signal handler."""
+    try:
+        return os.stat(path)
+    except OSError as error:
+        if not is_guards_own(error):
+            raise
+        return None
+
+
 def _is_local(folder: str, device: int) -> bool:
+    """A disk of unknown kind counts as remote, which is slower but never blocks."""
     if device not in _is_local_device:
-        inside, kind = os.path.join(os.path.realpath(folder), ""), ""
         with Boundary("finding the kind of a disk"):
-            # Of two mounts on one point the later is in force, and sorting keeps their order.
-            for mount in sorted(psutil.disk_partitions(all=True), key=lambda m: len(m.mountpoint)):
-                if inside.startswith(os.path.join(mount.mountpoint, "")):
-                    kind = mount.fstype
-        _is_local_device[device] = kind in LOCAL_FILE_SYSTEMS
-    return _is_local_device[device]
+            kind = threads.sheltered(lambda: _file_system_of(folder))
+            _is_local_device[device] = kind in LOCAL_FILE_SYSTEMS
+    return _is_local_device.get(device, False)
+
+
+def _file_system_of(folder: str) -> str:
+    inside = os.path.join(os.path.realpath(folder), "")
+    kinds = {
+        mount.mountpoint: mount.fstype  # Of two mounts on one point, the later is in force.
+        for mount in psutil.disk_partitions(all=True)
+        if inside.startswith(os.path.join(mount.mountpoint, ""))
+    }
+    return kinds[max(kinds, key=len)] if kinds else ""
