@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import functools
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, Union
 
+from .diagnosis.sweeps import separation
 from .errors import InputError, redact
 from .judging import judge
 from .model import Report, RunReport, Timeline, Unreadable
-from .readers.discovery import RunFiles, find_runs
+from .readers import patterns
+from .readers.discovery import find_runs
+from .readers.refusals import explained
+from .readers.runs import RunFiles
+from .runtime.settings import seconds_in
 
 Outcome = Union[RunReport, Unreadable]
 _ORDER = ("logging", "other", "unexplained", "too_short", "healthy")
 _WORTH_A_POOL = 8
-_SECONDS_IN = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 
 
 def check(
@@ -33,11 +36,14 @@ def check(
     """Diagnose run folders, folders of runs, log files and `mongodb://host/db` addresses.
 
     `horizon` is how long the runs are meant to last, in seconds or as text such as "48h".
+    `pattern` is a regular expression with named groups, for lines that are not known otherwise.
     `runs`, `where` and `collection_prefix` choose among the runs in MongoDB. Raises `InputError`
     if nothing could be read; otherwise what could not be is listed in `Report.unreadable`.
     """
     seconds = None if horizon is None else seconds_in(horizon)
+    own_format = None if pattern is None else patterns.format_for(pattern)
     outcomes: list[Outcome] = []
+    skipped: list[Unreadable] = []
     files: list[RunFiles] = []
     for path in [os.fspath(path) for path in paths]:
         try:
@@ -46,29 +52,24 @@ def check(
                     path, runs, where or {}, collection_prefix, seconds, progress
                 )
             else:
-                files += find_runs(path)
-        except (InputError, OSError, ValueError) as error:
-            outcomes.append(Unreadable(redact(path), _reason(error)))
-    for done, outcome in enumerate(_check_files(files, seconds, jobs), 1):
-        outcomes.append(outcome)
+                found = find_runs(path, own_format)
+                files += found.runs
+                outcomes += found.unreadable
+                skipped += found.skipped
+        except (InputError, OSError, ValueError, MemoryError) as error:
+            outcomes.append(Unreadable(redact(path), explained(error)))
+    for done, (run, outcome) in enumerate(zip(files, _check_files(files, seconds, jobs)), 1):
+        if run.doubtful and isinstance(outcome, Unreadable):
+            skipped.append(outcome)
+        else:
+            outcomes.append(outcome)
         if progress:
             progress(done, len(files))
-    unreadable = tuple(outcome for outcome in outcomes if isinstance(outcome, Unreadable))
-    reports = [outcome for outcome in outcomes if isinstance(outcome, RunReport)]
+    unreadable = [outcome for outcome in outcomes if isinstance(outcome, Unreadable)]
+    reports = sorted((each for each in outcomes if isinstance(each, RunReport)), key=_badness)
     if not reports:
-        raise InputError("\n".join(map(str, unreadable)) or "name a run to check")
-    return Report(tuple(sorted(reports, key=_badness)), unreadable)
-
-
-def seconds_in(horizon: float | str) -> float:
-    """A length of time such as "90m", "48h" or "1d12h". A bare number is seconds."""
-    part = r"(\d+(?:\.\d+)?(?:e\+?\d+)?) *(min|[smhdw]|$) *"
-    text = str(horizon).strip().lower()
-    parts = re.findall(part, text) if re.fullmatch(f"(?:{part})+", text) else []
-    seconds = sum(float(amount) * _SECONDS_IN[unit] for amount, unit in parts)
-    if not 0 < seconds < 1e10:
-        raise InputError(f"the horizon must be a time such as 90m, 48h or 7d, not {horizon!r:.40}")
-    return seconds
+        raise InputError("\n".join(map(str, unreadable or skipped)) or "name a run to check")
+    return Report(tuple(reports), tuple(unreadable), tuple(skipped), separation(reports))
 
 
 def _badness(run: RunReport) -> tuple[float, int]:
@@ -121,12 +122,4 @@ def _judge(
     except reraised:
         raise
     except Exception as error:  # One bad run does not stop the rest.
-        return Unreadable(path, _reason(error))
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, InputError):
-        return str(error)
-    if isinstance(error, OSError):
-        return f"{error.strerror}: {error.filename}"
-    return redact(f"its content is not as expected ({type(error).__name__}: {error!s:.200})")
+        return Unreadable(path, explained(error))

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import shutil
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from . import journal
 from .errors import InputError
-from .readers import limits
+from .readers.json_stream import Document, read_json
 from .storage import pieces
 from .storage.files import replace_file
 from .storage.layout import LOGS, OWNER_FILE, OWNER_VERSION, is_alive
@@ -27,22 +28,23 @@ def repair(folder: Path) -> list[str]:
     if not (folder / "run.json").is_file():
         raise InputError(f"{folder} is not a Sacred run folder: it has no run.json")
     own = folder / journal.FOLDER
-    if (own / OWNER_FILE).exists():
+    try:
+        if not (own / OWNER_FILE).exists():
+            _refuse_if_changing(folder)
+            return list(_salvage(folder, own))
         _refuse_if_owner_lives(folder, own / OWNER_FILE)
-        done = list(_join_logs(folder, own))
-    else:
-        _refuse_if_changing(folder)
-        done = []
-    return done + list(_salvage(folder, own))
+        return [*_join_logs(folder, own), *_salvage(folder, own)]
+    except MemoryError:
+        raise InputError(f"memory ran out while {folder} was repaired; nothing was lost") from None
 
 
 def _is_running(folder: Path) -> bool:
-    entry, _ = limits.read_json(folder / "run.json")
+    entry, _ = read_json(folder / "run.json")
     return not isinstance(entry, dict) or entry.get("status", "RUNNING") == "RUNNING"
 
 
 def _refuse_if_owner_lives(folder: Path, path: Path) -> None:
-    owner, _ = limits.read_json(path)
+    owner, _ = read_json(path)
     if not isinstance(owner, dict) or owner.get("version") != OWNER_VERSION:
         raise InputError(f"{path} is damaged, or from a later release of sacred-guard")
     if not _is_running(folder) and not any((path.parent / log).exists() for log in LOGS.values()):
@@ -85,24 +87,49 @@ def _join_logs(folder: Path, own: Path) -> Iterator[str]:
 
 def _salvage(folder: Path, own: Path) -> Iterator[str]:
     for name in ("metrics.json", "info.json", "run.json"):
-        content, was_cut = (
-            limits.read_json(folder / name) if (folder / name).exists() else ({}, False)
-        )
-        if not was_cut or not isinstance(content, dict):
+        path = folder / name
+        if not path.exists():
+            continue
+        document = Document(path)
+        lengths: Counter[tuple[str, ...]] = Counter()
+        for keys, value in document:
+            if len(keys) <= 2 and isinstance(value, list):
+                lengths[keys] += len(value)
+        if not document.was_cut or () in lengths:  # An array is no file of Sacred's.
             continue
         own.mkdir(exist_ok=True)
         original = own / f"{name}.truncated"
         while original.exists():
             original = original.with_name(f"{original.name}~")
-        shutil.copy2(folder / name, original)
+        shutil.copy2(path, original)
+        restored: Iterable[str]
         if name == "metrics.json":
-            content = dict(_whole_points(content))
-        data = json.dumps(content, sort_keys=True, indent=2).encode()
-        replace_file(folder / name, [data], own, durable=True)
+            restored = _whole_points(path, lengths)
+        else:
+            restored = [json.dumps(read_json(path)[0], sort_keys=True, indent=2)]
+        replace_file(path, map(str.encode, restored), own, durable=True)
         yield f"restored what {name} held before it was cut; the original is {original}"
 
 
-def _whole_points(metrics: dict[str, Any]) -> Iterator[tuple[str, dict[str, list[Any]]]]:
-    for name, series in metrics.items():
-        if isinstance(series, dict) and (count := min(len(series.get(c, ())) for c in _COLUMNS)):
-            yield name, {column: series[column][:count] for column in _COLUMNS}
+def _whole_points(path: Path, lengths: Counter[tuple[str, ...]]) -> Iterator[str]:
+    """The metrics as Sacred lays them out, each up to its last point that has all three columns."""
+    columns = (part for part in Document(path) if len(part.keys) == 2 and part.keys in lengths)
+    metrics = 0
+    for name, of_metric in itertools.groupby(columns, lambda part: part.keys[0]):
+        points = min(lengths[name, column] for column in _COLUMNS)
+        if not points:
+            continue
+        yield f"{',' if metrics else '{'}\n  {json.dumps(name)}: {{"
+        metrics += 1
+        by_column = itertools.groupby(of_metric, lambda part: part.keys[1])
+        for number, (column, batches) in enumerate(by_column):
+            yield f"{',' if number else ''}\n    {json.dumps(column)}: ["
+            written = 0
+            for _, batch in batches:
+                if items := batch[: points - written]:
+                    lines = json.dumps(items, separators=(",\n      ", ": "))[1:-1]
+                    yield f"{',' if written else ''}\n      {lines}"
+                    written += len(items)
+            yield "\n    ]"
+        yield "\n  }"
+    yield "\n}" if metrics else "{}"

@@ -1,155 +1,132 @@
-"""Finds the runs under a path, with no flags to say what they are."""
+"""From a path that the user gives to the runs that it stands for."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import fnmatch
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+import os
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
 from .. import journal
 from ..errors import InputError
 from ..model import Timeline
-from . import event_files, journals, progress_logs, sacred_run
-from .limits import MOST_FOLDER_DEPTH
+from . import journals, refusals, search, timelines
+from .formats import Format, Scope, declared
+from .limits import require_readable
+from .runs import RunFiles, formats_of, merged_accounts
+from .search import Found
+from .text import File
 
-_SKIPPED_FOLDERS = {"_sources", "_resources", "node_modules", "__pycache__", "site-packages"}
-_SPLITS = {"train", "training", "validation", "val", "valid", "eval", "test"}
-_STABLE_BASELINES_LOGS = {"progress.csv", "progress.json", "log.txt"}
-
-
-@dataclass(frozen=True)
-class RunFiles:
-    """The files of one run. Several may tell the same story; the most exact one is used."""
-
-    path: str
-    journals: tuple[Path, ...] = ()
-    sacred: Path | None = None
-    events: tuple[Path, ...] = ()
-    logs: tuple[Path, ...] = ()
-    error: str = ""
-
-    def read(self) -> list[Timeline]:
-        if self.error:
-            raise InputError(self.error)
-        guarded = [journals.read(path) for path in self.journals]
-        if any(timeline.samples for timeline in guarded):
-            return [self._with_printed_rates(guarded[0]), *guarded[1:]]
-        timelines, errors = guarded[:1], []
-        readers: list[Callable[[], Timeline]] = [
-            *([partial(sacred_run.read_folder, self.sacred)] if self.sacred else []),
-            *([partial(event_files.read_run, self.events)] if self.events else []),
-            *(partial(progress_logs.read_log, path) for path in self.logs),
-        ]
-        for read in readers:
-            try:
-                timelines.append(read())
-            except InputError as error:
-                errors.append(error)
-            if timelines and _updates(timelines[-1]) >= 20:
-                break
-        if errors and not any(_updates(timeline) >= 20 for timeline in timelines):
-            raise errors[0]
-        best = max(timelines, key=_updates)
-        notes = tuple(
-            dict.fromkeys(
-                note
-                for timeline in timelines
-                for note in timeline.notes
-                if timeline is best or note.kind == "truncated"
-            )
-        )
-        problems = [problem for timeline in guarded for problem in timeline.problems]
-        return [self._with_printed_rates(dataclasses.replace(best, notes=notes, problems=problems))]
-
-    def _with_printed_rates(self, timeline: Timeline) -> Timeline:
-        for path in self.logs:
-            if not timeline.printed_rates and path.name != "cout.txt":
-                try:
-                    rates = progress_logs.read_log(path).printed_rates
-                except InputError:
-                    continue
-                timeline = dataclasses.replace(timeline, printed_rates=rates)
-        return timeline
+#: How far below its run's folder a file can lie, as MLflow's metrics/train/loss does.
+_MOST_LEVELS_UP = 3
 
 
-def _updates(timeline: Timeline) -> float:
-    return sum(sample.updates for sample in timeline.samples)
-
-
-def find_runs(name: str) -> list[RunFiles]:
-    path = Path(name)
-    if not name or not path.exists():
-        raise InputError("no such file or folder")
-    if not path.is_dir():
-        return [_single_file(path)]
-    found = list(_search(path, 0, set()))
-    if not found:
-        raise InputError("found no journal, Sacred run, event file or progress log in this folder")
-    homes = {file: run for run in found for file in run.journals}
-    grouped = journals.group(list(homes))
-    return [
-        *(dataclasses.replace(homes[files[0]], journals=tuple(files)) for files in grouped),
-        *(run for run in found if not run.journals),
-    ]
-
-
-def _single_file(path: Path) -> RunFiles:
-    if not path.is_file():
+def find_runs(name: str, pattern: Format | None = None) -> Found:
+    """`pattern` is the user's own format, which goes before the others that read loose files."""
+    path, store = Path(name), Path(name.rpartition("#")[0])
+    if name and path.is_dir():
+        found = search.Search(pattern).under(path)
+        if not found.runs and not found.unreadable:
+            reasons = map(str, found.skipped[:5])
+            raise InputError("\n  ".join(["found no run in this folder", *reasons]))
+        return dataclasses.replace(found, runs=_joined_across_folders(found.runs))
+    if path.is_file():
+        return Found(_from_file(File(path, named=True), pattern))
+    if name and path.exists():
         raise InputError("this is neither a regular file nor a folder")
-    if fnmatch.fnmatch(path.name, journal.PATTERN):
-        return RunFiles(str(path), journals=(path,))
-    if event_files.is_event_file(path):
-        return RunFiles(str(path), events=(path,))
-    if path.name in sacred_run.MARKERS:
-        return RunFiles(str(path), sacred=path.parent)
-    return RunFiles(str(path), logs=(path,))
+    if not store.is_file():
+        raise InputError("no such file or folder")
+    # A report calls one run of a store mlflow.db#ID.
+    runs = [run for run in _from_file(File(store, named=True), None) if Path(run.path) == path]
+    if not runs:
+        raise InputError(f"{store.name} has no such run")
+    return Found(runs)
 
 
-def _search(folder: Path, depth: int, seen: set[Path]) -> Iterator[RunFiles]:
-    if depth > MOST_FOLDER_DEPTH or folder.resolve() in seen:
-        return
-    seen.add(folder.resolve())
-    try:
-        entries = sorted(folder.iterdir())
-        files = [entry for entry in entries if entry.is_file()]
-        own = RunFiles(
-            str(folder),
-            journals=tuple(journals.in_folder(folder)),
-            sacred=folder if any(entry.name in sacred_run.MARKERS for entry in entries) else None,
-            events=tuple(filter(event_files.is_event_file, files)),
-            logs=tuple(
-                f
-                for f in files
-                if f.name not in sacred_run.MARKERS and progress_logs.is_progress_log(f)
-            ),
+def timeline_from(paths: Iterable[str | os.PathLike[str]]) -> Timeline | None:
+    """The history of the job that is writing these files, which may be of any kind.
+
+    Of several runs in one format, such as the trials of a search, the one written last counts.
+    """
+    runs: list[RunFiles] = []
+    for path in map(Path, paths):
+        with contextlib.suppress(InputError, OSError):
+            # A checkpoint may lie beside the logs of an older run, so it leads nowhere.
+            found = find_runs(str(path)).runs
+            runs += [run for run in found if path.is_dir() or run.owns_tree or path in run.paths]
+    runs.sort(key=_last_written)
+    newest = {tuple(account.format for account in run.accounts[:1]): run for run in runs}
+    histories = []
+    for run in sorted(newest.values(), key=lambda run: -run.detail):
+        with contextlib.suppress(InputError, OSError):
+            histories.append(run.read()[0])
+    return timelines.fullest(histories) if histories else None
+
+
+def _last_written(run: RunFiles) -> float:
+    with contextlib.suppress(OSError):
+        return max((path.stat().st_mtime for path in run.paths), default=0)
+    return 0
+
+
+def _from_file(file: File, pattern: Format | None) -> list[RunFiles]:
+    path = file.path
+    if fnmatch.fnmatch(file.name, journal.PATTERN):
+        home = path.parent.parent if path.parent.name == journal.FOLDER else path.parent
+        return [RunFiles(str(path), journals=[path], folder=home)]
+    formats = [pattern] if pattern else list(formats_of(file, declared()))
+    if pattern or (formats and formats[0].run_ids):
+        return search.runs_in_file(path, formats)
+    if not formats and refusals.lacks_times(file):
+        raise InputError(f"{refusals.NO_TIMES}. {_where_times_are(path)}")
+    if run := _run_around(file, is_a_log=bool(formats) and formats[0].scope is Scope.FILE):
+        return _joined_across_folders(
+            [dataclasses.replace(run, path=str(path)) if formats else run]
         )
-    except OSError as error:
-        yield RunFiles(str(folder), error=str(error.strerror))
-        return
-    if own.sacred or own.journals:
-        yield own
-        return
-    below = [
-        run
-        for entry in entries
-        if entry.is_dir() and entry.name not in _SKIPPED_FOLDERS and not entry.name.startswith(".")
-        for run in _search(entry, depth + 1, seen)
+    if not formats and file.sample.strip():
+        require_readable(path)
+        raise InputError(refusals.reason(file))
+    return search.runs_in_file(path, formats)
+
+
+def _run_around(file: File, is_a_log: bool) -> RunFiles | None:
+    """The run in whose folder a file lies.
+
+    Event files or episodes beside a console log may be another run's, so there the log stands.
+    """
+    above = list(file.path.absolute().parents)[1:_MOST_LEVELS_UP]
+    for folder in [file.path.parent, *above]:
+        with contextlib.suppress(OSError):
+            paths = sorted(path for path in folder.iterdir() if path.is_file())
+            run = search.run_of(
+                folder, [file if each == file.path else File(each) for each in paths]
+            )
+            if run and (run.owns_tree or (folder not in above and (run.journals or not is_a_log))):
+                return run
+    return None
+
+
+def _where_times_are(path: Path) -> str:
+    folder = path.parent
+    if folder.absolute().name.startswith("checkpoint"):
+        folder = folder.parent if folder.name else folder.absolute().parent
+    runs = search.Search(None, most_depth=2).under(folder).runs
+    if not runs:
+        return "Check the job's console log or its event files instead"
+    return f"{max(runs, key=lambda run: run.detail).paths[0]} has them"
+
+
+def _joined_across_folders(runs: Sequence[RunFiles]) -> list[RunFiles]:
+    """Each process of a guarded job, and each start of a resumed run, can have its own folder."""
+    homes = {path: run for run in runs for path in run.journals}
+    jobs = [dataclasses.replace(homes[own[0]], journals=own) for own in journals.group(list(homes))]
+    starts: dict[Hashable, list[RunFiles]] = {}
+    for run in runs:
+        if not run.journals:
+            starts.setdefault(run.identity, []).append(run)
+    resumed = [
+        dataclasses.replace(own[0], accounts=merged_accounts(own)) for own in starts.values()
     ]
-    # add_scalars and Keras spread one run over subfolders.
-    parts = [run for run in below if run.events and not (run.journals or run.sacred or run.logs)]
-    is_split = len(parts) > 1 and all(
-        Path(run.path).parent == folder and Path(run.path).name in _SPLITS for run in parts
-    )
-    is_one_run = len(own.logs) == 1 or all(log.name in _STABLE_BASELINES_LOGS for log in own.logs)
-    if own.events or is_split or (own.logs and is_one_run and len(below) == len(parts) <= 1):
-        events = (*own.events, *(path for run in parts for path in run.events))
-        yield dataclasses.replace(own, events=events)
-        yield from (run for run in below if run not in parts)
-    elif own.logs and is_one_run and len(own.logs) > 1:
-        yield from (own, *below)
-    else:
-        yield from (RunFiles(str(log), logs=(log,)) for log in own.logs)
-        yield from below
+    return jobs + resumed

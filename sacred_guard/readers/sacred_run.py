@@ -2,59 +2,112 @@
 
 from __future__ import annotations
 
+import itertools
 import warnings
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
 from ..model import BeatHistory, Note, Timeline
-from . import limits, updates
-from .updates import Stretch, Updates
+from . import configs, timelines, updates
+from .json_stream import Part
+from .updates import Array, Stretch, Updates
 
 MARKERS = ("run.json", "metrics.json")
 _DEFAULT_BEAT_SECONDS = 10.0
 _MOST_LATE_UPDATES = 20_000
+#: Of a longer metric, every second, fourth or further point is kept, so that memory is bounded.
+_MOST_POINTS = 1 << 19
 # What stock Sacred takes on an ordinary machine. The diagnosis allows these a factor of four.
 _SECONDS_A_POINT = 5.5e-6
 _SECONDS_AN_INFO_BYTE = 1.2e-7
 _SECONDS_AN_OUTPUT_BYTE = 0.7e-7  # With a filter, which the files do not show. Without, none.
 
 
-def read_folder(folder: Path) -> Timeline:
-    notes = []
-    contents: dict[str, Any] = {}
-    for name in MARKERS:
-        contents[name] = {}
-        if (folder / name).exists():
-            contents[name], was_cut = limits.read_json(folder / name)
-            if not isinstance(contents[name], dict):
-                raise InputError(f"{name} is not a JSON object, as Sacred's is")
-            if was_cut:
-                advice = " `sacred-guard repair` restores that much." * (name == "metrics.json")
-                notes.append(
-                    Note("truncated", f"{name} was cut short; what it holds was used.{advice}")
-                )
-    sizes = {
-        name: (folder / name).stat().st_size if (folder / name).is_file() else 0
-        for name in ("info.json", "cout.txt")
-    }
-    points = sum(len(series["steps"]) for series in _series(contents["metrics.json"]).values())
-    rewritten = {
+@dataclass
+class _Column:
+    count: int = 0
+    stride: int = 1
+    batches: list[Array] = field(default_factory=list)
+
+    def extend(self, numbers: Array) -> None:
+        self.batches.append(numbers[-self.count % self.stride :: self.stride].copy())
+        self.count += len(numbers)
+        while self.count > self.stride * _MOST_POINTS:
+            self.batches, self.stride = [self.every(2 * self.stride).copy()], 2 * self.stride
+
+    def every(self, stride: int) -> Array:
+        return np.concatenate([np.empty(0), *self.batches])[:: stride // self.stride]
+
+
+class Metrics:
+    """Takes in a run's metrics one after another, and keeps those that may count its updates."""
+
+    def __init__(self, parts: Iterable[Part]) -> None:
+        self.points = 0
+        self.first_points: list[float] = []
+        self.stretches: dict[str, Stretch] = {}
+        self.strides: dict[str, int] = {}
+        refusal = None
+        columns = (part for part in parts if len(part.keys) == 2 and isinstance(part.value, list))
+        for name, batches in itertools.groupby(columns, lambda part: part.keys[0]):
+            try:
+                self._add(name, batches)
+            except _NoDates as error:
+                refusal = InputError(f"the timestamps of {name!r:.80} are not ISO dates: {error}")
+        if refusal and not self.stretches:
+            raise refusal
+
+    def _add(self, name: str, batches: Iterable[Part]) -> None:
+        steps, times = _Column(), _Column()
+        for (_, column), items in batches:
+            if column == "steps":
+                steps.extend(_numbers(items))
+            elif column == "timestamps":
+                times.extend(_seconds(items))
+        self.points += steps.count
+        stride = max(steps.stride, times.stride)
+        count = -(-min(steps.count, times.count) // stride)
+        if not count:
+            return
+        stretch = Stretch(times.every(stride)[:count], steps.every(stride)[:count])
+        self.first_points.append(stretch.times[0])
+        self.stretches[name], self.strides[name] = stretch, stride
+        axes = updates.choose_axes({name: each.steps for name, each in self.stretches.items()})
+        self.stretches = {name: each for name, each in self.stretches.items() if name in axes}
+
+
+class _NoDates(Exception):
+    pass
+
+
+def _numbers(steps: Sequence[Any]) -> Array:
+    try:
+        return np.fromiter(steps, dtype=float)
+    except (TypeError, ValueError, OverflowError):
+        return np.full(len(steps), np.nan)
+
+
+def _seconds(timestamps: Sequence[Any]) -> Array:
+    """Sacred's timestamps are in UTC."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # numpy converts a time zone, and warns that it did.
+            moments = np.array(timestamps, dtype="datetime64[us]").reshape(len(timestamps))
+    except (ValueError, TypeError, OverflowError) as error:
+        raise _NoDates(f"{error!s:.120}") from None
+    return np.asarray(moments.astype(float) / 1e6)
+
+
+def rewritten_in_files(points: int, info_bytes: int, output_bytes: int) -> dict[str, float]:
+    return {
         "FileStorageObserver rewrites metrics.json": points * _SECONDS_A_POINT,
-        "FileStorageObserver rewrites info.json": sizes["info.json"] * _SECONDS_AN_INFO_BYTE,
-        "captured output and its filter": sizes["cout.txt"] * _SECONDS_AN_OUTPUT_BYTE,
+        "FileStorageObserver rewrites info.json": info_bytes * _SECONDS_AN_INFO_BYTE,
+        "captured output and its filter": output_bytes * _SECONDS_AN_OUTPUT_BYTE,
     }
-    was_fixed = (folder / "guard" / "owner.json").exists()
-    return timeline_of(
-        "Sacred files",
-        contents["run.json"],
-        contents["metrics.json"],
-        {} if was_fixed else rewritten,
-        notes,
-    )
 
 
 def rewritten_in_mongo(info_bytes: int, output_bytes: int) -> dict[str, float]:
@@ -67,51 +120,33 @@ def rewritten_in_mongo(info_bytes: int, output_bytes: int) -> dict[str, float]:
 def timeline_of(
     source: str,
     entry: Mapping[str, Any],
-    metrics: Mapping[str, Any],
+    metrics: Metrics | Mapping[str, Mapping[str, Any]],
     rewritten: Mapping[str, float],
-    notes: list[Note],
+    notes: Sequence[Note],
 ) -> Timeline:
-    series = _series(metrics)
-    lead, finer = updates.choose_axes({name: each["steps"] for name, each in series.items()})
-    stretches = [_stretch(lead, series[lead])] if lead is not None else []
-    found = updates.updates_of(stretches)
-    fine = None
-    if finer is not None and not found.notes:
-        fine = updates.interpolated(_stretch(finer, series[finer]), stretches[0][0][0])
+    """`entry` is the content of run.json, or the run's document."""
+    if not isinstance(metrics, Metrics):
+        metrics = Metrics(
+            Part((name, column), items)
+            for name, series in metrics.items()
+            for column, items in series.items()
+        )
+    found = updates.find({name: [stretch] for name, stretch in metrics.stretches.items()})
     interval = _beat_interval(entry)
     has_beats = interval > 0 and sum(rewritten.values()) > 0 and len(found.ends) > 10
-    return Timeline(
-        source=source,
-        samples=updates.samples_of(found, fine),
+    name, host = configs.name_and_host(entry)
+    return timelines.build(
+        source,
+        found,
+        first_points=metrics.first_points,
+        stride=metrics.strides.get(found.counted, 1),
+        notes=notes,
         beat_history=_beat_history(interval, rewritten, found) if has_beats else None,
-        notes=(*notes, *found.notes),
         finished=entry.get("status") != "RUNNING",
+        name=name,
+        host=host,
+        config=configs.flat(entry.get("config")),
     )
-
-
-def _series(metrics: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: series
-        for name, series in metrics.items()
-        if isinstance(series, dict)
-        and all(
-            isinstance(series.get(column), list) and series[column]
-            for column in ("steps", "timestamps")
-        )
-    }
-
-
-def _stretch(name: str, series: Mapping[str, list[Any]]) -> Stretch:
-    count = min(len(series["steps"]), len(series["timestamps"]))
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # numpy converts a time zone, and warns that it did.
-            moments = np.array(series["timestamps"][:count], dtype="datetime64[us]").reshape(count)
-    except (ValueError, TypeError, OverflowError) as error:
-        raise InputError(
-            f"the timestamps of {name!r:.80} are not ISO dates: {error!s:.120}"
-        ) from None
-    return (moments - moments[0]).astype(float) / 1e6, updates.as_numbers(series["steps"][:count])
 
 
 def _beat_interval(entry: Mapping[str, Any]) -> float:
@@ -129,7 +164,7 @@ def _beat_history(interval: float, rewritten: Mapping[str, float], found: Update
     )
     starts = np.arange(0, len(found.ends), group)
     seconds, steps = (np.add.reduceat(column, starts) for column in (found.seconds, found.steps))
-    ends = np.cumsum(seconds)
+    ends = found.ends[np.append(starts[1:], len(found.ends)) - 1]
     early = (seconds / steps)[: max(5, len(ends) // 4)]
     late = np.flatnonzero((ends > 0.5 * ends[-1]) & (seconds > 0))[-_MOST_LATE_UPDATES:]
     return BeatHistory(

@@ -1,21 +1,42 @@
 """Recovers elapsed time from figures that were printed as whole numbers.
 
-A cumulative rate gives elapsed time as steps / rate, but the rate is truncated, so each line only
-bounds the time. Differences of such times would turn each drop of the last digit into a slowdown.
-The straightest path through the bounds invents none: it bends only where the figures force it to.
+A clock that shows seconds, or a rate that is cut down to a whole number, only bounds the time of
+each line. Differences of such times would turn each change of the last digit into a change of
+pace. The straightest path through the bounds invents none: it bends only where it is forced to.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+Array = np.ndarray[Any, Any]
+
+#: The path is found through this many lines, and the lines between them are placed along it.
+MOST_KNOTS = 3_000
 
 
-def straightest_path(
-    steps: Sequence[float], earliest: Sequence[float], latest: Sequence[float]
+def estimate(steps: Array, earliest: Array, latest: Array, knots: int = MOST_KNOTS) -> Array:
+    """The time of each line, within its bounds. Steps must rise, and the bounds be finite."""
+    earliest = np.maximum.accumulate(earliest)
+    latest = np.maximum(np.minimum.accumulate(latest[::-1])[::-1], earliest)
+    some = np.linspace(0, len(steps) - 1, min(len(steps), knots)).astype(int)
+    at, low, high = steps[some], earliest[some], latest[some]
+    # Where the first line lies within its bounds is only a guess, and a wrong one would bend the
+    # early pace. So the path is found again from its far end, by which the guess is forgotten.
+    end = _taut_string(at.tolist(), low.tolist(), high.tolist(), (low[0] + high[0]) / 2)[-1]
+    mirrored = [(-column[::-1]).tolist() for column in (at, high, low)]
+    path = -np.array(_taut_string(mirrored[0], mirrored[1], mirrored[2], -end))[::-1]
+    return np.asarray(np.interp(steps, at, path).clip(earliest, latest))
+
+
+def _taut_string(
+    steps: Sequence[float], earliest: Sequence[float], latest: Sequence[float], start: float
 ) -> list[float]:
-    """Steps must rise. The path is a string pulled taut between the bounds."""
-    times = [(earliest[0] + latest[0]) / 2]
+    times = [float(start)]
     slope = None
     while len(times) < len(steps):
         end, slope = _next_bend(steps, earliest, latest, len(times) - 1, times[-1], slope)
@@ -32,6 +53,7 @@ def _next_bend(
     at: float,
     slope_so_far: float | None,
 ) -> tuple[int, float]:
+    """The last line that one straight piece from `start` can reach, and that piece's slope."""
     least, most = (-math.inf, start), (math.inf, start)
     for index in range(start + 1, len(steps)):
         run = steps[index] - steps[start]
@@ -43,3 +65,19 @@ def _next_bend(
         least, most = max(least, (low, index)), min(most, (high, index))
     wanted = (least[0] + most[0]) / 2 if slope_so_far is None else slope_so_far
     return len(steps) - 1, min(max(wanted, least[0]), most[0])
+
+
+def end_to_end(pieces: Sequence[Array]) -> tuple[Array, Array]:
+    """One clock and one count for pieces that each have their own, such as a bar for each epoch.
+
+    A piece has a row for each line: its step, and the earliest and latest that it was printed.
+    The time between two pieces is not known, and is left out.
+    """
+    lines = sum(map(len, pieces))
+    gaps, advances = [np.zeros(1)], [np.zeros(1)]
+    for piece in pieces:
+        steps, earliest, latest = piece.T
+        knots = max(8, MOST_KNOTS * len(piece) // lines)
+        gaps.append(np.diff(estimate(steps, earliest, latest, knots)))
+        advances.append(np.diff(steps))
+    return np.concatenate(gaps).cumsum(), np.concatenate(advances).cumsum()

@@ -1,124 +1,169 @@
-"""From the times and steps of logged points to the samples that a guarded run would have."""
+"""From the times and steps of logged points to the updates between them.
+
+Only what the files prove is settled here: a gap across a restart is a pause. Whether any other
+long gap is one is for the diagnosis to say, as it does for a guarded run.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import dataclasses
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..model import Note, Sample
-from ..units import duration
+from ..model.counting import leading_name, stall_threshold
+from . import true_time
 
-K = TypeVar("K")
 Array = np.ndarray[Any, Any]
-#: The times and the steps of one metric, over one stretch without a restart.
-Stretch = tuple[Array, Array]
 
-_MOST_SAMPLES = 400
-_MOST_PAUSES = 10
+#: A larger time is a date, in seconds since 1970. A smaller one is time since some start.
+EARLIEST_DATE = 1e8
+#: How many points late a line of another rank, or a step that is done again, may come.
+_ECHO_POINTS = 16
+#: A counter that starts again this often counts within an epoch.
+_LEAST_CYCLES = 3
+#: A counter has jumped if it moves this many times as far and as fast as it usually does.
+_JUMP = 20
+
+
+class Stretch(NamedTuple):
+    """The points of one counter that one process wrote."""
+
+    times: Array
+    steps: Array
+
+
+#: The stretches of each counter, by its name.
+Counters = Mapping[str, Sequence[Stretch]]
 
 
 @dataclass(frozen=True)
 class Updates:
-    ends: Array
+    counted: str
+    origin: float  # The time of the first point, on the clock of the files.
+    ends: Array  # Since the origin, pauses included.
     seconds: Array
     steps: Array
-    notes: tuple[Note, ...]
+    last_step: float = 0
+    pauses: Sequence[tuple[float, float]] = ()
+    restarts: int = 0
+    finer: Stretch | None = None  # A finer counter that is logged too rarely to lead.
 
 
-def choose_axes(steps: Mapping[K, Sequence[Any]]) -> tuple[K | None, K | None]:
-    """The finest axis among the regular metrics, and a finer one among the rest, if any."""
-    advances = {name: _advance(points) for name, points in steps.items() if len(points)}
-    if not advances:
+def find(counters: Counters, cut_to: float = 0) -> Updates:
+    """The updates of the leading counter. `cut_to` is the unit that its times were cut down to."""
+    steps = {
+        name: np.concatenate([stretch.steps for stretch in stretches])
+        for name, stretches in counters.items()
+        if stretches
+    }
+    lead, finer = choose_axes(steps)
+    if lead is None:
+        return Updates("", 0, *np.empty((3, 0)))
+    found = _between_points(lead, *_joined(counters[lead]), cut_to)
+    if finer is None or found.restarts:
+        return found
+    return dataclasses.replace(found, finer=Stretch(*_joined(counters[finer])[:2]))
+
+
+def choose_axes(steps: Mapping[str, Array]) -> tuple[str | None, str | None]:
+    """The counter that leads, and a much finer one among the rest, if there is one."""
+    moves = {name: len(points) for name, points in steps.items() if len(points)}
+    if not moves:
         return None, None
-    most = max(len(steps[name]) for name in advances)
-    regular = [name for name in advances if len(steps[name]) >= 0.3 * most]
-    lead = max(regular, key=lambda name: advances[name] * len(steps[name]) ** 0.5)
-    finer = [
-        name for name in advances if advances[name] > 3 * advances[lead] and len(steps[name]) > 3
-    ]
+    advances = {name: _advance(steps[name]) for name in moves}
+    lead = leading_name(moves, advances)
+    finer = [name for name in moves if advances[name] > 3 * advances[lead] and moves[name] > 3]
     return lead, max(finer, key=advances.__getitem__, default=None)
 
 
-def _advance(steps: Sequence[Any]) -> float:
-    some = as_numbers(steps[:: max(1, len(steps) // 1000)])
+def _advance(steps: Array) -> float:
+    some = _usable(steps[:: max(1, len(steps) // 1000)])
     return float(np.maximum(np.diff(some), 0).sum()) + 1
 
 
-def as_numbers(steps: Sequence[Any]) -> Array:
-    """Steps that are not numbers, or that never change, are counted instead."""
-    try:
-        numbers = np.array(steps, dtype=float)
-    except (TypeError, ValueError, OverflowError):
-        numbers = np.array([np.nan])
-    if numbers.ndim != 1 or not (np.abs(numbers) < 1e30).all() or (numbers == numbers[:1]).all():
+def rises(steps: Array) -> bool:
+    """Whether these numbers count something. A measurement falls about as often as it rises."""
+    changes = np.diff(steps[~_echoes(steps)])
+    return bool((changes > 0).sum() > 3 * (changes < 0).sum())
+
+
+def _usable(steps: Array) -> Array:
+    """Where steps are no numbers, or never change, the points are counted instead."""
+    if not (np.abs(steps) < 1e30).all() or (steps == steps[:1]).all():
         return np.arange(len(steps), dtype=float)
-    return numbers
+    return steps
 
 
-def updates_of(stretches: Sequence[Stretch]) -> Updates:
-    """The time between stretches is not counted, nor is a jump of the clock or of the step."""
-    gaps, advances = [np.empty(0)], [np.empty(0)]
-    for times, steps in stretches:
-        changes = np.flatnonzero(np.diff(steps, prepend=np.nan) != 0)
-        gaps.append(np.diff(times[changes]))
-        advances.append(np.diff(steps[changes]))
-    seconds, steps = np.concatenate(gaps), np.concatenate(advances)
-    valid = (steps > 0) & (seconds >= 0) & (seconds < 1e10)
-    notes = []
-    if restarts := len(stretches) - 1 + int((steps < 0).sum()) if stretches else 0:
-        notes.append(Note("restart", f"The run or its step counter restarted {restarts} times."))
-    if valid.any():
-        usual_gap, usual_step = np.median(seconds[valid]), np.median(steps[valid])
-        valid &= (steps < 200 * usual_step) | (seconds > 20 * usual_gap)
-        paused = valid & (seconds > max(60, 100 * usual_gap)) & (steps < 20 * usual_step)
-        if 0 < paused.sum() <= _MOST_PAUSES:
-            length = duration(seconds[paused].sum())
-            notes.append(Note("pause", f"The run stood still for {length}, which is not counted."))
-            valid &= ~paused
-    return Updates(np.cumsum(seconds[valid]), seconds[valid], steps[valid], tuple(notes))
+def _joined(stretches: Sequence[Stretch]) -> tuple[Array, Array, Array]:
+    """The time and step of each point that moves the counter, and the number of its stretch."""
+    ordered = [stretch for stretch in stretches if len(stretch.times)]
+    if all(stretch.times[0] > EARLIEST_DATE for stretch in ordered):
+        ordered = _one_at_a_time(ordered)
+    times = np.concatenate([stretch.times for stretch in ordered])
+    steps = _usable(np.concatenate([stretch.steps for stretch in ordered]))
+    numbers = np.repeat(np.arange(len(ordered)), [len(stretch.times) for stretch in ordered])
+    kept = np.flatnonzero(~_echoes(steps))
+    kept = kept[np.diff(steps[kept], prepend=np.nan) != 0]
+    return times[kept], steps[kept], numbers[kept]
 
 
-def samples_of(
-    updates: Updates, fine_steps_by: Callable[[float], float] | None = None
-) -> list[Sample]:
-    count = len(updates.ends)
-    if not count:
-        return []
-    least_seconds = min(0.1, updates.ends[-1] / _MOST_SAMPLES)
-    samples, start = [], 0
-    for stop in np.unique(np.linspace(0, count, _MOST_SAMPLES + 1).astype(int))[1:].tolist():
-        seconds = updates.seconds[start:stop]
-        total, end = float(seconds.sum()), float(updates.ends[stop - 1])
-        if total <= least_seconds / 4:
-            continue  # A burst of points, which goes with the next gap.
-        around = updates.seconds[max(0, start - 10) : stop + 10]
-        stalled = seconds[seconds > 4 * np.median(around) + 0.03]
-        samples.append(
-            Sample(
-                end=end,
-                seconds=total,
-                updates=stop - start,
-                steps=float(updates.steps[start:stop].sum()),
-                fine_steps=fine_steps_by(end) - fine_steps_by(end - total) if fine_steps_by else 0,
-                longest=float(seconds.max()),
-                stalls=len(stalled),
-                stall_seconds=float(stalled.sum()),
-            )
-        )
-        start = stop
-    return samples
+def _one_at_a_time(stretches: Sequence[Stretch]) -> list[Stretch]:
+    """In order of time. Ranks that wrote side by side tell one story, so the first one stays."""
+    kept: list[Stretch] = []
+    for stretch in sorted(stretches, key=lambda each: each.times[0]):
+        if not kept or (stretch.times[0] + stretch.times[-1]) / 2 >= kept[-1].times[-1]:
+            kept.append(stretch)
+    return kept
 
 
-def interpolated(stretch: Stretch, origin: float) -> Callable[[float], float]:
-    """The step of a second axis at any time since `origin`, at its mean rate beyond its ends."""
-    times, steps = stretch[0] - origin, stretch[1]
-    rate = (steps[-1] - steps[0]) / max(times[-1] - times[0], 1e-9)
+def _echoes(steps: Array) -> Array:
+    """Marks the points that lag behind a counter which soon goes on rising."""
+    if not (steps[1:] < steps[:-1]).any():
+        return np.zeros(len(steps), dtype=bool)
+    # Past the last point the counter is taken to go on, so that a torn last line is no restart.
+    padded = np.pad(steps, _ECHO_POINTS, constant_values=(-np.inf, np.inf))
+    highest = np.lib.stride_tricks.sliding_window_view(padded, _ECHO_POINTS).max(axis=1)
+    before, after = highest[: len(steps)], highest[_ECHO_POINTS + 1 :]
+    return np.asarray((steps < before) & (after > before))
 
-    def step_at(at: float) -> float:
-        inside = min(max(at, times[0]), times[-1])
-        return float(np.interp(inside, times, steps) + rate * (at - inside))
 
-    return step_at
+def _between_points(
+    counted: str, times: Array, steps: Array, stretch_numbers: Array, cut_to: float
+) -> Updates:
+    seconds, advances = np.diff(times), np.diff(steps)
+    forward = (seconds >= 0) & (seconds < 1e10)
+    ordinary = forward & (advances > 0)
+    if not ordinary.any():
+        return Updates(counted, float(times[0]), *np.empty((3, 0)))
+    usual_gap = max(float(np.median(seconds[ordinary])), cut_to)
+    usual_advance = float(np.median(advances[ordinary]))
+
+    fell = advances <= 0
+    to_the_start = fell & (steps[1:] <= steps.min() + usual_advance)
+    cycled = to_the_start & (to_the_start.sum() >= _LEAST_CYCLES)
+    restarted = (fell & ~cycled) | (np.diff(stretch_numbers) != 0)
+    jumped = (advances > _JUMP * usual_advance) & (
+        advances / usual_advance > _JUMP * seconds / max(usual_gap, 1e-9)
+    )
+    paused = restarted & forward & (seconds > stall_threshold(usual_gap))
+    counts = forward & ~paused & ~jumped
+
+    advances[fell | jumped] = usual_advance
+    clock = np.cumsum(np.concatenate([[0], np.where(forward, seconds, 0)]))
+    if cut_to:
+        clock = true_time.estimate(np.cumsum(np.append(0, advances)), clock, clock + cut_to)
+        clock -= clock[0]
+    seconds = np.diff(clock)
+    return Updates(
+        counted,
+        origin=float(times[0]),
+        ends=clock[1:][counts],
+        seconds=seconds[counts],
+        steps=advances[counts],
+        last_step=float(steps[-1]),
+        pauses=list(zip(clock[:-1][paused].tolist(), seconds[paused].tolist())),
+        restarts=int(restarted.sum()),
+    )

@@ -11,7 +11,7 @@ from support.recorded import SLOWING, STEADY, sacred_run, with_heartbeats
 from tensorboardX import SummaryWriter
 
 import sacred_guard
-from sacred_guard.readers import limits
+from sacred_guard.readers import json_stream, limits
 
 FAST_START = recorded.progress([5_000] + [200] * 60)
 FALLING = recorded.progress([400 / (1 + row / 30) for row in range(60)])
@@ -71,7 +71,7 @@ def test_json_cut_at_any_byte_keeps_only_what_it_held():
     text = json.dumps(whole, indent=2)
     for length in range(len(text)):
         Path("cut.json").write_text(text[:length])
-        content, was_cut = limits.read_json(Path("cut.json"))
+        content, was_cut = json_stream.read_json(Path("cut.json"))
         assert was_cut
         for name, series in content.items():
             assert all(whole[name][c][: len(points)] == points for c, points in series.items())

@@ -1,0 +1,110 @@
+"""Progress bars: tells them apart, finds the one that trains, and joins its epochs."""
+
+from __future__ import annotations
+
+import re
+from array import array
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..model import Timeline
+from . import timelines, true_time, updates
+from .updates import Array
+
+#: A bar with such a label counts only if there is no other.
+_SIDE_WORK = re.compile(r"\b(val|eval|test|sanity|predict|download|load|fetch|map\b|token|filter)")
+#: Epochs may differ this much in length, as they do when batches are packed.
+_SAME_TOTAL = 0.25
+_MOST_KINDS_TRIED = 4
+
+
+class Frame(NamedTuple):
+    """One drawing of a bar."""
+
+    label: str  # The words of its description, without the numbers.
+    done: int
+    total: int  # Zero where it is not known.
+    earliest: float  # Bounds on the seconds since the bar began.
+    latest: float
+    epoch: int | None = None
+    epochs: int | None = None
+
+
+class _Bar:
+    def __init__(self, frame: Frame) -> None:
+        self.last = frame
+        self._rows = array("d", (frame.done, frame.earliest, frame.latest))
+
+    def takes(self, frame: Frame) -> bool:
+        """Adds the frame, unless it begins a new bar of the same kind."""
+        last = self.last
+        if frame.done == last.done == last.total:
+            # A finished bar is drawn again, but some logs keep only each bar's last drawing.
+            only_ends = frame.epoch is None and len(self._rows) == 3
+            if only_ends or frame.epoch != last.epoch or frame.latest < last.earliest - 1:
+                return False
+            del self._rows[-3:]
+        elif frame.done < last.done / 2 or (
+            frame.done <= last.done and frame.latest < last.earliest - 1
+        ):
+            return False
+        elif frame.done <= last.done:
+            return True  # Drawn again for a new loss, or by another rank.
+        self.last = frame
+        self._rows.extend((frame.done, frame.earliest, frame.latest))
+        return True
+
+    def rows(self) -> Array:
+        rows = np.frombuffer(self._rows).reshape(-1, 3)
+        return np.vstack([(0, 0, 0), rows]) if len(rows) == 1 and self.last.done else rows
+
+
+def timeline_of(source: str, frames: Iterable[Frame]) -> Timeline:
+    bars: list[_Bar] = []
+    drawn: dict[tuple[str, int], _Bar] = {}
+    for frame in frames:
+        bar = drawn.get((frame.label, frame.total))
+        if bar is None or not bar.takes(frame):
+            bar = drawn[frame.label, frame.total] = _Bar(frame)
+            bars.append(bar)
+    bars = [bar for bar in bars if bar.last.done]
+    bars = [bar for bar in bars if not _SIDE_WORK.search(bar.last.label)] or bars
+    kinds: list[list[_Bar]] = []
+    while bars and len(kinds) < _MOST_KINDS_TRIED:
+        kind, bars = _longest_kind(bars)
+        kinds.append(kind)
+    kinds.sort(key=lambda kind: -sum(len(bar.rows()) for bar in kind))
+    return timelines.fullest([_joined(source, kind) for kind in kinds] or [Timeline(source, [])])
+
+
+def _longest_kind(bars: Sequence[_Bar]) -> tuple[list[_Bar], list[_Bar]]:
+    """The bars of the kind that ran for the longest, and the others."""
+    seconds: dict[tuple[str, int], float] = {}
+    for bar in bars:
+        key = bar.last.label, bar.last.total
+        seconds[key] = seconds.get(key, 0) + bar.last.latest
+    label, total = max(seconds, key=seconds.__getitem__)
+    # Two totals that both recur are two kinds of work, such as training and validation.
+    recurs = sum((bar.last.label, bar.last.total) == (label, total) for bar in bars) > 2
+    slack = 0.02 if recurs else _SAME_TOTAL
+    alike: list[_Bar] = []
+    others: list[_Bar] = []
+    for bar in bars:
+        is_alike = bar.last.label == label and abs(bar.last.total - total) <= slack * total
+        (alike if is_alike else others).append(bar)
+    return alike, others
+
+
+def _joined(source: str, bars: Sequence[_Bar]) -> Timeline:
+    last = bars[-1].last
+    name = f"the bar {last.label!r:.60}" if last.label else "the progress bar"
+    stretch = updates.Stretch(*true_time.end_to_end([bar.rows() for bar in bars]))
+    steps_left = None
+    if last.total and last.epochs and last.epoch is not None:
+        steps_left = max(0, last.total * (last.epochs - last.epoch + 1) - last.done)
+    elif last.total and last.epoch is None and len(bars) == 1:
+        steps_left = max(0, last.total - last.done)
+    found = updates.find({name: [stretch]})
+    return timelines.build(source, found, resolution=1, steps_left=steps_left)

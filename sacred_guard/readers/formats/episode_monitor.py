@@ -1,0 +1,84 @@
+"""The monitor.csv of Stable-Baselines3 and Gym: a row for each episode, a file for each worker."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ...model import Timeline
+from .. import tables, timelines, updates
+from ..text import File
+from ..updates import Stretch
+from . import Detail, Format, Scope, Source
+
+_START = re.compile(r"t_start\W{1,8}(\d+(?:\.\d+)?)")
+_ENVIRONMENT = re.compile(r"env_id\W{1,8}([\w/.:-]+)")
+#: An environment with less than this share of the busiest one's steps only evaluates.
+_LEAST_SHARE = 0.2
+
+
+def _is_header(names: Collection[str]) -> bool:
+    return {"r", "l", "t"} <= set(names)
+
+
+def recognises(file: File) -> bool:
+    is_likely = file.named or "monitor" in file.name.lower()
+    return is_likely and tables.has_header(file, _is_header)
+
+
+def read(source: Source) -> Timeline:
+    workers = [worker for path in source.paths if len((worker := _episodes(path)).times) > 1]
+    launches: list[list[Stretch]] = []
+    for worker in sorted(workers, key=lambda each: each.times[0]):
+        if not launches or worker.times[0] > max(each.times[-1] for each in launches[-1]):
+            launches.append([])
+        launches[-1].append(worker)
+    found = updates.find({"the steps of finished episodes": list(map(_together, launches))})
+    environment = _ENVIRONMENT.search(File(source.paths[0], named=True).sample)
+    config = (
+        {"env_id": environment[1]}
+        if environment and environment[1].lower() not in ("none", "null")
+        else {}
+    )
+    return timelines.build("episode monitor", found, config=config)
+
+
+def _episodes(path: Path) -> Stretch:
+    table = tables.read(path, _is_header, ("l", "t").__contains__)
+    lengths, times = table.numbers("l", whole=True), table.numbers("t")
+    known = np.isfinite(lengths + times)
+    lengths, times = lengths[known], times[known]
+    gaps = np.diff(times, prepend=0)
+    if (gaps < 0).sum() > len(gaps) / 4:  # The rows were sorted by something else.
+        order = np.argsort(times)
+        lengths, times = lengths[order], times[order]
+    else:  # A run that is resumed into the same file starts its clock again.
+        times = np.cumsum(np.where(gaps < 0, times, gaps))
+    start = _START.search(File(path, named=True).sample)
+    return Stretch(times + float(start[1] if start else 0), np.cumsum(lengths))
+
+
+def _together(workers: Sequence[Stretch]) -> Stretch:
+    """The workers' steps summed. Between two of its episodes, a worker is taken to step evenly."""
+    most = max(worker.steps[-1] for worker in workers)
+    workers = [worker for worker in workers if worker.steps[-1] >= _LEAST_SHARE * most]
+    times = np.unique(np.concatenate([worker.times for worker in workers]))
+    # The sum is whole only while all are within their episodes. But a worker that came late or
+    # stopped early did change the pace, and does not shorten the run.
+    margin = 0.1 * (times[-1] - times[0])
+    first = max(worker.times[0] for worker in workers if worker.times[0] <= times[0] + margin)
+    last = min(worker.times[-1] for worker in workers if worker.times[-1] >= times[-1] - margin)
+    busiest = max(workers, key=lambda worker: len(worker.times)).times
+    times = (
+        times
+        if len(busiest) < timelines.ENOUGH_UPDATES
+        else np.union1d(busiest, times[(times < busiest[0]) | (times > busiest[-1])])
+    )
+    times = times[(times >= first) & (times <= last)]
+    return Stretch(times, np.sum([np.interp(times, *worker) for worker in workers], axis=0))
+
+
+FORMAT = Format(recognises, read, Detail.PRINTED, Scope.FOLDER)

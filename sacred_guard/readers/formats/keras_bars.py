@@ -1,0 +1,88 @@
+"""The progress lines of `fit` in Keras 2 and 3, at either level of `verbose`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...model import Timeline
+from .. import bars, stamps, text, timelines
+from . import Detail, Format, Source
+
+_SOURCE = "Keras progress lines"
+_LINE = re.compile(
+    r"^Epoch (?P<epoch>\d{1,9})/(?P<epochs>\d{1,9})"
+    r"|^ *(?:(?P<done>\d{1,15})/(?:(?P<total>\d{1,15})|Unknown) (?:\[[=>.]+\] |(?P<solid>━+) )?)?"
+    r"(?:- )?(?P<eta>ETA: )?(?P<time>\d{1,9}s|\d{1,6}(?::\d\d){1,2})(?: - \d+\w+/epoch)?"
+    r"(?:(?: -)? (?P<each>\d{1,9})(?P<unit>[mu]?s)/(?:step|sample))? - [^\n]{0,400}?loss",
+    re.MULTILINE,
+)
+_SECONDS_IN = {"s": 1, "ms": 1e-3, "us": 1e-6}
+
+
+def recognises(file: text.File) -> bool:
+    return "loss" in file.sample and any(found["time"] for found in _LINE.finditer(file.sample))
+
+
+def read(source: Source) -> Timeline:
+    """An epoch's last line counts compilation and validation, and those before it do not.
+
+    So the two kinds are never mixed. Lines within epochs serve where there are few epochs.
+    """
+    by_epoch = bars.timeline_of(_SOURCE, _frames(source.paths[0], last_lines=True))
+    if timelines.update_count(by_epoch) >= timelines.ENOUGH_UPDATES:
+        return by_epoch
+    within = bars.timeline_of(_SOURCE, _frames(source.paths[0], last_lines=False))
+    return timelines.fullest([within, by_epoch])
+
+
+def _frames(path: Path, last_lines: bool) -> Iterator[bars.Frame]:
+    epoch = epochs = None
+    headings = 0  # Each call of `fit` numbers its epochs from one.
+    for found in text.matches(path, _LINE):
+        if found["epoch"]:
+            epoch, epochs, headings = int(found["epoch"]), int(found["epochs"]), headings + 1
+            continue
+        done, total = int(found["done"] or 1), int(found["total"] or not found["done"])
+        is_last = done == total and not found["eta"]
+        bounds = _at_the_end(found, done) if is_last else _on_the_way(found, done, total)
+        if bounds and is_last == last_lines:
+            to_come = epochs - epoch if epochs and epoch else None
+            last_heading = None if to_come is None else headings + to_come
+            yield bars.Frame("", done, total, *bounds, headings or None, last_heading)
+
+
+def _seconds(found: re.Match[str]) -> float:
+    return stamps.span_seconds(found["time"]) or float(found["time"].strip("s").replace(":", ""))
+
+
+def _narrowed(found: re.Match[str], steps: int, low: float, high: float) -> tuple[float, float]:
+    """Bounds on the elapsed time, tightened by the rounded time of a step where that agrees."""
+    if not found["each"]:
+        return low, high
+    each, unit = int(found["each"]), _SECONDS_IN[found["unit"]]
+    least, most = steps * (each - 0.5) * unit, steps * (each + 0.5) * unit
+    return (max(low, least), min(high, most)) if least <= high and most >= low else (low, high)
+
+
+def _at_the_end(found: re.Match[str], done: int) -> tuple[float, float] | None:
+    seconds = _seconds(found)
+    bounds = _narrowed(found, done, max(0, seconds - 0.5), seconds + 0.5)
+    # Before validation, Keras 3 draws the full bar with the time that is left, which is none.
+    is_time_left = not seconds and found["solid"] and bounds == (0, 0.5)
+    return None if is_time_left else bounds
+
+
+def _on_the_way(found: re.Match[str], done: int, total: int) -> tuple[float, float] | None:
+    """The time that is left is the mean time of a step so far, times the steps that are left."""
+    seconds = _seconds(found)
+    if not total:  # Then the line has the time so far.
+        return max(0, seconds - 0.5), seconds + 0.5
+    if not 1 < done < total:
+        return None
+    scale = (done - 1) / (total - done)  # The mean leaves out the first step.
+    return _narrowed(found, done - 1, seconds * scale, (seconds + 1) * scale)
+
+
+FORMAT = Format(recognises, read, Detail.PRINTED, exclusive=False)

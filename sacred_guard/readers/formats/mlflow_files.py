@@ -1,0 +1,58 @@
+"""A run's folder in MLflow's file store, mlruns/<experiment>/<run>."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ...model import Timeline
+from .. import mlflow_run, text
+from . import Detail, Format, Scope, Source
+
+_IS_A_RUN = re.compile(r"^run_(uu)?id:", re.MULTILINE)
+_IS_DELETED = re.compile(r"^lifecycle_stage: deleted", re.MULTILINE)
+_IS_RUNNING = re.compile(r"^status: [12]\b", re.MULTILINE)
+#: The first releases wrote no step, and later ones may add a data set's name.
+_POINT = re.compile(
+    r"^(\d{1,18}) (-?(?:[\d.]+(?:e[+-]?\d+)?|nan|inf))(?: (-?\d{1,18}))?\b", re.MULTILINE
+)
+
+
+def _start_of(path: Path) -> str:
+    return text.File(path, named=True).sample if path.is_file() else ""
+
+
+def recognises(file: text.File) -> bool:
+    meta = _start_of(file.path) if file.name == "meta.yaml" else ""
+    return bool(_IS_A_RUN.search(meta) and not _IS_DELETED.search(meta))
+
+
+def read(source: Source) -> Timeline:
+    folder = source.paths[0].parent
+    metrics = {
+        key: np.fromiter(
+            (float(part or 0) for found in text.matches(path, _POINT) for part in found.groups()),
+            dtype=float,
+        ).reshape(-1, 3)
+        for key, path in _keys(folder / "metrics")
+    }
+    return mlflow_run.timeline_of(
+        "MLflow file store",
+        metrics,
+        params={key: _start_of(path) for key, path in _keys(folder / "params")},
+        name=_start_of(folder / "tags" / "mlflow.runName").strip(),
+        finished=not _IS_RUNNING.search(_start_of(source.paths[0])),
+    )
+
+
+def _keys(folder: Path) -> Iterator[tuple[str, Path]]:
+    """A key with a slash is stored in a subfolder."""
+    for path in sorted(folder.rglob("*")):
+        if path.is_file():
+            yield path.relative_to(folder).as_posix(), path
+
+
+FORMAT = Format(recognises, read, Detail.EXPLAINING, Scope.TREE)

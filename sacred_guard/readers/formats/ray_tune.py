@@ -1,0 +1,63 @@
+"""The result.json of one trial of Ray Tune, Ray Train or RLlib."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import numpy as np
+
+from ...model import Timeline
+from .. import tables, timelines, true_time, updates
+from ..text import File
+from ..updates import Array, Stretch
+from . import Detail, Format, Scope, Source
+
+_ITERATION = "training_iteration"
+_COUNTERS = (_ITERATION, "timesteps_total", "num_env_steps_sampled_lifetime")
+_COLUMNS = (*_COUNTERS, "time_total_s", "timestamp", "iterations_since_restore", "hostname")
+
+
+def _is_header(names: Collection[str]) -> bool:
+    return {_ITERATION, "time_total_s", "timestamp"} <= set(names)
+
+
+def recognises(file: File) -> bool:
+    return (file.named or file.name == "result.json") and tables.has_header(file, _is_header)
+
+
+def read(source: Source) -> Timeline:
+    table = tables.read(source.paths[0], _is_header, _COLUMNS.__contains__)
+    worked, stamps = table.numbers("time_total_s"), table.numbers("timestamp", whole=True)
+    counters = {name: table.numbers(name, whole=True) for name in _COUNTERS if name in table.cells}
+    rows = np.flatnonzero(np.isfinite(worked + stamps + counters[_ITERATION]))
+    restored = np.diff(worked[rows]) < 0
+    if "iterations_since_restore" in table.cells:
+        restored |= np.diff(table.numbers("iterations_since_restore", whole=True)[rows]) <= 0
+    lives = [life for life in np.split(rows, np.flatnonzero(restored) + 1) if len(life)]
+    times = np.full(len(worked), np.nan)
+    for life in lives:
+        times[life] = _wall_clock(worked[life], stamps[life])
+    found = updates.find(
+        {
+            name: [Stretch(times[life], steps[life]) for life in lives]
+            for name, steps in counters.items()
+            if np.isfinite(steps[rows]).all() and updates.rises(steps[rows])
+        }
+    )
+    hosts = [host for host in table.cells.get("hostname", ()) if host]
+    return timelines.build(
+        "Ray Tune results",
+        found,
+        first_points=times[list(table.first_rows.values())],
+        name=source.paths[0].resolve().parent.name,
+        host=str(hosts[-1]) if hosts else "",
+    )
+
+
+def _wall_clock(worked: Array, stamps: Array) -> Array:
+    """Ray times each iteration exactly. What passes between them shows only in whole seconds."""
+    worked = worked + 1e-6 * np.arange(len(worked))  # It must rise, also where a row is repeated.
+    return true_time.estimate(worked, stamps, stamps + 1)
+
+
+FORMAT = Format(recognises, read, Detail.EXACT, Scope.FOLDER)

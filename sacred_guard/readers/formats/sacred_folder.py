@@ -1,0 +1,60 @@
+"""The folder that Sacred's `FileStorageObserver` writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ... import journal
+from ...errors import InputError
+from ...model import Note, Timeline
+from ...storage.layout import OWNER_FILE
+from .. import sacred_run
+from ..json_stream import Document, Part, read_json
+from ..text import File
+from . import Detail, Format, Scope, Source
+
+
+def recognises(file: File) -> bool:
+    """Other tools write a metrics.json too, with a line for each step or with final scores."""
+    if file.name != "metrics.json":
+        return file.name == "run.json"
+    is_lines = file.sample.startswith('{"') and '}\n{"' in file.sample
+    is_sacreds = '"steps"' in file.sample or file.path.with_name("run.json").exists()
+    return not is_lines and (is_sacreds or file.named)
+
+
+def read(source: Source) -> Timeline:
+    folder = source.paths[0].parent
+    entry, was_cut = read_json(folder / "run.json") if _size(folder / "run.json") else ({}, False)
+    if not isinstance(entry, dict):
+        raise InputError("run.json is not a JSON object, as Sacred's is")
+    notes = [Note("truncated", "run.json was cut short; what it holds was used.")] * was_cut
+    document = Document(folder / "metrics.json")
+    metrics = sacred_run.Metrics(_of_an_object(document) if document.path.exists() else ())
+    if document.was_cut:
+        advice = "`sacred-guard repair` restores that much."
+        notes += [
+            Note("truncated", f"metrics.json was cut short; what it holds was used. {advice}")
+        ]
+    rewritten = sacred_run.rewritten_in_files(
+        metrics.points, _size(folder / "info.json"), _size(folder / "cout.txt")
+    )
+    was_fixed = (folder / journal.FOLDER / OWNER_FILE).exists()
+    return sacred_run.timeline_of(
+        "Sacred files", entry, metrics, {} if was_fixed else rewritten, notes
+    )
+
+
+def _of_an_object(document: Document) -> Iterator[Part]:
+    for part in document:
+        if not part.keys and part.value not in ({}, []):
+            raise InputError("metrics.json is not a JSON object, as Sacred's is")
+        yield part
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.is_file() else 0
+
+
+FORMAT = Format(recognises, read, Detail.EXPLAINING, Scope.TREE)

@@ -1,0 +1,50 @@
+"""The progress.csv and progress.json of Stable-Baselines3, under any name."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+
+import numpy as np
+
+from ...errors import InputError
+from ...model import Timeline
+from .. import rates, tables
+from ..text import File
+from . import Detail, Format, Source
+
+_SOURCE = "Stable-Baselines3 progress"
+_STEPS = "time/total_timesteps"
+_COLUMNS = (_STEPS, "time/fps", "time/time_elapsed", "time/iterations")
+
+
+def _is_header(names: Collection[str]) -> bool:
+    return _STEPS in names
+
+
+def recognises(file: File) -> bool:
+    """The logger makes its file at once, and writes to it after the first rollout."""
+    if file.name in ("progress.csv", "progress.json") and not file.sample.strip():
+        return True
+    return _STEPS in file.sample.lower() and tables.has_header(file, _is_header)
+
+
+def read(source: Source) -> Timeline:
+    table = tables.read(source.paths[0], _is_header, _COLUMNS.__contains__)
+    if table.lines and not {"time/fps", "time/time_elapsed"} & table.cells.keys():
+        raise InputError("the column time/time_elapsed is missing")
+    missing = np.full(len(table.lines), np.nan)
+    columns = [table.numbers(c, whole=True) if c in table.cells else missing for c in _COLUMNS]
+    # A row of an evaluation has steps, but neither rate nor time.
+    timed = np.flatnonzero((columns[1] >= 0) | (columns[2] >= 0))
+    news = Counter(np.searchsorted(timed, list(table.first_rows.values())).tolist())
+    rows = [
+        rates.Row(steps, rate, elapsed, iteration, news[index])
+        for index, (steps, rate, elapsed, iteration) in enumerate(
+            np.array(columns).T[timed].tolist()
+        )
+    ]
+    return rates.timeline_of(_SOURCE, _STEPS, rows)
+
+
+FORMAT = Format(recognises, read, Detail.PRINTED, prints_rate=True)

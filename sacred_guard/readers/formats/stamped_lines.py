@@ -1,0 +1,157 @@
+"""Any log whose lines have a timestamp and a rising step, iteration or epoch, such as PyMARL's."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from array import array
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...errors import InputError
+from ...model import Timeline
+from .. import stamps, text, timelines, updates
+from ..stamps import Stamp, Stamps
+from ..updates import Array, Stretch
+from . import Detail, Format, Source
+
+_SOURCE = "timestamped lines"
+#: A timestamp ends within this many characters of its line's start.
+_STAMP_CHARS = 100
+_UNIX_TIME = re.compile(r"\W{0,2}([12]\d{9}(\.\d+)?)\b")
+_TIME_LEFT = re.compile(r"\b(eta|left|remain)", re.IGNORECASE)
+_NUMBER = r"\d{1,3}(?:,\d{3}){1,4}(?!\d)|\d{1,15}"
+_COUNTER = re.compile(
+    r"(?:\b(?P<name>(?:[a-z]{1,12}[_/]){0,2}"
+    r"(?:(?:time)?steps?|iter(?:ation)?s?|itr|epochs?|updates?|batch(?:es)?|episodes?|frames?"
+    r"|t_env))"
+    r"(?:\(\w+\))?['\"]? ?[:=#-]? {0,12}[\[(]? {0,8}|\[ {0,8}(?=\d+ ?/))"
+    rf"(?P<step>{_NUMBER})(?P<fraction>\.\d+)?(?![\w%]|[.:]\d)"
+    rf"(?: ?(?:/|of) {{0,8}}(?P<total>{_NUMBER}))?"
+)
+_EVALUATION = re.compile(r"(?<![a-z])(val|eval|test)")
+_LEAST_LINES = 3
+_MOST_COUNTERS = 200
+
+
+@dataclass
+class _Counter:
+    """For each of its points: the line among the stamped ones, the step, and that line's epoch."""
+
+    total: float
+    points: array[float] = field(default_factory=lambda: array("d"))
+
+
+@dataclass
+class _Log:
+    """The lines whose stamps have one layout."""
+
+    stamps: Stamps = field(default_factory=Stamps)
+    #: By name, total, and whether the line speaks of evaluation.
+    counters: dict[tuple[str, float, bool], _Counter] = field(default_factory=dict)
+    epochs_left: float | None = None
+
+    def add(self, stamp: Stamp, found: list[re.Match[str]]) -> None:
+        epoch = next((each for each in found if "epoch" in (each["name"] or "")), None)
+        if epoch and epoch["total"]:
+            self.epochs_left = _number(epoch["total"]) - _number(epoch["step"])
+        for each in found:
+            if each["fraction"] and each is not epoch and float(each["fraction"]):
+                continue  # A measurement, such as the seconds of a step.
+            total = _number(each["total"] or "0")
+            is_evaluation = bool(_EVALUATION.search(each.string, 0, each.end()))
+            key = each["name"] or "the count in brackets", total, is_evaluation
+            if key not in self.counters and len(self.counters) < _MOST_COUNTERS:
+                self.counters[key] = _Counter(total)
+            if counter := self.counters.get(key):
+                step = _number(each["step"]) + float(each["fraction"] or 0)
+                counter.points.extend(
+                    (len(self.stamps), step, _number(epoch["step"]) if epoch else 0)
+                )
+        self.stamps.add(stamp)
+
+
+def _number(written: str) -> float:
+    return float(written.replace(",", ""))
+
+
+def _progress(lines: Iterable[str]) -> Iterator[tuple[Stamp, list[re.Match[str]]]]:
+    for line in lines:
+        if unix := _UNIX_TIME.match(line):
+            stamp = Stamp("", float(unix[1]), 0 if unix[2] else 1, True, unix.end())
+        elif (dated := stamps.find(line[:_STAMP_CHARS])) and dated.resolution < 60:
+            stamp = dated
+        else:
+            continue
+        if stamp.date or not _TIME_LEFT.search(line, 0, stamp.end):
+            # Without a date, the time may be one that has elapsed, and follow the step.
+            rest = line[stamp.end if stamp.date and stamp.end < 40 else 0 :]
+            if found := list(_COUNTER.finditer(rest[:2_000].lower())):
+                yield stamp, found
+
+
+def recognises(file: text.File) -> bool:
+    needed = 1 if file.named else _LEAST_LINES
+    return len(list(itertools.islice(_progress(file.sample.split("\n")), needed))) == needed
+
+
+def read(source: Source) -> Timeline:
+    logs: dict[int, _Log] = {}
+    for stamp, found in _progress(text.lines(source.paths[0])):
+        layout = len(stamp.date.split())
+        (logs.get(layout) or logs.setdefault(layout, _Log())).add(stamp, found)
+    log = max(logs.values(), key=lambda each: len(each.stamps), default=_Log())
+    if len(log.stamps) < _LEAST_LINES:
+        return Timeline(_SOURCE, [])
+    clock = log.stamps.clock()
+    stretches, totals = {}, {}
+    # Where a name has several series, the longest is entered last and stays.
+    by_length = sorted(log.counters.items(), key=lambda entry: len(entry[1].points))
+    for for_evaluation in (False, True):
+        for (name, _, is_evaluation), counter in by_length:
+            if is_evaluation == for_evaluation and (run := _over_the_run(log, name, counter)):
+                lines, steps, totals[name] = run
+                stretches[name] = [Stretch(clock.seconds[lines], steps)]
+        if any(len(each[0].steps) >= _LEAST_LINES for each in stretches.values()):
+            break
+    if not stretches:
+        raise InputError("its lines have times, but no step, iteration or epoch that rises")
+    found_updates = updates.find(stretches, clock.cut_to)
+    return timelines.build(
+        _SOURCE,
+        found_updates,
+        first_points=(clock.seconds[int(counter.points[0])] for counter in log.counters.values()),
+        total_steps=totals[found_updates.counted],
+        resolution=clock.cut_to,
+        notes=clock.notes,
+    )
+
+
+def _over_the_run(
+    log: _Log, name: str, counter: _Counter
+) -> tuple[Array, Array, float | None] | None:
+    """The lines, a count that goes on through the epochs, and its total. None for no counter."""
+    lines, steps, epochs = np.array(counter.points).reshape(-1, 3).T
+    advances, total = np.diff(steps), counter.total or None
+    new_epoch = (advances < 0) & (np.diff(epochs) > 0)
+    if new_epoch.any() and (advances > 0).sum() >= new_epoch.sum() and "epoch" not in name:
+        across = (advances + total).clip(min=1) if total else np.median(advances[advances > 0])
+        rest = (
+            total - steps[-1] + total * log.epochs_left
+            if total and log.epochs_left is not None
+            else None
+        )
+        steps = np.cumsum(np.append(steps[0], np.where(new_epoch, across, advances)))
+        total = None if rest is None else steps[-1] + rest
+    if updates.rises(steps):
+        return lines.astype(int), steps, total
+    # Beside a count of episodes, "steps" that go up and down are each episode's length.
+    has_episodes = any("episode" in other for other, _, _ in log.counters)
+    if has_episodes and "step" in name and (advances < 0).any():
+        return lines.astype(int), np.cumsum(steps), None
+    return None
+
+
+FORMAT = Format(recognises, read, Detail.GUESSED, exclusive=False)

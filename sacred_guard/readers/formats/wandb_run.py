@@ -1,0 +1,174 @@
+"""The run-*.wandb file of a wandb run folder, which is written online and offline alike.
+
+wandb's own messages decode the records. It has no public reader for the file around them, which
+is a LevelDB log: blocks of 32 KiB, in which each piece of a record has a checksum.
+"""
+
+from __future__ import annotations
+
+import json
+import struct
+import zlib
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ...model import Note, Timeline
+from .. import columns, configs, timelines, updates
+from ..text import File
+from . import Detail, Format, Scope, Source
+
+_FILE_HEADER = b":W&B\xe1\xbe\x00"
+_BLOCK_BYTES = 1 << 15
+_PIECE_HEADER = struct.Struct("<IHB")
+_WHOLE, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
+_MEBIBYTE = 1 << 20
+
+
+def recognises(file: File) -> bool:
+    return file.name.endswith(".wandb")
+
+
+def identity(path: Path) -> tuple[Path, str]:
+    """Each start of a run has a folder of its own, and its file is named after the run's id."""
+    return path.resolve().parent.parent, path.name
+
+
+@dataclass
+class _Run:
+    counters: dict[str, list[updates.Stretch]] = field(default_factory=lambda: defaultdict(list))
+    first_points: dict[str, float] = field(default_factory=dict)
+    gauges: dict[str, list[tuple[float, float]]] = field(default_factory=lambda: defaultdict(list))
+    config: dict[str, Any] = field(default_factory=dict)
+    name: str = ""
+    host: str = ""
+    finished: bool = False
+
+    def read(self, records: Iterable[Any]) -> None:
+        points: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        self.finished = False
+        for record in records:
+            kind = record.WhichOneof("record_type")
+            if kind == "history":
+                self._add_row(_by_key(record.history.item), points)
+            elif kind == "stats":
+                self._add_stats(
+                    record.stats.timestamp.ToMicroseconds() / 1e6, _by_key(record.stats.item)
+                )
+            elif kind == "run":
+                self.name = record.run.display_name or record.run.run_id
+                self.host = record.run.host or self.host
+                self._add_settings(record.run.config.update)
+            elif kind == "config":
+                self._add_settings(record.config.update)
+            elif kind == "exit":
+                self.finished = True
+        for name, flat in points.items():
+            times, steps = np.array(flat).reshape(-1, 2).T
+            if name == "_step" or updates.rises(steps):
+                self.counters[name].append(updates.Stretch(times, steps))
+
+    def _add_row(self, row: dict[str, str], points: dict[str, array[float]]) -> None:
+        if (at := _number(row.get("_timestamp"))) is None:
+            return
+        for name, value in row.items():
+            self.first_points.setdefault(name, at)
+            if columns.names_a_step(name) and (step := _number(value)) is not None:
+                points[name].extend((at, step))
+
+    def _add_stats(self, at: float, stats: dict[str, str]) -> None:
+        values = {name: number for name, text in stats.items() if (number := _number(text))}
+        for gauge, name in ("rss_bytes", "rssMB"), ("free_bytes", "availableMB"):
+            if megabytes := values.get(f"proc.memory.{name}"):
+                self.gauges[gauge].append((at, megabytes * _MEBIBYTE))
+        # These are the cards that the run uses. The fullest one is the first to run out.
+        cards = [
+            (percent, used)
+            for name, percent in values.items()
+            if name.startswith("gpu.process.") and name.endswith(".memoryAllocated")
+            if (used := values.get(f"{name}Bytes"))
+        ]
+        if cards:
+            percent, used = max(cards)
+            self.gauges["cuda_bytes"].append((at, used))
+            self.gauges["cuda_free_bytes"].append((at, used * (100 / percent - 1)))
+
+    def _add_settings(self, items: Iterable[Any]) -> None:
+        for name, value in _by_key(items).items():
+            if not name.startswith("_wandb"):
+                self.config[name] = json.loads(value or "null")
+
+
+def _by_key(items: Iterable[Any]) -> dict[str, str]:
+    return {
+        item.key or ".".join(getattr(item, "nested_key", ())): item.value_json for item in items
+    }
+
+
+def _number(value_json: str | None) -> float | None:
+    try:
+        number = float(value_json or "")
+    except ValueError:
+        return None
+    return number if abs(number) < 1e30 else None
+
+
+def read(source: Source) -> Timeline:
+    try:
+        from wandb.proto.wandb_internal_pb2 import Record
+    except ImportError:
+        raise InputError("reading a wandb run needs wandb: pip install wandb") from None
+    run = _Run()
+    damaged: set[str] = set()
+    for path in sorted(source.paths, key=lambda path: path.parent.name.removeprefix("offline-")):
+        run.read(map(Record.FromString, _records(path, damaged)))
+    found = updates.find(run.counters)
+    return timelines.build(
+        "wandb run",
+        found,
+        first_points=run.first_points.values(),
+        notes=[
+            Note("truncated", f"{name} is damaged or cut short; the rest was read.")
+            for name in damaged
+        ],
+        readings=timelines.readings(found, run.gauges),
+        finished=run.finished,
+        name=run.name,
+        host=run.host,
+        config=configs.flat(run.config),
+    )
+
+
+def _records(path: Path, damaged: set[str]) -> Iterator[bytes]:
+    """A piece that is damaged costs the rest of its block, and its file is entered in `damaged`."""
+    with open(path, "rb") as file:
+        block, at = file.read(_BLOCK_BYTES), len(_FILE_HEADER)
+        if not _FILE_HEADER.startswith(block[:at]):
+            raise InputError(f"{path.name} is not a wandb run file of a known version")
+        pieces: list[bytes] = []
+        while block:
+            while at + _PIECE_HEADER.size <= len(block):
+                checksum, length, kind = _PIECE_HEADER.unpack_from(block, at)
+                start, at = at + _PIECE_HEADER.size, at + _PIECE_HEADER.size + length
+                if zlib.crc32(block[start - 1 : at]) != checksum:  # It covers the kind too.
+                    if kind:  # Zeros only fill a block.
+                        damaged.add(path.name)
+                    pieces = []
+                    break
+                if kind in (_WHOLE, _FIRST):
+                    pieces = [block[start:at]]
+                elif pieces:
+                    pieces.append(block[start:at])
+                if kind in (_WHOLE, _LAST) and pieces:
+                    yield b"".join(pieces)
+                    pieces = []
+            block, at = file.read(_BLOCK_BYTES), 0
+
+
+FORMAT = Format(recognises, read, Detail.EXPLAINING, Scope.TREE, identity=identity)

@@ -1,0 +1,153 @@
+"""Goes through a folder and those below it, and sorts the files into runs."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..errors import InputError
+from ..model import Unreadable
+from . import journals, refusals
+from .formats import Detail, Format, Scope, Source, declared
+from .limits import MOST_FOLDER_DEPTH
+from .runs import Account, RunFiles, formats_of, merged_accounts
+from .text import File
+
+_NEVER_RUNS = {"_sources", "_resources", "node_modules", "__pycache__", "site-packages"}
+#: Subfolders with these names are the parts of one run.
+_SPLITS = {"train", "training", "validation", "val", "valid", "eval", "test"}
+#: What is left of a name without this is the job's: slurm-7.out and slurm-7.err, job.o7 and
+#: job.e7, and the three files in which Stable-Baselines3 tells of one run.
+_KIND_OF_LOG = re.compile(
+    r"(?:\.|^)(?:std)?(?:out|err)$|(?<=\.)[oe](?=\d+$)|^(?:progress\.(?:csv|json)|log\.txt)$"
+)
+
+
+@dataclass
+class Found:
+    runs: list[RunFiles] = field(default_factory=list)
+    skipped: list[Unreadable] = field(default_factory=list)
+    unreadable: list[Unreadable] = field(default_factory=list)
+
+
+def run_of(folder: Path, files: Sequence[File]) -> RunFiles | None:
+    """The run whose folder this is, if a journal or one of these files makes it one."""
+    formats = [each for each in declared() if each.scope is not Scope.FILE]
+    paths: dict[Format | None, list[Path]] = {}
+    for file in files:
+        with contextlib.suppress(OSError):
+            paths.setdefault(next(formats_of(file, formats), None), []).append(file.path)
+    accounts = [Account(each, Source(own)) for each, own in paths.items() if each]
+    guarded = journals.in_folder(folder)
+    beside = [path for path in paths.get(None, ()) if path not in guarded]
+    return RunFiles(str(folder), accounts, guarded, folder, beside) if accounts or guarded else None
+
+
+def runs_in_file(path: Path, formats: Sequence[Format]) -> list[RunFiles]:
+    """One run, unless the file is a store of many."""
+    if formats and (run_ids := formats[0].run_ids):
+        return [
+            RunFiles(f"{path}#{run_id}", [Account(formats[0], Source([path], run_id))])
+            for run_id in run_ids(path)
+        ]
+    return [RunFiles(str(path), [Account(each, Source([path])) for each in formats])]
+
+
+class Search:
+    def __init__(self, pattern: Format | None, most_depth: int = MOST_FOLDER_DEPTH) -> None:
+        loose = [each for each in declared() if each.scope is Scope.FILE]
+        self._loose_formats = [pattern, *loose] if pattern else loose
+        self._most_depth = most_depth
+        self._seen: set[Path] = set()
+
+    def under(self, folder: Path, depth: int = 0) -> Found:
+        self._seen.add(folder.resolve())
+        try:
+            # A link such as wandb's latest-run comes last, so that its target keeps its own name.
+            entries = sorted(folder.iterdir(), key=lambda path: (path.is_symlink(), path))
+            entries = [path for path in entries if not path.name.startswith(".")]
+            paths = [path for path in entries if path.is_file()]
+            own = run_of(folder, list(map(File, paths)))
+        except OSError as error:
+            return Found(unreadable=[Unreadable(str(folder), str(error.strerror))])
+        if own and (own.journals or own.owns_tree):
+            return Found([own])
+        found = Found()
+        logs = self._logs(own.beside if own else paths, found)
+        below = self._below(entries, depth, found)
+
+        # Beside exact times, logs only repeat the story. Otherwise several logs are several runs.
+        takes_logs = len(logs) == 1 or (own is not None and own.detail >= Detail.EXACT)
+        members = [*([own] if own else []), *(logs if takes_logs else [])]
+        parts = _parts_among(below, folder, members)
+        found.runs += [*([] if takes_logs else logs), *(run for run in below if run not in parts)]
+        if members or parts:
+            doubtful = not parts and all(run.doubtful for run in members)
+            if not found.runs and not doubtful:
+                found.skipped.clear()  # The rest of one run's folder is checkpoints and the like.
+            if takes_logs and len(logs) > 1:
+                reason = (
+                    "it was taken as one more log of its folder's run; name it to check it alone"
+                )
+                found.skipped += [Unreadable(log.path, reason) for log in logs]
+            accounts = merged_accounts([*members, *parts])
+            # One log among other runs is not the whole folder's run.
+            path = members[0].path if found.runs and members else str(folder)
+            found.runs.insert(0, RunFiles(path, accounts, folder=folder, doubtful=doubtful))
+        return found
+
+    def _logs(self, paths: Sequence[Path], found: Found) -> list[RunFiles]:
+        """A run for each job's loose files. Stores' runs, and what is skipped, go into `found`."""
+        by_job: dict[str, list[RunFiles]] = {}
+        for file in map(File, paths):
+            try:
+                formats = list(formats_of(file, self._loose_formats))
+                if not formats:
+                    raise InputError(refusals.reason(file))
+                job = _KIND_OF_LOG.sub("|", file.name)
+                runs = found.runs if formats[0].run_ids else by_job.setdefault(job, [])
+                runs += runs_in_file(file.path, formats)
+            except (InputError, OSError) as error:
+                found.skipped.append(Unreadable(str(file.path), refusals.explained(error)))
+        return [
+            RunFiles(
+                own[0].path,
+                merged_accounts(own),
+                doubtful=all(run.detail == Detail.GUESSED for run in own),
+            )
+            for own in by_job.values()
+        ]
+
+    def _below(self, entries: Sequence[Path], depth: int, found: Found) -> list[RunFiles]:
+        """The runs in subfolders. What is skipped or unreadable there goes into `found`."""
+        runs = []
+        for folder in entries:
+            if not folder.is_dir() or folder.name in _NEVER_RUNS or folder.resolve() in self._seen:
+                continue
+            if depth >= self._most_depth:
+                reason = f"it is more than {self._most_depth} folders deep"
+                found.skipped.append(Unreadable(str(folder), reason))
+                continue
+            inside = self.under(folder, depth + 1)
+            if not (inside.runs or inside.unreadable) and len(inside.skipped) != 1:
+                untimed = [each for each in inside.skipped if each.error == refusals.NO_TIMES]
+                inside.skipped = untimed or [Unreadable(str(folder), "it holds no run")]
+            runs += inside.runs
+            found.skipped += inside.skipped
+            found.unreadable += inside.unreadable
+        return runs
+
+
+def _parts_among(
+    below: Sequence[RunFiles], folder: Path, own: Sequence[RunFiles]
+) -> list[RunFiles]:
+    """Those runs in subfolders that only continue this folder's run, of which `own` is known."""
+    parts = [run for run in below if run.spreads and not run.journals and len(run.accounts) == 1]
+    are_splits = len(parts) > 1 and all(
+        Path(run.path).parent == folder and Path(run.path).name in _SPLITS for run in parts
+    )
+    is_the_only_one = bool(own) and len(below) == 1
+    return parts if are_splits or is_the_only_one or any(run.spreads for run in own) else []

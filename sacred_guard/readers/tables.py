@@ -1,0 +1,167 @@
+"""Columns of CSV and JSON Lines files, as programs write them and as spreadsheets save them."""
+
+from __future__ import annotations
+
+import csv
+import itertools
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import InputError
+from . import text
+from .updates import Array
+
+#: Says whether a line with these names, in lower case, is the header that a format looks for.
+IsHeader = Callable[[Collection[str]], bool]
+
+_MOST_TITLE_LINES = 30
+_SAMPLED_RECORDS = 200
+_SPACING = re.compile(r"[\s'\u2019_]")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,.])\d{3})(?:\1\d{3})*")
+_SPREADSHEET_EXPONENT = re.compile(r"\d[.,]?(\d*)E\+(\d+)")
+_SUMMARY_ROW = re.compile(r"(grand |sub)?total|sum|average|mean", re.IGNORECASE)
+
+
+@dataclass
+class Table:
+    """The cells of the wanted columns. A row that lacks a cell has None."""
+
+    cells: dict[str, list[Any]]
+    lines: list[int] = field(default_factory=list)
+    first_rows: dict[str, int] = field(default_factory=dict)  # Of every column, wanted or not.
+
+    def add(self, line: int, record: Mapping[str, Any]) -> None:
+        for name in record.keys() - self.first_rows.keys():
+            self.first_rows[name] = len(self.lines)
+        for name, column in self.cells.items():
+            column.append(record.get(name))
+        self.lines.append(line)
+
+    def numbers(self, name: str, whole: bool = False) -> Array:
+        """NaN where a cell has no number. `whole` settles that 2,048 or 2.048 groups thousands."""
+        column = self.cells[name]
+        written = {
+            row: _SPACING.sub("", cell)
+            for row, cell in enumerate(column)
+            if isinstance(cell, str) and re.search(r"\d", cell)
+        }
+        mark = self._decimal_mark(name, written, whole)
+        numbers = np.array([_plain_number(cell) for cell in column])
+        for row, cell in written.items():
+            exponent = _SPREADSHEET_EXPONENT.fullmatch(cell)
+            if exponent and len(exponent[1]) < int(exponent[2]):
+                raise self.refusal(name, row, "which has lost digits; use the original file")
+            try:
+                numbers[row] = float(cell.replace(",."[mark == ","], "").replace(",", "."))
+            except ValueError:
+                if row < len(column) - 1:  # The last row may be torn, or a remark.
+                    raise self.refusal(name, row, "where a number belongs") from None
+        return np.where(np.abs(numbers) < 1e30, numbers, np.nan)
+
+    def _decimal_mark(self, name: str, written: Mapping[int, str], whole: bool) -> str:
+        """Any cell that can be read in one way only decides for its column."""
+        doubtful = None
+        for row, cell in written.items():
+            if grouped := _GROUPED.fullmatch(cell):
+                doubtful = doubtful or (row, grouped[1])
+                if whole or cell.count(grouped[1]) > 1:
+                    return ",."[grouped[1] == ","]
+            elif marks := re.findall("[,.]", cell):
+                return str(marks[-1])
+        if doubtful and doubtful[1] == ",":
+            if any(cell.isdigit() and len(cell) < 4 for cell in written.values()):
+                return "."  # Small numbers have no comma, so it groups the thousands of large ones.
+            problem = "whose comma may mark decimals or thousands; save it without separators"
+            raise self.refusal(name, doubtful[0], problem)
+        return "."
+
+    def refusal(self, name: str, row: int, problem: str) -> InputError:
+        cell = self.cells[name][row]
+        return InputError(f"line {self.lines[row]} has {cell!r:.40} for {name:.40}, {problem}")
+
+
+def _plain_number(cell: Any) -> float:
+    return float(cell) if type(cell) in (int, float) and abs(cell) < 1e30 else np.nan
+
+
+class _Header(NamedTuple):
+    names: list[str]
+    delimiter: str = ""  # JSON Lines have none.
+    line: int = 0
+
+
+def has_header(file: text.File, is_header: IsHeader) -> bool:
+    return _header(file.sample, is_header) is not None
+
+
+def _header(sample: str, is_header: IsHeader) -> _Header | None:
+    lines = sample.split("\n")
+    records = itertools.islice(_json_records(lines), _SAMPLED_RECORDS)
+    names = list(dict.fromkeys(name for _, record in records for name in record))
+    if is_header(names):
+        return _Header(names)
+    for number, line in enumerate(lines[:_MOST_TITLE_LINES], 1):
+        for delimiter in ",;\t|":
+            if delimiter in line and not line.lstrip().startswith("{"):
+                try:
+                    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                except csv.Error:
+                    continue
+                if is_header(names := [_name(cell.lstrip("#")) for cell in cells]):
+                    return _Header(names, delimiter, number)
+    return None
+
+
+def _name(written: str) -> str:
+    return written.strip().lower()
+
+
+def read(path: Path, is_header: IsHeader, is_wanted: Callable[[str], object]) -> Table:
+    header = _header(text.File(path, named=True).sample, is_header)
+    if header is None:
+        return Table({})
+    table = Table({name: [] for name in header.names if is_wanted(name)})
+    lines = text.lines(path)
+    for line, record in _csv_records(lines, header) if header.delimiter else _json_records(lines):
+        table.add(line, record)
+    return table
+
+
+def _json_records(lines: Iterable[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in enumerate(lines, 1):
+        if (line := line.strip().rstrip(",")).startswith("{") and line.endswith("}"):
+            try:
+                record = json.loads(line)
+            except (ValueError, RecursionError):
+                continue  # Such as a line that a killed run left half written.
+            yield number, {_name(key): value for key, value in record.items() if value is not None}
+
+
+def _csv_records(lines: Iterable[str], header: _Header) -> Iterator[tuple[int, dict[str, Any]]]:
+    body = (line.replace("\0", "") + "\n" for line in itertools.islice(lines, header.line, None))
+    rows = csv.reader(body, delimiter=header.delimiter, skipinitialspace=True)
+    held = None  # A short row is passed on only if another follows: the last one may be torn.
+    try:
+        for cells in rows:
+            record = {name: cell.strip() for name, cell in zip(header.names, cells) if cell.strip()}
+            first = next(iter(record.values()), "#")
+            if (
+                first.startswith("#")
+                or _name(first) in header.names
+                or _SUMMARY_ROW.fullmatch(first)
+            ):
+                continue
+            if held:
+                yield held
+            held = header.line + rows.line_num, record
+            if len(cells) >= len(header.names):
+                yield held
+                held = None
+    except csv.Error as error:
+        raise InputError(f"line {header.line + rows.line_num} is not CSV: {error}") from None

@@ -1,0 +1,167 @@
+"""From the updates of an unguarded run to the timeline that a guarded one would have."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..model import Note, Reading, Sample, Timeline
+from ..model.counting import stall_threshold
+from .updates import EARLIEST_DATE, Array, Updates
+
+_MOST_SAMPLES = 1_000
+_MOST_READINGS = 1_000
+_MOST_LONE_GAPS = 20
+#: An update is held against the median of about this many neighbours.
+_NEIGHBOURS = 31
+#: With fewer updates than this, another log of the same run may tell more.
+ENOUGH_UPDATES = 20
+
+
+def build(
+    source: str,
+    updates: Updates,
+    *,
+    first_points: Iterable[float] = (),
+    total_steps: float | None = None,
+    resolution: float = 0,
+    stride: int = 1,
+    notes: Sequence[Note] = (),
+    **facts: Any,
+) -> Timeline:
+    """`first_points` has the time at which each name was first logged.
+
+    `stride` is how many updates each of the given ones stands for. `facts` are further fields
+    of the timeline.
+    """
+    if updates.restarts:
+        times = "once" if updates.restarts == 1 else f"{updates.restarts} times"
+        notes = [*notes, Note("restart", f"The run or its step counter restarted {times}.")]
+    if total_steps is not None and total_steps >= updates.last_step:
+        facts["steps_left"] = total_steps - updates.last_step
+    firsts = np.fromiter(first_points, dtype=float) - updates.origin
+    return Timeline(
+        source,
+        _samples(updates, firsts, resolution, stride) if len(updates.ends) else [],
+        notes=tuple(notes),
+        pauses=updates.pauses,
+        started=updates.origin if updates.origin > EARLIEST_DATE else None,
+        counted=updates.counted,
+        resolution=resolution,
+        **facts,
+    )
+
+
+def _samples(updates: Updates, firsts: Array, resolution: float, stride: int) -> list[Sample]:
+    starts = _window_starts(updates)
+    stops = np.append(starts[1:], len(updates.ends))
+    ends = updates.ends[stops - 1]
+    stalled = _stalled(updates, resolution)
+
+    def totals(values: Array) -> Array:
+        return np.add.reduceat(values, starts)
+
+    seconds = totals(updates.seconds)
+    # What is logged with the first update is not new, however it is ordered within that update.
+    news = np.searchsorted(ends, firsts[firsts > updates.ends[0]]).clip(max=len(ends) - 1)
+    columns = {
+        "end": ends,
+        "seconds": seconds,
+        "updates": (stops - starts) * stride,
+        "steps": totals(updates.steps),
+        "fine_steps": _finer_steps(updates, ends) - _finer_steps(updates, ends - seconds),
+        "longest": np.maximum.reduceat(updates.seconds, starts),
+        "stalls": totals(stalled.astype(int)),
+        "stall_seconds": totals(updates.seconds * stalled),
+        "stall_steps": totals(updates.steps * stalled),
+        "new_names": np.bincount(news, minlength=len(ends)),
+    }
+    rows = zip(*(column[seconds > 0].tolist() for column in columns.values()))
+    return [Sample(**dict(zip(columns, row))) for row in rows]
+
+
+def _window_starts(updates: Updates) -> Array:
+    """Windows of whole updates, and of about equal time. None spans a pause or a lone long gap."""
+    seconds = updates.seconds
+    rank = min(_MOST_LONE_GAPS, max(1, len(seconds) // 20), len(seconds) - 1)
+    lone = seconds > 10 * np.partition(seconds, -rank - 1)[-rank - 1] + 1
+    after_pauses = np.searchsorted(updates.ends, [at for at, _ in updates.pauses], "right")
+    borders = np.unique([*after_pauses, *np.flatnonzero(lone), *np.flatnonzero(lone) + 1])
+    clock = np.cumsum(np.append(0, np.where(lone, 0, seconds)))
+    width = max(clock[-1] / _MOST_SAMPLES, min(0.05, clock[-1] / 100), 1e-9)
+    starts = [0]
+    for border in [*borders.astype(int).tolist(), len(seconds)]:
+        # What is left before a border joins the last window, unless it is half a window itself.
+        while (start := int(clock.searchsorted(clock[starts[-1]] + width))) < border:
+            if clock[border] - clock[start] < width / 2:
+                break
+            starts.append(start)
+        if starts[-1] < border < len(seconds):
+            starts.append(border)
+    return np.array(starts)
+
+
+def _stalled(updates: Updates, resolution: float) -> Array:
+    """An update with many steps, such as a long episode, may take longer for them."""
+    by_steps = _local_median(updates.seconds / updates.steps) * updates.steps
+    usual = np.maximum(_local_median(updates.seconds), by_steps)
+    return np.asarray(updates.seconds > stall_threshold(usual) + resolution)
+
+
+def _local_median(values: Array) -> Array:
+    width = min(_NEIGHBOURS, len(values))
+    groups = np.pad(values, (0, -len(values) % width), mode="reflect").reshape(-1, width)
+    return np.repeat(np.partition(groups, width // 2)[:, width // 2], width)[: len(values)]
+
+
+def _finer_steps(updates: Updates, moments: Array) -> Array:
+    """The finer counter at these moments. Beyond its own points it keeps its mean rate."""
+    if updates.finer is None:
+        return np.zeros(len(moments))
+    times, steps = updates.finer.times - updates.origin, updates.finer.steps
+    rate = (steps[-1] - steps[0]) / max(times[-1] - times[0], 1e-9)
+    inside = moments.clip(times[0], times[-1])
+    return np.asarray(np.interp(inside, times, steps) + rate * (moments - inside))
+
+
+def readings(
+    updates: Updates, gauges: Mapping[str, Sequence[tuple[float, float]]]
+) -> list[Reading]:
+    """A tracker's system metrics, given as times and values under the names of `Reading`."""
+    points = {
+        name: np.array(sorted(pair for pair in pairs if 0 <= pair[1] < 1e30)).reshape(-1, 2).T
+        for name, pairs in gauges.items()
+    }
+    if "rss_bytes" not in points or not len(updates.ends):
+        return []
+    at = points["rss_bytes"][0] - updates.origin
+    at = at[(at >= 0) & (at <= updates.ends[-1])]
+    at = at[:: len(at) // _MOST_READINGS + 1]
+    columns = {
+        "at": at,
+        "updates": np.searchsorted(updates.ends, at, "right"),
+        **{
+            name: np.interp(at + updates.origin, times, values)
+            for name, (times, values) in points.items()
+            if len(times)
+        },
+    }
+    rows = zip(*(column.tolist() for column in columns.values()))
+    return [Reading(**dict(zip(columns, row))) for row in rows]
+
+
+def update_count(timeline: Timeline) -> float:
+    return sum(sample.updates for sample in timeline.samples)
+
+
+def fullest(timelines: Sequence[Timeline]) -> Timeline:
+    """Of several accounts of one run, the first that covers most of it in enough updates."""
+    spans = [sum(sample.seconds for sample in timeline.samples) for timeline in timelines]
+
+    def merit(index: int) -> tuple[bool, float, bool]:
+        updates = min(update_count(timelines[index]), ENOUGH_UPDATES)
+        return spans[index] >= 0.4 * max(spans), updates, spans[index] >= 0.9 * max(spans)
+
+    return timelines[max(range(len(timelines)), key=merit)]
