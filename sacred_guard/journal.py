@@ -51,7 +51,8 @@ class Encoder:
         self._find_source = find_source
         self._keys: dict[Any, int] = {}
         self._next_key = 0
-        self._quoted: set[tuple[str, int]] = set()
+        #: The lines of code that have been recorded, as in `Timeline.sources`.
+        self.sources: dict[tuple[str, int], str] = {}
         self._lines: list[bytes] = []
 
     def encode(self, record: Record, worker: int = 0) -> bytes:
@@ -70,7 +71,7 @@ class Encoder:
 
     def forget_keys(self) -> None:
         """Define each key again when it is next used, for a reader that missed earlier lines."""
-        self._keys, self._quoted = {}, set()
+        self._keys, self.sources = {}, {}
 
     def _shortened(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -93,10 +94,10 @@ class Encoder:
 
     def _quote(self, value: Any) -> None:
         """Record the text of each line of code that the value names."""
-        if isinstance(value, (Site, Frame)) and (value.file, value.line) not in self._quoted:
+        if isinstance(value, (Site, Frame)):
             for line, text in self._find_source(value.file, value.line).items():
-                if (value.file, line) not in self._quoted:
-                    self._quoted.add((value.file, line))
+                if (value.file, line) not in self.sources:
+                    self.sources[value.file, line] = redact(text)
                     self._lines.append(line_of("source", file=value.file, line=line, text=text))
         if isinstance(value, tuple):
             for part in value:

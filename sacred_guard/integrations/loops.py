@@ -6,18 +6,22 @@ import functools
 import inspect
 import os
 import sys
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from types import FrameType, ModuleType
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from ..monitor import current
-from ..monitor.clock import Trust
+from ..monitor import current, standby
+from ..monitor.clock import Trust, is_number
 from ..monitor.frames import frames_from
 from ..runtime import lifetime
 from ..runtime.boundary import Boundary, report_problem
 from ..runtime.libraries import Library
 from ..runtime.patches import Patches
 from ..runtime.settings import LAUNCHED_VARIABLE, PROGRAM_VARIABLE, Settings
+
+if TYPE_CHECKING:
+    from ..monitor.recording import Recording
 
 T = TypeVar("T")
 
@@ -27,12 +31,7 @@ _SOURCE_NAMES = {trust: trust.name.lower() for trust in Trust}  # An enum's `nam
 
 def mark(settings: Settings, trust: Trust, name: str, step: float | None = None) -> None:
     with _marking:
-        clock = current.recording(settings).clock
-        source = clock.source(_SOURCE_NAMES[trust], trust)
-        is_first = not source.steps
-        source.mark(name, step)
-        if is_first and trust is Trust.MARKED:
-            clock.take_lead(_SOURCE_NAMES[trust], name)
+        current.recording(settings).clock.source(_SOURCE_NAMES[trust], trust).mark(name, step)
 
 
 def marking(items: Iterable[T], mark_one: Callable[[], None]) -> Iterator[T]:
@@ -42,57 +41,89 @@ def marking(items: Iterable[T], mark_one: Callable[[], None]) -> Iterator[T]:
 
 
 def patch_optimizers(module: ModuleType, patches: Patches, settings: Settings) -> None:
-    def after_step(*_: object) -> None:
+    def after_step(optimizer: object, *_: object) -> None:
         compiler = sys.modules.get("torch.compiler")
         if not (compiler and getattr(compiler, "is_compiling", bool)()):
+            with _marking:
+                current.recording(settings).optimizer_stepped(optimizer)
             mark(settings, Trust.OPTIMIZER, "step")
 
     if hasattr(module, "register_optimizer_step_post_hook"):  # From torch 2.0 on.
         patches.on_undo(module.register_optimizer_step_post_hook(after_step).remove)
 
 
-def patch_data_loader(module: ModuleType, patches: Patches, settings: Settings) -> None:
-    """In a DataLoader's worker, each batch is an update."""
-
-    def fetch(original: Any, *args: Any) -> Any:
-        if sys.modules["torch.utils.data"].get_worker_info():
-            mark(settings, Trust.MARKED, "batch")
-        return original(*args)
-
-    for fetcher in (module._MapDatasetFetcher, module._IterableDatasetFetcher):
-        patches.wrap(fetcher, "fetch", fetch)
-
-
 def patch_tqdm(module: ModuleType, patches: Patches, settings: Settings) -> None:
     iterating: set[int] = set()
+    stock_iterate = module.tqdm.__iter__
 
-    def place(frame: FrameType | None) -> str:
-        while frame and frame.f_globals.get("__name__", "").startswith(("tqdm", "sacred_guard")):
-            frame = frame.f_back
-        return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
+    def mark_bar(bar: Any, name: str, step: float | None = None) -> None:
+        """A worker's bar only shows its share of the work that an ancestor's updates count."""
+        if patches.active and not standby.is_reporting():
+            mark(settings, Trust.PROGRESS_BAR, name, step)
+            with _marking:
+                _Total.follow(bar, current.recording(settings))
 
-    def iterate(original: Any, bar: Any) -> Iterator[Any]:
-        name = place(sys._getframe())
-        iterating.add(id(bar))
+    @functools.wraps(stock_iterate)
+    def iterate(bar: Any) -> Iterator[Any]:
+        name, items = _place_of_bar(sys._getframe()), stock_iterate(bar)
         try:
-            yield from marking(original(bar), lambda: mark(settings, Trust.PROGRESS_BAR, name))
+            iterating.add(id(bar))
+            for item in items:
+                mark_bar(bar, name)
+                yield item
         finally:
             iterating.discard(id(bar))
+            items.close()  # Closes the bar, as leaving the loop would.
 
     def update(original: Any, bar: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(bar, *args, **kwargs)
         if id(bar) not in iterating:
             step = None if getattr(bar, "disable", True) else bar.n
-            mark(settings, Trust.PROGRESS_BAR, place(sys._getframe()), step)
+            mark_bar(bar, _place_of_bar(sys._getframe()), step)
         return result
 
-    patches.wrap(module.tqdm, "__iter__", iterate)
+    patches.replace(module.tqdm, "__iter__", iterate)
     patches.wrap(module.tqdm, "update", update)
+
+
+def _place_of_bar(frame: FrameType | None) -> str:
+    while frame and str(frame.f_globals.get("__name__")).startswith(("tqdm", "sacred_guard")):
+        frame = frame.f_back
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
+
+
+class _Total:
+    """Tells how many steps are left, from a bar that has spanned the whole run so far."""
+
+    def __init__(self, bar: Any, recording: Recording) -> None:
+        self._bar, self._recording = weakref.ref(bar), recording
+        self._began, self._steps, self._done = recording.clock.now(), recording.windows.steps, bar.n
+
+    @classmethod
+    def follow(cls, bar: Any, recording: Recording) -> None:
+        if cls not in map(type, recording.pollers) and _share_left(bar):
+            recording.pollers.append(cls(bar, recording))
+
+    def __call__(self) -> None:
+        bar: Any = self._bar()
+        recording, origin = self._recording, self._recording.windows.origin
+        recording.steps_left = None
+        if not _share_left(bar):
+            recording.pollers.remove(self)
+        elif bar.n > self._done and self._began - origin < 0.1 * (recording.clock.now() - origin):
+            steps_per_item = (recording.windows.steps - self._steps) / (bar.n - self._done)
+            recording.steps_left = float(round((bar.total - bar.n) * steps_per_item))
+
+
+def _share_left(bar: Any) -> float:
+    """Zero for a bar that is closed, hidden or has no total."""
+    if getattr(bar, "disable", True) or not is_number(bar.total) or not is_number(bar.n):
+        return 0
+    return max(0.0, 1 - float(bar.n / bar.total)) if bar.total else 0
 
 
 LIBRARIES = (
     Library("torch.optim.optimizer", patch_optimizers),
-    Library("torch.utils.data._utils.fetch", patch_data_loader),
     Library("tqdm.std", patch_tqdm),
 )
 
@@ -149,12 +180,19 @@ class UpdateFunction:
             frame.f_trace = on_line
         sys.settrace(lambda frame, *_: on_line if is_script(frame) else None)
 
+    def __call__(self) -> None:
+        self._called = True
+        if self._patches.active:
+            mark(self._settings, Trust.MARKED, self._name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """cloudpickle copies a script's class with its methods. In the copy this does nothing."""
+        return functools.partial, (int,)
+
     def _marked(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def marked(*args: Any, **kwargs: Any) -> Any:
-            self._called = True
-            if self._patches.active:
-                mark(self._settings, Trust.MARKED, self._name)
+            self()
             return function(*args, **kwargs)
 
         return marked

@@ -22,3 +22,4 @@ class Process:
     watch_only: bool = False
     job_folder: str = ""  # Where the job's other processes may have put their journals.
     role: str = ""  # What like workers share, such as "DataLoader worker".
+    home: str = ""  # The folder of its Sacred run or writer, wherever this journal lies.

@@ -2,95 +2,135 @@
 
 from __future__ import annotations
 
-import threading
-from pathlib import Path
-from typing import TYPE_CHECKING
+import os
+from typing import TYPE_CHECKING, Any
 
 from ..runtime import lifetime
 from ..runtime.boundary import Boundary
 from ..runtime.imports import OwnImports
 from ..runtime.settings import Settings
+from . import standby
 
 if TYPE_CHECKING:
+    from ..model import Timeline
     from .recording import Recording
 
-_recording: Recording | None = None
-_owned = False
-_others: list[Recording] = []  # Of Sacred runs that overlap the one that owns `_recording`.
-_lock = threading.RLock()
+stand_by = standby.install
+
+#: Loggers feed the first of these. Behind a block waits the recording that encloses it.
+_fed: list[Recording] = []
+#: Those that a Sacred run has claimed. One that overlaps another is not fed by other loggers.
+_claimed: dict[Recording, object] = {}
+_blocks: dict[Recording, list[bytes]] = {}
 
 
-def recording(settings: Settings) -> Recording:
+def recording(settings: Settings, *, load_here: bool = False) -> Recording:
     """One process with several loggers is one run."""
-    global _recording
-    if _recording is None:
-        with _lock:
-            _recording = _recording or _new(settings)
-    return _recording
+    if not _fed:
+        # No lock is taken, since a signal handler may raise here. The first thread to add wins.
+        _fed.append(made := _new(settings))
+        if _fed[0] is made:
+            made.start(load_here=load_here)
+        else:
+            _fed.remove(made)
+            made.abandon()
+    return _fed[0]
 
 
 def writer_opened(settings: Settings, writer: object, folder: str) -> Recording:
-    opened = recording(settings)
+    """A writer on a new folder begins a new trial, if the steps then start again."""
+    opened = recording(settings, load_here=True)
     if writer is not None:
-        opened.windows.census.include(writer)
-    if "://" not in folder:
-        opened.place(Path(folder, "guard"))
+        opened.include(writer)
+    opened.writer_opened(_absolute(folder))
     return opened
 
 
 def writer_closed(folder: str) -> None:
-    pass
+    for each in _fed[:1]:
+        each.trials.writer_closed(_absolute(folder))
 
 
-def stand_by(settings: Settings, patches: object) -> None:
-    pass
+def _absolute(folder: str) -> str:
+    return folder if "://" in folder else os.path.abspath(folder)
+
+
+def pause() -> None:
+    """The time until the next update is idle time, as between two cells of a notebook."""
+    for each in _fed[:1]:
+        each.windows.pause()
 
 
 def claim(settings: Settings) -> Recording:
     """A recording for one Sacred run. It takes over what the process had begun without one."""
-    global _recording, _owned
-    with _lock:
-        if _owned:
-            _others.append(_new(settings, own_run=True))
-            return _others[-1]
-        _recording, _owned = _recording or _new(settings, own_run=True), True
-        return _recording
+    claimed, claimant = recording(settings, load_here=True), object()
+    if claimed.is_block:
+        return claimed
+    if _claimed.setdefault(claimed, claimant) is not claimant:
+        claimed = _new(settings, stands_apart=True)
+        _claimed[claimed] = claimant
+        claimed.start(load_here=True)
+    claimed.become_own_run(settings)
+    return claimed
 
 
 def release(finished: Recording) -> None:
-    global _recording, _owned
-    with _lock:
-        if finished is _recording:
-            _recording, _owned = None, False
-        elif finished in _others:
-            _others.remove(finished)
-    finished.finish()
+    if finished not in _blocks:
+        if finished in _fed:
+            _fed.remove(finished)
+        _claimed.pop(finished, None)
+        finished.finish()
+
+
+def begin_block(settings: Settings) -> Recording:
+    """A recording that takes all that happens until `end_block`, and keeps it in memory."""
+    for enclosing in _fed[:1]:
+        enclosing.windows.pause()
+        enclosing.leads = False
+    block = _new(settings, is_block=True)
+    block.start(load_here=True)
+    block.journal.add_mirror(_blocks.setdefault(block, []).append)
+    _fed.insert(0, block)
+    return block
+
+
+def end_block(block: Recording) -> list[Timeline]:
+    from .. import journal
+
+    lines = _blocks.pop(block)
+    release(block)
+    for enclosing in _fed[:1]:
+        enclosing.windows.pause()
+        enclosing.leads = True
+    return journal.decode_all(b"".join(lines).splitlines(keepends=True))
 
 
 def end_unowned() -> None:
-    if _recording and not _owned:
-        release(_recording)
+    for each in _fed[:]:
+        if each not in _claimed:
+            release(each)
 
 
 def _end_all() -> None:
-    for each in filter(None, [_recording, *_others]):
+    _blocks.clear()
+    for each in [*_fed, *_claimed]:
         with Boundary("finishing the journal"):
             release(each)
 
 
-def _new(settings: Settings, *, own_run: bool = False) -> Recording:
+def _new(settings: Settings, **options: Any) -> Recording:
     with OwnImports():  # Not at start-up: a program may never log.
         from .recording import Recording
 
-    return Recording(settings, own_run=own_run)
+    standby.end()
+    return Recording(settings, **options)
 
 
 def _after_fork() -> None:
-    global _recording, _owned, _lock
-    for each in filter(None, [_recording, *_others]):
+    for each in [*_fed, *_claimed]:
         each.abandon()
-    _recording, _owned, _lock = None, False, threading.RLock()
-    _others.clear()
+    for recordings in (_fed, _claimed, _blocks):
+        recordings.clear()
 
 
 lifetime.at_exit(_end_all)

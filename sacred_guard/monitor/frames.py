@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import gc
 import sys
-import threading
-from types import FrameType
+from itertools import accumulate, chain, compress, repeat, starmap, takewhile
+from operator import attrgetter, methodcaller
+from types import CodeType, FrameType
+from typing import Any
 
-from ..runtime import lifetime
+#: What is kept of a frame: its code, its line and its module's globals.
+Trace = tuple[CodeType, int, dict[str, Any]]
 
-#: The threads that have the collector paused, so that a child forked meanwhile can resume it.
-_pausing: set[int] = set()
+_trace_of = attrgetter("f_code", "f_lineno", "f_globals")
+_ONCE = ((),)
 
 
 def frames_from(frame: FrameType | None) -> list[FrameType]:
@@ -22,28 +25,27 @@ def frames_from(frame: FrameType | None) -> list[FrameType]:
     return frames
 
 
-def frames_of(thread: int) -> list[FrameType]:
-    """Another thread's frames, innermost first.
+def stack_of(thread: int) -> list[Trace]:
+    """Any thread's stack, innermost first, read while that thread cannot run.
 
-    Python 3.11 makes a frame object when it is first asked for, and that allocation can start a
-    collection. A finalizer or callback then lets the other thread run on, and the interpreter reads
-    a frame that is gone, which can crash it. From 3.12 on, no allocation starts a collection.
+    A frame that is held while its function returns keeps that function's variables alive, and
+    NumPy then refuses to resize an array. So the frames are fetched, read and dropped inside the
+    single call to `list` below, by iterators that run no Python code and never release the GIL.
+    The collector rests meanwhile, because before Python 3.12 any allocation can start it, and a
+    finalizer would let the other thread run on.
     """
-    if sys.version_info >= (3, 12) or not gc.isenabled():
-        return frames_from(sys._current_frames().get(thread))
-    _pausing.add(threading.get_ident())
-    gc.disable()
-    try:
-        return frames_from(sys._current_frames().get(thread))
-    finally:
-        gc.enable()
-        _pausing.discard(threading.get_ident())
+    was_enabled: list[bool] = []
+    steps: list[Any] = list(
+        chain(
+            map(was_enabled.append, starmap(gc.isenabled, _ONCE)),
+            starmap(gc.disable, _ONCE),
+            map(_trace_of, _frames_when_asked(thread)),
+            starmap(gc.enable, compress(_ONCE, was_enabled)),
+        )
+    )
+    return list(filter(None, steps))
 
 
-def _resume_in_child() -> None:
-    if _pausing:
-        _pausing.clear()
-        gc.enable()
-
-
-lifetime.after_fork(_resume_in_child)
+def _frames_when_asked(thread: int) -> Any:
+    innermost = map(methodcaller("get", thread), starmap(sys._current_frames, _ONCE))
+    return takewhile(bool, accumulate(chain(innermost, repeat("f_back")), getattr))

@@ -7,34 +7,40 @@ import os
 import socket
 import sys
 import time
-from pathlib import Path
-
-import psutil
 
 from ..model import Process
-from ..runtime.settings import Settings
+from ..runtime import lifetime
+from ..runtime.boundary import Ignoring
+from ..runtime.settings import LAUNCH_VARIABLE, Settings
+from . import mailbox, messages
 
-#: Tell child processes which run they are part of, and where its journals are.
-JOB_VARIABLE = "SACRED_GUARD_JOB"
-FOLDER_VARIABLE = "SACRED_GUARD_JOB_FOLDER"
 FALLBACK_FOLDER = "guard-runs"
 
-_recordings = itertools.count()
+_first_home = lifetime.Home()
+_run_numbers = lifetime.PerProcess(itertools.count)
+_TIME_FORMAT = "%Y%m%d-%H%M%S"
 
 
-def identify(settings: Settings, *, own_run: bool = False) -> Process:
-    """A worker that starts a Sacred run of its own, as in a sweep, is not part of its parent's."""
-    number, rank = next(_recordings), None
-    worker, parent = ("", 0) if own_run else _worker()
-    if os.environ.get("RANK", "").isdigit() and "MASTER_PORT" in os.environ:
-        rank = int(os.environ["RANK"])
-        launch = ("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT")
-        job = "-".join(["ranks", *(os.environ.get(name, "").replace("/", "") for name in launch)])
+def identify(settings: Settings, *, own_run: bool = False, has_writer: bool = False) -> Process:
+    """A worker that starts a run of its own, as in a sweep, is not part of its parent's.
+
+    A Sacred run is always its own. So is a worker with a writer, unless an ancestor trains too.
+    """
+    number, (rank, ranks_job) = next(_run_numbers.get()), _rank()
+    worker, role = ("", "") if own_run or rank is not None else _worker()
+    found = messages.nearest_notice(mailbox.of_ancestors()) if worker else None
+    notice = found[1] if found else None
+    if worker and (number or has_writer) and not (notice and notice.trains):
+        worker, role, own_run, notice = "", "", True, None
+    launch = os.environ.get(LAUNCH_VARIABLE, "")
+    if rank is not None:
+        job = ranks_job
     elif worker:
-        job = os.environ.get(JOB_VARIABLE) or _job_of(parent, 0)
+        job = notice.job if notice else launch or f"workers-of-{os.getppid()}"
+    elif launch and not (own_run or number):
+        job = launch
     else:
-        job = _job_of(os.getpid(), number)
-    inherited = os.environ.get(FOLDER_VARIABLE) if worker else None
+        job = f"{time.strftime(_TIME_FORMAT)}-{os.getpid()}-{number}"
     return Process(
         job=job,
         host=socket.gethostname(),
@@ -44,33 +50,39 @@ def identify(settings: Settings, *, own_run: bool = False) -> Process:
         rank=rank,
         worker=worker,
         watch_only=settings.watch_only,
-        job_folder=settings.out or inherited or str(Path(FALLBACK_FOLDER, job).absolute()),
+        job_folder=settings.out or (notice.folder if notice else _fallback_folder(job)),
+        role=role,
     )
 
 
-def _job_of(pid: int, number: int) -> str:
-    """A worker can work this out for a parent that has not begun to record."""
-    try:
-        created = time.strftime("%Y%m%d-%H%M%S", time.localtime(psutil.Process(pid).create_time()))
-    except psutil.Error:
-        created = "ended"
-    return f"{created}-{pid}-{number}"
+def _fallback_folder(job: str) -> str:
+    with Ignoring(OSError):
+        return os.path.abspath(os.path.join(FALLBACK_FOLDER, job))
+    return ""  # The working folder has been removed.
 
 
-def _worker() -> tuple[str, int]:
-    """This process's name as a worker, if it is one, and the pid of its parent."""
+def _rank() -> tuple[int | None, str]:
+    """This process's rank, and the name that all the ranks of its launch work out alike."""
+    launch = ("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT")
+    job = "-".join(["ranks", *(os.environ.get(name, "").replace("/", "") for name in launch)])
+    loader = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    if "MASTER_PORT" not in os.environ or (loader and loader()):
+        return None, ""
+    if os.environ.get("RANK", "").isdigit():
+        return int(os.environ["RANK"]), job
+    # Lightning and `torch.multiprocessing.spawn` set no such variable.
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and getattr(distributed, "is_initialized", bool)():
+        return distributed.get_rank(), job
+    return None, ""
+
+
+def _worker() -> tuple[str, str]:
+    """This process's name and role as a worker, if it is one."""
     multiprocessing = sys.modules.get("multiprocessing.process")
-    if multiprocessing and (parent := multiprocessing.parent_process()):
-        loader = sys.modules.get("torch.utils.data")
-        if loader and hasattr(loader, "get_worker_info") and (info := loader.get_worker_info()):
-            return f"DataLoader worker {info.id}", parent.pid
-        return f"worker {multiprocessing.current_process().name}", parent.pid
-    return f"worker {os.getpid()}" if _forked_from_a_run else "", os.getppid()
-
-
-_forked_from_a_run = False
-
-
-def note_fork_from_a_run() -> None:
-    global _forked_from_a_run
-    _forked_from_a_run = True
+    if multiprocessing and multiprocessing.parent_process():
+        loader = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+        if loader and (info := loader()):
+            return f"DataLoader worker {info.id}", "DataLoader worker"
+        return f"worker {multiprocessing.current_process().name}", "worker"
+    return ("", "") if _first_home.is_here else (f"worker {os.getpid()}", "worker")

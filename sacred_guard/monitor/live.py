@@ -3,76 +3,132 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+import re
+from collections.abc import Callable, Hashable
+from typing import Any
 
-from ..judging import judge
-from ..model import Finding, Process, Reading, Sample, Timeline, merge
-from ..runtime.boundary import warn
-from .tally import largest
+from ..model import Finding, Process, Reading, RunReport, Sample, Timeline, merge
+from ..runtime.imports import OwnImports
+from .loading import forks_held_back
+from .tally import trimmed
 
-_MOST_KEPT = 96
-_FIRST_LOOK_SECONDS = 5.0
-_CLEAR_SEVERITY = 0.2
-#: Before this, growth may be a buffer that is about to be full.
-_CLEAR_GROWTH_SECONDS = 30.0
+_MOST_KEPT = 160
+_MOST_WORKERS = 8
+_FIRST_LOOK_SECONDS, _FIRST_CALM_LOOK_SECONDS = 5.0, 60.0
+_LONGEST_WAIT_SECONDS, _LONGEST_CALM_WAIT_SECONDS = 600.0, 1800.0
+#: Before this, a small loss may be warm-up, and growth may be a buffer that is about to be full.
+_YOUNG_SECONDS, _CLEAR_SEVERITY, _URGENT_SECONDS = 30.0, 0.2, 600.0
+_CLEAR_UNEXPLAINED_SEVERITY = 0.3
+_MUCH_WORSE = 3
 
 
-class LiveWarning:
-    """Keeps a coarse copy of the run in bounded memory."""
+def load_judge() -> Callable[..., RunReport]:
+    with forks_held_back(), OwnImports():
+        from ..judging import judge
+    return judge
+
+
+class _CoarseCopy:
+    """One process's records, in bounded memory however long the run."""
 
     def __init__(self, process: Process) -> None:
-        self._process = process
-        self._samples: list[Sample] = []
-        self._readings: list[Reading] = []
-        self._resolution = 0.0
-        self._next_look = _FIRST_LOOK_SECONDS
-        self._suspect: tuple[str, str] | None = None
-        self.warned = False
+        self.process = process
+        self.samples: list[Sample] = []
+        self.readings: list[Reading] = []
+        self._sample_seconds = self._reading_seconds = 0.0
 
-    def add(self, sample: Sample, reading: Reading | None) -> None:
-        self._keep(sample)
-        if reading and (
-            not self._readings or reading.at - self._readings[-1].at >= self._resolution
-        ):
-            self._readings.append(reading)
-        if len(self._samples) > _MOST_KEPT:
-            self._resolution = max(2 * self._resolution, 2 * sample.end / _MOST_KEPT)
-            samples, self._samples = self._samples[-2 * _MOST_KEPT :], []
+    def add(self, record: Sample | Reading) -> None:
+        if isinstance(record, Sample):
+            self._keep(record)
+        else:
+            # The latest is always kept, and replaced until it is far enough from the one before.
+            *_, older, last = [record, record, *self.readings[-2:]]
+            if len(self.readings) > 1 and 0 <= last.at - older.at < self._reading_seconds:
+                self.readings.pop()
+            self.readings.append(record)
+        if len(self.samples) > _MOST_KEPT:
+            self._sample_seconds = max(2 * self._sample_seconds, self.samples[-1].end / _MOST_KEPT)
+            samples, self.samples = self.samples, []
             for each in samples:
                 self._keep(each)
-            del self._samples[:-_MOST_KEPT]
-        if len(self._readings) > _MOST_KEPT:
-            del self._readings[1::2]
-        if sample.end >= self._next_look:
-            # A look costs more than a second of sampling, so a run with no finding gets few.
-            later = 1.4 if self._look(sample.end) else 2.5
-            self._next_look = min(sample.end * later, sample.end + 600)
+            del self.samples[:-_MOST_KEPT]
+        if len(self.readings) > _MOST_KEPT:
+            self._reading_seconds = 1.5 * self.readings[-1].at / _MOST_KEPT
+            del self.readings[1:-1:2]
 
     def _keep(self, sample: Sample) -> None:
-        last = self._samples[-1] if self._samples else None
-        if last and last.axis == sample.axis and last.seconds < self._resolution:
-            merged = merge([self._samples.pop(), sample])
-            tables = {k: largest(v, 24) for k, v in vars(merged).items() if isinstance(v, dict)}
-            sample = dataclasses.replace(merged, **tables)  # type: ignore[arg-type]
-        self._samples.append(sample)
-
-    def _look(self, elapsed: float) -> bool:
-        """Warn of a strong finding that two looks in a row agree on. False if all is well."""
-        timeline = Timeline("live", self._samples, self._readings, self._process)
-        report = judge("", [timeline])
-        clear = [finding for finding in report.findings if _is_strong(finding, elapsed)]
-        suspect, self._suspect = self._suspect, None
-        if clear:
-            self._suspect = (clear[0].cause, clear[0].culprit.partition(" ")[0])
-            if self._suspect == suspect:
-                self.warned = True
-                warn(
-                    f"{clear[0].symptom}: {clear[0].culprit}. {clear[0].summary} {clear[0].advice}"
-                )
-        return report.verdict != "healthy"
+        last = self.samples[-1] if self.samples else None
+        if last and last.axis == sample.axis and last.seconds < self._sample_seconds:
+            sample = Sample(**trimmed(vars(merge([self.samples.pop(), sample]))))
+        self.samples.append(sample)
 
 
-def _is_strong(finding: Finding, elapsed: float) -> bool:
+class LiveVerdict:
+    """Looking again and again would multiply false alarms, so two looks in a row have to agree."""
+
+    def __init__(self) -> None:
+        self._copies: dict[int, _CoarseCopy] = {}
+        self._last_look = 0.0
+        self._suspects: set[Hashable] = set()
+        self._told: dict[Hashable, float] = {}
+
+    def add(self, record: Process | Sample | Reading, worker: int = 0) -> None:
+        if not isinstance(record, Process):
+            if worker in self._copies:
+                self._copies[worker].add(record)
+        elif worker <= _MOST_WORKERS:
+            self._copies.setdefault(worker, _CoarseCopy(record)).process = record
+
+    def is_due(self, elapsed: float, is_amiss: bool) -> bool:
+        """A look costs as much as a minute of sampling, so a run that seems well gets few."""
+        last = self._last_look
+        if is_amiss or self._suspects:
+            wait = min(0.4 * last, _LONGEST_WAIT_SECONDS)
+            return elapsed >= max(_FIRST_LOOK_SECONDS, last + wait)
+        wait = min(last, _LONGEST_CALM_WAIT_SECONDS)
+        return elapsed >= max(_FIRST_CALM_LOOK_SECONDS, last + wait)
+
+    def look(self, elapsed: float, horizon: float | None, **facts: Any) -> list[Finding]:
+        """The findings that are new, or much worse than when they were last told."""
+        self._last_look, shared = elapsed, Timeline("live", (), finished=False, **facts)
+        timelines = [
+            dataclasses.replace(
+                shared, process=copy.process, samples=copy.samples, readings=copy.readings
+            )
+            for _, copy in sorted(self._copies.items())
+        ]
+        findings = load_judge()("", timelines, horizon).findings
+        clear = {_identity(each): each for each in reversed(findings) if _is_clear(each, elapsed)}
+        news = {
+            identity: finding
+            for identity, finding in clear.items()
+            if _badness(finding) >= _MUCH_WORSE * self._told.get(identity, 0)
+        }
+        agreed = [identity for identity in news if identity in self._suspects]
+        self._told |= {identity: _badness(news[identity]) for identity in agreed}
+        self._suspects = news.keys() - agreed
+        return [news[identity] for identity in reversed(agreed)]
+
+
+def _identity(finding: Finding) -> Hashable:
+    """The figures in a culprit change from look to look."""
+    name = re.sub(r"[\d.,]+", "", re.split(r" over | -> |, ", finding.culprit)[0])
+    return finding.symptom, finding.cause, name
+
+
+def _badness(finding: Finding) -> float:
+    """For time, what is lost against what is used. For a resource, how near its end is."""
     if finding.symptom == "growth":
-        urgent = finding.evidence.get("seconds_left", float("inf")) < 20 * _CLEAR_GROWTH_SECONDS
-        return urgent or elapsed >= _CLEAR_GROWTH_SECONDS
-    return finding.severity >= _CLEAR_SEVERITY and finding.cause != "unexplained"
+        return 1 / min(max(finding.evidence.get("full_in_s") or math.inf, 60), 1e9)
+    share = min(max(finding.share_now or finding.severity, 0.01), 0.999)
+    return share / (1 - share)
+
+
+def _is_clear(finding: Finding, elapsed: float) -> bool:
+    is_young = elapsed < _YOUNG_SECONDS
+    if finding.symptom == "growth":
+        return not is_young or _badness(finding) > 1 / _URGENT_SECONDS
+    if finding.cause == "unexplained":
+        return finding.severity >= _CLEAR_UNEXPLAINED_SEVERITY
+    return not is_young or finding.severity >= _CLEAR_SEVERITY

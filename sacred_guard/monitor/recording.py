@@ -1,227 +1,242 @@
-"""One run's measurements in one process, and the thread that takes and writes them."""
+"""What the integrations of one run feed, and the start and end of its monitor thread.
+
+The first update creates this, so it is light. The monitor's own modules load on its thread.
+"""
 
 from __future__ import annotations
 
+import _thread
 import dataclasses
 import os
-import random
-import threading
-import time
+import sys
+from collections import deque
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .. import journal
-from ..model import Reading, Sample
-from ..runtime import boundary, threads
-from ..runtime.boundary import Boundary
+from ..model import Reading, Sample, Site
+from ..runtime import threads
+from ..runtime.boundary import Ignoring, is_guards_own, report_problem, warn
+from ..runtime.imports import OwnImports
 from ..runtime.settings import Settings
-from . import identity, machine, schedule
-from .gpu import GpuWatch
-from .growth.resources import Resources
-from .journal_writer import JournalWriter
-from .live import LiveWarning
-from .rivals import Deltas, ProcessWatch, ThreadWatch
-from .stacks import LEAD_SECONDS, StackSampler
+from . import user_code
+from .loading import forks_held_back
+from .trials import Trials
 from .windows import Windows
 
-_ROUNDS_HZ = 4
-#: A program with no logger folder gets a journal once it has made updates for this long.
-_WORTH_A_FOLDER_SECONDS = 2.0
-_CONTENDED_SHARE = 0.08
-_PROCESS_SCAN_SHARE = 0.005
-_RISING_BYTES, _RISING_BLOCKS = 2e6, 20_000
+if TYPE_CHECKING:
+    from .journal_writer import JournalWriter
+    from .rounds import Monitor
+
+JOURNAL_FOLDER = "guard"
+_MOST_CALL_LINES = 4096
+_SHORTEST_EXIT_WAIT = 2.0
+
+
+class NewTrial(NamedTuple):
+    since: float
+    writer_before: JournalWriter
+    origin_before: float
 
 
 class Recording:
-    def __init__(self, settings: Settings, *, own_run: bool = False) -> None:
-        self.settings = settings
-        self._cgroup = machine.Cgroup()
-        self.process = identity.identify(settings, own_run=own_run)
-        self.sampler = StackSampler()
-        self.windows = Windows(self.sampler)
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        stands_apart: bool = False,
+        is_block: bool = False,
+        now: Callable[[], float] = perf_counter,
+    ) -> None:
+        """One that stands apart is no trial among the process's others, as it overlaps them."""
+        self.settings, self.own_run, self.is_block = settings, is_block, is_block
+        self.stands_apart = stands_apart or is_block
+        #: Whether the process's workers report to this one.
+        self.leads = not stands_apart
+        self.windows = Windows(now)
         self.clock = self.windows.clock
-        self.journal = JournalWriter(self.process)
-        self.folder: Path | None = None
+        self.trials = Trials(self.windows, self._begin_trial)
         #: Threads whose work is measured where it is done.
         self.measured_threads: set[Hashable] = set()
         #: Called on the monitor thread, at each round and with each window.
         self.pollers: list[Callable[[], None]] = []
         self.listeners: list[Callable[[Sample, Reading | None], None]] = []
-        self._resources = Resources(self._cgroup)
-        self._threads = ThreadWatch(self.sampler.describe)
-        self._processes, self._gpu, self._deltas = ProcessWatch(), GpuWatch(), Deltas()
-        self._live = LiveWarning(self.process)
-        self._rate = schedule.SampleRate(settings.sample_hz)
-        self._recent_readings: list[Reading] = []
-        self._next_scan = 0.0
-        self._problems_written: set[str] = set()
-        self._stopped = False
-        self._writing = threading.RLock()
-        self._announce(Path(self.process.job_folder))
-        threads.start("monitor", self._monitor)
+        self.steps_left: float | None = None
+        self.is_over = False
+        # These pass from the training thread to the monitor thread.
+        self.call_lines: dict[str, Site] = {}
+        self.loggers: deque[object] = deque()
+        self.new_trials: deque[NewTrial] = deque()
+        self._writers: list[JournalWriter] = []
+        self._home: Path | None = None
+        self._monitor: Monitor | None = None
+        self._woken, self._ended = _thread.allocate_lock(), _thread.allocate_lock()
+        self._woken.acquire()
+        self.windows.observers.append(self.trials.observe)
+        self.windows.census = self  # type: ignore[attr-defined]
 
-    def place(self, folder: Path, *, own_run: bool = False) -> None:
-        """Offer a home for the journal. The first one is taken, and each Sacred run's as well."""
-        with self._writing:
-            if self.settings.out:
-                folder = Path(self.settings.out)
-            if self.folder is None or own_run:
-                self.folder = folder.absolute()
-                self.journal.add_folder(self.folder)
-                if self.process.rank is not None or self.process.worker:  # Where they all meet.
-                    self.journal.add_folder(Path(self.process.job_folder))
-                self._announce(self.folder)
+    def start(self, *, load_here: bool) -> None:
+        """Where a run is being set up, its time is free. In a loop, it is not."""
+        if load_here:
+            self._load()
+        self._ended.acquire()
+        threads.start("monitor", self._run)
 
-    def note_call(self, label: str, frame: object) -> None:
-        pass
+    def _load(self) -> Monitor:
+        with forks_held_back(), OwnImports():
+            from . import live, rounds
 
-    def describe(self, **facts: Any) -> None:
-        self.journal.write(journal.line_of("facts", **facts))
+        # The diagnosis needs NumPy, which a program may still want to configure and import itself.
+        if "numpy" in sys.modules and not self.is_block:
+            live.load_judge()
+        self._monitor = rounds.Monitor(self)
+        return self._monitor
 
-    def _announce(self, folder: Path) -> None:
-        if not self.process.worker:
-            os.environ[identity.JOB_VARIABLE] = self.process.job
-            os.environ[identity.FOLDER_VARIABLE] = str(folder)
+    def _run(self) -> None:
+        try:
+            (self._monitor or self._load()).run()
+        finally:
+            self._ended.release()
+
+    def nap(self, seconds: float) -> None:
+        """For the monitor thread, which `finish` wakes."""
+        if not self.is_over:
+            self._woken.acquire(timeout=seconds)
 
     def finish(self) -> None:
-        with self._writing:
-            if self._stopped:
-                return
-            self._stopped = True
-            self.sampler.restore_interval()
-            with Boundary("finishing the journal"):
-                self.windows.cut(min(self.clock.last_tick, perf_counter()), in_loop=False)
-                self._write_windows()
-                if self.settings.out and self.windows.updates and not self.process.worker:
-                    self.place(Path(self.settings.out))
-            self.windows.close()
-            self.journal.write(journal.END)
-            self.journal.close()
-            if (
-                not self.process.worker
-                and os.environ.get(identity.JOB_VARIABLE) == self.process.job
-            ):
-                del os.environ[identity.JOB_VARIABLE], os.environ[identity.FOLDER_VARIABLE]
+        if not self.is_over:
+            try:
+                self.windows.pause()
+                self.windows.close()
+            finally:
+                self.is_over = True
+                self._woken.release()
+            self._ended.acquire(timeout=max(self.settings.exit_wait_seconds, _SHORTEST_EXIT_WAIT))
 
     def abandon(self) -> None:
-        """In a forked child, where the recording is the parent's and its threads are gone."""
-        self._stopped = True
-        self.sampler.restore_interval()
+        """In a forked child, where the recording is the parent's and its thread is gone."""
+        self.is_over = True
         self.windows.close()
-        identity.note_fork_from_a_run()
+        if self._monitor:
+            self._monitor.sampler.restore_interval()
 
-    def _monitor(self) -> None:
-        self.measured_threads.add(threading.get_native_id())
-        jitter = random.Random(0)  # Its own: the global generator is the experiment's.
-        moment = last_round = perf_counter()
-        while not self._stopped:
-            hz = self._rate.hz if self.settings.sample_hz else 0
-            moment += jitter.uniform(0.5, 1.5) / (hz or _ROUNDS_HZ)
-            time.sleep(max(0, moment - LEAD_SECONDS - perf_counter()))
-            with Boundary("sampling the stack"):
-                moment = self._sample(moment, hz)
-            pause = schedule.round_seconds(last_round - self.windows.began)
-            if moment >= last_round + pause or not self.clock.axis:
-                last_round = moment
-                with self._writing, Boundary("measuring"):
-                    if not self._stopped:
-                        self._round()
+    def become_own_run(self, settings: Settings) -> None:
+        """A Sacred run is one run, whatever writers and optimizers it goes through."""
+        self.own_run, self.settings = True, settings
+        self._open_journal()
 
-    def _sample(self, moment: float, hz: float) -> float:
-        """Returns the time up to which the run has been sampled."""
-        clock = self.clock
-        # A beat distorts where the GIL passes.
-        if not hz or self._stopped or not clock.axis or clock.beating:
-            time.sleep(max(0, moment - perf_counter()))
-            return perf_counter()
-        site = self.sampler.sample_at(moment, self.windows.trainer.ident)
-        now = perf_counter()
-        # A native call that holds the GIL makes the sample late, and is where that time went.
-        late = now - moment if now - moment > LEAD_SECONDS else 0
-        if site and not clock.beating:
-            clock.tally.stack_samples += 1
-            clock.tally.sites[site] += 1 / hz + late
-            if now - clock.last_tick > clock.stall_after:
-                clock.tally.stall_sites[site] += 1 / hz + late
-        return moment + late
+    def include(self, logger: object) -> None:
+        """Search a logger for growth, even if none of the user's names leads to it."""
+        self.loggers.append(logger)
 
-    def _round(self) -> None:
-        for poll in self.pollers:
-            poll()
-        self.clock.elect()
-        if self.windows.finished:
-            self._threads.count(
-                self.clock.tally, {*self.measured_threads, self.windows.trainer.native_id}
-            )
-        self._write_windows()
+    def note_call(self, label: str, frame: FrameType) -> None:
+        """The user's frame that makes the log call of this label."""
+        if len(self.call_lines) >= _MOST_CALL_LINES:
+            self.call_lines.clear()
+        line = user_code.frame_at(frame.f_code, frame.f_lineno or 0)
+        self.call_lines[label] = Site("logging", *line, callee=label)
 
-    def _write_windows(self) -> None:
-        lines = []
-        while self.windows.finished:
-            sample, updates, holders = self.windows.finished.popleft()
-            self._rate.note(sample, self.windows.census.users_data_grows)
-            reading = None
-            # Once the program has ended it has freed its memory, which would hide any leak.
-            if (holders is not None or sample.probe is None) and not self._stopped:
-                reading = self._resources.read(sample.end, updates, holders or ())
-                self._judge_memory(reading)
-            sample = dataclasses.replace(sample, **self._process_totals())
-            self._look_for_rivals(sample)
-            lines += [journal.encode(sample), journal.encode(reading) if reading else b""]
-            if sample.end > _WORTH_A_FOLDER_SECONDS and self.folder is None:
-                self.place(Path(self.process.job_folder))
-            if not (
-                self._live.warned or self.settings.quiet or self.process.worker or self._stopped
-            ):
-                with Boundary("judging the live run"):
-                    self._live.add(sample, reading)
-            for listener in self.listeners:
-                with Boundary("publishing curves"):
-                    listener(sample, reading)
-        for place in boundary.problems.keys() - self._problems_written:
-            self._problems_written.add(place)
-            lines.append(journal.encode_problem(boundary.problems[place]))
-        if lines:
-            self.journal.write(b"".join(lines))
+    def describe(self, **facts: Any) -> None:
+        """Set fields of the run's `Timeline`, such as `name` and `config`."""
+        from .. import journal
 
-    def _process_totals(self) -> dict[str, Any]:
-        totals = {
-            "job_cpu": time.process_time() + self._resources.children_cpu,
-            "steal": machine.steal_seconds(),
-            "throttled": self._cgroup.throttled_seconds(),
-            "io_bytes": machine.io_bytes(),
-        }
-        measured = {name: total for name, total in totals.items() if total is not None}
-        return (
-            dict.fromkeys(measured, 0)
-            | self._deltas.of(measured)
-            | {"cores": self._cgroup.usable_cores(len(self.windows.trainer.cores()))}
-        )
+        self.journal.add_line(journal.line_of("facts", **facts))
 
-    def _judge_memory(self, reading: Reading) -> None:
-        self._recent_readings = [*self._recent_readings[-7:], reading]
-        if len(self._recent_readings) > 2:
-            first, middle = self._recent_readings[0], self._recent_readings[-3]
-            grew = min(
-                reading.rss_bytes - first.rss_bytes, reading.reserved_bytes - first.reserved_bytes
-            )
-            self.windows.memory_is_rising = (
-                (grew > _RISING_BYTES and reading.rss_bytes > middle.rss_bytes)
-                or (
-                    reading.python_blocks - first.python_blocks > _RISING_BLOCKS
-                    and reading.python_blocks > middle.python_blocks
-                )
-                or (reading.cuda_bytes or 0) > (first.cuda_bytes or 0) + _RISING_BYTES
-            )
+    @property
+    def warns(self) -> bool:
+        is_wanted = not self.settings.quiet or self.settings.on_finding is not None
+        return is_wanted and not (self.is_block or self.journal.process.worker)
 
-    def _look_for_rivals(self, sample: Sample) -> None:
-        began, children = perf_counter(), self._resources.children
-        if began < self._next_scan:
+    @property
+    def has_journal(self) -> bool:
+        return bool(self._writers)
+
+    @property
+    def journal(self) -> JournalWriter:
+        """Of the present trial."""
+        return self._open_journal()
+
+    @property
+    def folder(self) -> Path | None:
+        return next(iter(self.journal.folders), None) if self.has_journal else None
+
+    def writer_opened(self, folder: str) -> None:
+        if not self.own_run:
+            self.trials.writer_opened(folder)
+        if "://" not in folder:
+            self._open_journal(has_writer=True)
+            self.place(Path(folder, JOURNAL_FOLDER))
+
+    def optimizer_stepped(self, optimizer: object) -> None:
+        if not self.own_run:
+            self.trials.optimizer_stepped(optimizer)
+
+    def place(self, folder: Path, *, own_run: bool = False) -> None:
+        """Offer a home for the journal. The first one is taken, and each Sacred run's as well.
+
+        With `out` the journal goes to both, so that `check` gives the same answer on either.
+        """
+        if own_run and folder == Path(JOURNAL_FOLDER):
             return
-        cpu = time.thread_time()
-        self._gpu.count(self.clock.tally, {os.getpid(), *children})
-        if (sample.cpu_wait or 0) > _CONTENDED_SHARE * sample.seconds:
-            self._processes.count(self.clock.tally, self.windows.trainer, children)
-        self._next_scan = began + (time.thread_time() - cpu) / _PROCESS_SCAN_SHARE
+        writer, folder = self.journal, folder.absolute()
+        if not self.is_block and (own_run or self._home not in writer.folders):
+            self._settle(writer, folder)
+
+    def _settle(self, writer: JournalWriter, folder: Path) -> None:
+        from .. import journal
+
+        with Ignoring(OSError):  # The monitor falls back on another folder.
+            writer.add_folder(folder)
+            self._home = folder
+            process = dataclasses.replace(writer.process, home=str(folder.parent))
+            writer.add_line(journal.encode(process))
+            if process.rank is not None or process.worker:  # Where the job's journals all meet.
+                writer.add_folder(Path(process.job_folder), parents=True)
+
+    def fall_back(self) -> None:
+        """For a run whose folder is missing, removed or closed to writing."""
+        writer = self.journal
+        if self.is_block or (writer.has_mirror and writer.process.rank is None):
+            return
+        with Ignoring(OSError):
+            if writer.process.job_folder and not self.settings.out:
+                writer.add_folder(Path(writer.process.job_folder), parents=True)
+                return
+        spare = self.settings.spill_dir or os.getenv("TMPDIR") or "/tmp"
+        with Ignoring(OSError):
+            writer.add_folder(Path(spare, f"guard-runs-{writer.process.job}"))
+            warn(f"the journal has no other folder to go to, so it is in {self.folder}")
+
+    def _open_journal(self, *, has_writer: bool = False) -> JournalWriter:
+        """Two threads may both make one, and then both use the first."""
+        if not self._writers:
+            self._writers.append(self._new_journal(has_writer=has_writer))
+        return self._writers[0]
+
+    def _new_journal(self, *, has_writer: bool = False) -> JournalWriter:
+        with OwnImports():
+            from . import identity
+            from .journal_writer import JournalWriter
+
+        process = identity.identify(self.settings, own_run=self.own_run, has_writer=has_writer)
+        writer = JournalWriter(process)
+        if self.settings.out:
+            try:
+                writer.add_folder(Path(self.settings.out), parents=True)
+            except OSError as error:
+                if not is_guards_own(error):
+                    raise
+                report_problem("out", f"cannot write the journal: {error}")
+        return writer
+
+    def _begin_trial(self, since: float, origin: float, folder: str | None) -> None:
+        home = Path(folder, JOURNAL_FOLDER) if folder and "://" not in folder else self._home
+        trial = NewTrial(since, self.journal, self.windows.origin)
+        writer, self._home = self._new_journal(has_writer=True), None
+        if home:
+            self._settle(writer, home)
+        self.new_trials.append(trial)
+        self._writers = [writer]
+        self.windows.begin_trial(origin)

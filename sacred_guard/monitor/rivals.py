@@ -1,8 +1,7 @@
-"""Who else uses the cores, the GIL and the GPU."""
+"""Who else uses the cores and the GIL, and what the whole job uses."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 import threading
 import time
@@ -12,11 +11,16 @@ from typing import Any
 import psutil
 
 from ..model import OWN_THREADS, OWN_WORKERS
+from ..runtime import threads
+from ..runtime.boundary import Ignoring
 from ..runtime.libraries import is_logger
+from ..runtime.settings import LAUNCHED_VARIABLE
 from . import machine
 from .tally import Tally
+from .tree import ProcessTree, name_of
 
 _MOST_THREADS = 64
+_GUARDS_THREADS = "sacred-guard's writer threads"
 
 
 class Deltas:
@@ -48,69 +52,86 @@ class ThreadWatch:
         self._deltas = Deltas()
 
     def count(self, tally: Tally, skipped: set[Hashable]) -> None:
-        threads = {
-            thread.native_id: thread
-            for thread in threading.enumerate()[:_MOST_THREADS]
-            if thread.native_id not in skipped
-        }
-        totals = {key: cpu for key in threads if (cpu := machine.thread_cpu(key)) is not None}
+        listed = {thread.native_id: thread for thread in threading.enumerate()[:_MOST_THREADS]}
+        guards = {native_id for _, native_id in list(threads.running.values())}
+        times = {key: machine.thread_cpu(key) for key in {*listed, *guards} - skipped}
+        totals = {key: cpu for key, cpu in times.items() if cpu is not None}
         for key, seconds in self._deltas.of(totals).items():
-            thread = threads[key]
-            module = module_of(thread)
-            if is_logger(module):
+            if key in guards:
+                tally.logger_threads[_GUARDS_THREADS] += seconds
+            elif is_logger(module := module_of(listed[key])):
                 tally.logger_threads[f"{module.partition('.')[0]} background threads"] += seconds
-            elif thread.name == "QueueFeederThread":  # tensorboardX sends each event through one.
-                tally.logger_threads["queue feeder threads"] += seconds * _uses_tensorboardx()
+            elif listed[key].name == "QueueFeederThread":
+                # tensorboardX sends each event through one of these.
+                if any(module_of(each).startswith("tensorboardX") for each in listed.values()):
+                    tally.logger_threads["queue feeder threads"] += seconds
             elif seconds > 0.005:
-                tally.user_threads[self._describe(thread)] += seconds
+                tally.user_threads[self._describe(listed[key])] += seconds
 
 
-def _uses_tensorboardx() -> bool:
-    return any(
-        type(thread).__module__.startswith("tensorboardX") for thread in threading.enumerate()
-    )
+class JobMeter:
+    """What this process and its descendants have used, and what the machine has withheld."""
+
+    def __init__(self) -> None:
+        self.pids = {os.getpid()}
+        self._tree, self._cgroup, self._deltas = ProcessTree(), machine.Cgroup(), Deltas()
+        self._read_at = 0.0
+
+    def read(self, now: float, seconds: float, cores: int) -> dict[str, Any]:
+        """Fields of a sample of so many seconds, at the rates since the last call."""
+        totals = {
+            "job_cpu": self._job_cpu(),
+            "steal": machine.steal_seconds(),
+            "throttled": self._cgroup.throttled_seconds(),
+            "io_bytes": machine.io_bytes(),
+        }
+        known = {name: total for name, total in totals.items() if total is not None}
+        share, self._read_at = min(seconds / max(now - self._read_at, 1e-9), 2), now
+        grown = self._deltas.of(known)
+        used = {name: grown.get(name, 0) * share for name in known}
+        return used | {"cores": self._cgroup.usable_cores(cores)}
+
+    def _job_cpu(self) -> float:
+        """The times of a process include those of the children that it has waited for."""
+        _, *descendants = self._tree.processes()
+        self.pids = {os.getpid(), *(process.pid for process in descendants)}
+        total = time.process_time() + sum(os.times()[2:4])
+        for process in descendants:
+            with Ignoring(psutil.Error):
+                total += sum(process.cpu_times()[:4])
+        return total
 
 
 class ProcessWatch:
     """CPU time of other processes on this one's cores. Costly, so used only during contention."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_part_of_more: bool) -> None:
+        """The job of a rank or a worker begins above it, as does that of a launch script."""
+        launched = os.environ.get(LAUNCHED_VARIABLE)
+        roots = [pid for pid in machine.ancestors() if str(pid) == launched]
+        self._root = roots[0] if roots else os.getppid() if is_part_of_more else os.getpid()
+        self._job: ProcessTree | None = None
         self._deltas = Deltas()
         self._looked_at = 0.0
 
-    def count(self, tally: Tally, trainer: machine.ThreadMeter, children: set[int]) -> None:
+    def count(self, tally: Tally, trainer: machine.ThreadMeter, own_pids: set[int]) -> None:
         cores, totals, now = trainer.cores(), {}, time.monotonic()
+        with Ignoring(psutil.Error):
+            self._job = self._job or ProcessTree(self._root)
+            own_pids = own_pids | {process.pid for process in self._job.processes()}
         for pid in psutil.pids():
-            with contextlib.suppress(psutil.Error):
+            with Ignoring(psutil.Error):
                 totals[pid] = sum(psutil.Process(pid).cpu_times()[:2])
         totals[os.getpid()] = time.process_time() - trainer.cpu()
         elapsed, self._looked_at = now - self._looked_at, now
         for pid, seconds in self._deltas.of(totals).items():
-            with contextlib.suppress(psutil.Error, OSError):
+            with Ignoring(psutil.Error, OSError):
                 if seconds > 0.05 * elapsed and machine.affinity(pid) & cores:
-                    tally.rivals[_label(pid, children)] += seconds
-
-
-def _label(pid: int, children: set[int]) -> str:
-    if pid == os.getpid():
-        return OWN_THREADS
-    process = psutil.Process(pid)
-    is_other_rank = "LOCAL_RANK" in os.environ and process.ppid() == os.getppid()
-    if is_other_rank or (pid in children and _is_same_program(process)):
-        return OWN_WORKERS
-    return describe_process(pid)
-
-
-def _is_same_program(process: psutil.Process) -> bool:
-    command = process.cmdline()
-    return command == psutil.Process().cmdline() or "--multiprocessing-fork" in command
+                    own = OWN_THREADS if pid == os.getpid() else OWN_WORKERS
+                    tally.rivals[own if pid in own_pids else describe_process(pid)] += seconds
 
 
 def describe_process(pid: int) -> str:
-    """Its script at most: the rest of a command line can hold a password."""
-    try:
-        process = psutil.Process(pid)
-        scripts = [os.path.basename(word) for word in process.cmdline() if word.endswith(".py")]
-        return f"pid {pid}, {' '.join([process.name(), *scripts[:1]])}"
-    except psutil.Error:
-        return f"pid {pid}"
+    with Ignoring(psutil.Error):
+        return f"pid {pid}, {name_of(psutil.Process(pid))}"
+    return f"pid {pid}"

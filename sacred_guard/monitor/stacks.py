@@ -1,169 +1,172 @@
-"""Samples the training thread's stack, and reduces each sample to one `Site`."""
+"""Samples a thread's stack, and makes up for the moments at which the GIL lets it look.
+
+A sampling thread gets the GIL when its holder lets go, or after the switch interval of 5 ms. So a
+shorter stretch of Python is never seen, and the native call that ends it would take the blame.
+Such a sample is blind. It is known by the sampler having had to wait, but not for a whole interval.
+"""
 
 from __future__ import annotations
 
-import operator
 import os
-import re
 import sys
 import threading
-import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from itertools import dropwhile, takewhile
+from time import perf_counter
 from types import CodeType, FrameType
-from typing import NamedTuple
 
 from ..model import Site
-from ..runtime.libraries import is_guard, is_logger
-from .frames import frames_from, frames_of
-from .user_code import is_users
+from ..runtime.libraries import is_logger
+from . import machine, user_code
+from .frames import Trace, frames_from, stack_of
+from .log_lines import log_lines
+from .sites import Call, site_of
 
-#: Longer than Python's switch interval, so that the sampler is awake in time.
-LEAD_SECONDS = 0.006
 _QUICK_SWITCH_SECONDS = 0.0002
+_SHORTEST_BLIND_WAIT = 0.0003
+_RECENT_SAMPLES = 24
+_BLIND_SAMPLES_THAT_MATTER = 3
 _MOST_CODES, _MOST_STACKS = 20_000, 500
-_code_of = operator.attrgetter("f_code")
 
-# The guard's frames in these modules only pass the user's own work through.
-_PASS_THROUGH = {"sacred_guard.runtime.patches", "sacred_guard.integrations.loops"}
-# These run the user's captured functions, or make the write that a print would make without Sacred.
-_SACREDS_PASS_THROUGH = ("sacred.config", "sacred.random", "sacred.stdout_capturing")
-_PLUMBING = re.compile(r"wrap|_call_impl|decorat|^inner$|^_?call(ed|_fn)?$|^<|^_use_grad")
-_MODULE_KINDS = {
-    "communication": r"torch\.distributed|torch\.nn\.parallel|horovod|mpi4py",
-    "environment": r"gym|gymnasium|pettingzoo|dm_env|dm_control|envpool|.*\.vec_env",
-    "data": r"torch\.utils\.data|tensorflow\.python\.data",
-    "io": r"torch\.serialization|numpy\.lib\._?npyio(_impl)?|pickle|shutil|zipfile|gzip|h5py",
-    "learner": r"torch|jax|tensorflow|keras|flax",
-}
-# `evaluate_actions` is the usual name for a part of PPO's learning.
-_EVALUATION = re.compile(r"(?!.*_actions?$)(^|.*_)(eval(uat\w+)?|valid(at\w+)?|test)(_|$)")
-_ENVIRONMENT = re.compile(r"env.*[._/](step|reset)\b|(step|reset)_env|rollout|collect", re.I)
-_SAVING = re.compile(r"checkpoint|(^|_)(save|dump|sync|upload)(_|$)")
+Nap = Callable[[float], object]
 
 
-class _Code(NamedTuple):
-    code: CodeType  # Held, so that its id is not reused.
-    owner: str  # user, library, guard or nobody
-    kind: str
+class StackReader:
+    """Turns stacks into sites. The caches go cold between samples, so it remembers each stack."""
+
+    def __init__(self) -> None:
+        #: By the id of a code, which is held so that its id is not reused.
+        self._calls: dict[int, tuple[Call, set[int], CodeType]] = {}
+        self._sites: dict[tuple[tuple[int, ...], ...], Site | None] = {}
+        self._loop: set[int] = set()
+
+    def note_loop(self, frame: FrameType | None) -> None:
+        """Given the frame that counts an update, remember those that called the logger."""
+        frames = dropwhile(_is_loggers, frames_from(frame))
+        loop = {id(each.f_code) for each in frames}
+        if loop != self._loop:
+            self._loop, self._sites = loop, {}
+
+    def site(self, stack: Sequence[Trace]) -> Site | None:
+        if not stack:
+            return None
+        codes, lines, _ = zip(*stack)
+        key, sites = (tuple(map(id, codes)), lines), self._sites
+        if key not in sites:
+            if len(sites) > _MOST_STACKS or len(self._calls) > _MOST_CODES:
+                sites = self._sites = {}
+                self._calls = {}
+            sites[key] = site_of(self.calls(stack))
+        return sites[key]
+
+    def users_site(self, stack: Sequence[Trace]) -> Site | None:
+        """As if the user's innermost line had called no library."""
+        return self.site(list(dropwhile(lambda trace: not self._call(trace).is_users, stack)))
+
+    def calls(self, stack: Sequence[Trace]) -> list[Call]:
+        """A forked worker still has its parent's frames below its own, and those are left out."""
+        return list(takewhile(_is_not_bootstrap, map(self._call, stack)))
+
+    def describe(self, thread: threading.Thread) -> str:
+        site = self.users_site(stack_of(thread.ident or 0))
+        return f"{site.function} ({site.file})" if site else thread.name
+
+    def _call(self, trace: Trace) -> Call:
+        code, line, namespace = trace
+        if id(code) not in self._calls:
+            module, is_users = str(namespace.get("__name__")), user_code.is_users(namespace)
+            if is_users:
+                file = user_code.short_name(code.co_filename)
+            else:
+                file = f"{module.partition('.')[0]}/{os.path.basename(code.co_filename)}"
+            call = Call(module, file, getattr(code, "co_qualname", code.co_name), 0, is_users)
+            self._calls[id(code)] = call, log_lines(code) if is_users else set(), code
+        call, logging, _ = self._calls[id(code)]
+        return Call(*call[:3], line or 0, call.is_users, id(code) in self._loop, line in logging)
+
+
+def _is_loggers(frame: FrameType) -> bool:
+    return is_logger(frame.f_globals.get("__name__"))
+
+
+def _is_not_bootstrap(call: Call) -> bool:
+    return call.module != "multiprocessing.process" or call.function != "_bootstrap"
 
 
 class StackSampler:
-    def __init__(self) -> None:
-        self._codes: dict[int, _Code] = {}
-        self._stacks: dict[tuple[int, ...], tuple[int, Site] | None] = {}  # By ids of codes.
-        self._loop: set[int] = set()
+    """Once blind samples matter, the switch interval is made short for the moment of each sample.
+
+    Where that is not allowed, a blind sample goes to the Python code that is known to lead to the
+    same native call. If none is known, it stays on the call's line and is marked as approximate.
+    """
+
+    def __init__(self, reader: StackReader, nap: Nap) -> None:
+        self._reader, self._nap = reader, nap
+        self._hurries = False
         self._interval_to_restore: float | None = None
-        #: The user's functions that have been seen running.
-        self.functions: dict[str, CodeType] = {}
+        self._blind: deque[bool] = deque(maxlen=_RECENT_SAMPLES)
+        self._functions_seen: deque[tuple[str, str] | None] = deque(maxlen=_RECENT_SAMPLES)
+        self._leads_to: dict[tuple[str, int], Site] = {}
 
-    def note_loop(self, frame: FrameType | None) -> None:
-        """Frames that are there between updates are the loop itself, and explain nothing."""
-        loop = {id(each.f_code) for each in frames_from(frame)}
-        if loop != self._loop:
-            self._loop, self._stacks = loop, {}
-
-    def sample_at(self, moment: float, thread: int) -> Site | None:
-        """Wait for the moment, which must be `LEAD_SECONDS` away at most, and look.
-
-        A waiting thread gets the GIL when its holder lets go, or after the switch interval. So
-        stretches of Python shorter than that would never be seen, and the next native call would
-        take their blame. The interval is therefore short during this one wait.
-        """
-        if (left := moment - time.perf_counter()) > 0:
-            self._interval_to_restore = sys.getswitchinterval()
-            sys.setswitchinterval(_QUICK_SWITCH_SECONDS)
-            time.sleep(left)
-        frames = frames_of(thread)
-        self.restore_interval()
-        return self.site_of(frames)
+    def sample(self, delay: float, thread: int, *, may_hurry: bool) -> tuple[Site | None, float]:
+        """Sleep, and look. Also gives the time for which a native call then held on to the GIL."""
+        interval = sys.getswitchinterval()
+        if self._hurries and may_hurry:
+            stack, waited = self._look_in_a_hurry(delay, thread, interval)
+            site = self._reader.site(stack)
+        else:
+            stack, waited = self._look(delay, thread)
+            site = self._corrected(stack, waited, thread, interval)
+        return site, waited if waited > 1.2 * interval else 0
 
     def restore_interval(self) -> None:
         interval, self._interval_to_restore = self._interval_to_restore, None
         if interval and sys.getswitchinterval() <= _QUICK_SWITCH_SECONDS:
             sys.setswitchinterval(interval + 1e-7)  # It is cut down to whole microseconds.
 
-    def site_of(self, frames: list[FrameType]) -> Site | None:
-        """None if the thread is in a call that the guard times, or in none of the user's code."""
-        # Between two samples the caches go cold, so the less code runs here the better.
-        stack = tuple(map(id, map(_code_of, frames)))
-        if stack not in self._stacks:
-            if len(self._stacks) > _MOST_STACKS or len(self._codes) > _MOST_CODES:
-                self._stacks, self._codes = {}, {}
-            self._stacks[stack] = self._reduce(frames)
-        if not (found := self._stacks.get(stack)):
-            return None
-        depth, (kind, function, file, _, callee, *_) = found
-        return Site(kind, function, file, frames[depth].f_lineno or 0, callee)
+    def _look(self, delay: float, thread: int) -> tuple[list[Trace], float]:
+        """The stack, and the wait for the GIL. A wait for a core makes no voluntary switch."""
+        moment, switches = perf_counter() + delay, machine.voluntary_switches()
+        self._nap(delay)
+        late, stack = perf_counter() - moment, stack_of(thread)
+        only_slept = switches is not None and machine.voluntary_switches() == switches + 1
+        return stack, 0 if only_slept else late
 
-    def _reduce(self, frames: list[FrameType]) -> tuple[int, Site] | None:
-        """The depth of the user's innermost frame, and its site without the line."""
-        codes = [self._codes.get(id(frame.f_code)) or self._classify(frame) for frame in frames]
-        library: list[_Code] = []
-        depth, kinds = None, set()
-        for position, code in enumerate(codes):
-            if depth is not None:
-                if (
-                    code.kind in ("evaluation", "environment", "io")
-                    and id(code.code) not in self._loop
-                ):
-                    kinds.add(code.kind)
-            elif code.owner == "guard":
-                return None
-            elif code.owner == "user":
-                depth = position
-                if id(code.code) not in self._loop:
-                    kinds.add(code.kind)
-            elif code.owner == "library":
-                library.append(code)
-        if depth is None:
-            return None
-        library.reverse()
-        called = [code for code in library if id(code.code) not in self._loop] or library
-        kinds.update(code.kind for code in called)
-        kind = next((k for k in ("logging", "evaluation", *_MODULE_KINDS) if k in kinds), "code")
-        if kind == "logging":
-            called = [code for code in called if code.kind == "logging"]
-        names = (_name(code.code) for code in called if not _PLUMBING.search(code.code.co_name))
-        function = _named_function([code.code for code in codes[depth:]])
-        file = os.path.basename(function.co_filename)
-        return depth, Site(kind, function.co_name, file, 0, next(names, ""))
+    def _look_in_a_hurry(
+        self, delay: float, thread: int, interval: float
+    ) -> tuple[list[Trace], float]:
+        moment = perf_counter() + delay
+        self._nap(max(0, delay - 1.2 * interval))
+        late = perf_counter() - moment
+        if late > 0:
+            return stack_of(thread), late
+        self._interval_to_restore = sys.getswitchinterval()
+        sys.setswitchinterval(_QUICK_SWITCH_SECONDS)
+        try:
+            return self._look(-late, thread)
+        finally:
+            self.restore_interval()
 
-    def describe(self, thread: threading.Thread) -> str:
-        site = self.site_of(frames_of(thread.ident or 0))
-        return f"{site.function} ({site.file})" if site else thread.name
+    def _corrected(
+        self, stack: list[Trace], waited: float, thread: int, interval: float
+    ) -> Site | None:
+        is_blind = _SHORTEST_BLIND_WAIT < waited < interval
+        self._blind.append(is_blind)
+        self._hurries |= sum(self._blind) >= _BLIND_SAMPLES_THAT_MATTER
+        site = self._reader.users_site(stack) if is_blind else self._reader.site(stack)
+        self._functions_seen.append(site[1:3] if site and waited >= interval else None)
+        if site and is_blind:
+            before = self._leads_to.get((site.file, site.line))
+            # A single sight may be an accident, such as a collection in a short function.
+            if before and self._functions_seen.count(before[1:3]) > 1:
+                return before
+            return site._replace(kind="code", hint="", for_log=False, approximate=True)
+        if site and waited >= interval and any(self._blind):
+            self._see_where_it_leads(site, thread, interval)
+        return site
 
-    def _classify(self, frame: FrameType) -> _Code:
-        code, module = frame.f_code, str(frame.f_globals.get("__name__"))
-        if is_users(frame.f_globals):
-            owner, kind = "user", "code"
-            self.functions[code.co_name] = code
-            if _ENVIRONMENT.search(f"{os.path.basename(code.co_filename)[:-3]}/{_name(code)}"):
-                kind = "environment"
-            elif _SAVING.search(code.co_name):
-                kind = "io"
-        elif is_guard(module):
-            owner, kind = "nobody" if module in _PASS_THROUGH else "guard", "code"
-        else:
-            matches = (
-                k for k, names in _MODULE_KINDS.items() if re.match(rf"({names})(\.|$)", module)
-            )
-            logs = is_logger(module) and not module.startswith(_SACREDS_PASS_THROUGH)
-            owner, kind = "library", "logging" if logs else next(matches, "code")
-        if kind in ("code", "environment") and _EVALUATION.match(code.co_name):
-            kind = "evaluation"
-        self._codes[id(code)] = _Code(code, owner, kind)
-        return self._codes[id(code)]
-
-
-def _named_function(stack: list[CodeType]) -> CodeType:
-    """A comprehension or a lambda counts as part of the running function that contains it."""
-    function = stack[0]
-    for outer in stack[1:]:
-        if not function.co_name.startswith("<"):
-            break
-        if any(constant is function for constant in outer.co_consts):
-            function = outer
-    return function
-
-
-def _name(code: CodeType) -> str:
-    return getattr(code, "co_qualname", code.co_name)
+    def _see_where_it_leads(self, site: Site, thread: int, interval: float) -> None:
+        stack, waited = self._look(_QUICK_SWITCH_SECONDS, thread)
+        if waited < interval and (end := self._reader.users_site(stack)):
+            self._leads_to[end.file, end.line] = site

@@ -3,62 +3,53 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 from typing import Any
 
 from ..model import Site
 
-#: Labels past this many in a window are summed, which bounds the journal.
-_MOST_LABELS = 12
+#: Entries past this many in a window are summed, which bounds the journal.
+_MOST_LABELS, _MOST_SITES = 12, 24
 
 
-def _table() -> dict[Any, float]:
-    return defaultdict(float)
-
-
-@dataclass
 class Tally:
-    """Its fields are those of a `Sample`. Several threads add to it, each to its own."""
+    """Its attributes are fields of a `Sample`. Several threads add to it, each to its own."""
 
-    seconds: float = 0
-    updates: float = 0
-    steps: float = 0
-    longest: float = 0
-    stalls: int = 0
-    stack_samples: int = 0
-    stall_seconds: float = 0
-    gc: float = 0
-    guard: float = 0
-    beats: int = 0
-    beat_seconds: float = 0
-    cpu_during_beats: float = 0
-    overlapped_seconds: float = 0
-    overlapped_steps: float = 0
-    beat_parts: dict[str, float] = field(default_factory=_table)
-    calls: dict[str, float] = field(default_factory=_table)
-    logger_threads: dict[str, float] = field(default_factory=_table)
-    user_threads: dict[str, float] = field(default_factory=_table)
-    rivals: dict[str, float] = field(default_factory=_table)
-    gpu_rivals: dict[str, float] = field(default_factory=_table)
-    sites: dict[Site, float] = field(default_factory=_table)
-    stall_sites: dict[Site, float] = field(default_factory=_table)
-
-    def totals(self) -> dict[str, Any]:
-        return {
-            name: largest(value) if isinstance(value, dict) else value
-            for name, value in vars(self).items()
-        }
+    def __init__(self) -> None:
+        self.seconds = self.updates = self.steps = self.longest = 0.0
+        self.stall_seconds = self.stall_steps = 0.0
+        self.beat_seconds = self.cpu_during_beats = 0.0
+        self.overlapped_seconds = self.overlapped_steps = 0.0
+        self.stalls = self.beats = self.new_names = 0
+        self.beat_parts: dict[str, float] = defaultdict(float)
+        self.calls: dict[str, float] = defaultdict(float)
+        self.logger_threads: dict[str, float] = defaultdict(float)
+        self.user_threads: dict[str, float] = defaultdict(float)
+        self.rivals: dict[str, float] = defaultdict(float)
+        self.gpu_rivals: dict[str, float] = defaultdict(float)
 
 
-def largest(table: dict[Any, float], most: int = _MOST_LABELS) -> dict[Any, float]:
-    """Keep the largest entries, and sum the rest by what they have in common."""
+def trimmed(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a sample, with each table cut down to its largest entries."""
+    return {
+        name: _largest(value) if isinstance(value, dict) else value
+        for name, value in dict(fields).items()
+    }
+
+
+def _largest(table: dict[Any, float]) -> dict[Any, float]:
+    """The rest are summed by what they have in common, so the total stays the same."""
     entries = sorted(dict(table).items(), key=lambda entry: -entry[1])
+    most = _MOST_SITES if entries and isinstance(entries[0][0], Site) else _MOST_LABELS
     kept = dict(entries[:most])
     for label, amount in entries[most:]:
+        rest: Any
         if isinstance(label, Site):
-            rest: Any = Site(label.kind, "", "", 0, "")
+            rest = label._replace(callee="", callers=())
+            if rest not in kept and len(kept) >= 2 * most:
+                rest = Site(label.kind, "", "", 0, "", waits=label.waits)
         else:
             rest = label.partition("(")[0].strip()  # A method without its tag.
-            rest = rest if rest in kept or len(kept) < 2 * most else "others"
+            if rest not in kept and len(kept) >= 2 * most:
+                rest = "others"
         kept[rest] = kept.get(rest, 0) + amount
     return kept

@@ -2,105 +2,141 @@
 
 from __future__ import annotations
 
-import gc
-import sys
+import math
 import threading
-import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from time import perf_counter
+from typing import Any, NamedTuple
 
-from ..model import Holder, Sample
 from ..runtime import threads
 from ..runtime.boundary import Boundary
 from . import machine, schedule
 from .clock import UpdateClock
-from .growth.census import Census
+from .collector import CollectorTimer
+from .election import Election
 from .speed import SpeedProbe
-from .stacks import StackSampler
 from .tally import Tally
+
+#: A window with more than this share outside its updates says too little about them.
+_MOST_UNCOUNTED = 0.25
+
+
+class Window(NamedTuple):
+    opened: float
+    closed: float  # At the end of its last update.
+    tally: Tally
+    #: Further fields of a `Sample`.
+    measured: dict[str, Any]
+
+
+class _Meters(NamedTuple):
+    at: float
+    cpu: float
+    cpu_wait: float | None
+    gc: float
 
 
 class Windows:
-    def __init__(self, sampler: StackSampler) -> None:
-        self.began = perf_counter()
-        self.clock = UpdateClock(self.cut, self._probe_speed)
+    """Nothing here takes a lock, so a signal handler that raises costs one window at most."""
+
+    def __init__(self, now: Callable[[], float]) -> None:
+        self.clock = UpdateClock(self._attend, now)
+        self.election = Election(self.clock)
         self.trainer = machine.ThreadMeter()
-        self.census = Census(sampler.functions)
-        self.memory_is_rising = False
-        self.updates = 0.0
-        #: Finished windows, each with what the census then saw, for the monitor thread.
-        self.finished: deque[tuple[Sample, float, tuple[Holder, ...] | None]] = deque(maxlen=512)
-        self._sampler = sampler
+        #: When the first update of the present trial began. Windows lengthen from there.
+        self.origin = math.inf
+        self.finished: deque[Window] = deque(maxlen=512)
+        #: Called on the training thread after each window, and outside the time of any update.
+        self.between_updates: list[Callable[[], object]] = []
+        #: Called at a few ticks within each window, and more often after `attend_soon`.
+        self.observers: list[Callable[[], object]] = []
+        self._counted = [0.0, 0.0]
+        self._collector = CollectorTimer()
         self._speed = SpeedProbe()
-        self._opened: tuple[float, float | None] | None = None
+        self._opened: _Meters | None = None
         self._axis = ""
+        self._cut_due = self._probe_due = 0.0
+        self._alerted = -math.inf
         self._cuts_from_elsewhere = 0
-        self._next_census = 0.0
-        self._gc_began = 0.0
-        self._cutting = threading.Lock()
-        gc.callbacks.append(self._time_collection)
+        self._closed = False
+
+    @property
+    def updates(self) -> float:
+        return self._counted[0] + self.clock.tally.updates
+
+    @property
+    def steps(self) -> float:
+        return self._counted[1] + self.clock.tally.steps
 
     def close(self) -> None:
-        self.clock.window_due = self.clock.probe_due = float("inf")
-        if self._time_collection in gc.callbacks:
-            gc.callbacks.remove(self._time_collection)
+        self._closed = True
+        self._collector.close()
 
-    def _time_collection(self, phase: str, info: object) -> None:
-        if phase == "start":
-            self._gc_began = time.thread_time()
-        else:
-            self.clock.tally.gc += time.thread_time() - self._gc_began
-            if (now := perf_counter()) >= self.clock.probe_due:  # The only chance within an update.
-                self._probe_speed(now)
+    def pause(self) -> None:
+        """The time until the next tick belongs to no update."""
+        self.clock.paused = True
+        self._cut(self.clock.now(), in_loop=False)
+
+    def attend_soon(self) -> None:
+        """End the window at the next tick, and call the observers at the ticks that follow."""
+        self._alerted = self.clock.now()
+        self._cut_due = self.clock.due = 0
+
+    def begin_trial(self, origin: float) -> None:
+        self.origin = origin
+        self.clock.start_afresh()
+        self._cut_due = min(self._cut_due, origin + schedule.window_seconds(0))
+
+    def _attend(self, now: float) -> None:
+        clock = self.clock
+        has_resumed, clock.due = clock.due == -math.inf, math.inf if self._closed else now
+        if self._closed:
+            return
+        for observe in self.observers:
+            observe()
+        if has_resumed or now >= self._cut_due:
+            self._cut(now, in_loop=not threads.is_guards_thread())
+        elif now >= self._probe_due and threading.get_ident() == self.trainer.ident:
+            self._probe_speed(now)
+        since_alert = now - self._alerted
+        clock.due = min(self._cut_due, max(self._probe_due, now), now + since_alert / 2)
 
     def _probe_speed(self, now: float) -> None:
-        if threading.get_ident() == self.trainer.ident:
-            self.clock.probe_due = now + schedule.probe_seconds(now - self.began)
-            self._speed.run()
+        self._probe_due = now + schedule.probe_seconds(now - self.origin)
+        self._speed.run()
 
-    def cut(self, now: float, *, in_loop: bool = True) -> None:
-        if self._cutting.acquire(blocking=False):
-            try:
-                self._cut(now, in_loop and not threads.is_guards_thread())
-            finally:
-                self._cutting.release()
-
-    def _cut(self, now: float, in_loop: bool) -> None:
-        if self._opened is None:
-            self.began = max(self.began, now - schedule.MOST_START_UP_SECONDS)
-        clock, elapsed = self.clock, now - self.began
+    def _cut(self, now: float, *, in_loop: bool) -> None:
+        clock = self.clock
+        if not self.updates:
+            self.origin = now
+        self._cut_due = now + schedule.window_seconds(now - self.origin)
+        opened, self._opened = self._opened, None
         tally, clock.tally = clock.tally, Tally()
-        clock.window_due = now + schedule.window_seconds(elapsed)
-        opened, (cpu, cpu_wait) = self._opened, self.trainer.times()
+        self._counted = [self._counted[0] + tally.updates, self._counted[1] + tally.steps]
         axis, self._axis = self._axis, clock.axis
-        holders, probe, probes = None, None, 0
-        if in_loop and self._is_trainer():
-            self._sampler.note_loop(sys._getframe())
+        meters = self._meters()
+        on_trainer = in_loop and self._is_trainer()
+        probe, probes = None, 0
+        if on_trainer:
             self._probe_speed(now)
             probe, probes = self._speed.take_mean()
-            if elapsed >= self._next_census:
-                self._next_census = elapsed + schedule.census_seconds(elapsed)
-                with Boundary("looking for growth"):
-                    holders = self.census.look(elapsed, self.memory_is_rising)
-        self.updates += tally.updates
-        if opened and tally.updates:
-            sample = Sample(
-                end=elapsed,
-                axis=axis,
-                fine_steps=clock.take_fine_steps(),
-                cpu=cpu - opened[0],
-                cpu_wait=None if cpu_wait is None or opened[1] is None else cpu_wait - opened[1],
-                probe=probe,
-                probes=probes,
-                **tally.totals(),
-            )
-            self.finished.append((sample, self.updates, holders))
-        # The guard's own pause is kept out of the next update, and reported apart.
-        self._opened = self.trainer.times()
-        clock.last_tick = perf_counter()
-        clock.tally.guard += clock.last_tick - now
+        if opened and tally.seconds > max(0, (1 - _MOST_UNCOUNTED) * (now - opened.at)):
+            used = _used(opened, meters, share=min(1, tally.seconds / (now - opened.at)))
+            fine_steps = self.election.take_fine_steps()
+            measured = {"axis": axis, "fine_steps": fine_steps, "probe": probe, "probes": probes}
+            self.finished.append(Window(opened.at, clock.last_counted, tally, measured | used))
+        for action in self.between_updates if on_trainer and tally.updates else ():
+            with Boundary("looking between two updates"):
+                action()
+        # The guard's own pause is kept out of the next update.
+        self._opened = self._meters()
+        if not clock.paused:
+            clock.last_tick = self._opened.at
+
+    def _meters(self) -> _Meters:
+        cpu, cpu_wait = self.trainer.times()
+        return _Meters(self.clock.now(), cpu, cpu_wait, self._collector.seconds())
 
     def _is_trainer(self) -> bool:
         """The training thread is the one that keeps doing the updates."""
@@ -108,7 +144,7 @@ class Windows:
             self._cuts_from_elsewhere = 0
             return True
         self._cuts_from_elsewhere += 1
-        if self._cuts_from_elsewhere > 2 or self._opened is None:
+        if self._cuts_from_elsewhere > 2 or not self.updates:
             self.trainer, self._cuts_from_elsewhere = machine.ThreadMeter(), 0
         return False
 
@@ -120,13 +156,20 @@ class Windows:
     @contextmanager
     def beat(self) -> Iterator[None]:
         clock, trainer = self.clock, self.trainer
-        began, cpu = perf_counter(), trainer.cpu()
-        clock.beating = clock.met_beat = True
-        self._sampler.restore_interval()
+        began, cpu = clock.now(), trainer.cpu()
         try:
+            clock.beating = clock.met_beat = True
             yield
         finally:
             clock.beating = False
             clock.tally.beats += 1
-            clock.tally.beat_seconds += perf_counter() - began
+            clock.tally.beat_seconds += clock.now() - began
             clock.tally.cpu_during_beats += trainer.cpu() - cpu
+
+
+def _used(before: _Meters, after: _Meters, share: float) -> dict[str, Any]:
+    """What the meters advanced by, of which the updates are given their share."""
+    return {
+        name: None if first is None or last is None else max(0.0, last - first) * share
+        for name, first, last in zip(_Meters._fields[1:], before[1:], after[1:])
+    }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,35 +44,73 @@ def _process_of(path: Path) -> Process | None:
 
 def group(paths: Sequence[Path]) -> list[list[Path]]:
     """The journals of each run, with those that its other processes put in the job's folder."""
-    found = {path.name: (path, _process_of(path)) for path in reversed(paths)}
-    unreadable = [[path] for path, process in found.values() if process is None]
-    processes = {path: process for path, process in found.values() if process}
-    recorded_in = {
-        path.parent for path, process in processes.items() if process.program != LAUNCHER
-    }
-    processes = {
-        path: process
-        for path, process in processes.items()
-        if process.program != LAUNCHER or path.parent not in recorded_in
-    }
-    asked = set(processes)
-    jobs = {process.job for process in processes.values()}
-    for folder in filter(os.path.isdir, {process.job_folder for process in processes.values()}):
-        for path in Path(folder).glob(journal.PATTERN):
-            if path.name not in found and (peer := _process_of(path)) and peer.job in jobs:
-                processes[path], found[path.name] = peer, (path, peer)
-
-    # A launch can be repeated under one name. Each rank's n-th start belongs to the n-th launch,
-    # which compares no host's clock with another's.
-    runs: dict[tuple[str, int], list[Path]] = {}
-    starts: dict[tuple[str, int | None], int] = {}
-    for path, process in sorted(processes.items(), key=lambda entry: entry[1].started):
-        key = (process.job, process.rank)
-        if process.rank is not None and not process.worker:
-            starts[key] = starts.get(key, 0) + 1
-        runs.setdefault((process.job, starts.get(key, 1)), []).append(path)
+    headers = {path: _process_of(path) for path in paths}
+    unreadable = [[path] for path, process in headers.items() if process is None]
+    asked = _without_spares({path: process for path, process in headers.items() if process})
+    processes = _peers(asked) | asked
 
     def order(path: Path) -> tuple[bool, bool, int]:
         return path not in asked, bool(processes[path].worker), processes[path].rank or 0
 
-    return [sorted(run, key=order) for run in runs.values() if asked.intersection(run)] + unreadable
+    runs = [run for job in _by_job(processes) for run in _launches(job)]
+    return [sorted(run, key=order) for run in runs if asked.keys() & run] + unreadable
+
+
+def _without_spares(processes: dict[Path, Process]) -> dict[Path, Process]:
+    """Of two copies, the one in the run's own folder is kept. A launch that recorded is dropped."""
+    used = {Path(each.job_folder).resolve() for each in processes.values() if each.job_folder}
+    used |= {path.parent.resolve() for path, each in processes.items() if each.program != LAUNCHER}
+    copies = sorted(processes, key=lambda path: path.parent.name == journal.FOLDER)
+    kept = set({path.name: path for path in copies}.values())
+    return {
+        path: process
+        for path, process in processes.items()
+        if (path.parent.resolve() not in used if process.program == LAUNCHER else path in kept)
+    }
+
+
+def _peers(asked: dict[Path, Process]) -> dict[Path, Process]:
+    names, jobs = {path.name for path in asked}, {process.job for process in asked.values()}
+    peers = {}
+    for folder in filter(os.path.isdir, {process.job_folder for process in asked.values()}):
+        for path in Path(folder).glob(journal.PATTERN):
+            if path.name not in names and (peer := _process_of(path)) and peer.job in jobs:
+                peers[path] = peer
+                names.add(path.name)
+    return peers
+
+
+def _by_job(processes: dict[Path, Process]) -> list[dict[Path, Process]]:
+    """Each in the order in which its processes started."""
+    jobs: dict[str, dict[Path, Process]] = {}
+    for path, process in sorted(processes.items(), key=lambda entry: entry[1].started):
+        jobs.setdefault(process.job, {})[path] = process
+    return list(jobs.values())
+
+
+def _launches(job: dict[Path, Process]) -> list[list[Path]]:
+    """A job's name can be used again, by ranks that restart or by a script's loop over seeds.
+
+    Each rank's n-th start belongs to the n-th launch, which compares no host's clock with
+    another's. Other processes share a host, and belong together if they train at the same time.
+    """
+    launches: dict[int, list[Path]] = {}
+    starts: dict[int | None, int] = {}
+    has_several = sum(not process.worker for process in job.values()) > 1
+    busy_until = -math.inf
+    for path, process in job.items():
+        if not process.worker:
+            is_next = process.rank is not None or process.started > busy_until
+            starts[process.rank] = starts.get(process.rank, 0) + is_next
+            if process.rank is None and has_several:
+                busy_until = max(busy_until, _end_of(path, process))
+        launches.setdefault(starts.get(process.rank, 1), []).append(path)
+    return list(launches.values())
+
+
+def _end_of(path: Path, process: Process) -> float:
+    with contextlib.suppress(OSError, InputError):
+        timeline = read(path)
+        if timeline.samples:
+            return (timeline.started or process.started) + timeline.samples[-1].end
+    return process.started

@@ -1,0 +1,111 @@
+"""Looks inside a worker that makes no updates of its own, and reports to the process that does."""
+
+from __future__ import annotations
+
+import operator
+import os
+import random
+import re
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from ..model import Sample, Site
+from ..runtime import lifetime
+from . import machine, messages, user_code
+from .collector import CollectorTimer
+from .frames import stack_of
+from .growth.watch import GrowthWatch
+from .mailbox import Mailbox
+from .stacks import StackReader, StackSampler
+from .tally import trimmed
+
+if TYPE_CHECKING:
+    from .standby import Standby
+
+_SHORTEST_WINDOW, _LONGEST_WINDOW = 1.0, 10.0
+_PLAIN_ROLE = "worker"
+_ENVIRONMENT_NAME = re.compile(r"(^|_)env(s|ironments?)?(_|$)")
+_POOL_MODULES = ("multiprocessing.pool", "concurrent.futures.process", "joblib.")
+
+
+class Lookout:
+    def __init__(self, standby: Standby, mailboxes: Sequence[Mailbox]) -> None:
+        self._standby, self._mailboxes, self._thread = standby, mailboxes, standby.thread
+        self._reader = StackReader()
+        self._sampler = StackSampler(self._reader, time.sleep)
+        self._growth = GrowthWatch(worker=True)
+        self._collector = CollectorTimer()
+        self._jitter = random.Random(os.getpid())  # The global generator is the experiment's.
+        self._role = _PLAIN_ROLE
+        self._began = self._next_reading = 0.0
+
+    def run(self) -> None:
+        cancel = lifetime.after_fork(self._let_go)
+        try:
+            while not self._standby.is_over:
+                found = messages.nearest_notice(self._mailboxes)
+                if found and found[1].is_running and self._is_at_work():
+                    self._report(*found)
+                else:
+                    time.sleep(_SHORTEST_WINDOW / 2)
+        finally:
+            cancel()
+            self._let_go()
+
+    def _let_go(self) -> None:
+        self._sampler.restore_interval()
+        self._collector.close()
+
+    def _is_at_work(self) -> bool:
+        """A worker that is still importing grows for a good reason, and has no role yet."""
+        if self._role != _PLAIN_ROLE:
+            return True
+        stack = stack_of(self._thread)
+        calls = self._reader.calls(stack)
+        modules = [call.module for call in calls]
+        variables = [name for code, _, _ in stack[: len(calls)][-4:] for name in code.co_varnames]
+        if any(module.startswith("torch.utils.data") for module in modules[-3:]):
+            self._role = "DataLoader worker"
+        elif any(map(_ENVIRONMENT_NAME.search, variables)):
+            self._role = "environment worker"
+        elif any(module.startswith(_POOL_MODULES) for module in modules[-3:]):
+            self._role = "pool worker"
+        is_starting = any(call.function in ("prepare", "_find_and_load") for call in calls)
+        return bool(calls) and not is_starting
+
+    def _report(self, mailbox: Mailbox, notice: messages.Notice) -> None:
+        self._began = self._began or perf_counter()
+        age = perf_counter() - self._began
+        seconds = min(max(age / 30, _SHORTEST_WINDOW), _LONGEST_WINDOW)
+        sample, reading = self._watch(seconds, notice.sample_hz), None
+        while mailbox.holds_my_report and mailbox.notice() and not self._standby.is_over:
+            time.sleep(_SHORTEST_WINDOW / 4)
+        if sample.end >= self._next_reading and not self._standby.is_over:
+            self._growth.is_slower = notice.is_slower
+            reading = self._growth.read(sample.end, 0, self._thread)
+            self._next_reading = sample.end + self._growth.seconds_to_next_reading(age)
+        report = messages.WorkerReport(os.getpid(), self._role, sample, reading, user_code.paths)
+        mailbox.leave(messages.encode(report))
+
+    def _watch(self, seconds: float, hz: float) -> Sample:
+        began, before, collected = perf_counter(), self._times(), self._collector.seconds()
+        sites: dict[Site, float] = defaultdict(float)
+        count, may_hurry = 0, not self._standby.settings.watch_only
+        while hz and perf_counter() < began + seconds and not self._standby.is_over:
+            delay = self._jitter.uniform(0.5, 1.5) / hz
+            site, late = self._sampler.sample(delay, self._thread, may_hurry=may_hurry)
+            if site:
+                count += 1
+                sites[site] += 1 / hz + late
+        time.sleep(0 if hz else seconds)
+        end, after = perf_counter(), self._times()
+        times = dict(zip(("cpu", "cpu_wait"), map(operator.sub, after, before)))
+        fields = {"gc": self._collector.seconds() - collected, "sites": sites, **times}
+        return Sample(end, end - began, 0, 0, stack_samples=count, **trimmed(fields))
+
+    def _times(self) -> tuple[float, ...]:
+        """Of the main thread, whose id is the pid."""
+        return machine.thread_times(os.getpid()) or (time.process_time(),)
