@@ -13,7 +13,7 @@ _ADDRESS = "mongodb://host/db"
 
 def declare(commands: Any) -> None:
     parser = commands.add_parser("export", help="write a MongoDB run, whole, into a folder")
-    parser.add_argument("address", metavar=_ADDRESS)
+    parser.add_argument("address", metavar=f"{_ADDRESS}[.collection]")
     parser.add_argument("--run", required=True, metavar="ID")
     parser.add_argument("--out", required=True, metavar="DIR", type=Path)
     parser.add_argument("--collection-prefix", default="", help="as given to MongoObserver")
@@ -40,10 +40,10 @@ def _export(arguments: argparse.Namespace) -> int:
 
 
 def _upload(arguments: argparse.Namespace) -> int:
-    from ..storage.mongo import upload
     from ..storage.mongo.connection import connect
+    from ..storage.mongo.courier import send_left_over
 
     with connect(arguments.address) as database:
-        upload.send_left_over(arguments.outbox, database)
+        send_left_over(arguments.outbox, database)
     print("uploaded")
     return 0

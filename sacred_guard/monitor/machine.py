@@ -215,7 +215,7 @@ def _group_folders(pid: int | str, controller: str) -> Iterator[Path]:
     The kernel states both a group's path and a mount's root as the reader's namespace sees them.
     A container often mounts only its own group, so the one is taken relative to the other.
     """
-    groups = {}
+    groups: dict[str, str] = {}
     for line in read_text(f"{_PROC}/{pid}/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         groups |= dict.fromkeys(controllers.split(","), path)

@@ -2,51 +2,106 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from pymongo.collection import Collection
 from pymongo.database import Database
 from pymongo.errors import PyMongoError
 
 from .. import journal
 from ..errors import InputError
 from ..model import Note, Timeline
-from ..storage.mongo.connection import address_of, connect
+from ..storage.mongo.connection import address_of, connect, names_in
+from ..storage.mongo.documents import Document
 from ..storage.mongo.stored_run import MongoRun
-from ..storage.mongo.streams import Document
-from . import sacred_run
+from . import configs, sacred_run
 
 #: These end the reading of a database, rather than of one run.
 SERVER_ERRORS = (PyMongoError,)
-
-
-def _id(text: Any) -> Any:
-    return int(text) if isinstance(text, str) and text.isdigit() else text
-
-
-def _run(database: Database[Document], prefix: str, run_id: Any) -> MongoRun:
-    runs, metrics = (
-        database[f"{prefix}_{name}" if prefix else name] for name in ("runs", "metrics")
-    )
-    entry = runs.find_one({"_id": {"$in": [_id(run_id), run_id]}})
-    if entry is None:
-        raise InputError(
-            f"{address_of(database)} has no run {run_id} in its collection {runs.name}"
-        )
-    return MongoRun(runs, metrics, entry)
+#: A push of a beat's points is refused whole, so a full series can stop well short of 16 MB.
+_NEARLY_FULL_POINTS = 200_000
 
 
 @contextmanager
 def open_mongo_run(url: str, run_id: Any, *, collection_prefix: str = "") -> Iterator[MongoRun]:
     """One run, whole, for the length of a `with` block."""
     with connect(url) as database:
-        yield _run(database, collection_prefix, run_id)
+        runs = _runs_collection(database, url, collection_prefix)
+        yield _run(runs, _metrics_collection(runs, collection_prefix), run_id)
 
 
-def find_ids(
-    database: Database[Document], prefix: str, run_ids: Sequence[Any], where: Mapping[str, Any]
+@contextmanager
+def runs_at(
+    url: str, run_ids: Sequence[Any], where: Mapping[str, Any], prefix: str
+) -> Iterator[list[tuple[str, Callable[[], list[Timeline]]]]]:
+    """The address of each chosen run, and the function that reads it within this block."""
+    with connect(url) as database:
+        runs = _runs_collection(database, url, prefix)
+        metrics = _metrics_collection(runs, prefix)
+        is_usual = runs.name == _prefixed(prefix, "runs")
+        address = address_of(database) + ("" if is_usual else f".{runs.name}")
+        yield [
+            (f"{address}#{run_id}", functools.partial(_read, runs, metrics, run_id))
+            for run_id in _find_ids(runs, run_ids, where)
+        ]
+
+
+def _prefixed(prefix: str, name: str) -> str:
+    return f"{prefix}_{name}" if prefix else name
+
+
+def _runs_collection(database: Database[Document], url: str, prefix: str) -> Collection[Document]:
+    """The one that is named or, if none is and Sacred's default is empty, the only one there is."""
+    named = names_in(url)[1]
+    if named and prefix:
+        raise InputError("name a collection in the address or give a prefix, but not both")
+    runs = database[named or _prefixed(prefix, "runs")]
+    if named or prefix or runs.find_one({}, {"_id": 1}):
+        return runs
+    names = database.list_collection_names(authorizedCollections=True)
+    others = sorted(name for name in names if _holds_runs(database[name]))
+    if len(others) > 1:
+        raise InputError(
+            f"{address_of(database)} has runs in {', '.join(others)}: name one collection, as in "
+            f"/{database.name}.{others[0]}"
+        )
+    return database[others[0]] if others else runs
+
+
+def _holds_runs(collection: Collection[Document]) -> bool:
+    fields = {"command": 1, "experiment.name": 1}
+    is_candidate = not collection.name.startswith("system.")
+    return is_candidate and len(collection.find_one({}, fields) or {}) > len(fields)
+
+
+def _metrics_collection(runs: Collection[Document], prefix: str) -> Collection[Document]:
+    """A prefix gives Sacred's two collections their names. `-m db.collection` renames only one."""
+    prefixed = runs.database[f"{runs.name.removesuffix('runs')}metrics"]
+    has_own = prefix or (runs.name.endswith("_runs") and prefixed.find_one({}, {"_id": 1}))
+    return prefixed if has_own else runs.database["metrics"]
+
+
+def _forms_of(run_id: Any) -> list[Any]:
+    """A command line gives text, and Sacred's ids are numbers unless the user chose them."""
+    return [int(run_id), run_id] if isinstance(run_id, str) and run_id.isdecimal() else [run_id]
+
+
+def _run(runs: Collection[Document], metrics: Collection[Document], run_id: Any) -> MongoRun:
+    entry = runs.find_one({"_id": {"$in": _forms_of(run_id)}})
+    if entry is None:
+        raise InputError(
+            f"{address_of(runs.database)} has no run {run_id} in its collection {runs.name}"
+        )
+    return MongoRun(runs, metrics, entry)
+
+
+def _find_ids(
+    runs: Collection[Document], run_ids: Sequence[Any], where: Mapping[str, Any]
 ) -> list[Any]:
     """`where` holds values that fields must equal. They are never taken as operators."""
     if run_ids and not where:
@@ -55,8 +110,7 @@ def find_ids(
         raise InputError("a field in --where cannot begin with $")
     query: Document = {name: {"$eq": value} for name, value in where.items()}
     if run_ids:
-        query["_id"] = {"$in": list(map(_id, run_ids))}
-    runs = database[f"{prefix}_runs" if prefix else "runs"]
+        query["_id"] = {"$in": [form for run_id in run_ids for form in _forms_of(run_id)]}
     ids = [entry["_id"] for entry in runs.find(query, {"_id": 1}).sort("_id")]
     if not ids:
         raise InputError(
@@ -65,19 +119,30 @@ def find_ids(
     return ids
 
 
-def read(database: Database[Document], prefix: str, run_id: Any) -> list[Timeline]:
-    run = _run(database, prefix, run_id)
-    lines = run.journal()
-    if lines and (guarded := journal.decode(lines.splitlines(keepends=True))).samples:
-        return [guarded]
+def _read(runs: Collection[Document], metrics: Collection[Document], run_id: Any) -> list[Timeline]:
+    run = _run(runs, metrics, run_id)
+    lines = run.journal().splitlines(keepends=True)
+    if lines and (guarded := journal.decode_all(lines))[0].samples:
+        (name, host), config = configs.name_and_host(run.entry), run.entry.get("config")
+        lead = dataclasses.replace(guarded[0], name=name, host=host, config=configs.flat(config))
+        return [lead, *guarded[1:]]
     info_bytes = len(json.dumps(run.entry.get("info"), indent=2, default=str))
     rewritten = sacred_run.rewritten_in_mongo(info_bytes, len(run.entry.get("captured_out") or ""))
-    metrics = run.metrics()
+    series = run.metrics()
     notes = [
         Note("truncated", f"{name!r} is close to MongoDB's limit, so later points may be missing.")
-        for name, series in metrics.items()
-        if not lines and len(series["steps"]) > 200_000
+        for name, points in series.items()
+        if not lines and len(points["steps"]) > _NEARLY_FULL_POINTS
     ]
-    return [
-        sacred_run.timeline_of("MongoDB", run.entry, metrics, {} if lines else rewritten, notes)
-    ]
+    return [sacred_run.timeline_of("MongoDB", run.entry, series, {} if lines else rewritten, notes)]
+
+
+def find_ids(
+    database: Database[Document], prefix: str, run_ids: Sequence[Any], where: Mapping[str, Any]
+) -> list[Any]:
+    return _find_ids(database[_prefixed(prefix, "runs")], run_ids, where)
+
+
+def read(database: Database[Document], prefix: str, run_id: Any) -> list[Timeline]:
+    runs = database[_prefixed(prefix, "runs")]
+    return _read(runs, _metrics_collection(runs, prefix), run_id)

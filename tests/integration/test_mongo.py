@@ -155,7 +155,7 @@ def test_a_write_whose_reply_is_lost_counts_once(mongod, problems, monkeypatch):
             beat(run)
             wait_until(lambda step=step: step in (shown_steps(mongod) or ()) or beat(run))
 
-    monkeypatch.setattr("sacred_guard.storage.mongo.outbox._RETRY_SECONDS", 0.01)
+    monkeypatch.setattr("sacred_guard.storage.mongo.courier._RETRY_SECONDS", 0.01)
     link = LossyLink(mongod)
     run_experiment(
         body, observer(mongod, url=link.url, serverMonitoringMode="poll"), GuardObserver()

@@ -23,6 +23,7 @@ class Mongod:
         self.port, self.process, self.database = free_port(), None, "sacred"
         self.url = f"mongodb://127.0.0.1:{self.port}"
         self.command = [program, "--dbpath", folder, "--bind_ip", "127.0.0.1", *options]
+        self.command += ["--wiredTigerCacheSizeGB", "0.25"]
         self.client = pymongo.MongoClient(self.url, heartbeatFrequencyMS=500)
 
     @property

@@ -3,24 +3,50 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlencode
 
 import pymongo
 from pymongo.collection import Collection
 from pymongo.database import Database
-from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
+from pymongo.errors import ConnectionFailure, PyMongoError
+from pymongo.read_concern import ReadConcern
 
 from ...errors import InputError, redact
-from .streams import Document
+from .documents import AS_STORED, Document
+from .failures import is_forbidden, reason_for
 
 PASSWORD_VARIABLE = "SACRED_GUARD_MONGO_PASSWORD"
 _CONNECT_SECONDS = 3
 _SILENCE_SECONDS = 120
-_LOGIN_CODES = (13, 18)
+#: The options that decide whether a server can be reached. None of them can hold a secret.
+_REACHING_OPTIONS = (
+    "tls",
+    "tlsCAFile",
+    "tlsCertificateKeyFile",
+    "tlsCRLFile",
+    "tlsAllowInvalidCertificates",
+    "tlsAllowInvalidHostnames",
+    "authMechanism",
+    "replicaSet",
+    "directConnection",
+    "loadBalanced",
+    "retryWrites",
+)
+
+
+def for_writing(runs: Collection[Document]) -> Database[Document]:
+    """The collection's database, whatever the user's client prefers for its own reads.
+
+    The guard decides what to write and remove from what it reads, so a read must show the write
+    before it. That takes the primary, its newest data, and a write that was acknowledged.
+    """
+    concern = runs.write_concern if runs.write_concern.acknowledged else pymongo.WriteConcern(w=1)
+    return runs.database.with_options(
+        AS_STORED, pymongo.ReadPreference.PRIMARY, concern, ReadConcern("local")
+    )
 
 
 def require_server(runs: Collection[Document]) -> None:
@@ -29,9 +55,45 @@ def require_server(runs: Collection[Document]) -> None:
 
 
 def address_of(database: Database[Document]) -> str:
-    """Without any login."""
+    """Names the database, without any login or option."""
     nodes = sorted(database.client.topology_description.server_descriptions())
-    return f"mongodb://{','.join(f'{host}:{port}' for host, port in nodes)}/{database.name}"
+    return f"mongodb://{','.join(_node(*node) for node in nodes)}/{quote(database.name)}"
+
+
+def _node(host: str, port: int | None) -> str:
+    if port is None:  # The path of a Unix socket.
+        return quote(host, safe="")
+    return f"[{quote(host, safe=':')}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def login_address(database: Database[Document]) -> str:
+    """An address that reaches the database as this client does, given the password."""
+    # pymongo has no public way to tell what a client was made with.
+    client_options, address = database.client.options, address_of(database)
+    given = {name.lower(): value for name, value in client_options._options.items()}
+    options = {
+        name: _option(name, given[name.lower()])
+        for name in _REACHING_OPTIONS
+        if given.get(name.lower()) is not None
+    }
+    if login := client_options.pool_options._credentials:
+        options["authSource"] = login.source
+        if login.username:
+            address = address.replace("://", f"://{quote(login.username, safe='')}@")
+    return f"{address}?{urlencode(options, quote_via=quote)}" if options else address
+
+
+def _option(name: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return os.path.abspath(value) if name.endswith("File") else str(value)
+
+
+def names_in(url: str) -> tuple[str, str]:
+    """The database and the collection in `mongodb://host/db.collection`. Either may be empty."""
+    path = url.partition("://")[2].partition("?")[0].partition("/")[2]
+    database, _, collection = unquote(path.strip("/")).partition(".")
+    return database, collection
 
 
 @contextmanager
@@ -49,17 +111,18 @@ def connect(url: str) -> Iterator[Database[Document]]:
                 socketTimeoutMS=1000 * _SILENCE_SECONDS,
                 **options,
             )
-            named = urlsplit(url).path.strip("/")
         except (ValueError, PyMongoError) as error:
             # The parser's own message can quote a piece of the password.
             reason = (
-                "special characters in a password must be percent-encoded" if "@" in url else error
+                "special characters in a password must be percent-encoded"
+                if redact(url) != url
+                else error
             )
             raise InputError(f"{redact(url)} is not a valid address: {reason}") from None
         with client:
-            if not named:
+            if not (name := names_in(url)[0]):
                 raise InputError(f"{redact(url)} names no database: add one, as in /sacred")
-            yield client.get_default_database()
+            yield client[name]
 
 
 @contextmanager
@@ -67,10 +130,10 @@ def _explained(address: str) -> Iterator[None]:
     try:
         yield
     except PyMongoError as error:
-        if isinstance(error, OperationFailure) and error.code in _LOGIN_CODES:
-            reason = "refused the login; check the user, the password and authSource"
+        if is_forbidden(error):
+            reason = "refused the login; check the user, its rights, the password and authSource"
         elif isinstance(error, ConnectionFailure):
-            reason = "cannot be reached: " + re.split(r" \(configured|, Timeout", str(error))[0]
+            reason = f"cannot be reached: {reason_for(error)}"
         else:
-            reason = f"failed: {error}"
+            reason = f"failed: {reason_for(error)}"
         raise InputError(redact(f"{address} {reason}")) from None

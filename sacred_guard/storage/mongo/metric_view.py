@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import bson
 from pymongo.collection import Collection
-from pymongo.errors import DocumentTooLarge, OperationFailure
 
 from ..metrics import Series
-from .streams import Document, Streams
+from .documents import Document, decode
+from .failures import FAILURES, is_too_large
+from .streams import Streams
 
 COLUMNS = ("steps", "values", "timestamps")
 _THINNED_POINTS = 20_000
 _GATHERED_BYTES = 1 << 20
-_TOO_LARGE_CODES = {10334, 17419, 17420}
 
 
 class MetricView:
@@ -38,7 +37,7 @@ class MetricView:
         gathered: dict[Any, Document] = {}
         size, seq = 0, self._seq
         for message in self._streams.read("metrics", self._seq):
-            for new in bson.decode(message.data)["series"]:
+            for new in decode(message.data)["series"]:
                 entry = gathered.setdefault(new["id"], new)
                 if entry is not new:
                     for column in ("steps", "values", "times"):
@@ -94,8 +93,8 @@ class MetricView:
         try:
             if not self._metrics.update_one(_unchanged(key, state), update).matched_count:
                 return False
-        except (DocumentTooLarge, OperationFailure) as error:
-            if isinstance(error, OperationFailure) and error.code not in _TOO_LARGE_CODES:
+        except FAILURES as error:
+            if not is_too_large(error):
                 raise
             self._thin(key, state, marker, shown)
             return False

@@ -1,81 +1,82 @@
-"""Everything bound for MongoDB goes to local disk first, and is sent on from there."""
+"""Turns what is new in a run into parcels for MongoDB."""
 
 from __future__ import annotations
 
-import contextlib
-import datetime
 import json
-import shlex
-import shutil
 import threading
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import bson
-import sacred.serializer
-from bson.errors import InvalidDocument
 from pymongo.collection import Collection
-from pymongo.errors import PyMongoError
 
-from ...runtime.boundary import Boundary, report_problem, warn
+from ...runtime.boundary import Boundary
 from ...runtime.settings import Settings
-from ...runtime.worker import Worker
-from .. import pieces, stock_json
-from ..disk import Content, DiskQueue
-from ..files import BLOCK_BYTES, replace_file
+from .. import pieces
+from ..disk import Content
+from ..files import BLOCK_BYTES
 from ..info import InfoTracker
 from ..layout import this_process
 from ..metrics import Series
 from ..output import OutputEdit
-from . import streams, upload
-from .connection import address_of
-from .streams import Document
+from . import streams
+from .connection import for_writing
+from .courier import Courier
+from .documents import LARGEST_BYTES, Document, decode, encode
+from .parcels import VERSION, Parcels
+from .run_view import CUT_VALUE, JSON_PER_BSON, LIVE_BYTES
+from .stored_run import MongoRun
 
-_RETRY_SECONDS = 1.0
-_SILENCE_WARNING_SECONDS = 5.0
-_LARGEST_RESULT_BYTES = 4 << 20
+#: These fields of the run's document come from streams, until the run has ended.
+STREAMED_FIELDS = ("info", "captured_out")
+
+
+def manifest_of(
+    runs: Collection[Document], metrics: Collection[Document], entry: Document
+) -> Document:
+    manifest = {"version": VERSION, "run_id": entry["_id"], "started": entry["start_time"]}
+    manifest |= {"runs": runs.name, "metrics": metrics.name, "owner": this_process()}
+    return decode(encode(manifest, runs.codec_options))
 
 
 class Outbox:
-    """No method waits for the server, apart from `close`, which does so for a bounded time."""
+    """Nothing here waits for the server. For that there is `courier`."""
 
     def __init__(
         self,
         folder: Path,
         runs: Collection[Document],
         metrics: Collection[Document],
-        run_id: Any,
-        started: datetime.datetime,
+        entry: Document,
         settings: Settings,
     ) -> None:
-        self._folder, self._database, self._settings = folder, runs.database, settings
-        self._disk = DiskQueue(str(folder), settings)
-        self._sender = Worker("upload")
-        self._send_is_queued = self._is_behind = False
-        self._upload: upload.Upload | None = None
+        self._runs, self._metrics, self._settings = runs, metrics, settings
+        self._parcels = Parcels(manifest_of(runs, metrics, entry), folder.absolute())
+        self.courier = Courier(self._parcels, runs, settings)
         self._lock = threading.RLock()
-        self._parcels = 0
         self._next_seq: dict[str, int] = {}
-        self._sent_fields: dict[str, bytes] = {}
+        self._sent_checksums: dict[str, int] = {}
         self._points: dict[Any, int] = {}
         self._open_line = ""
         self._tracker = InfoTracker(settings)
         self._info_sizes: dict[pieces.Key, int] = {}
         self._info_stream_bytes = 0
+        self.has_ended = False
         #: The id of each metric's document, chosen here so that `info` can name it at once.
         self.metric_ids: dict[Any, bson.ObjectId] = {}
-        self._address = address_of(runs.database)
-        manifest = {"version": upload.VERSION, "run_id": run_id, "started": started}
-        manifest |= {"runs": runs.name, "metrics": metrics.name, "owner": this_process()}
-        self._manifest = manifest
 
-        def create() -> None:
-            folder.mkdir(parents=True, exist_ok=True)
-            replace_file(folder / upload.MANIFEST, [bson.encode(manifest)], folder)
+    @property
+    def info_has_history(self) -> bool:
+        return self._tracker.has_history
 
-        self._disk.write(create)
+    def continue_series(self, entry: Document) -> None:
+        """With `overwrite`, Sacred adds to the metrics that the run already has."""
+        database = for_writing(self._runs)
+        runs, metrics = database[self._runs.name], database[self._metrics.name]
+        for key, series in MongoRun.earlier_attempt(runs, metrics, entry).parts():
+            if self.metric_ids.setdefault(series.name, key) == key:
+                self.add_metrics([series])
 
     def add_metrics(self, batch: Sequence[Series]) -> None:
         entries = []
@@ -84,22 +85,22 @@ class Outbox:
                 self.metric_ids[series.name] = bson.ObjectId()
             place = {"id": self.metric_ids[series.name], "start": self._points.get(series.name, 0)}
             entries.append(series._asdict() | place)
-        contents = [series.content() for series in batch]
-        if self._send("metrics", _encode({"series": entries}), contents=contents):
+        data = encode({"series": entries}, self._metrics.codec_options)
+        if self._offer("metrics", data, [series.content() for series in batch]):
             for series in batch:
                 self._points[series.name] = self._points.get(series.name, 0) + len(series.steps)
 
     def add_output(self, edit: OutputEdit) -> None:
         if edit.settled or edit.restart or edit.open_line != self._open_line:
             text = {"settled": edit.settled, "open_line": edit.open_line}
-            data = bson.encode({name: part.encode(errors="replace") for name, part in text.items()})
+            data = encode({name: part.encode(errors="replace") for name, part in text.items()})
             content = Content("characters of output", len(edit.settled))
-            if self._send("output", data, edit.restart, [content]):
+            if self._offer("output", data, [content], restart=edit.restart):
                 self._open_line = edit.open_line
 
     def add_info(self, info: dict[Any, Any], verify_seconds: float) -> None:
-        if self._disk.in_trouble and verify_seconds != float("inf"):
-            return
+        if self.courier.has_only_memory and verify_seconds != float("inf"):
+            return  # A later beat finds the same changes.
         restart = self._info_stream_bytes > 3 * sum(self._info_sizes.values()) + BLOCK_BYTES
         if restart:  # Most of the stream has been replaced since.
             self._tracker = InfoTracker(self._settings)
@@ -111,147 +112,101 @@ class Outbox:
             kept = self._info_sizes.pop(key, 0) * (action == "append")
             if action != "delete":
                 self._info_sizes[key] = kept + len(data)
-        if edits:
+        if edits or restart:
             record = pieces.encode(edits)
             self._info_stream_bytes += len(record)
-            self._send("info", record, restart)
+            self._send("info", record, restart=restart)
 
-    def complete(self, info: dict[Any, Any]) -> None:
-        """Send `info` in exactly the form that stock Sacred gives it."""
-        if not self._tracker.has_history:
-            with Boundary("encoding info"):
-                edits = [
-                    pieces.Edit("put", (name, "value", 0), json.dumps(value).encode())
-                    for name, value in sacred.serializer.flatten(info).items()
-                ]
-                self._send("info", pieces.encode(edits), restart=True)
-                return
-        self.add_info(info, float("inf"))
+    def add_last_info(self, flat: Document) -> bool:
+        """Send what Sacred makes of `info`, unless that is far too large for a document.
+
+        It stays in one piece, because its `py/id` references count on the order of its keys.
+        """
+        text = json.dumps(flat, separators=(",", ":")).encode()
+        if is_small := len(text) < JSON_PER_BSON * LARGEST_BYTES:
+            self._send(
+                "info", pieces.encode([pieces.Edit("put", ("value", 0), text)]), restart=True
+            )
+        return is_small
 
     def add_journal(self, lines: bytes) -> None:
-        if not self._disk.in_trouble or "journal" not in self._next_seq:
+        if not self.courier.has_only_memory or "journal" not in self._next_seq:
             self._send("journal", lines)
 
-    def add_file(self, content: BinaryIO, **options: Any) -> bson.ObjectId:
-        """Copy an artifact now, since its owner may delete it next."""
+    def add_file(self, content: BinaryIO, options: Document) -> Any:
+        """Copy an artifact now, since its owner may delete it next. Returns its id."""
         file_id = bson.ObjectId()
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with open(self._folder / str(file_id), "wb") as copy:
-            shutil.copyfileobj(content, copy)
+        self._parcels.shelve_file(str(file_id), content)
         self._post([{"file": options | {"_id": file_id}}])
         return file_id
 
-    def save_entry(self, entry: Document, *, end: bool = False) -> None:
+    def add_entry(self, entry: Document) -> None:
         """Send the fields of the run's document that have changed."""
         with self._lock:
-            changed = {}
-            for name, value in list(entry.items()):
-                if name in ("_id", "info", "captured_out"):
-                    continue
-                encoded = _encode({name: value})
-                if self._sent_fields.get(name) == encoded:
-                    continue
-                self._sent_fields[name] = encoded
-                if name == "result" and len(encoded) > _LARGEST_RESULT_BYTES:
-                    self._send("result", json.dumps(value).encode(), restart=True)
-                    value = "[sacred-guard: too large to show; `sacred-guard export` has it]"
-                changed[name] = value
-            self._post([{"fields": changed} | ({"end": True} if end else {})])
+            skipped = ("_id",) if self.has_ended else ("_id", *STREAMED_FIELDS)
+            changed = self._changed({k: v for k, v in entry.copy().items() if k not in skipped})
+            is_streamed = self._stream_large_result(changed)
+            self._post(
+                [{"fields": changed} | ({"end": True} if is_streamed and self.has_ended else {})]
+            )
+
+    def end(self, entry: Document) -> None:
+        """Send every field again, as Sacred would, and have the views completed."""
+        with self._lock:
+            self._sent_checksums.clear()
+            fields = self._changed(entry.copy())
+            for name in ("_id", *STREAMED_FIELDS):
+                fields.pop(name, None)
+            self._stream_large_result(fields)
+            self._post([{"fields": fields, "end": True}])
+            self.has_ended = True
+        self.courier.expect_end()
+
+    def copy_shown_to(self, entry: Document) -> None:
+        """Sacred saves its whole entry, so any save after the run's end needs the true one."""
+        with self._lock:
+            shown = self.courier.upload.shown or {}
+            fields = {name: shown[name] for name in STREAMED_FIELDS if name in shown}
+            self._changed(fields)
+            entry.update(fields)
+
+    def _changed(self, fields: Document) -> Document:
+        """Those that differ from what was sent, which now count as sent."""
+        changed = {}
+        for name, value in fields.items():
+            checksum = hash(encode({name: value}, self._runs.codec_options))
+            if self._sent_checksums.get(name) != checksum:
+                changed[name], self._sent_checksums[name] = value, checksum
+        return changed
+
+    def _stream_large_result(self, fields: Document) -> bool:
+        """Whether there is room for it is only known at the end. Until then a marker stands in."""
+        if "result" not in fields:
+            return False
+        text = json.dumps(fields["result"], default=str).encode()
+        if is_streamed := len(text) > LIVE_BYTES or "result" in self._next_seq:
+            self._send("result", text, restart=True)
+        if len(text) > LIVE_BYTES:
+            fields["result"] = CUT_VALUE
+        return is_streamed
+
+    def _offer(
+        self, stream: str, data: bytes, contents: Sequence[Content], *, restart: bool = False
+    ) -> bool:
+        if has_room := self.courier.has_room_for(len(data), contents):
+            self._send(stream, data, contents, restart=restart)
+        return has_room
 
     def _send(
-        self, stream: str, data: bytes, restart: bool = False, contents: Iterable[Content] = ()
-    ) -> bool:
+        self, stream: str, data: bytes, contents: Sequence[Content] = (), *, restart: bool = False
+    ) -> None:
         with self._lock:
             seq = self._next_seq.get(stream, 0)
             chunks = streams.split(stream, seq, data, restart or not seq)
-            accepted = self._post([{"chunk": chunk} for chunk in chunks], contents)
-            if accepted:
-                self._next_seq[stream] = seq + len(chunks)
-            return accepted
+            self._next_seq[stream] = seq + len(chunks)
+            self._post([{"chunk": chunk} for chunk in chunks], contents)
 
-    def _post(self, items: list[Document], contents: Iterable[Content] = ()) -> bool:
-        blocks = [_encode(item) for item in items]
+    def _post(self, items: list[Document], contents: Sequence[Content] = ()) -> None:
+        data = b"".join(encode(item, self._runs.codec_options) for item in items)
         with self._lock:
-            self._parcels += 1
-            path = self._folder / upload.PARCELS.replace("*", f"{self._parcels:012d}")
-            size = sum(map(len, blocks))
-            return self._disk.write(lambda: replace_file(path, blocks, path.parent), size, contents)
-
-    def refresh(self) -> None:
-        """Send whatever has reached the disk, once the queued writes are done."""
-        if self._sender.stuck_seconds > _SILENCE_WARNING_SECONDS:
-            self._report_outage("it does not answer")
-        if not self._disk.in_trouble:
-            self._disk.submit(self._queue_send)
-
-    def _queue_send(self) -> None:
-        if not self._send_is_queued:
-            self._send_is_queued = True
-            self._sender.submit(self._send_until_taken)
-
-    def _send_until_taken(self) -> None:
-        self._send_is_queued = False
-        if self._upload is None:
-            self._upload = upload.Upload(self._folder, self._database, self._sender.note_progress)
-        while not self._sender.closed:
-            try:
-                self._upload.send_waiting()
-            except (PyMongoError, OSError) as error:
-                self._report_outage(f"{type(error).__name__}: {error!s:.120}")
-                time.sleep(_RETRY_SECONDS)
-            else:
-                if self._is_behind:
-                    self._is_behind = False
-                    warn(f"{self._address} has caught up")
-                return
-
-    def _report_outage(self, reason: str) -> None:
-        self._is_behind = True
-        report_problem(
-            f"outage for {self._folder}",
-            f"cannot write to {self._address} ({reason}); training goes on, and the data waits "
-            f"in {self._folder}",
-        )
-
-    def close(self) -> None:
-        self._disk.submit(self._queue_send)
-        self._disk.drain()
-        self._disk.finish()
-        self._sender.note_progress()
-        sent = self._sender.wait(self._settings.exit_wait_seconds)
-        self._sender.close()
-        if sent and self._upload and self._upload.finished:
-            upload.remove_outbox(self._folder)
-        else:
-            with contextlib.suppress(OSError):  # The process may live on, but this run is over.
-                replace_file(
-                    self._folder / upload.MANIFEST,
-                    [bson.encode(self._manifest | {"owner": {}})],
-                    self._folder,
-                )
-            command = shlex.join(["sacred-guard", "upload", str(self._folder), self._address])
-            warn(f"part of this run has not reached MongoDB. Upload it later with: {command}")
-
-
-def _encode(document: Document) -> bytes:
-    try:
-        return bson.encode(document)
-    except (InvalidDocument, OverflowError, UnicodeError):
-        return bson.encode(_storable(document))
-
-
-def _storable(value: Any) -> Any:
-    """The value itself where BSON can hold it, else its JSON form, else that form's text."""
-    try:
-        bson.encode({"": value})
-    except (InvalidDocument, OverflowError, UnicodeError):
-        if isinstance(value, dict):
-            return {
-                stock_json.key(key).replace("\0", "\\0"): _storable(item)
-                for key, item in value.items()
-            }
-        if isinstance(value, (list, tuple)):
-            return list(map(_storable, value))
-        text = stock_json.items([value]).decode()
-        return text if isinstance(value, (int, str)) else _storable(json.loads(text))
-    return value
+            self._parcels.add(data, contents)

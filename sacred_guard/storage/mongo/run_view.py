@@ -1,4 +1,4 @@
-"""`captured_out` and `info` in the run's document, derived from their streams."""
+"""`captured_out`, `info` and `result` in the run's document, derived from their streams."""
 
 from __future__ import annotations
 
@@ -6,21 +6,25 @@ import json
 import tempfile
 import time
 from collections import Counter
-from typing import Any, BinaryIO
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, BinaryIO, cast
 
-import bson
-from bson.errors import InvalidDocument
 from pymongo.collection import Collection
 
 from .. import pieces
-from .streams import Document, Streams
+from .documents import Document, decode, size_of
+from .streams import Streams
 
 CUT_OUTPUT = "[sacred-guard: this is the tail of the output; `sacred-guard export` has it all]\n"
 CUT_VALUE = "[sacred-guard: too large to show here; `sacred-guard export` has it all]"
 #: The server rewrites a whole document for any change, so a live one is kept small.
-_LIVE_BYTES = 2 << 20
-_SMALL_INFO_BYTES = 16 << 10
-_STALE_INFO_SECONDS = 300
+LIVE_BYTES = 2 << 20
+#: JSON takes no more than this many times the room of its BSON.
+JSON_PER_BSON = 4
+_INFO_BYTES_A_SECOND = 16 << 10
+_INFO_LOG_MEMORY_BYTES = 32 << 20
+_EMPTY_BYTES = 5
 
 
 class _OutputTail:
@@ -30,17 +34,17 @@ class _OutputTail:
         self.cut = False
         self.seq = 0
 
-    def follow(self, streams: Streams, limit: int) -> bool:
+    def follow(self, streams: Streams, limit: float) -> bool:
         """Read what is new. Returns whether the settled text has only grown."""
         only_grew = True
         for message in streams.read("output", self.seq):
-            edit = bson.decode(message.data)
+            edit = decode(message.data)
             if message.restart:
                 self.settled, self.cut, only_grew = bytearray(), False, False
             self.settled += edit["settled"]
             self.open_line, self.seq = edit["open_line"], message.next_seq
             if len(self.settled) + len(self.open_line) > limit:
-                kept = min(limit, _LIVE_BYTES) // 2
+                kept = max(1, int(min(limit, LIVE_BYTES)) // 2)
                 self.settled, self.open_line = _end(self.settled, kept), _end(self.open_line, kept)
                 self.cut, only_grew = True, False
         return only_grew
@@ -63,33 +67,34 @@ class OutputView:
         tail, was_in_step = self._tail, self._in_step
         seq, settled = tail.seq, len(tail.settled)
         self._in_step = False  # Stays so after an error, when the server's text is unknown.
-        if tail.follow(self._streams, _LIVE_BYTES) and was_in_step:
+        if tail.follow(self._streams, LIVE_BYTES) and was_in_step:
             kept = {"$substrBytes": ["$captured_out", 0, len(CUT_OUTPUT) * tail.cut + settled]}
             new = {"$literal": (tail.settled[settled:] + tail.open_line).decode()}
             text: Document = {"$concat": [kept, new]}
         else:
             text = {"$literal": tail.text()}
-        if tail.seq != seq or not was_in_step:
+        if tail.seq and (tail.seq != seq or not was_in_step):
             self._runs.update_one({"_id": self._run_id}, [{"$set": {"captured_out": text}}])
-        self._in_step = True
+        self._in_step = bool(tail.seq)
 
-    def final(self, limit: int) -> tuple[str, bool]:
+    def final(self, limit: float) -> tuple[str, bool]:
         """The text to show, and whether it is whole."""
         tail = _OutputTail()
-        tail.follow(self._streams, limit - len(CUT_OUTPUT))
+        tail.follow(self._streams, limit)
         return tail.text(), not tail.cut
 
 
-def download_info(streams: Streams, log: BinaryIO, seq: int = 0) -> int:
-    """Add the stream from `seq` on to a local piece log, and return where to go on from."""
-    for message in streams.read("info", seq):
-        if message.restart:
-            log.seek(0)
-            log.truncate()
-            log.write(pieces.HEADER)
-        log.write(message.data)
-        seq = message.next_seq
-    return seq
+@contextmanager
+def info_log(streams: Streams) -> Iterator[BinaryIO]:
+    """The `info` stream as a local piece log. Only one far past MongoDB's limit needs a file."""
+    with tempfile.SpooledTemporaryFile(_INFO_LOG_MEMORY_BYTES) as log:
+        for message in streams.read("info"):
+            if message.restart:
+                log.seek(0)
+                log.truncate()
+                log.write(pieces.HEADER)
+            log.write(message.data)
+        yield cast(BinaryIO, log)
 
 
 class InfoView:
@@ -99,42 +104,52 @@ class InfoView:
         self._shown_at = 0.0
         self.new_bytes = 0
 
-    def refresh(self) -> None:
-        """A large one is sent again once a quarter of it is new, so traffic follows what is new."""
-        worthwhile = self._shown_bytes < max(_SMALL_INFO_BYTES, 4 * self.new_bytes)
-        stale = time.monotonic() - self._shown_at > _STALE_INFO_SECONDS
-        if self.new_bytes and (worthwhile or stale):
-            info, _ = self.final(_LIVE_BYTES)
+    def refresh(self, *, at_any_cost: bool) -> None:
+        """A large one is sent again once a quarter of it is new, or once it has waited its turn."""
+        waited = time.monotonic() - self._shown_at
+        allowance = 4 * self.new_bytes + _INFO_BYTES_A_SECOND * (waited + 1)
+        if self.new_bytes and (at_any_cost or self._shown_bytes < allowance):
+            info, _ = self.final(LIVE_BYTES)
             self._runs.update_one({"_id": self._run_id}, {"$set": {"info": info}})
             self._shown_at, self.new_bytes = time.monotonic(), 0
 
-    def final(self, limit: int) -> tuple[Document, bool]:
+    def final(self, limit: float) -> tuple[Document, bool]:
         """As many keys as fit, the smallest first, and whether that is all of them."""
+        info = self._read(JSON_PER_BSON * limit)
+        sizes = {name: size_of({name: value}) - _EMPTY_BYTES for name, value in info.items()}
+        for name in _by_priority(sizes):
+            if sizes[name] > limit:
+                del info[name]
+                info[name if size_of({name: None}) < limit else "guard"] = CUT_VALUE
+                limit -= len(name) + 2 * len(CUT_VALUE)
+            else:
+                limit -= sizes[name]
+        return info, CUT_VALUE not in info.values()
+
+    def _read(self, most_bytes: float) -> Document:
+        """Keys past this much JSON are marked as cut without being parsed."""
         info: Document = {}
-        whole = True
-        with tempfile.TemporaryFile() as log:
-            download_info(self._streams, log)
+        with info_log(self._streams) as log:
             by_name: dict[str, pieces.Index] = {}
             sizes: Counter[str] = Counter()
             for key, spans in pieces.scan(log).items():
-                name = str(key[0]) if len(key) > 2 else ""  # No name: the dict is one sequence.
+                name = str(key[0]) if len(key) > 2 else "guard"  # Else `info` is not split by key.
                 by_name.setdefault(name, {})[key] = spans
                 sizes[name] += sum(spans[1::2])
-            for name in sorted(sizes, key=lambda name: (name != "metrics", sizes[name])):
-                # No JSON takes more than three times the room of its BSON.
-                small = sizes[name] < 3 * limit
-                part = json.loads(b"".join(pieces.render(log, by_name[name]))) if small else None
-                size = _bson_size(part)
-                if part is None or size is None or size > limit:
-                    part, size, whole = {name or "guard": CUT_VALUE}, len(CUT_VALUE) * 2, False
-                info |= part
-                limit -= size
+            for name in _by_priority(sizes):
+                most_bytes -= sizes[name]
+                text = b"".join(pieces.render(log, by_name[name])) if most_bytes >= 0 else b""
+                info |= json.loads(text) if text else {name: CUT_VALUE}
         self._shown_bytes = sum(sizes.values())
-        return info, whole
+        return info
 
 
-def _bson_size(document: Document | None) -> int | None:
-    try:
-        return len(bson.encode(document or {}))
-    except (InvalidDocument, OverflowError, UnicodeError):
-        return None
+def _by_priority(sizes: Mapping[str, float]) -> list[str]:
+    """Dashboards find the metrics through the key of that name."""
+    return sorted(sizes, key=lambda name: (name != "metrics", sizes[name]))
+
+
+def result_in(streams: Streams) -> Document:
+    """The field `result`, if it was ever too large for a live run's document."""
+    message = next(streams.read("result"), None)
+    return {"result": json.loads(message.data)} if message else {}

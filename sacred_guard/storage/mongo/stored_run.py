@@ -5,18 +5,24 @@ from __future__ import annotations
 import datetime
 import json
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import bson
 from pymongo.collection import Collection
+from pymongo.errors import OperationFailure
 
+from ...errors import InputError
 from .. import pieces
 from ..files import replace_file
 from ..metrics import Series, as_edits, as_stock
-from .run_view import download_info
-from .streams import Document, Streams, last_start
+from .documents import Document, decode
+from .failures import is_forbidden
+from .metric_view import COLUMNS
+from .run_view import CUT_OUTPUT, CUT_VALUE, info_log, result_in
+from .streams import Streams, last_start
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 
@@ -25,12 +31,16 @@ class MongoRun:
     """A run in MongoDB. Values are plain data: nothing is decoded through jsonpickle."""
 
     def __init__(
-        self, runs: Collection[Document], metric_documents: Collection[Document], entry: Document
+        self,
+        runs: Collection[Document],
+        metric_documents: Collection[Document],
+        entry: Document,
+        started: datetime.datetime | None = None,
     ) -> None:
         #: The run's document, as dashboards see it.
         self.entry = entry
-        self._metrics = metric_documents
-        self._streams = Streams(runs, entry["_id"], entry.get("start_time") or _EPOCH)
+        self._runs, self._metrics = runs, metric_documents
+        self._streams = Streams(runs, entry["_id"], started or entry.get("start_time") or _EPOCH)
 
     @classmethod
     def earlier_attempt(
@@ -38,43 +48,81 @@ class MongoRun:
     ) -> MongoRun:
         """The run as it was before `overwrite` gave it a new start time."""
         started = last_start(runs, entry["_id"], "metrics")
-        return cls(runs, metric_documents, entry | {"start_time": started})
+        return cls(runs, metric_documents, {"_id": entry["_id"]}, started)
+
+    def _has(self, stream: str) -> bool:
+        """An account may read only Sacred's collections. That is enough if they show it all."""
+        try:
+            return self._streams.exists(stream)
+        except OperationFailure as error:
+            if not is_forbidden(error):
+                raise
+        shown = [self.entry.get("result"), *self.entry.get("info", {}).values()]
+        thinned = {"run_id": self.entry["_id"], "guard.thinned": True}
+        if (
+            CUT_VALUE in shown
+            or (self.entry.get("captured_out") or "").startswith(CUT_OUTPUT)
+            or self._metrics.find_one(thinned, {"_id": 1})
+        ):
+            raise InputError(
+                f"a part of this run is in {self._runs.name}.guard, which this account may not read"
+            )
+        return False
 
     def metrics(self) -> dict[Any, dict[str, list[Any]]]:
         """Every point: for each name, its `steps`, `values` and `timestamps`."""
-        by_name = as_stock([series for batch in self.batches() for series in batch])
+        by_name = as_stock([series for _, series in self.parts()])
         for entry in by_name.values():
             del entry["name"]
         return by_name
 
     def batches(self) -> Iterator[list[Series]]:
         """The points a part at a time, for a run that does not fit in memory."""
-        if self._streams.exists("metrics"):
-            for message in self._streams.read("metrics"):
-                yield [
-                    Series(new["name"], new["steps"], new["values"], new["times"])
-                    for new in bson.decode(message.data)["series"]
-                ]
-            return
+        return ([series] for _, series in self.parts())
+
+    def parts(self) -> Iterator[tuple[Any, Series]]:
+        """With the id of each one's document: the stream, then what documents hold beyond it."""
+        streamed: Counter[Any] = Counter()
+        for message in self._streams.read("metrics") if self._has("metrics") else ():
+            for new in decode(message.data)["series"]:
+                streamed[new["id"]] += len(new["steps"])
+                yield (
+                    new["id"],
+                    Series(_key(new["name"]), new["steps"], new["values"], new["times"]),
+                )
         for shown in self._metrics.find({"run_id": self.entry["_id"]}):
-            # Half a microsecond keeps the float from rounding down to the one before.
-            times = [
-                (at.replace(tzinfo=None) - _EPOCH).total_seconds() + 5e-7
-                for at in shown["timestamps"]
-            ]
-            if times:
-                yield [Series(shown["name"], shown["steps"], shown["values"], times)]
+            steps, values, stamps = (shown[column][streamed[shown["_id"]] :] for column in COLUMNS)
+            if stamps and self._owns(shown):
+                times = list(map(_seconds, stamps))
+                yield shown["_id"], Series(_key(shown["name"]), steps, values, times)
+
+    def _owns(self, shown: Document) -> bool:
+        """Runs in different collections share `metrics`, and their ids, after `-m db.collection`.
+
+        A run lists the documents that it began. One that it only added to, as after `overwrite`,
+        is known by its times.
+        """
+        listed = self.entry.get("info", {}).get("metrics")
+        listed = listed if isinstance(listed, list) else []
+        if any(isinstance(each, dict) and each.get("id") == str(shown["_id"]) for each in listed):
+            return True
+        start, stop = self.entry.get("start_time"), self.entry.get("stop_time")
+        first, last = (_seconds(shown["timestamps"][at]) for at in (0, -1))
+        is_a_pair = self._runs.name.removesuffix("runs") + "metrics" == self._metrics.name
+        came_before = start and last < _seconds(start) and not is_a_pair
+        came_after = stop and first > _seconds(stop) and self.entry.get("status") != "RUNNING"
+        return not (came_before or came_after)
 
     def captured_out(self) -> str:
         return b"".join(self._output_blocks()).decode()
 
     def _output_blocks(self) -> Iterator[bytes]:
-        if not self._streams.exists("output"):
+        if not self._has("output"):
             yield (self.entry.get("captured_out") or "").encode()
             return
         open_line = b""
         for message in self._streams.read("output"):
-            edit = bson.decode(message.data)
+            edit = decode(message.data)
             open_line = edit["open_line"]
             yield edit["settled"]
         yield open_line
@@ -84,15 +132,15 @@ class MongoRun:
         return info
 
     def _info_blocks(self) -> Iterator[bytes]:
-        if not self._streams.exists("info"):
+        if not self._has("info"):
             yield _as_json(self.entry.get("info", {}))
             return
-        with tempfile.TemporaryFile() as log:
-            download_info(self._streams, log)
+        with info_log(self._streams) as log:
             yield from pieces.render(log, pieces.scan(log))
 
     def journal(self) -> bytes:
-        return b"".join(message.data for message in self._streams.read("journal"))
+        messages = self._streams.read("journal") if self._has("journal") else ()
+        return b"".join(message.data for message in messages)
 
     def export(self, folder: Path) -> None:
         """Write the files that a FileStorageObserver would have written."""
@@ -101,15 +149,14 @@ class MongoRun:
             for name, value in self.entry.items()
             if name not in ("config", "info", "captured_out")
         }
-        for message in self._streams.read("result"):
-            entry["result"] = json.loads(message.data)
+        if self._has("result"):
+            entry |= result_in(self._streams)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             log, names = pieces.PieceLog(Path(scratch, "metrics.log")), set[str]()
-            log.prepare([])[0]()
-            log.note_queued()
+            log.commit([])
             for batch in self.batches():
                 edits = as_edits(batch, names)
-                log.prepare(edits)[0]()
+                log.commit(edits)
                 names.update(str(edit.key[0]) for edit in edits)
             files = {
                 "run.json": [_as_json(entry)],
@@ -120,10 +167,25 @@ class MongoRun:
             }
             for name, blocks in files.items():
                 replace_file(folder / name, blocks, Path(scratch))
+            log.close()
+
+
+def _key(name: Any) -> Any:
+    """A metric's name may be a tuple, which BSON gives back as a list."""
+    return tuple(map(_key, name)) if isinstance(name, list) else name
+
+
+def _seconds(moment: datetime.datetime) -> float:
+    """Half a microsecond keeps the float from rounding down to the one before."""
+    return (moment.replace(tzinfo=None) - _EPOCH).total_seconds() + 5e-7
 
 
 def _as_json(value: Any) -> bytes:
+    """Keys keep their order, which `py/id` references count on."""
+
     def as_text(other: object) -> str:
+        if isinstance(other, bson.Binary) and other.subtype == bson.UUID_SUBTYPE:
+            other = other.as_uuid()
         return other.isoformat() if isinstance(other, datetime.datetime) else str(other)
 
-    return json.dumps(value, sort_keys=True, indent=2, default=as_text).encode()
+    return json.dumps(value, indent=2, default=as_text).encode()

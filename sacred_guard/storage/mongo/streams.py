@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 
 from pymongo import ReplaceOne
 from pymongo.collection import Collection
+from pymongo.errors import OperationFailure
 
 from ...errors import InputError
+from .documents import Document
+from .failures import is_forbidden
 
 VERSION = 1
 _CHUNK_BYTES = 4 << 20
-
-Document = dict[str, Any]
+_HOLDS_DATA = {"data": {"$exists": True}}
 
 
 class Message(NamedTuple):
@@ -43,6 +45,7 @@ class Streams:
     def __init__(self, runs: Collection[Document], run_id: Any, started: datetime.datetime) -> None:
         self._chunks = _side_collection(runs)
         self._run_id = run_id
+        self._may_delete = True
         self._prefix = f"{run_id}|{started.replace(tzinfo=None).isoformat('T', 'milliseconds')}"
 
     def _id(self, stream: str, seq: int) -> str:
@@ -65,15 +68,23 @@ class Streams:
             if chunk["restart"] and chunk["seq"]:
                 stream = chunk["stream"]
                 before = {"$gte": self._id(stream, 0), "$lt": self._id(stream, chunk["seq"])}
-                self._chunks.delete_many({"_id": before})
+                self._remove({"_id": before})
 
     def exists(self, stream: str) -> bool:
-        first = self._chunks.find_one(self._from(stream), {"restart": 1}, sort=[("_id", 1)])
-        return bool(first and first["restart"])
+        return self._beginning(stream) is not None
+
+    def _beginning(self, stream: str) -> int | None:
+        query = self._from(stream) | {"restart": True}
+        chunk = self._chunks.find_one(query, {"seq": 1}, sort=[("_id", -1)])
+        return int(chunk["seq"]) if chunk else None
 
     def read(self, stream: str, seq: int = 0) -> Iterator[Message]:
+        """The messages from `seq` on, or from the stream's latest beginning."""
+        if (first := seq or self._beginning(stream)) is None:
+            return
         parts: list[Document] = []
-        for chunk in self._chunks.find(self._from(stream, seq), sort=[("_id", 1)]):
+        query = self._from(stream, first) | _HOLDS_DATA
+        for chunk in self._chunks.find(query, sort=[("_id", 1)]):
             if chunk["version"] != VERSION:
                 raise InputError("the run was stored by a later release: upgrade sacred-guard")
             parts.append(chunk)
@@ -84,13 +95,26 @@ class Streams:
 
     def drop(self, stream: str) -> None:
         """Its beginning goes first, so that a stream that is half removed does not exist."""
-        self._chunks.delete_many(self._from(stream) | {"restart": True})
-        self._chunks.delete_many(self._from(stream))
+        self._remove(self._from(stream) | {"restart": True})
+        self._remove(self._from(stream))
+
+    def _remove(self, query: Document) -> None:
+        """Sacred needs no right to delete. Without that right the chunks are emptied instead."""
+        if self._may_delete:
+            try:
+                self._chunks.delete_many(query)
+                return
+            except OperationFailure as error:
+                if not is_forbidden(error):
+                    raise
+                self._may_delete = False
+        emptied = {"$set": {"restart": False}, "$unset": {"data": ""}}
+        self._chunks.update_many(query | _HOLDS_DATA, emptied)
 
 
 def last_start(runs: Collection[Document], run_id: Any, stream: str) -> datetime.datetime | None:
     """The start time of the latest attempt at a run that has this stream."""
-    query = {"_id": {"$gt": f"{run_id}|", "$lt": f"{run_id}}}"}, "stream": stream}
+    query = {"_id": {"$gt": f"{run_id}|", "$lt": f"{run_id}}}"}, "stream": stream, "restart": True}
     chunk = _side_collection(runs).find_one(query, {"_id": 1}, sort=[("_id", -1)])
     return datetime.datetime.fromisoformat(chunk["_id"].split("|")[-3]) if chunk else None
 

@@ -1,168 +1,194 @@
-"""Sends an outbox to its server. Every step can be repeated, so a lost reply does no harm."""
+"""Applies an outbox's items to the server. Each step can be repeated, so a lost reply is harmless.
+
+An item holds a `chunk` of a stream, `fields` of the run's document, or the options of a `file`.
+One that is marked `end` follows the run's last heartbeat.
+"""
 
 from __future__ import annotations
 
-import contextlib
-import fcntl
-import os
+import datetime
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import bson
-import gridfs
-import pymongo
-from pymongo.database import Database
-from pymongo.errors import OperationFailure
+from gridfs import DEFAULT_CHUNK_SIZE
+from pymongo.collection import Collection
 
-from ...errors import InputError
-from ..layout import is_alive
+from ...runtime.boundary import report_problem
+from .connection import address_of, for_writing
+from .documents import LARGEST_BYTES, Document, size_of
+from .failures import FAILURES, is_outage, is_too_large, reason_for
 from .metric_view import MetricView
-from .run_view import InfoView, OutputView
-from .streams import Document, Streams
+from .run_view import CUT_VALUE, InfoView, OutputView, result_in
+from .streams import Streams, split
 
-VERSION = 1
-MANIFEST = "manifest.bson"
-PARCELS = "parcel-*.bson"
-_DOCUMENT_BYTES = 16 * 2**20 - 4096
-_SHOWN_OUTPUT_BYTES = 1 << 20
-_BYTES_A_TRIP = 4 << 20
-_TRIP_SECONDS = 60
+_LEAST_OUTPUT_BYTES = 1 << 20
 #: Pushing to a long series is slow on the server, so the views get this share of the time.
 _VIEW_SHARE = 0.1
-_LONGEST_VIEW_DELAY = 60
-
-
-def read_manifest(folder: Path) -> Document:
-    if not (folder / MANIFEST).is_file():
-        raise InputError(f"{folder} is not an outbox, or has been uploaded already")
-    manifest: Document = bson.decode((folder / MANIFEST).read_bytes())
-    if manifest.get("version") != VERSION:
-        raise InputError(f"{folder} was written by a later release: upgrade sacred-guard")
-    return manifest
-
-
-@contextlib.contextmanager
-def _one_sender_at_a_time(folder: Path) -> Iterator[None]:
-    """A process that outlives its run may still be in a last attempt when `upload` starts."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with contextlib.suppress(OSError):  # Some network file systems cannot lock a folder.
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        with contextlib.suppress(OSError):  # Closing is not enough once a child has been forked.
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-        os.close(descriptor)
+_LONGEST_VIEW_DELAY_SECONDS = 60
 
 
 class Upload:
     def __init__(
-        self, folder: Path, database: Database[Document], note_progress: Callable[[], None]
+        self,
+        manifest: Document,
+        runs: Collection[Document],
+        note_progress: Callable[[], None] = lambda: None,
     ) -> None:
-        manifest = read_manifest(folder)
-        self._folder, self._database, self._note_progress = folder, database, note_progress
-        self._run_id = manifest["run_id"]
-        self._runs = database[manifest["runs"]]
-        self._metrics = database[manifest["metrics"]]
-        self._streams = Streams(self._runs, self._run_id, manifest["started"])
+        self._database = for_writing(runs)
+        self._run_id, self._note_progress = manifest["run_id"], note_progress
+        self.runs = self._database[manifest["runs"]]
+        self._metrics = self._database[manifest["metrics"]]
+        self._started = manifest["started"]
+        self._streams = Streams(self.runs, self._run_id, self._started)
         self._metric_view = MetricView(self._metrics, self._streams, self._run_id, note_progress)
-        self._output_view = OutputView(self._runs, self._streams, self._run_id)
-        self._info_view = InfoView(self._runs, self._streams, self._run_id)
+        self._output_view = OutputView(self.runs, self._streams, self._run_id)
+        self._info_view = InfoView(self.runs, self._streams, self._run_id)
         self._views_due = 0.0
-        self._indexed = False
-        self.finished = False
+        self._unshown: set[str] = set()
+        self._refused: set[str] = set()
+        self._shown_whole: list[str] = []
+        #: The large fields as `complete` has put them in the run's document.
+        self.shown: Document | None = None
 
-    def send_waiting(self) -> None:
-        with _one_sender_at_a_time(self._folder):
-            self._send_parcels()
-            if not self.finished and time.monotonic() >= self._views_due:
-                self._refresh_views()
+    def has_run(self) -> bool:
+        run = {"_id": self._run_id, "start_time": self._started}
+        return self.runs.find_one(run, {"_id": 1}) is not None
 
-    def _send_parcels(self) -> None:
-        parcels = sorted(self._folder.glob(PARCELS), reverse=True)
-        while parcels:
-            trip, size = [], 0
-            while parcels and size < _BYTES_A_TRIP:
-                size += parcels[-1].stat().st_size
-                trip.append(parcels.pop())
-            self._send([item for path in trip for item in bson.decode_all(path.read_bytes())])
-            for path in trip:
-                path.unlink()
-            self._note_progress()
+    def rehearse(self) -> None:
+        """Make, to no effect, each kind of call that stock Sacred does not make."""
+        self._metrics.find_one({"_id": bson.ObjectId()})
+        self.runs.update_one({"_id": self._run_id}, [{"$set": {"status": "$status"}}])
+        self._streams.exists("journal")
+        self._streams.store(split("journal", 0, b"", restart=True))
 
-    def _send(self, items: list[Document]) -> None:
+    def send(self, items: list[Document], folder: Path | None) -> None:
+        """`folder` has the copies of the files that the items name."""
         chunks = [item["chunk"] for item in items if "chunk" in item]
+        self._streams.store(chunks)
+        self._unshown.update(chunk["stream"] for chunk in chunks)
+        self._info_view.new_bytes += sum(len(c["data"]) for c in chunks if c["stream"] == "info")
         fields: Document = {}
         for item in items:
             fields |= item.get("fields", {})
-            if "file" in item:
-                self._send_file(item["file"])
-        ends = any("end" in item for item in items)
-        with pymongo.timeout(_TRIP_SECONDS):
-            self._streams.store(chunks)
-            if fields and not ends:
-                self._runs.update_one({"_id": self._run_id}, {"$set": fields})
-        self._info_view.new_bytes += sum(len(c["data"]) for c in chunks if c["stream"] == "info")
-        if ends:
+            if "file" in item and folder:
+                self._send_file(folder / str(item["file"]["_id"]), dict(item["file"]))
+        if any("end" in item for item in items) or not self._fits_and_is_set(fields):
             self.complete(fields)
-            self.finished = True
 
-    def _send_file(self, options: Document) -> None:
-        path, files = self._folder / str(options["_id"]), gridfs.GridFS(self._database)
-        if path.exists():
-            files.delete(options["_id"])
-            with open(path, "rb") as content:
-                files.put(content, **options)
-            path.unlink()
+    def _fits_and_is_set(self, fields: Document) -> bool:
+        try:
+            if fields:
+                self.runs.update_one({"_id": self._run_id}, {"$set": fields})
+        except FAILURES as error:
+            if not is_too_large(error):
+                raise
+            return False
+        return True
 
-    def _refresh_views(self) -> None:
+    def _send_file(self, path: Path, options: Document) -> None:
+        """`GridFS.put` can be repeated only after a delete, so this goes on where it stopped."""
+        if not path.exists():
+            return
+        files, chunks, file_id = (
+            self._database["fs.files"],
+            self._database["fs.chunks"],
+            options["_id"],
+        )
+        stored = set(chunks.distinct("n", {"files_id": file_id}))
+        with open(path, "rb") as content:
+            for number, data in enumerate(iter(lambda: content.read(DEFAULT_CHUNK_SIZE), b"")):
+                if number not in stored:
+                    chunks.insert_one({"files_id": file_id, "n": number, "data": data})
+                    self._note_progress()
+            options |= {"chunkSize": DEFAULT_CHUNK_SIZE, "length": bson.Int64(content.tell())}
+        if "content_type" in options:
+            options["contentType"] = options.pop("content_type")
+        if files.find_one({"_id": file_id}, {"_id": 1}) is None:
+            files.insert_one(options | {"uploadDate": datetime.datetime.now(datetime.timezone.utc)})
+        path.unlink()
+
+    def refresh_views(self, *, at_any_cost: bool) -> None:
+        """Bring what dashboards see of a live run up to date."""
         began = time.monotonic()
-        if not self._indexed:
-            with contextlib.suppress(OperationFailure):  # The account may not be allowed to.
-                self._metrics.create_index([("run_id", 1), ("name", 1)])
-            self._indexed = True
-        for view in (self._metric_view, self._output_view, self._info_view):
-            view.refresh()
-            self._note_progress()
+        if began < self._views_due and not at_any_cost:
+            return
+        for stream, view in ("metrics", self._metric_view), ("output", self._output_view):
+            if stream in self._unshown - self._refused:
+                with self._unless_refused(stream):
+                    view.refresh()
+                self._unshown.remove(stream)
+        if "info" not in self._refused:
+            with self._unless_refused("info"):
+                self._info_view.refresh(at_any_cost=at_any_cost)
         now = time.monotonic()
-        self._views_due = now + min((now - began) / _VIEW_SHARE, _LONGEST_VIEW_DELAY)
+        self._views_due = now + min((now - began) / _VIEW_SHARE, _LONGEST_VIEW_DELAY_SECONDS)
+
+    @contextmanager
+    def _unless_refused(self, stream: str) -> Iterator[None]:
+        """The stream has the data, so a view that the server refuses holds nothing else up."""
+        try:
+            yield
+        except FAILURES as error:
+            if is_outage(error):
+                raise
+            self._refused.add(stream)
+            address = address_of(self._database)
+            report_problem(
+                f"the {stream} view of {address}",
+                f"{address} cannot show this run's {stream} ({reason_for(error)}); "
+                "`sacred-guard export` has it all",
+            )
+        self._note_progress()
 
     def complete(self, fields: Document) -> None:
-        """Show all that fits, and only then the last status. Drop streams that are shown whole."""
+        """Show all that fits in the stock documents, and only then set these fields."""
+        whole: dict[str, bool] = {}
+        with self._unless_refused("metrics"):
+            whole["metrics"] = self._metric_view.finish()
+        shown = self._large_fields(fields, whole)
+        if "result" in shown:  # What `fields` has is only a marker.
+            fields = fields | {"result": shown["result"]}
+        self._refused.discard("info")
+        with self._unless_refused("info"):  # It may be nested too deeply, or fail a validator.
+            self._upsert(shown | fields)
+        if "info" in self._refused:
+            whole["info"] = False
+            shown.pop("info", None)
+            self._upsert(shown | fields)
+        self._unshown.clear()
+        self._info_view.new_bytes = 0
+        self._shown_whole = [stream for stream, is_whole in whole.items() if is_whole]
+        self.shown = shown
+
+    def _upsert(self, fields: Document) -> None:
+        """Like Sacred's last save, this brings back a run that was deleted while it was live."""
+        if fields:
+            self.runs.update_one({"_id": self._run_id}, {"$set": fields}, upsert=True)
+
+    def _large_fields(self, fields: Document, whole: dict[str, bool]) -> Document:
+        """Share out the room in the run's document, and note in `whole` what had enough."""
         shown: Document = {}
-        whole = {"metrics": self._streams.exists("metrics") and self._metric_view.finish()}
-        rest = self._runs.find_one({"_id": self._run_id}, {"info": 0, "captured_out": 0}) or {}
-        room = _DOCUMENT_BYTES - len(bson.encode(rest | fields))
+        result = result_in(self._streams)
+        left_out = dict.fromkeys(("info", "captured_out", *result), 0)
+        rest = self.runs.find_one({"_id": self._run_id}, left_out) or {}
+        least_output = len(self._output_view.final(_LEAST_OUTPUT_BYTES)[0].encode())
+        room = LARGEST_BYTES - size_of(rest | fields) - least_output
         if self._streams.exists("info"):
-            least_output = len(self._output_view.final(_SHOWN_OUTPUT_BYTES)[0].encode())
-            shown["info"], whole["info"] = self._info_view.final(room - least_output - 1024)
-            room -= len(bson.encode(shown))
+            shown["info"], whole["info"] = self._info_view.final(room)
+        if result:
+            whole["result"] = size_of(shown | result) <= room
+            shown |= result if whole["result"] else {"result": CUT_VALUE}
         self._note_progress()
         if self._streams.exists("output"):
+            room += least_output - size_of(shown)
             shown["captured_out"], whole["output"] = self._output_view.final(room)
-        if shown or fields:
-            self._runs.update_one({"_id": self._run_id}, {"$set": shown | fields}, upsert=True)
-        for stream in (stream for stream, is_whole in whole.items() if is_whole):
-            self._streams.drop(stream)
+        return shown
 
-
-def send_left_over(folder: Path, database: Database[Document]) -> None:
-    """For a run that ended during an outage, or that was killed."""
-    manifest = read_manifest(folder)
-    if is_alive(manifest["owner"]):
-        raise InputError(f"the run of {folder} is still alive, and uploads by itself")
-    run = {"_id": manifest["run_id"], "start_time": manifest["started"]}
-    if database[manifest["runs"]].find_one(run, {"_id": 1}) is None:
-        raise InputError(f"the database {database.name} does not have the run of {folder}")
-    sending = Upload(folder, database, lambda: None)
-    sending.send_waiting()
-    if not sending.finished:
-        sending.complete({})
-    remove_outbox(folder)
-
-
-def remove_outbox(folder: Path) -> None:
-    (folder / MANIFEST).unlink(missing_ok=True)
-    with contextlib.suppress(OSError):
-        folder.rmdir()
+    def drop_copies(self) -> None:
+        """Remove the streams that the stock documents show whole. Nothing may be sent after."""
+        while self._shown_whole:
+            self._streams.drop(self._shown_whole[-1])
+            self._shown_whole.pop()

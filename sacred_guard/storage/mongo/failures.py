@@ -1,0 +1,47 @@
+"""Tells an outage, which passes by itself, from a refusal, which does not."""
+
+from __future__ import annotations
+
+import re
+
+from bson.errors import BSONError
+from pymongo.errors import ConnectionFailure, DocumentTooLarge, OperationFailure, PyMongoError
+
+#: All that sending can raise. `OSError` comes from the local files that are being sent.
+FAILURES = (PyMongoError, BSONError, OSError)
+
+# The codes are those of the server's error_codes.yml.
+_UNREACHABLE_MEMBER = {6, 7, 89, 133, 262, 9001}
+_CHANGE_OF_PRIMARY = {91, 189, 10107, 11600, 11602, 13435, 13436}
+_INTERRUPTED_READ = {43, 50, 175, 237, 11601}
+_FORBIDDEN = {13, 18, 8000}  # The last is what Atlas answers.
+_TOO_LARGE = {10334, 17419, 17420}
+
+
+def is_outage(error: BaseException) -> bool:
+    passing = _UNREACHABLE_MEMBER | _CHANGE_OF_PRIMARY | _INTERRUPTED_READ
+    return isinstance(error, ConnectionFailure) or bool(_codes(error) & passing)
+
+
+def is_forbidden(error: BaseException) -> bool:
+    return bool(_codes(error) & _FORBIDDEN)
+
+
+def is_too_large(error: BaseException) -> bool:
+    return isinstance(error, DocumentTooLarge) or bool(_codes(error) & _TOO_LARGE)
+
+
+def reason_for(error: BaseException) -> str:
+    """The message without the command, the documents and the topology that pymongo adds."""
+    message = next(iter(_causes(error)), {}).get("errmsg", str(error))
+    return re.split(r" \(configured|, Timeout|, full error| \{", message)[0][:200]
+
+
+def _codes(error: BaseException) -> set[object]:
+    return {cause.get("code") for cause in _causes(error)}
+
+
+def _causes(error: BaseException) -> list[dict[str, str]]:
+    """A bulk write lists its errors, and any other command has one."""
+    details = dict(error.details or {}) if isinstance(error, OperationFailure) else {}
+    return [*details.get("writeErrors", ()), *details.get("writeConcernErrors", ()), details]
