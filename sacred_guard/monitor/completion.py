@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..model import Sample, Site
 from .gpu import GpuWatch
 from .rivals import JobMeter, ProcessWatch, ThreadWatch
 from .stacks import StackReader
-from .tally import trimmed
+from .trimming import trimmed
 from .windows import Window
 
 if TYPE_CHECKING:
@@ -50,14 +50,18 @@ class Completion:
     def _sample(self, window: Window, job: dict[str, float], share: float) -> Sample:
         lines = self._recording.call_lines
         calls = dict(window.tally.calls)
-        fields = {
+        fields: dict[str, Any] = {
             **vars(window.tally),
             **window.measured,
             **{name: amount * (1 if name == "cores" else share) for name, amount in job.items()},
             **self._take_sightings(window),
-            "call_sites": {lines[label]: calls[label] for label in calls if label in lines},
+            "call_sites": {
+                Site("logging", *line, callee=label): seconds
+                for label, seconds in calls.items()
+                if (line := lines.get(label))
+            },
         }
-        return Sample(end=window.closed, **trimmed(fields))
+        return trimmed(Sample(end=window.closed, **fields))
 
     def _take_sightings(self, window: Window) -> dict[str, object]:
         """Only those of updates that have ended, so what follows the last update is never pace."""

@@ -9,9 +9,8 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from ..model import Finding, Process, Reading, RunReport, Sample, Timeline, merge
-from ..runtime.imports import OwnImports
-from .loading import forks_held_back
-from .tally import trimmed
+from .loading import late_imports
+from .trimming import trimmed
 
 _MOST_KEPT = 160
 _MOST_WORKERS = 8
@@ -24,7 +23,7 @@ _MUCH_WORSE = 3
 
 
 def load_judge() -> Callable[..., RunReport]:
-    with forks_held_back(), OwnImports():
+    with late_imports():
         from ..judging import judge
     return judge
 
@@ -60,7 +59,7 @@ class _CoarseCopy:
     def _keep(self, sample: Sample) -> None:
         last = self.samples[-1] if self.samples else None
         if last and last.axis == sample.axis and last.seconds < self._sample_seconds:
-            sample = Sample(**trimmed(vars(merge([self.samples.pop(), sample]))))
+            sample = trimmed(merge([self.samples.pop(), sample]))
         self.samples.append(sample)
 
 

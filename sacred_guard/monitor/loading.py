@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..runtime import lifetime
+from ..runtime import lifetime, threads
+from ..runtime.imports import OwnImports
 
 _LONGEST_WAIT_SECONDS = 5.0
 
@@ -14,14 +15,16 @@ _importing: set[object] = set()
 
 
 @contextmanager
-def forks_held_back() -> Iterator[None]:
-    """A child that is forked in the middle of an import would hang when it asks for that module."""
+def late_imports() -> Iterator[None]:
+    """Holds forks back: a child forked in mid-import would hang when it asks for that module."""
     token = object()
-    _importing.add(token)
     try:
-        yield
+        _importing.add(token)
+        with OwnImports():
+            yield
     finally:
         _importing.discard(token)
+        threads.stay_unlisted()
 
 
 def _wait_for_imports() -> None:

@@ -10,7 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..model import Sample, Site
 from ..runtime import lifetime
@@ -20,7 +20,7 @@ from .frames import stack_of
 from .growth.watch import GrowthWatch
 from .mailbox import Mailbox
 from .stacks import StackReader, StackSampler
-from .tally import trimmed
+from .trimming import trimmed
 
 if TYPE_CHECKING:
     from .standby import Standby
@@ -103,8 +103,12 @@ class Lookout:
         time.sleep(0 if hz else seconds)
         end, after = perf_counter(), self._times()
         times = dict(zip(("cpu", "cpu_wait"), map(operator.sub, after, before)))
-        fields = {"gc": self._collector.seconds() - collected, "sites": sites, **times}
-        return Sample(end, end - began, 0, 0, stack_samples=count, **trimmed(fields))
+        fields: dict[str, Any] = {
+            "gc": self._collector.seconds() - collected,
+            "sites": sites,
+            **times,
+        }
+        return trimmed(Sample(end, end - began, 0, 0, stack_samples=count, **fields))
 
     def _times(self) -> tuple[float, ...]:
         """Of the main thread, whose id is the pid."""

@@ -16,17 +16,16 @@ from time import perf_counter
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..model import Reading, Sample, Site
 from ..runtime import threads
 from ..runtime.boundary import Ignoring, is_guards_own, report_problem, warn
-from ..runtime.imports import OwnImports
 from ..runtime.settings import Settings
 from . import user_code
-from .loading import forks_held_back
+from .loading import late_imports
 from .trials import Trials
 from .windows import Windows
 
 if TYPE_CHECKING:
+    from ..model import Reading, Sample
     from .journal_writer import JournalWriter
     from .rounds import Monitor
 
@@ -66,7 +65,7 @@ class Recording:
         self.steps_left: float | None = None
         self.is_over = False
         # These pass from the training thread to the monitor thread.
-        self.call_lines: dict[str, Site] = {}
+        self.call_lines: dict[str, tuple[str, str, int]] = {}
         self.loggers: deque[object] = deque()
         self.new_trials: deque[NewTrial] = deque()
         self._writers: list[JournalWriter] = []
@@ -85,7 +84,10 @@ class Recording:
         threads.start("monitor", self._run)
 
     def _load(self) -> Monitor:
-        with forks_held_back(), OwnImports():
+        # psutil asks for the current thread as it loads, which lists the thread until a block ends.
+        with late_imports():
+            import psutil  # noqa: F401
+        with late_imports():
             from . import live, rounds
 
         # The diagnosis needs NumPy, which a program may still want to configure and import itself.
@@ -135,8 +137,8 @@ class Recording:
         """The user's frame that makes the log call of this label."""
         if len(self.call_lines) >= _MOST_CALL_LINES:
             self.call_lines.clear()
-        line = user_code.frame_at(frame.f_code, frame.f_lineno or 0)
-        self.call_lines[label] = Site("logging", *line, callee=label)
+        file = user_code.short_name(frame.f_code.co_filename)
+        self.call_lines[label] = frame.f_code.co_name, file, frame.f_lineno or 0
 
     def describe(self, **facts: Any) -> None:
         """Set fields of the run's `Timeline`, such as `name` and `config`."""
@@ -216,7 +218,7 @@ class Recording:
         return self._writers[0]
 
     def _new_journal(self, *, has_writer: bool = False) -> JournalWriter:
-        with OwnImports():
+        with late_imports():
             from . import identity
             from .journal_writer import JournalWriter
 

@@ -8,6 +8,7 @@ import math
 import random
 import sys
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..model import Finding, Reading, Sample
@@ -47,8 +48,8 @@ class _Held(NamedTuple):
 class _Lineage:
     """What the trials of one process have in common."""
 
-    def __init__(self) -> None:
-        self.growth = GrowthWatch()
+    def __init__(self, now: Callable[[], float]) -> None:
+        self.growth = GrowthWatch(clock=now)
         self.readings: list[Reading] = []
         self.last_writer: JournalWriter | None = None
 
@@ -59,10 +60,11 @@ _lineage = lifetime.PerProcess(_Lineage)
 class Monitor:
     def __init__(self, recording: Recording) -> None:
         self._recording, self._windows, self._clock = recording, recording.windows, recording.clock
-        self._lineage = _Lineage() if recording.stands_apart else _lineage.get()
+        now = recording.clock.now
+        self._lineage = _Lineage(now) if recording.stands_apart else _lineage.get(now)
         self._growth, self._reader = self._lineage.growth, StackReader()
         self.sampler = StackSampler(self._reader, recording.nap)
-        self._completion = Completion(recording, self._reader)
+        self.completion = Completion(recording, self._reader)
         self._attention = schedule.Attention(recording.settings.sample_hz)
         self._workers = Workers()
         self._record: RunRecord | None = None
@@ -70,7 +72,7 @@ class Monitor:
         self._stops: list[float] = []
         self._problems_written: set[str] = set()
         self._created = self._clock.now()
-        self._next_round = self._next_reading = 0.0
+        self.next_round = self._next_reading = 0.0
         self._homeless_since = math.inf
         self._reading: Reading | None = None
         self._bytes_at_last_look = math.inf
@@ -80,9 +82,10 @@ class Monitor:
         self._recording.measured_threads.add(threading.get_native_id())
         jitter = random.Random(0)  # The global generator is the experiment's.
         while not self._recording.is_over:
-            if self._clock.now() >= self._next_round:
+            if self._clock.now() >= self.next_round:
                 with Boundary("measuring"):
                     self.round()
+                threads.stay_unlisted()
             with Boundary("sampling the stack"):
                 self._sample(jitter.uniform(0.5, 1.5))
         with Boundary("finishing the journal"):
@@ -95,7 +98,7 @@ class Monitor:
         clock, hz, began = self._clock, self._attention.hz, self._clock.now()
         switches = machine.voluntary_switches()
         if not hz or clock.paused:
-            delay = min(max(self._next_round - began, 0.01), 1)
+            delay = min(max(self.next_round - began, 0.01), 1)
             self._recording.nap(delay)
         else:
             delay, trainer = jitter / hz, self._windows.trainer.ident
@@ -104,7 +107,7 @@ class Monitor:
             site, late = self.sampler.sample(delay, trainer, may_hurry=may_hurry)
             if site and not clock.beating:
                 update_began = min(clock.last_tick, began + delay)
-                self._completion.note(update_began, site, 1 / hz + late)
+                self.completion.note(update_began, site, 1 / hz + late)
         # Waiting that long for the GIL takes hundreds of switches, and being stopped takes one.
         is_late = switches is not None and clock.now() - began - delay > _SHORTEST_STOP_SECONDS
         if is_late and (machine.voluntary_switches() or 0) - (switches or 0) < 20:
@@ -115,7 +118,7 @@ class Monitor:
         elapsed = now - self._windows.origin
         is_running = self._windows.updates > 0 and not self._clock.paused
         pause = schedule.round_seconds if is_running else schedule.idle_round_seconds
-        self._next_round = now + pause(elapsed if is_running else now - self._created)
+        self.next_round = now + pause(elapsed if is_running else now - self._created)
         for poll in recording.pollers[:]:
             poll()
         self._windows.election.poll(self._windows.updates)
@@ -149,7 +152,7 @@ class Monitor:
     def _take_windows(self) -> None:
         finished = self._windows.finished
         windows = [finished.popleft() for _ in range(len(finished))]
-        for window, sample in zip(windows, self._completion.samples_of(windows)):
+        for window, sample in zip(windows, self.completion.samples_of(windows)):
             if not any(window.opened < stop < window.closed for stop in self._stops):
                 self._held.append(_Held(window.opened, window.closed, sample))
                 self._attention.note(sample, self._growth.users_data_grows)

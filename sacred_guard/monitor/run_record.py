@@ -14,7 +14,7 @@ from ..runtime import boundary
 from . import schedule
 from .journal_writer import JournalWriter
 from .live import LiveVerdict
-from .tally import trimmed
+from .trimming import trimmed
 
 _SHORTEST_PAUSE_SECONDS = 0.5
 _READINGS_FOR_LATER_TRIALS = 4
@@ -50,7 +50,7 @@ class RunRecord:
         follows_on = bool(worker) or self._follows_on(sample)
         if short := self._short.pop(worker, None):
             if follows_on and short.axis == sample.axis:
-                sample = Sample(**trimmed(vars(merge([short, sample]))))
+                sample = trimmed(merge([short, sample]))
             else:
                 self._write(short, worker)
         if self._is_time(sample.end, self._sampled_until.get(worker, 0)):

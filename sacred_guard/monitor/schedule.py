@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from typing import TYPE_CHECKING
 
-from ..model import Sample
+if TYPE_CHECKING:
+    from ..model import Sample
 
 _BASELINE_SECONDS = 3.0
 _EAGER_SECONDS = 10.0

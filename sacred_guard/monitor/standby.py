@@ -8,12 +8,11 @@ import threading
 import time
 
 from ..runtime import lifetime, threads
-from ..runtime.imports import OwnImports
 from ..runtime.patches import Patches
 from ..runtime.settings import Settings
 from .frames import frames_from
 from .launch import OUTERMOST_VARIABLE
-from .loading import forks_held_back
+from .loading import late_imports
 
 _FIRST_NAP_SECONDS, _LONGEST_NAP_SECONDS = 0.25, 2.0
 #: These serve other processes, and the first of them forks, which is best done with one thread.
@@ -32,14 +31,14 @@ class Standby:
 
     def _wait(self) -> None:
         time.sleep(_FIRST_NAP_SECONDS)  # Many children have ended by then.
-        with forks_held_back(), OwnImports():
+        with late_imports():
             from . import mailbox
         mailboxes, nap = mailbox.of_ancestors(), _FIRST_NAP_SECONDS
         while not self.is_over and not any(each.is_open for each in mailboxes):
             time.sleep(nap := min(1.1 * nap, _LONGEST_NAP_SECONDS))
         if not self.is_over:
             self.is_reporting = True
-            with forks_held_back(), OwnImports():
+            with late_imports():
                 from .lookout import Lookout
             Lookout(self, mailboxes).run()
 

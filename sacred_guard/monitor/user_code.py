@@ -6,10 +6,8 @@ import linecache
 import os
 import sys
 from collections.abc import Mapping
-from types import CodeType
 from typing import Any
 
-from ..model.places import Frame
 from ..runtime.libraries import is_guard, is_logger
 
 _STANDARD_LIBRARY = os.path.dirname(linecache.__file__)
@@ -43,10 +41,6 @@ def short_name(path: str) -> str:
         name = next((each for each in endings if paths.setdefault(each, path) == path), path)
         paths[name], _short_names[path] = path, name
     return _short_names[path]
-
-
-def frame_at(code: CodeType, line: int) -> Frame:
-    return Frame(code.co_name, short_name(code.co_filename), line)
 
 
 def lines_around(file: str, line: int) -> dict[int, str]:
