@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from sacred.observers import FileStorageObserver
+from sacred.utils import iterate_flattened
 
+from ...errors import redact
 from ...monitor import current
 from ...monitor.clock import Trust
 from ...monitor.recording import Recording
@@ -23,6 +27,7 @@ from .beat import IncrementalHeartbeat, can_replace_heartbeat
 from .roster import behind_queue, warn_of_silent_servers
 
 _MOST_INFO_LISTS = 64
+_MOST_SETTINGS, _LONGEST_SETTING = 500, 200
 
 
 def attach(run: Any, settings: Settings, installation: Patches | None = None) -> None:
@@ -40,6 +45,15 @@ def _with_observers_choices(run: Any, settings: Settings) -> Settings:
         values = {name: getattr(observer.guard_settings, name) for name in chosen}
         settings = dataclasses.replace(settings, **values)
     return settings
+
+
+def _plain_settings(config: Any) -> Iterator[tuple[str, Any]]:
+    """The entries by which the runs of a sweep can be told apart, under dotted names."""
+    for name, value in itertools.islice(iterate_flattened(config), _MOST_SETTINGS):
+        if type(value) in (bool, float) or (type(value) is int and value.bit_length() < 64):
+            yield str(name), value
+        elif type(value) is str:
+            yield str(name), redact(value)[:_LONGEST_SETTING]
 
 
 class GuardedRun:
@@ -70,12 +84,14 @@ class GuardedRun:
     def _begin(self) -> None:
         run, patches, settings = self._run, self._patches, self._settings
         recording = self._recording = current.claim(settings)
-        recording.settings = settings
-        recording.windows.census.include(run)
+        recording.include(run)
         observers = map(behind_queue, run.observers)
         folders = [o.dir for o in observers if isinstance(o, FileStorageObserver) and o.dir]
-        if folders or settings.out:
-            recording.place(Path(folders[0] if folders else "", OWN_FOLDER), own_run=True)
+        if folders:
+            recording.place(Path(folders[0], OWN_FOLDER), own_run=True)
+        with Boundary("describing a Sacred run"):
+            name = " ".join(str(part) for part in (run.experiment_info["name"], run._id) if part)
+            recording.describe(name=name, config=dict(_plain_settings(run.config)))
         recording.pollers.append(self._count_info_lists)
         if not settings.watch_only and SACRED.can_fix() and can_replace_heartbeat(run):
             self._heartbeat = IncrementalHeartbeat(run, patches, recording)
