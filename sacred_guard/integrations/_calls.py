@@ -70,8 +70,10 @@ def time_calls(
         try:
             outermost.method = method
             result = original(*args, **kwargs)
-        finally:
             outermost.method = ""
+        except BaseException:  # Unlike `finally`, this also covers a signal at the line above.
+            outermost.method = ""
+            raise
         tag = args[tag_at] if len(args) > tag_at else kwargs.get(tag_name)
         step = args[step_at] if len(args) > step_at else kwargs.get(step_name)
         record(perf_counter() - began, tag, step)
@@ -135,17 +137,16 @@ def _find(parameters: list[str], names: tuple[str, ...]) -> tuple[int, str]:
     return parameters.index(name) if name else sys.maxsize, name
 
 
-def _users_frame(caller: FrameType) -> FrameType:
-    """The innermost frame of the user's own code, or the caller if the thread has none."""
-    frame: FrameType | None = caller
-    while frame is not None:
+def _users_frame(frame: FrameType) -> FrameType:
+    """The innermost frame of the user's own code, or the outermost frame if there is none."""
+    while frame.f_back is not None:
         file = frame.f_code.co_filename
         if file not in _is_users_file:
             _is_users_file[file] = is_users(frame.f_globals)
         if _is_users_file[file]:
-            return frame
+            break
         frame = frame.f_back
-    return caller
+    return frame
 
 
 def _plain_step(step: Any) -> float | None:

@@ -22,6 +22,7 @@ ON_THE_WAY = {
     "torch.utils.tensorboard": [
         *_SHARED,
         f"{_EVENTS}.add_event",
+        f"{_EVENTS}._async_writer.write",
         f"{_EVENTS}._async_writer._writer.write",
     ],
     "tensorboardX": [

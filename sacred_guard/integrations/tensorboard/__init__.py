@@ -7,8 +7,10 @@ TORCH = Library(
     "torch.utils.tensorboard.writer",
     deferred(f"{__name__}.torch_writer", "patch"),
     versions=">=1.13,<2.15",
-    logger_frames=("torch.utils.tensorboard", "tensorboard"),
+    logger_frames=("torch.utils.tensorboard",),
 )
+#: It writes torch's files, and is patched together with torch's writer.
+TENSORBOARD = Library("tensorboard", versions=">=2,<2.23", logger_frames=("tensorboard",))
 TENSORBOARDX = Library(
     "tensorboardX",
     deferred(f"{__name__}.tensorboardx", "patch"),
@@ -17,6 +19,7 @@ TENSORBOARDX = Library(
 )
 LIBRARIES = (
     TORCH,
+    TENSORBOARD,
     TENSORBOARDX,
     Library(
         "tensorboard_logger.tensorboard_logger",

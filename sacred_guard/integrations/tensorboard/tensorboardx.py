@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import io
 import os
 import re
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 from ...runtime.patches import Patches
 from ...runtime.settings import Settings
@@ -17,6 +16,7 @@ from ...storage.event_file import EventFile
 from ...storage.events import frame
 from .._calls import Record
 from . import TENSORBOARDX
+from .no_queue import NO_LOCK, NoQueue
 from .scalar_dict import cap_scalar_dict
 from .short_path import shorten_add_scalar
 from .stock import are_bound_to, stock_function
@@ -35,24 +35,6 @@ def patch(package: ModuleType, patches: Patches, settings: Settings) -> None:
         _write_directly(package, patches, settings)
         _shorten(package, record, patches)
         cap_scalar_dict(writer_class, patches, settings)
-
-
-class _NoQueue:
-    """Stands for both the queue and the thread of an `EventFileWriter`."""
-
-    def __init__(self, events: Any) -> None:
-        self._events = events
-
-    def put(self, event: object) -> None:
-        self._events.write_event(event)
-
-    def close(self) -> None:
-        pass
-
-    stop = close
-
-    def __reduce__(self) -> NoReturn:
-        raise RuntimeError("an open writer can only be shared with a process through inheritance")
 
 
 def _write_directly(package: Any, patches: Patches, settings: Settings) -> None:
@@ -103,11 +85,10 @@ def _write_directly(package: Any, patches: Patches, settings: Settings) -> None:
             return
         beneath.directory_check(logdir)
         events = beneath.EventsWriter(os.path.join(logdir, "events"), filename_suffix)
-        # Appends need no lock, and a signal handler that logs would wait for this one for ever.
-        events._lock = contextlib.nullcontext()
+        events._lock = NO_LOCK
         events._py_recordio_writer._writer.sync_seconds = flush_secs
         writer._logdir, writer._flush_secs, writer._closed = logdir, flush_secs, False
-        writer._event_queue = writer._worker = _NoQueue(events)
+        writer._event_queue = writer._worker = NoQueue(lambda event: events.write_event(event))
         writer._ev_writer = events
 
     patches.replace(beneath, "RecordWriter", RecordWriter)
@@ -137,7 +118,7 @@ def _shorten(package: Any, record: Record, patches: Patches) -> None:
         events: Any = getattr(files, "event_writer", None)
         comet: Any = getattr(writer, "_comet_logger", None)
         if (
-            type(getattr(events, "_event_queue", None)) is not _NoQueue
+            type(getattr(events, "_event_queue", None)) is not NoQueue
             or getattr(comet, "_logging", None) is not False
             or getattr(files, "_default_metadata", None)
             or writer.all_writers is None

@@ -13,7 +13,8 @@ from ...storage import backlog
 from ...storage.event_file import EventFile
 from ...storage.events import frame
 from .._calls import Record
-from . import TORCH
+from . import TENSORBOARD, TORCH
+from .no_queue import NO_LOCK, NoQueue
 from .short_path import shorten_add_scalar
 from .stock import are_bound_to, stock_function
 from .watching import report_folders, time_writer
@@ -22,52 +23,38 @@ from .watching import report_folders, time_writer
 def patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
     report_folders(module.SummaryWriter, patches, settings)
     record = time_writer(module.SummaryWriter, "torch SummaryWriter", patches, settings)
-    if not settings.watch_only and TORCH.can_fix():
-        _fix(module, record, patches, settings)
+    if not settings.watch_only and TORCH.can_fix() and TENSORBOARD.can_fix():
+        beneath = sys.modules["tensorboard.summary.writer.event_file_writer"]
+        _write_directly(beneath, patches, settings)
+        _shorten(module, beneath, record, patches)
 
 
-def _fix(module: Any, record: Record, patches: Patches, settings: Settings) -> None:
-    beneath: Any = sys.modules["tensorboard.summary.writer.event_file_writer"]
-    summary: Any = sys.modules["torch.utils.tensorboard.summary"]
-    threaded = beneath._AsyncWriter
-    if not all(stock_function(threaded, name) for name in ("__init__", "write", "flush", "close")):
-        return
-    write_record = stock_function(beneath.RecordWriter, "write")
-    scalar, make_np = stock_function(module, "scalar"), stock_function(summary, "make_np")
-    skipped = {
-        stock_function(module.SummaryWriter, "_get_file_writer"),
-        stock_function(module.FileWriter, "add_summary"),
-        stock_function(module.FileWriter, "add_event"),
-        stock_function(beneath.EventFileWriter, "add_event"),
-        write_record,
-    }
+def _write_directly(beneath: Any, patches: Patches, settings: Settings) -> None:
+    stock_write = {stock_function(beneath.RecordWriter, "write")}
 
-    def choose_writer(records: Any, max_queue_size: int = 20, flush_secs: float = 120) -> Any:
-        file = _take_over(records._writer, flush_secs, settings) if patches.active else None
-        if file is None:
-            return threaded(records, max_queue_size, flush_secs)
-        records._writer = file
-        return _DirectWriter(records, write_record)
+    def create(
+        original: Any,
+        writer: Any,
+        record_writer: Any,
+        max_queue_size: int = 20,
+        flush_secs: float = 120,
+    ) -> None:
+        def write(event: bytes) -> None:
+            if are_bound_to([record_writer.write], stock_write):
+                record_writer._writer.write(frame(event))  # The library's checksum is pure Python.
+            else:
+                record_writer.write(event)
 
-    def file_behind(writer: Any) -> EventFile | None:
-        files: Any = getattr(writer, "file_writer", None)
-        events: Any = getattr(files, "event_writer", None)
-        direct = getattr(events, "_async_writer", None)
-        if type(direct) is not _DirectWriter or direct._closed or writer.all_writers is None:
-            return None
-        methods = (
-            writer._get_file_writer,
-            files.add_summary,
-            files.add_event,
-            events.add_event,
-            direct._writer.write,
-        )
-        is_intact = module.scalar is scalar and summary.make_np is make_np
-        return direct.file if is_intact and are_bound_to(methods, skipped) else None
+        if file := _take_over(getattr(record_writer, "_writer", None), flush_secs, settings):
+            record_writer._writer = file
+            writer._writer, writer._closed, writer._lock = record_writer, False, NO_LOCK
+            writer._byte_queue = writer._worker = NoQueue(write)
+        else:
+            original(writer, record_writer, max_queue_size, flush_secs)
 
-    patches.replace(beneath, "_AsyncWriter", choose_writer)
-    patches.on_undo(backlog.drain_all)
-    shorten_add_scalar(patches, module.SummaryWriter, record, file_behind, keeps_tag=bool)
+    if stock_function(beneath._AsyncWriter, "__init__"):
+        patches.wrap(beneath._AsyncWriter, "__init__", create)
+        patches.on_undo(backlog.drain_all)
 
 
 def _take_over(gfile: Any, flush_secs: float, settings: Settings) -> EventFile | None:
@@ -80,31 +67,37 @@ def _take_over(gfile: Any, flush_secs: float, settings: Settings) -> EventFile |
     return None
 
 
-class _DirectWriter:
-    """Does the job of TensorBoard's `_AsyncWriter`, whose attribute names it keeps."""
+def _shorten(module: Any, beneath: Any, record: Record, patches: Patches) -> None:
+    summary: Any = sys.modules["torch.utils.tensorboard.summary"]
+    scalar, make_np = stock_function(module, "scalar"), stock_function(summary, "make_np")
+    skipped = {
+        stock_function(module.SummaryWriter, "_get_file_writer"),
+        stock_function(module.FileWriter, "add_summary"),
+        stock_function(module.FileWriter, "add_event"),
+        stock_function(beneath.EventFileWriter, "add_event"),
+        stock_function(beneath._AsyncWriter, "write"),
+        stock_function(beneath.RecordWriter, "write"),
+    }
 
-    def __init__(self, records: Any, write_record: object) -> None:
-        self.file: EventFile = records._writer
-        self._writer = records
-        self._closed = False
-        self._write_record = write_record
+    def file_behind(writer: Any) -> EventFile | None:
+        files: Any = getattr(writer, "file_writer", None)
+        events: Any = getattr(files, "event_writer", None)
+        inner: Any = getattr(events, "_async_writer", None)
+        if (
+            type(getattr(inner, "_byte_queue", None)) is not NoQueue
+            or inner._closed
+            or writer.all_writers is None
+        ):
+            return None
+        methods = (
+            writer._get_file_writer,
+            files.add_summary,
+            files.add_event,
+            events.add_event,
+            inner.write,
+            inner._writer.write,
+        )
+        is_intact = module.scalar is scalar and summary.make_np is make_np
+        return inner._writer._writer if is_intact and are_bound_to(methods, skipped) else None
 
-    def write(self, bytestring: bytes) -> None:
-        self._require_open()
-        if are_bound_to([self._writer.write], [self._write_record]):
-            self.file.write(frame(bytestring))  # The library's checksum is in pure Python.
-        else:
-            self._writer.write(bytestring)
-
-    def flush(self) -> None:
-        self._require_open()
-        self._writer.flush()
-
-    def close(self) -> None:
-        if not self._closed:
-            self._closed = True
-            self._writer.close()
-
-    def _require_open(self) -> None:
-        if self._closed:
-            raise OSError("Writer is closed")
+    shorten_add_scalar(patches, module.SummaryWriter, record, file_behind, keeps_tag=bool)
