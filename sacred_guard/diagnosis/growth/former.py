@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from ..model import Cause, Finding, Holder, Note, Reading
-from ..units import duration, number, size
-from .thresholds import LIMITS
+from ...model import Cause, Finding, Holder, Note, Reading
+from ...units import duration, number, size
+from ..thresholds import LIMITS
 
 UNKNOWN_HOLDER = "unknown"
 _LEAST_POINTS = 4

@@ -1,0 +1,163 @@
+"""Tells growth that goes on from steps, from cycles and from growth that has stopped.
+
+Memory is not noise around a line. Temporaries only ever add to it, so its floor is what counts.
+And it moves in steps, which a piecewise fit would take for a series of levels. So growth counts
+as sustained where the floor rises in every quarter of a stretch that reaches to the last reading.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..fit import Array, Numbers, fit
+from ..policy import LEAST_SAMPLES, LEAST_SECONDS
+
+_PARTS = 4
+_BLOCKS = 3 * _PARTS + 1
+#: No part of a stretch may be this many times slower than the usual part, and no setback or
+#: standstill within it may come within this factor of what it would have to be to matter.
+_EVENNESS = 4
+_LEVELS = 20
+#: Even an exact count gives a rate that is only this good, since a run's pace varies.
+_LEAST_ERROR = 0.05
+
+
+class Rise(NamedTuple):
+    """Growth that still went on at the last reading. Rates are for a second."""
+
+    rate: float
+    low: float
+    high: float
+    onset: float
+    end: float
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.onset
+
+    def at_rate(self, rate: float) -> Rise:
+        factor = rate / self.rate
+        return self._replace(rate=rate, low=self.low * factor, high=self.high * factor)
+
+
+class Curve:
+    """One quantity over the readings that have it."""
+
+    def __init__(self, times: Numbers, values: Numbers) -> None:
+        self.times, first = np.unique(np.asarray(times, dtype=float), return_index=True)
+        self.values: Array = np.asarray(values, dtype=float)[first]
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @property
+    def points(self) -> list[tuple[float, float]]:
+        return list(zip(self.times.tolist(), self.values.tolist()))
+
+    @property
+    def deepest_drop(self) -> float:
+        return _deepest_drop(self.values)
+
+    def gain_since(self, onset: float) -> float:
+        """Zero for a curve that has too few points to tell."""
+        if len(self) < 2:
+            return 0.0
+        before = np.interp(onset, self.times, self.values)
+        return float(self.values[-2:].max() - before)
+
+    def rate_since(self, onset: float) -> float:
+        seconds = self.times[-1] - max(onset, self.times[0]) if len(self) else 0
+        return self.gain_since(onset) / seconds if seconds > 0 else 0.0
+
+    def rise(self, noise: float, least_points: int = LEAST_SAMPLES) -> Rise | None:
+        """The sustained growth that gained most, if any gained more than `noise`."""
+        rises = [self._rise_from(start, noise) for start in self._starts(least_points)]
+        best = max(filter(None, rises), key=lambda rise: rise.rate * rise.seconds, default=None)
+        return best and best._replace(onset=self._onset(best))
+
+    def fastest_possible(self) -> float | None:
+        """The highest recent rate that the readings leave open."""
+        if len(self) < LEAST_SAMPLES:
+            return None
+        start = min(len(self) // 2, len(self) - LEAST_SAMPLES)
+        times, floors = _floors(self.times[start:], self.values[start:], 2 * _BLOCKS)
+        line = fit(times, floors, resolution=1e-4 * floors[-1])
+        return max(0.0, line.slope(line.pieces[-1]).high)
+
+    def _starts(self, least_points: int) -> Iterator[int]:
+        """The whole run, and ever shorter stretches of its end."""
+        if len(self) < least_points:
+            return
+        yield 0
+        seconds, last = self.times[-1] - self.times[0], 0
+        while (seconds := seconds / math.sqrt(2)) >= LEAST_SECONDS:
+            start = int(np.searchsorted(self.times, self.times[-1] - seconds))
+            if len(self) - start < LEAST_SAMPLES:
+                return
+            if start > last:
+                yield (last := start)
+
+    def _rise_from(self, start: int, noise: float) -> Rise | None:
+        times, floors = _floors(self.times[start:], self.values[start:], _BLOCKS)
+        marks = np.linspace(0, len(times) - 1, min(_PARTS + 1, len(times))).round().astype(int)
+        rates = np.diff(floors[marks]) / np.diff(times[marks])
+        usual = float(np.median(rates))
+        gain = usual * (times[-1] - times[0])
+        if gain <= max(noise, _EVENNESS * _deepest_drop(floors)) or rates.min() < usual / _EVENNESS:
+            return None
+        # A buffer that has emptied before may only be filling again.
+        earlier = _lasting(self.values[: start + 1], (len(self) - start) // _BLOCKS + 2)
+        if gain < 2 * _deepest_drop(earlier) or self._has_stopped(start):
+            return None
+        rates = np.minimum(rates, 2 * usual)  # A jump is a new phase, and no part of the rate.
+        rate = float(rates[-2:].mean())
+        low, high = min(rates.min(), rate), max(rates[-3:].max(), rate)
+        return Rise(
+            rate,
+            float(low) * (1 - _LEAST_ERROR),
+            float(high) * (1 + _LEAST_ERROR),
+            float(self.times[start]),
+            float(self.times[-1]),
+        )
+
+    def _has_stopped(self, start: int) -> bool:
+        """Whether the last bit of the gain is taking far longer than any before it did."""
+        times, floor = self.times[start:], _floor(self.values[start:])
+        levels = np.linspace(floor[0], floor[-1], _LEVELS, endpoint=False)
+        waits = np.diff([*times[np.searchsorted(floor, levels)], times[-1]])
+        return bool(waits[-1] > _EVENNESS / 2 * waits[:-1].max())
+
+    def _onset(self, rise: Rise) -> float:
+        """Where the floor last turned from nearly level to rising."""
+        floor = _floor(self.values)
+        before = self.times <= rise.onset + rise.seconds / 2
+        turn = int(np.argmin((floor - rise.low / 2 * self.times)[before]))
+        # The growth began somewhere between that reading and the next.
+        began = self.times[turn + 1] - (floor[turn + 1] - floor[turn]) / rise.rate
+        return float(max(self.times[turn], began) if turn else self.times[0])
+
+
+def _floor(values: Array) -> Array:
+    """At each reading, the level that it never fell below again."""
+    return np.minimum.accumulate(values[::-1])[::-1]
+
+
+def _floors(times: Array, values: Array, most: int) -> tuple[Array, Array]:
+    """The lowest reading in each of so many blocks, with its time."""
+    blocks = np.array_split(np.arange(len(values)), min(most, len(values)))
+    lowest = [block[np.argmin(values[block])] for block in blocks]
+    return times[lowest], values[lowest]
+
+
+def _lasting(values: Array, readings: int) -> Array:
+    """Without the peaks that lasted for fewer readings than this."""
+    width = min(readings, len(values))
+    return np.asarray(np.lib.stride_tricks.sliding_window_view(values, width).min(axis=1))
+
+
+def _deepest_drop(values: Array) -> float:
+    return float((np.maximum.accumulate(values) - values).max(initial=0))

@@ -1,0 +1,199 @@
+"""Sets a job's growth, projected over its horizon, against what is left."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TypeVar
+
+from ...model import Cause, Timeline
+from ...model.trends import Forecast
+from . import policy
+from .conclusions import Container, Fault, Growth, Source, Usage
+from .processes import accounts_of, host_of, own_readings, role_of, usages_of
+
+T = TypeVar("T")
+
+#: On the scale of time lost: the least that a fault gets, and what certain ruin adds to it.
+_LEAST_SEVERITY, _ADDED_SEVERITY = 0.2, 0.4
+
+
+def judge_growth(
+    timelines: Sequence[Timeline], horizon: float | None = None, planned: float | None = None
+) -> Growth:
+    """The lead comes first. `horizon` is the run's stated length, `planned` that of its steps."""
+    if horizon is None:
+        shortest = policy.SHORTEST_PLANNED_SECONDS
+        horizon = max(planned, shortest) if planned else policy.USUAL_HORIZON_SECONDS
+    containers, sources = accounts_of(timelines)
+    pools = [_Pool(each, timelines, horizon) for each in _grouped(sources, _place)]
+    found = sorted((fault for pool in pools for fault in pool.faults()), key=lambda f: -f.severity)
+    faults = [_joined(like) for like in _grouped(found, lambda fault: _identity(fault.source))]
+    blamed = {_identity(fault.source) for fault in faults}
+    held = {fault.source.container.holder.name for fault in faults if fault.source.container}
+    harmless = [
+        source
+        for source in sorted(sources, key=lambda source: -source.rise.rate)
+        if _identity(source) not in blamed
+        and not (source.container and source.container.holder.name in held)
+        and (source.kind == "holder" or not any(f.source.pool == source.pool for f in faults))
+    ]
+    usages = [_with_forecast(usage, faults) for usage in usages_of(timelines, sources)]
+    return Growth(
+        faults=faults,
+        harmless=_grouped(harmless, _identity),
+        settled=[
+            each for each in containers if _has_settled(each) and each.holder.name not in held
+        ],
+        containers=containers,
+        usages=usages,
+        ruled_out=_ruled_out(usages[0]) if usages else None,
+    )
+
+
+def _grouped(things: Sequence[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups: dict[Hashable, list[T]] = {}
+    for thing in things:
+        groups.setdefault(key(thing), []).append(thing)
+    return list(groups.values())
+
+
+def _place(source: Source) -> Hashable:
+    """Processes share a machine's memory. Each has its own GPU and its own limits on counts."""
+    if source.pool == "memory":
+        return host_of(source.timeline)
+    return id(source.timeline), source.container if source.pool == "count" else None
+
+
+def _identity(source: Source) -> Hashable:
+    """The same for one cause in like processes."""
+    name = source.container.holder.name if source.container else ""
+    return source.kind, source.pool, role_of(source.timeline), source.child, name
+
+
+class _Pool:
+    """All that draws on one supply."""
+
+    def __init__(self, sources: Sequence[Source], timelines: Sequence[Timeline], horizon: float):
+        self._sources, self._timelines, self._horizon = sources, timelines, horizon
+        self._left = self._measured_left()
+
+    def _measured_left(self) -> float | None:
+        first = self._sources[0]
+        if first.container and first.pool == "count":
+            holder = first.container.holder
+            return None if holder.limit is None else max(0, holder.limit - holder.length)
+        if first.pool == "cuda":
+            return own_readings(first.timeline, self._timelines[0])[-1].cuda_free_bytes
+        here = [each for each in self._timelines if host_of(each) == host_of(first.timeline)]
+        readings = (r for each in here for r in own_readings(each, self._timelines[0])[::-1])
+        return next((r.free_bytes for r in readings if r.free_bytes is not None), None)
+
+    def _pressure(self, sources: Sequence[Source]) -> float:
+        """The share of what is left that these would take. A buffer counts if it cannot fit."""
+        if self._sources[0].pool == "count":
+            left = policy.USUAL_COUNT_LIMIT if self._left is None else self._left
+            left = min(left, policy.HIGHEST_COUNT_LIMIT)
+        else:
+            left = policy.USUAL_FREE_BYTES if self._left is None else self._left
+        unbounded = sum(self._projected(s) for s in sources if s.room == math.inf)
+        bounded = sum(self._projected(s) for s in sources if s.room < math.inf)
+        return (unbounded + bounded * (bounded > left)) / max(left, 1)
+
+    def _projected(self, source: Source) -> float:
+        seconds = min(self._horizon, policy.FURTHEST_PROJECTION * source.rise.seconds)
+        return min(source.room, source.rise.rate * seconds)
+
+    def faults(self) -> Iterator[Fault]:
+        causes = sorted(_grouped(self._sources, _identity), key=self._pressure, reverse=True)
+        faulty = [like for like in causes if self._pressure(like) >= policy.FAULT_SHARE]
+        if not faulty and self._pressure(self._sources) >= policy.FAULT_SHARE:
+            faulty = causes[:1]  # None is a fault alone, but together they are.
+        # What a leak's objects pin in the allocator is mended with that leak.
+        leaks = {like[0].container for like in faulty if like[0].kind == "holder"}
+        pinned = [
+            like for like in faulty if like[0].kind == "allocator" and like[0].container in leaks
+        ]
+        for like in causes:
+            if like in faulty and like not in pinned:
+                lost = [
+                    s for each in pinned for s in each if each[0].container is like[0].container
+                ]
+                yield self._fault(like, lost)
+            elif (
+                like[0].kind == "copies"
+                and sum(s.gained for s in like) >= policy.LEAST_COPIED_BYTES
+            ):
+                yield self._fault(like, [])
+
+    def _fault(self, like: Sequence[Source], pinned: Sequence[Source]) -> Fault:
+        sources = sorted(like, key=lambda source: -source.rise.rate)
+        first, pressure = sources[0], self._pressure([*like, *pinned])
+        severity = _LEAST_SEVERITY + _ADDED_SEVERITY * pressure / (pressure + 1)
+        # Memory with no holder may be the side effect of a fault that is better understood.
+        is_vague = first.kind in ("native", "python", "unseen")
+        return Fault(
+            sources=sources,
+            like_processes=sum(
+                role_of(each) == role_of(first.timeline) for each in self._timelines
+            ),
+            cause=_cause(first),
+            severity=severity / (2 if is_vague else 1),
+            left=self._left,
+            forecast=self._forecast(),
+            allocator_rate=sum(source.rise.rate for source in pinned),
+        )
+
+    def _forecast(self) -> Forecast | None:
+        """Its limit is counted from the present size. None if all of them stop in time."""
+        if self._left is None:
+            return None
+        likely, soonest, latest = (
+            _seconds_to_take(self._left, [(getattr(s.rise, which), s.room) for s in self._sources])
+            for which in ("rate", "high", "low")
+        )
+        return Forecast(self._left, likely, soonest, latest) if likely < math.inf else None
+
+
+def _seconds_to_take(left: float, rates_and_rooms: Sequence[tuple[float, float]]) -> float:
+    """Each source goes on at its rate until it has used up its own room."""
+    going = sorted(rates_and_rooms, key=lambda entry: entry[1] / entry[0])
+    for position, (rate, room) in enumerate(going):
+        seconds = left / sum(each for each, _ in going[position:])
+        if seconds <= room / rate:
+            return seconds
+        left -= room
+    return math.inf
+
+
+def _joined(like: Sequence[Fault]) -> Fault:
+    """One cause on several machines or GPUs. The worst of them gives the forecast."""
+    return dataclasses.replace(
+        like[0], sources=[source for fault in like for source in fault.sources]
+    )
+
+
+def _cause(source: Source) -> Cause:
+    if source.kind == "holder" and source.container and source.container.holder.logger:
+        return "logging"
+    is_unknown = source.kind == "python" or (source.kind == "unseen" and not source.child)
+    return "unexplained" if is_unknown and source.pool == "memory" else "other"
+
+
+def _has_settled(container: Container) -> bool:
+    spread = float(container.curve.values.max() - container.curve.values.min())
+    return container.rise is None and spread * container.holder.item_bytes > policy.NOISE_BYTES
+
+
+def _with_forecast(usage: Usage, faults: Sequence[Fault]) -> Usage:
+    forecasts = [f.forecast for f in faults if f.forecast and f.source.pool == usage.pool]
+    if usage.timelines or not forecasts:
+        return usage
+    limit = float(usage.curve.values[-1]) + forecasts[0].limit
+    return dataclasses.replace(usage, forecast=forecasts[0]._replace(limit=limit))
+
+
+def _ruled_out(job: Usage) -> float | None:
+    fastest = job.curve.fastest_possible()
+    return None if fastest is None else max(fastest, job.rate)

@@ -1,0 +1,51 @@
+"""Links a slowdown to the growing container that the slow code goes through."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from ...model import Holder, Site, Timeline
+from ...model.memory import RESOURCE
+from .conclusions import Container, Growth
+
+#: Time in an operator such as `in` is sampled at the next call, which may be a little further on.
+_LINES_BACK = 2
+
+
+def container_behind(growth: Growth, timeline: Timeline, site: Site | None) -> Container | None:
+    """With no site, the container that gives the garbage collector most to do."""
+    growing = [
+        each
+        for each in growth.containers
+        if each.timeline is timeline and each.rise and each.holder.type != RESOURCE
+    ]
+    if site is None:
+        # A list of numbers or of arrays adds nothing for the collector to visit.
+        tracked = [each for each in growing if each.holder.unit in ("items", "objects")]
+        heaviest = max(tracked, key=lambda each: each.holder.length, default=None)
+        return heaviest if heaviest and heaviest.holder.length > 1_000 else None
+    for back in range(1 if site.callee and not site.approximate else _LINES_BACK + 1):
+        if used := [each for each in growing if _is_used_at(each.holder, site, site.line - back)]:
+            return max(used, key=lambda each: (not each.is_bounded, each.holder.length))
+    return None
+
+
+def _is_used_at(holder: Holder, site: Site, line: int) -> bool:
+    if f"{site.function}:{line}" in holder.used_by.split():
+        return True
+    return any(
+        each.file == site.file and each.first <= line <= each.last for each in holder.used_at
+    )
+
+
+def without(growth: Growth, containers: Sequence[Container]) -> Growth:
+    """These cause a slowdown, so they must not be called harmless as well."""
+    names = {each.holder.name for each in containers}
+    harmless = [
+        like
+        for like in growth.harmless
+        if not (like[0].container and like[0].container.holder.name in names)
+    ]
+    settled = [each for each in growth.settled if each.holder.name not in names]
+    return dataclasses.replace(growth, harmless=harmless, settled=settled, slowing=containers)

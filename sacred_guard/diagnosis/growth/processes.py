@@ -1,0 +1,143 @@
+"""Turns a job's timelines into one account for each process, and into sums over processes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ...model import Reading, Timeline
+from ...model.memory import Children
+from .conclusions import Container, Source, Usage
+from .curves import Curve
+from .sources import Account
+
+
+def role_of(timeline: Timeline) -> str:
+    """Empty for a process that leads the job or a rank."""
+    return (timeline.process.role or timeline.process.worker) if timeline.process else ""
+
+
+def host_of(timeline: Timeline) -> str:
+    return timeline.process.host if timeline.process else ""
+
+
+def own_readings(timeline: Timeline, lead: Timeline) -> list[Reading]:
+    """Those of its own trial, up to the last update: a program that ends frees its memory."""
+    readings = [r for r in timeline.readings if r.trial == timeline.readings[-1].trial]
+    clock = timeline if any(sample.updates for sample in timeline.samples) else lead
+    if clock.finished and clock.samples and not clock.observed:
+        training = [reading for reading in readings if reading.at <= clock.samples[-1].end]
+        if 2 * len(training) > len(readings):
+            return training
+    return readings
+
+
+def accounts_of(timelines: Sequence[Timeline]) -> tuple[list[Container], list[Source]]:
+    containers, sources = [], []
+    for timeline in timelines:
+        if not (readings := own_readings(timeline, timelines[0])):
+            continue
+        account = Account(timeline, readings)
+        containers += account.containers
+        last_of_each = list({r.trial: r for r in (*timeline.readings, readings[-1])}.values())
+        trials = Account(timeline, last_of_each, across_trials=True)
+        for pool in "memory", "cuda", "count":
+            own, left = ([s for s in each.sources if s.pool == pool] for each in (account, trials))
+            # What grows within a trial and is never freed shows in both, and is told of once.
+            is_left_behind = _rate(left) > 2 * _rate(own)
+            sources += left if is_left_behind else own
+            containers += [s.container for s in left if s.container and is_left_behind]
+        for name, group in _unrecorded_children(timeline, readings, timelines):
+            sources += Account(timeline, group, child=name).sources
+    return containers, sources
+
+
+def _rate(sources: Sequence[Source]) -> float:
+    return sum(source.rise.rate for source in sources)
+
+
+def _pids(timelines: Sequence[Timeline]) -> set[tuple[str, int]]:
+    return {(each.process.host, each.process.pid) for each in timelines if each.process}
+
+
+def _descendants(timeline: Timeline, name: str | None = None) -> set[tuple[str, int]]:
+    groups = (group for reading in timeline.readings for group in reading.children)
+    host = host_of(timeline)
+    return {(host, pid) for group in groups if name in (None, group.name) for pid in group.pids}
+
+
+def _tops(timelines: Sequence[Timeline]) -> list[Timeline]:
+    """The processes whose trees make up the job. One rank may have started the others."""
+    below = set().union(*map(_descendants, timelines))
+    leads = [each for each in timelines if not role_of(each) and not _pids([each]) & below]
+    return [each for each in leads or timelines if each.readings]
+
+
+def _unrecorded_children(
+    timeline: Timeline, readings: Sequence[Reading], timelines: Sequence[Timeline]
+) -> Iterator[tuple[str, list[Reading]]]:
+    """Each group of descendants that has no timeline to speak for it, as if it were one process."""
+    names = {group.name for reading in readings for group in reading.children}
+    if not names or not any(timeline is top for top in _tops(timelines)):
+        return
+    recorded = _pids([each for each in timelines if each.readings])
+    for name in sorted(names):
+        if not _descendants(timeline, name) & recorded:
+            groups = ((r, group) for r in readings for group in r.children if group.name == name)
+            yield name, [_as_reading(group, reading) for reading, group in groups]
+
+
+def _as_reading(group: Children, parents: Reading) -> Reading:
+    return Reading(
+        parents.at,
+        parents.updates,
+        group.rss_bytes,
+        group.reserved_bytes,
+        inherited_bytes=group.inherited_bytes,
+    )
+
+
+def usages_of(timelines: Sequence[Timeline], sources: Sequence[Source]) -> Iterator[Usage]:
+    """The whole job, and then each kind of process in it, if there are several."""
+    lead, tops = timelines[0], _tops(timelines)
+    if not tops:
+        return
+    in_memory = [source for source in sources if source.pool == "memory"]
+    yield Usage(_sum(tops, lead, with_children=True), _rate(in_memory))
+    kinds: dict[str, list[Timeline]] = {}
+    for timeline in timelines:
+        if timeline.readings:
+            kinds.setdefault(role_of(timeline), []).append(timeline)
+    readings = own_readings(tops[0], lead)
+    children = dict(_unrecorded_children(tops[0], readings, timelines))
+    for like in kinds.values() if len(kinds) + len(children) > 1 else ():
+        own = [s for s in in_memory if not s.child and any(s.timeline is each for each in like)]
+        yield Usage(_sum(like, lead, with_children=False), _rate(own), like)
+    for name, group in children.items():
+        curve = Curve([r.at for r in group], [_private(r) for r in group])
+        yield Usage(curve, _rate([s for s in in_memory if s.child == name]), tops[:1], name)
+    if on_gpu := [reading for reading in readings if reading.cuda_bytes]:
+        curve = Curve([r.at for r in on_gpu], [r.cuda_bytes or 0 for r in on_gpu])
+        own = [s for s in sources if s.pool == "cuda" and s.timeline is tops[0]]
+        yield Usage(curve, _rate(own), pool="cuda")
+
+
+def _private(reading: Reading) -> float:
+    return reading.rss_bytes - (reading.inherited_bytes or 0)
+
+
+def _sum(timelines: Sequence[Timeline], lead: Timeline, *, with_children: bool) -> Curve:
+    """Pages that a parent shares with its workers are counted in the parent alone."""
+    curves = []
+    for timeline in timelines:
+        readings = own_readings(timeline, lead)
+        shift = timeline.started - lead.started if timeline.started and lead.started else 0
+        totals = [
+            _private(r)
+            + with_children * sum(g.rss_bytes - (g.inherited_bytes or 0) for g in r.children)
+            for r in readings
+        ]
+        curves.append(Curve([r.at + shift * (not role_of(timeline)) for r in readings], totals))
+    times = curves[0].times
+    return Curve(times, np.sum([np.interp(times, c.times, c.values) for c in curves], axis=0))
