@@ -1,21 +1,172 @@
-"""The former interface, until the monitor uses `GrowthWatch`."""
+"""Searches for what grows, and follows what has grown.
+
+A routine search is shallow and ever rarer. Each further search for growth that is still not
+explained goes deeper: more objects, other threads, libraries' globals and at last the heap.
+"""
 
 from __future__ import annotations
 
-from ...model import Holder
-from .watch import GrowthWatch
+import functools
+import sys
+import weakref
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Optional
 
-watches: list[GrowthWatch] = []
+from ...model.memory import OBJECTS, Holder
+from . import heap, roots
+from .frames import stack_of
+from .holders import Followed
+from .roots import Root, Roots
+from .walk import Route, Walk
+
+#: About 10 ms of work.
+_FIRST_VISITS = 1_000
+_LIBRARY_VISITS, _VISITS_A_LIBRARY = 6_000, 100
+_MOST_FOLLOWED, _MOST_REPORTED = 24, 8
+#: A holder that is lighter than this is let go once it has stood still for a few looks.
+_LIGHT_BYTES, _IDLE_LOOKS = 1e6, 4
+#: Workers copy their parent's pages in earnest only by reading this many objects.
+_MANY_OBJECTS = 10_000
+_NAMELESS = Root("", True)
+
+Seen = tuple[Optional[Followed], Holder]
 
 
 class Census:
-    users_data_grows = False
+    """Use it from one thread at a time, which must not be the main thread."""
 
-    def __init__(self, functions: object) -> None:
-        self._watch = GrowthWatch()
-        watches[:] = [self._watch]
-        self.include = self._watch.include
+    def __init__(self, most_visits: int) -> None:
+        self.roots = Roots()
+        self._most_visits, self._visits = most_visits, _FIRST_VISITS
+        self._lengths: dict[int, int] = {}  # By `Route.identity`.
+        self._followed: dict[tuple[str, str, int], Followed] = {}
+        self._types = heap.TypeCounts()
+        self._counted: dict[str, int] = {}
+        self._seen: list[tuple[Followed, Holder]] = []
+        self._cycles: dict[str, Any] = {}  # Held only from a pass over the heap to the next follow.
+        self._files: dict[str, None] = {}
+        self._library_turn = 0
 
-    def look(self, elapsed: float, memory_is_rising: bool) -> tuple[Holder, ...]:
-        self._watch.look()
-        return ()
+    @property
+    def gained_bytes(self) -> float:
+        """How much of the process's growth the followed holders account for."""
+        return sum(each.gained_bytes for each in self._followed.values())
+
+    def search(self, thread: int, depth: int = 0, *, inherited: bool = False) -> None:
+        """`depth` counts the searches for this suspicion. `inherited` seeks what workers read."""
+        self.roots.in_other_threads |= depth > 2
+        if depth > 1 and depth % 3 == 2:
+            generators, cycles = heap.nameless_iterators()
+            self.roots.generators = list(map(weakref.ref, generators[:_MOST_FOLLOWED]))
+            self._cycles = {
+                f"itertools.cycle{'+' * at}": each for at, each in enumerate(cycles[:4])
+            }
+        walk = Walk(graphs=depth > 0)
+        for root, space in self.roots.everything(thread):
+            walk.add(root, space)
+        walk.add(_NAMELESS, dict(self._cycles))
+        if not walk.run(self._visits if depth else _FIRST_VISITS) and depth:
+            self._visits = min(self._most_visits, 2 * self._visits)
+        if depth > 2 and depth % 3 == 0:
+            self._walk_libraries(walk)
+        if depth > 2 and depth % 3 == 1:
+            self._counted = self._types.of_the_heap()
+        self._types.include(walk.classes)
+        self._note_files(thread)
+        self._compare(walk.lengths)
+        if inherited:
+            self._follow_largest(walk.lengths)
+
+    def _walk_libraries(self, walk: Walk) -> None:
+        """Their globals hold caches and registries. A turn goes on where the last one ended."""
+        names, until = self.roots.libraries(), walk.visits + min(_LIBRARY_VISITS, self._most_visits)
+        for _ in names:
+            if walk.visits >= until:
+                return
+            walk.add(*roots.of_module(names[self._library_turn % len(names)]))
+            walk.run(_VISITS_A_LIBRARY)
+            walk.visits += 5
+            self._library_turn += 1
+
+    def _note_files(self, thread: int) -> None:
+        """A notebook's cells are files that belong to no module."""
+        main = sys.modules.get("__main__")
+        for frame in stack_of(thread):
+            if main and frame.f_globals is vars(main):
+                self._files[frame.f_code.co_filename] = None
+
+    def _compare(self, lengths: Sequence[tuple[Route, int]]) -> None:
+        totals: Counter[int] = Counter()
+        identities = [route.identity for route, _ in lengths]
+        for identity, (_, length) in zip(identities, lengths):
+            totals[identity] += length
+        grown: dict[tuple[str, str, int], list[Route]] = {}
+        gains: Counter[tuple[str, str, int]] = Counter()
+        for identity, (route, length) in zip(identities, lengths):
+            total = totals[identity]
+            if length and total > self._lengths.get(identity, total):
+                grown.setdefault(route.family, []).append(route)
+                gains[route.family] += round(length * (1 - self._lengths[identity] / total))
+        if len(self._lengths) > 2 * self._most_visits:
+            self._lengths.clear()
+        self._lengths.update(totals)
+        # The user's own containers first, since lengths in different units say little.
+        ranked = sorted(grown, key=lambda key: (grown[key][0].root.is_users, gains[key]))
+        for family in ranked[-_MOST_FOLLOWED:]:
+            if known := self._followed.get(family):
+                again = {route.identity for route in grown[family]}
+                known.routes = grown[family] + [r for r in known.routes if r.identity not in again]
+            else:
+                self._followed[family] = Followed(grown[family], gains[family])
+
+    def _follow_largest(self, lengths: Sequence[tuple[Route, int]]) -> None:
+        large = [entry for entry in lengths if entry[0].root.is_users or entry[0].title]
+        for route, length in sorted(large, key=lambda entry: -entry[1])[:_MOST_FOLLOWED]:
+            if length >= _MANY_OBJECTS and route.family not in self._followed:
+                followed = Followed([route], length, ("inherited",))
+                self._followed[route.family] = followed
+
+    def follow(self, thread: int, *, count_objects: bool) -> None:
+        cycles, self._cycles = self._cycles, {}
+
+        def find(root: Root) -> dict[str, Any]:
+            return cycles if root == _NAMELESS else self.roots.find(root, thread)
+
+        # A namespace is copied once for each family, and let go before the next.
+        measured = [(each, each.measure(functools.cache(find))) for each in self._followed.values()]
+        self._seen = [(each, holder) for each, holder in measured if holder and _counts(holder)]
+        kept = [entry for entry in self._followed.items() if _is_worth_following(entry[1])]
+        kept.sort(key=lambda entry: -entry[1].gained_bytes)
+        self._followed = dict(kept[:_MOST_FOLLOWED])
+        if count_objects:
+            self._counted |= self._types.of_known_classes()
+
+    def take_seen(self) -> list[Seen]:
+        """What the last look saw."""
+        seen = sorted(self._seen, key=lambda entry: -entry[0].gained_bytes)[:_MOST_REPORTED]
+        counts = [Holder(name, OBJECTS, count, "objects") for name, count in self._counted.items()]
+        self._seen, self._counted = [], {}
+        return [*seen, *((None, holder) for holder in counts)]
+
+    def with_lines(self, seen: Sequence[Seen]) -> list[Holder]:
+        """This reads the user's files. It is safe during another look, which need not wait."""
+        lined = (
+            each.with_lines(holder, self._users_files) if each else holder for each, holder in seen
+        )
+        return list(filter(None, lined))
+
+    def _users_files(self) -> list[str]:
+        return [*self._files, *(roots.of_module(n)[0].file for n in self.roots.users_modules())]
+
+
+def _counts(holder: Holder) -> bool:
+    """An array or a string is one object, and reading it copies no page."""
+    return "inherited" not in holder.traits or holder.unit == "items"
+
+
+def _is_worth_following(followed: Followed) -> bool:
+    """If it grows again, a later search finds it."""
+    if not followed.holder or not _counts(followed.holder):
+        return False
+    return followed.idle_looks < _IDLE_LOOKS or followed.gained_bytes > _LIGHT_BYTES

@@ -15,8 +15,8 @@ from ...runtime.libraries import is_logger
 from .. import gpu
 from . import allocator
 from .budget import Budget
+from .census import Census
 from .gauges import Gauges, commonest
-from .search import Census
 from .suspicion import Suspicion
 
 _FIRST_SEARCH_SECONDS, _ROUTINE_SPACING, _LONGEST_ROUTINE_SECONDS = 0.8, 2.5, 3_600
@@ -48,9 +48,9 @@ class GrowthWatch:
         self._looking = threading.Lock()
         self._routine = Budget(reserve=0.04, share=0.0002)
         self._deeper = Budget(reserve=0.8, share=0.0005)
-        self._malloc = Budget(reserve=0.05, share=0.0001)
+        self._malloc = Budget(reserve=0.1, share=0.0001)
         self._next_routine = _FIRST_SEARCH_SECONDS
-        self._next_reading = 0.0
+        self._next_reading = self._next_malloc = 0.0
         self._last_chance = -_PATIENCE_SECONDS  # When `look` was last called.
         self._has_looked = False  # Since the last reading.
         self._last: Reading | None = None
@@ -136,7 +136,9 @@ class GrowthWatch:
             self._looking.release()
 
     def _allocator_free_bytes(self) -> float | None:
-        if self._suspicion.searches and self._malloc.allows(self._age):
+        age = self._age
+        if self._suspicion.searches and age >= self._next_malloc and self._malloc.allows(age):
+            self._next_malloc = age + min(age / 5, _LONGEST_ROUTINE_SECONDS)
             with self._malloc.spending():
                 return allocator.free_bytes()
         return None
