@@ -84,7 +84,7 @@ class Reporter:
         if not self._started:
             self._say(f"no Python process was guarded: {_WHY_UNHEARD}")
         elif not self._quiet:
-            self._say("no verdict: no update was seen. `--update MODULE:FUNCTION` can name one")
+            self._say("no verdict: no update was recorded. `--update MODULE:FUNCTION` can name one")
 
     def _report(self) -> None:
         journals, self._journals = list(self._journals), {}

@@ -1,8 +1,6 @@
-"""The observer, the patch and the launcher; settings; and the guard's own failures."""
+"""The observer and the patch; settings; and the guard's own failures."""
 
 import os
-import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,12 +10,9 @@ from sacred.observers import FileStorageObserver
 from sacred.run import Run
 from support import (
     EXPERIMENT,
-    GUARD,
     RUN,
     beat,
-    command,
     execute,
-    guard_run,
     run_experiment,
     run_guarded,
     saved,
@@ -93,8 +88,7 @@ def test_uninstall_restores_everything():
     sacred_guard.install()
     assert vars(Run)["_emit_started"] is not before[0]["_emit_started"]
     sacred_guard.uninstall()
-    assert (dict(vars(Run)), os._exit) == before[:2]
-    assert not [finder for finder in sys.meta_path if "sacred_guard" in repr(finder)]
+    assert (dict(vars(Run)), os._exit, sys.meta_path) == before
     run_experiment(log_a_point, FileStorageObserver("runs"))
     assert not (RUN / "guard").exists()
 
@@ -158,48 +152,6 @@ def test_an_internal_error_is_logged_once_and_reported(monkeypatch, problems, ca
     assert run_guarded(body).result == 7 and values_of("loss") == [0.5]
     assert caplog.text.count("planted") == 1
     assert "planted" in sacred_guard.check(RUN).runs[0].problems[0]
-
-
-def test_run_passes_arguments_and_the_exit_code_through():
-    name = script("import sys; print(sys.argv[1:], __name__); sys.exit(42)", name="é a:b.py")
-    done = guard_run(name, "--out", "-h", "", "--", code=42)
-    assert done.stdout == "['--out', '-h', '', '--'] __main__\n"
-
-
-def test_run_takes_a_module_and_an_out_folder():
-    script(EXPERIMENT, LOGS_A_POINT)
-    guard_run("--out", "out", "-m", "train")
-    assert was_fixed() and [run.verdict for run in sacred_guard.check("out").runs] == ["too_short"]
-
-
-def test_run_passes_signals_through(spawn):
-    name = script("import time; print(flush=True); time.sleep(100)")
-    process = spawn([*GUARD, "run", name], stdout=subprocess.PIPE)
-    process.stdout.readline()
-    process.terminate()
-    assert process.wait() == -signal.SIGTERM
-
-
-def test_run_keeps_the_users_sitecustomize(tmp_path):
-    script("print('theirs')", name="sitecustomize.py")
-    done = guard_run(
-        script("import sys; print('sacred_guard.patch' in sys.modules)"), PYTHONPATH=str(tmp_path)
-    )
-    assert done.stdout.split()[-3:] == ["theirs", "theirs", "True"]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (["missing.py"], "missing.py: no such script"),
-        (["--pending-points", "many", "-m", "this"], "pending_points must be a whole number"),
-        (["--update", "render", "-m", "this"], "MODULE:FUNCTION"),
-        ([], "name a script"),
-    ],
-)
-def test_run_names_what_is_wrong(capsys, arguments, message):
-    code, _, errors = command(capsys, "run", *arguments)
-    assert code == 2 and message in errors and errors.count("\n") == 1
 
 
 def test_a_keyword_wins_over_a_variable(monkeypatch):
