@@ -11,12 +11,13 @@ _OLDEST_PYTHON = (3, 9)
 
 
 def _tell_reporter(kind, text=""):
+    # type: (str, str) -> None
     """Writes a message as `monitor/launch.py` does, which this interpreter may lack."""
     message = " ".join([kind, str(os.getpid()), text]) + "\0"
     try:
         pipe = os.open(os.environ["SACRED_GUARD_REPORTER"], os.O_WRONLY | os.O_NONBLOCK)
         try:
-            os.write(pipe, getattr(os, "fsencode", str)(message))
+            os.write(pipe, os.fsencode(message) if sys.version_info >= (3,) else message)
         finally:
             os.close(pipe)
     except (KeyError, OSError):  # There is no reporter, or it has gone.
@@ -24,6 +25,7 @@ def _tell_reporter(kind, text=""):
 
 
 def _guard():
+    # type: () -> None
     try:
         if sys.version_info < _OLDEST_PYTHON:
             raise ImportError("the guard needs Python 3.9 or later")
@@ -44,6 +46,6 @@ sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)
 # it is broken, `site` gets the same exception as it would without the guard.
 _this_module = sys.modules.pop("sitecustomize")
 try:
-    import sitecustomize  # noqa: F401
+    import sitecustomize  # type: ignore[import-not-found]  # noqa: F401
 finally:
     _guard()

@@ -75,7 +75,7 @@ class Sampling:
             self._command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
         )
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *exception: object) -> None:
         self._spy.send_signal(signal.SIGINT)  # At which it writes its file.
         try:
             _, self._errors = self._spy.communicate(timeout=_PATIENCE_SECONDS)

@@ -108,6 +108,7 @@ class _Watcher:
         program = Program(self._facts["cwd"] or "", self._facts["create_time"], main.stacks)
         window = self._clocks.window(trainer.id)
         window = threads.with_stacks(window, program, trainer, seen, gil_holders)
-        places = {(at.file, at.line) for site in window.sites for at in (site, *site.callers)}
+        places = {(site.file, site.line) for site in window.sites}
+        places |= {(caller.file, caller.line) for site in window.sites for caller in site.callers}
         sources = {key: text for at in places for key, text in program.source_around(*at).items()}
         return window, sources, []

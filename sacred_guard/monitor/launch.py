@@ -41,8 +41,7 @@ def wait_for_verdict_at_exit() -> None:
     Call this before anything else registers for the exit, so that all is saved by then.
     """
     if os.environ.setdefault(OUTERMOST_VARIABLE, str(os.getpid())) == str(os.getpid()):
-        home = lifetime.Home()
-        lifetime.at_exit(lambda: home.is_here and _wait_for_verdict())
+        lifetime.after_fork(lifetime.at_exit(_wait_for_verdict))  # A forked child cancels it.
 
 
 def _wait_for_verdict() -> None:
