@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import select
 import shlex
@@ -11,49 +10,44 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-import psutil
-
 from ..errors import redact
 from ..model import Report, RunReport
 from ..monitor.launch import END_OF_MESSAGE, Message
-from ..monitor.tree import ProcessTree, is_running, name_of
-from . import command
+from ..monitor.tree import is_running
+from .roll_call import RollCall
 
-#: An interpreter that has not announced itself by this age is not going to.
-_START_UP_SECONDS = 3.0
+_MOST_FOLDERS_NAMED = 3
 _WHY_UNHEARD = "Python ignores the guard under -I, -E or -S, and when PYTHONPATH is replaced"
 
 
 class Reporter:
     def __init__(self, root: int, launched: float, quiet: bool) -> None:
         self._root, self._quiet, self._launched = root, quiet, launched
-        self._started: set[int] = set()
+        self._roll_call = RollCall(root)
         self._journals: dict[Path, int] = {}  # Not reported yet, each with its writer's pid.
         self._said: set[str] = set()
         self._has_spoken_of_runs = False
         self._is_over = False
 
     def listen(self, inbox: int) -> None:
-        began, unread, tree = time.monotonic(), b"", None
-        with contextlib.suppress(psutil.Error):
-            tree = ProcessTree(self._root)
+        began, unread = time.monotonic(), b""
         while not self._is_over:
-            is_alive = is_running(self._root)
+            age, is_alive = time.monotonic() - began, is_running(self._root)
             # A young job is answered quickly, and an old one is watched cheaply.
-            patience = min(1.0, 0.02 + (time.monotonic() - began) / 100) if is_alive else 0
+            patience = min(1.0, 0.02 + age / 100) if is_alive else 0
             if select.select([inbox], [], [], patience)[0]:
                 *messages, unread = (unread + os.read(inbox, 1 << 16)).split(END_OF_MESSAGE)
                 for message in messages:
                     self._hear(Message.decode(message))
             elif not is_alive:
                 self._close()
-            elif tree and self._root not in self._started:
-                with contextlib.suppress(psutil.Error):
-                    self._name_the_unheard(tree)
+            else:
+                for name in self._roll_call.missing():
+                    self._say_unguarded(f"{name} runs unguarded: {_WHY_UNHEARD}")
 
     def _hear(self, message: Message) -> None:
         if message.kind == "started":
-            self._started.add(message.pid)
+            self._roll_call.announce(message.pid)
         elif message.kind == "unguarded":
             self._say_unguarded(message.text)
         elif message.kind == "journal":
@@ -65,23 +59,12 @@ class Reporter:
                 self._report()
             os.rmdir(message.text)
 
-    def _name_the_unheard(self, tree: ProcessTree) -> None:
-        """A fork does not announce itself, so those below a known Python are taken as known."""
-        known = set(self._started)
-        for process in tree.processes():
-            if process.ppid() in known:
-                known.add(process.pid)
-            elif process.pid not in known and command.is_interpreter(process.name()):
-                known.add(process.pid)
-                if time.time() - process.create_time() > _START_UP_SECONDS:
-                    self._say_unguarded(f"{name_of(process)} runs unguarded: {_WHY_UNHEARD}")
-
     def _close(self) -> None:
         self._is_over = True
         self._report()
         if self._has_spoken_of_runs:
             return
-        if not self._started:
+        if not self._roll_call.announced:
             self._say(f"no Python process was guarded: {_WHY_UNHEARD}")
         elif not self._quiet:
             self._say("no verdict: no update was recorded. `--update MODULE:FUNCTION` can name one")
@@ -113,10 +96,11 @@ def _closing_words(journals: Sequence[Path], launched: float) -> str:
     from ..report import terminal, views
 
     homes = (run[0].parent for run in group(journals))
-    folders = dict.fromkeys(home.parent if home.name == journal.FOLDER else home for home in homes)
+    folders = sorted({str(home.parent if home.name == journal.FOLDER else home) for home in homes})
     # A folder may hold the runs of earlier launches too.
     runs = tuple(run for run in check(*folders).runs if _began_since(run, launched))
-    where = views.printable(shlex.join(map(str, folders)))
+    named = folders if len(folders) <= _MOST_FOLDERS_NAMED else [os.path.commonpath(folders)]
+    where = views.printable(shlex.join(named))
     return f"{terminal.brief(Report(runs)).strip()}\nFull report: sacred-guard check {where}"
 
 
