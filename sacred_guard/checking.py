@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -100,15 +99,12 @@ def _check_mongo(
     progress: Callable[[int, int], object] | None,
 ) -> Iterator[Outcome]:
     from .readers import mongo  # pymongo takes a tenth of a second to import.
-    from .storage.mongo.connection import address_of, connect
 
-    with connect(url) as database:
-        ids = mongo.find_ids(database, prefix, run_ids, where)
-        for done, run_id in enumerate(ids, 1):
-            read = functools.partial(mongo.read, database, prefix, run_id)
-            yield _judge(f"{address_of(database)}#{run_id}", read, horizon, mongo.SERVER_ERRORS)
+    with mongo.runs_at(url, run_ids, where, prefix) as runs:
+        for done, (path, read) in enumerate(runs, 1):
+            yield _judge(path, read, horizon, mongo.SERVER_ERRORS)
             if progress:
-                progress(done, len(ids))
+                progress(done, len(runs))
 
 
 def _judge(

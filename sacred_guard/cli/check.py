@@ -23,7 +23,7 @@ def declare(commands: Any) -> None:
         "paths",
         nargs="+",
         metavar="PATH",
-        help="a run, a folder of runs, a log file or mongodb://host/db",
+        help="a run, a folder of runs, a log file or mongodb://host/db[.collection]",
     )
     parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
     parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page")

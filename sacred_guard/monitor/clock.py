@@ -13,7 +13,7 @@ from enum import IntEnum
 from time import perf_counter
 from typing import Any
 
-from ..model.counting import stall_threshold
+from ..counting import stall_threshold
 from ..runtime.boundary import is_guards_own, report_error
 from .tally import Tally
 

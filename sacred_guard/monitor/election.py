@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..model.counting import leading_name
+from ..counting import leading_name
 from .clock import MOST_NAMES, Source, Trust, UpdateClock, advance_of, is_number
 
 Key = tuple[Source, Any]

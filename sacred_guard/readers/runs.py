@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import InputError
-from ..model import Timeline
+from ..model import Note, Timeline
 from . import configs, journals, timelines
 from .formats import Detail, Format, Scope, Source, declared
 from .text import File
@@ -45,6 +45,8 @@ class RunFiles:
     beside: Sequence[Path] = ()
     #: It was found in a folder by its wording alone, so it may be no run at all.
     doubtful: bool = False
+    #: For a run that does not give its own.
+    name: str = ""
 
     @property
     def paths(self) -> list[Path]:
@@ -74,13 +76,26 @@ class RunFiles:
         guarded = journals.timelines(self.journals) if self.journals else []
         if not any(timeline.samples for timeline in guarded):
             guarded[:1] = [self._without_the_guard(guarded)]
-        lead = self._with_printed_rates(guarded[0])
-        return [configs.described(lead, self.folder) if self.folder else lead, *guarded[1:]]
+        return [self._where_it_ran(guarded[0])._described(guarded[0]), *guarded[1:]]
+
+    def _where_it_ran(self, lead: Timeline) -> RunFiles:
+        """A journal in the folder given as `out` names the folder that has the run's own files."""
+        home = Path(lead.process.home) if lead.process and lead.process.home else None
+        with contextlib.suppress(OSError):
+            if home and self.folder and not home.samefile(self.folder) and not self.accounts:
+                return RunFiles(self.path, folder=home, beside=_files_in(home), name=home.name)
+        return self
 
     def _accounts(self) -> Iterator[Account]:
         yield from sorted(self.accounts, key=lambda account: -account.format.detail)
         loose = [each for each in declared() if each.scope is Scope.FILE and not each.run_ids]
-        for path in self.beside:
+        below = [
+            path
+            for each, source in self.accounts
+            if each.logs_in
+            for path in _files_in(source.paths[0].parent / each.logs_in)
+        ]
+        for path in [*self.beside, *below]:
             with contextlib.suppress(OSError):
                 yield from [Account(each, Source([path])) for each in formats_of(File(path), loose)]
 
@@ -97,25 +112,43 @@ class RunFiles:
                 break
         if errors and not any(map(_is_enough, found)):
             raise errors[0]
-        best = timelines.fullest(found or [Timeline("an empty log", [])])
+        if not found:
+            return Timeline("an empty log", [])
+        best, first = timelines.fullest(found), found[0]
         harm = [note for timeline in found for note in timeline.notes if note.kind == "truncated"]
+        harm += [Note("damaged_input", f"Another log was judged, for {each}.") for each in errors]
+        # The most detailed account may have too few updates, and still know the rest best.
         return dataclasses.replace(
             best,
             notes=tuple(dict.fromkeys([*harm, *best.notes])),
-            problems=[problem for timeline in guarded[:1] for problem in timeline.problems],
+            readings=best.readings or first.readings,
+            machine_wide=first.machine_wide,
+            problems=first.problems,
+            finished=first.finished,
+            name=first.name or best.name,
+            host=first.host or best.host,
+            config=first.config or best.config,
         )
 
-    def _with_printed_rates(self, timeline: Timeline) -> Timeline:
+    def _described(self, timeline: Timeline) -> Timeline:
+        if self.folder:
+            timeline = configs.described(timeline, self.folder)
+        rates = timeline.printed_rates or self._printed_rates()
+        return dataclasses.replace(timeline, name=timeline.name or self.name, printed_rates=rates)
+
+    def _printed_rates(self) -> Sequence[tuple[float, float]]:
         """A falling printed rate is what alarms people, so it is explained whatever was judged."""
-        if timeline.printed_rates:
-            return timeline
         printers = [each for each in declared() if each.prints_rate]
         for path in [*(source.paths[0] for _, source in self.accounts), *self.beside]:
             with contextlib.suppress(OSError, InputError):
                 for each in formats_of(File(path), printers):
                     if rates := each.read(Source([path])).printed_rates:
-                        return dataclasses.replace(timeline, printed_rates=rates)
-        return timeline
+                        return rates
+        return ()
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*") if path.is_file())
 
 
 def merged_accounts(runs: Sequence[RunFiles]) -> list[Account]:

@@ -17,6 +17,7 @@ from .runs import Account, RunFiles, formats_of, merged_accounts
 from .text import File
 
 _NEVER_RUNS = {"_sources", "_resources", "node_modules", "__pycache__", "site-packages"}
+_NEVER_LOGS = {".py", ".sh", ".ipynb", ".md", ".yaml", ".yml", ".toml", ".png", ".pdf", ".html"}
 #: Subfolders with these names are the parts of one run.
 _SPLITS = {"train", "training", "validation", "val", "valid", "eval", "test"}
 #: What is left of a name without this is the job's: slurm-7.out and slurm-7.err, job.o7 and
@@ -102,7 +103,7 @@ class Search:
     def _logs(self, paths: Sequence[Path], found: Found) -> list[RunFiles]:
         """A run for each job's loose files. Stores' runs, and what is skipped, go into `found`."""
         by_job: dict[str, list[RunFiles]] = {}
-        for file in map(File, paths):
+        for file in (File(path) for path in paths if path.suffix not in _NEVER_LOGS):
             try:
                 formats = list(formats_of(file, self._loose_formats))
                 if not formats:
@@ -111,7 +112,8 @@ class Search:
                 runs = found.runs if formats[0].run_ids else by_job.setdefault(job, [])
                 runs += runs_in_file(file.path, formats)
             except (InputError, OSError) as error:
-                found.skipped.append(Unreadable(str(file.path), refusals.explained(error)))
+                if not file.path.is_symlink():  # Such as wandb's links to its own debug logs.
+                    found.skipped.append(Unreadable(str(file.path), refusals.explained(error)))
         return [
             RunFiles(
                 own[0].path,

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ..counting import stall_threshold
 from ..model import Note, Reading, Sample, Timeline
-from ..model.counting import stall_threshold
 from .updates import EARLIEST_DATE, Array, Updates
 
 _MOST_SAMPLES = 1_000
@@ -134,18 +134,19 @@ def readings(
         name: np.array(sorted(pair for pair in pairs if 0 <= pair[1] < 1e30)).reshape(-1, 2).T
         for name, pairs in gauges.items()
     }
-    if "rss_bytes" not in points or not len(updates.ends):
-        return []
-    at = points["rss_bytes"][0] - updates.origin
-    at = at[(at >= 0) & (at <= updates.ends[-1])]
+    times = points["rss_bytes"][0] if "rss_bytes" in points else np.empty(0)
+    # With no update to go by, all of the run's memory is judged.
+    origin, end = (updates.origin, updates.ends[-1]) if len(updates.ends) else (times[:1], np.inf)
+    at = times - origin
+    at = at[(at >= 0) & (at <= end)]
     at = at[:: len(at) // _MOST_READINGS + 1]
     columns = {
         "at": at,
         "updates": np.searchsorted(updates.ends, at, "right"),
         **{
-            name: np.interp(at + updates.origin, times, values)
-            for name, (times, values) in points.items()
-            if len(times)
+            name: np.interp(at + origin, moments, values)
+            for name, (moments, values) in points.items()
+            if len(moments)
         },
     }
     rows = zip(*(column.tolist() for column in columns.values()))

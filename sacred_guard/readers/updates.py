@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..model.counting import leading_name, stall_threshold
+from ..counting import leading_name, stall_threshold
 from . import true_time
 
 Array = np.ndarray[Any, Any]

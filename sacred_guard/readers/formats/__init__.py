@@ -51,6 +51,8 @@ class Format:
     exclusive: bool = True
     #: One run may put files into subfolders, as `add_scalars` and Keras do with event files.
     spreads: bool = False
+    #: The subfolder in which the run's console output is kept.
+    logs_in: str = ""
     #: It may hold a rate that averages over the whole run, which a report explains.
     prints_rate: bool = False
     #: For a store of many runs, their ids.

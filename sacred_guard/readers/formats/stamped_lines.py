@@ -20,6 +20,7 @@ from . import Detail, Format, Source
 _SOURCE = "timestamped lines"
 #: A timestamp ends within this many characters of its line's start.
 _STAMP_CHARS = 100
+_LONGEST_LINE = 2_000
 _UNIX_TIME = re.compile(r"\W{0,2}([12]\d{9}(\.\d+)?)\b")
 _TIME_LEFT = re.compile(r"\b(eta|left|remain)", re.IGNORECASE)
 _NUMBER = r"\d{1,3}(?:,\d{3}){1,4}(?!\d)|\d{1,15}"
@@ -27,7 +28,7 @@ _COUNTER = re.compile(
     r"(?:\b(?P<name>(?:[a-z]{1,12}[_/]){0,2}"
     r"(?:(?:time)?steps?|iter(?:ation)?s?|itr|epochs?|updates?|batch(?:es)?|episodes?|frames?"
     r"|t_env))"
-    r"(?:\(\w+\))?['\"]? ?[:=#-]? {0,12}[\[(]? {0,8}|\[ {0,8}(?=\d+ ?/))"
+    r"(?:\(\w+\))?['\"]? ?[:=#-]? {0,12}[\[(]? {0,8}|\[ {0,8}(?=\d+ ?/[ \d,]+[\](]))"
     rf"(?P<step>{_NUMBER})(?P<fraction>\.\d+)?(?![\w%]|[.:]\d)"
     rf"(?: ?(?:/|of) {{0,8}}(?P<total>{_NUMBER}))?"
 )
@@ -78,18 +79,26 @@ def _number(written: str) -> float:
 
 
 def _progress(lines: Iterable[str]) -> Iterator[tuple[Stamp, list[re.Match[str]]]]:
+    """Each stamp with the counters on its line or, if that has nothing else, on the next."""
+    waiting = None
     for line in lines:
-        if unix := _UNIX_TIME.match(line):
-            stamp = Stamp("", float(unix[1]), 0 if unix[2] else 1, True, unix.end())
-        elif (dated := stamps.find(line[:_STAMP_CHARS])) and dated.resolution < 60:
-            stamp = dated
-        else:
+        own = _stamp_of(line)
+        stamp, waiting = own or waiting, None
+        if stamp is None:
             continue
-        if stamp.date or not _TIME_LEFT.search(line, 0, stamp.end):
-            # Without a date, the time may be one that has elapsed, and follow the step.
-            rest = line[stamp.end if stamp.date and stamp.end < 40 else 0 :]
-            if found := list(_COUNTER.finditer(rest[:2_000].lower())):
-                yield stamp, found
+        if found := list(_COUNTER.finditer(line[:_LONGEST_LINE].lower())):
+            yield stamp, found
+        elif own and not re.search("[a-z]", line[own.end :]):
+            waiting = own
+
+
+def _stamp_of(line: str) -> Stamp | None:
+    if unix := _UNIX_TIME.match(line):
+        return Stamp("", float(unix[1]), 0 if unix[2] else 1, True, unix.end())
+    stamp = stamps.find(line[:_STAMP_CHARS])
+    if stamp is None or stamp.resolution >= 60:  # With no seconds, it may be anything.
+        return None
+    return stamp if stamp.date or not _TIME_LEFT.search(line, 0, stamp.end) else None
 
 
 def recognises(file: text.File) -> bool:

@@ -171,4 +171,4 @@ def _records(path: Path, damaged: set[str]) -> Iterator[bytes]:
             block, at = file.read(_BLOCK_BYTES), 0
 
 
-FORMAT = Format(recognises, read, Detail.EXPLAINING, Scope.TREE, identity=identity)
+FORMAT = Format(recognises, read, Detail.EXPLAINING, Scope.TREE, logs_in="files", identity=identity)
