@@ -19,6 +19,9 @@ class Budget:
         self._left, self._earned_until = min(self._reserve, self._left + earned), age
         return self._left > 0
 
+    def refill(self) -> None:
+        self._left = self._reserve
+
     @contextmanager
     def spending(self) -> Iterator[None]:
         began = time.thread_time()

@@ -6,7 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...model.memory import RESOURCE, Children, Holder, Reading
 from ...runtime.boundary import Ignoring
@@ -25,7 +25,13 @@ _MOST_GROUPS = 8
 #: A process smaller than this shares too little with its parent to be worth a walk of its pages.
 _SMALL_BYTES = 16e6
 #: Pages are walked again once the faults, each of which may be a copy, have risen by this factor.
-_MORE_FAULTS = 1.15
+_MORE_FAULTS = 1.4
+
+
+class _PageWalk(NamedTuple):
+    pid: int
+    faults: int
+    shared: float
 
 
 class Gauges:
@@ -38,8 +44,8 @@ class Gauges:
         self._cgroup = machine.Cgroup(self._pid) if tree else None
         self._least: dict[str, float] = {}
         self._names: dict[int, str] = {}
-        self._inherited: dict[int, tuple[float, int]] = {}  # With the faults at that time.
-        self._page_walks = Budget(reserve=0.15 if tree else 0.05, share=0.0003)
+        self._walks: dict[str, _PageWalk] = {}  # By the name of the process.
+        self._budget = Budget(reserve=0.06, share=0.0003)
         self._age = self._last_at = 0.0
 
     @property
@@ -59,7 +65,7 @@ class Gauges:
             reserved_bytes=status.reserved_bytes,
             free_bytes=self._cgroup.free_bytes() if self._cgroup else None,
             holders=tuple(holders),
-            inherited_bytes=None if self._tree else self._inherited_by(self._pid, status),
+            inherited_bytes=None if self._tree else self._inherited_by("", self._pid, status),
             children=self._groups(others),
         )
 
@@ -74,36 +80,46 @@ class Gauges:
                 if status := system.status_of(process.pid):
                     self._names[process.pid] = known.get(process.pid) or name_of(process)
                     found[process.pid] = status
-        self._inherited = {pid: self._inherited[pid] for pid in self._inherited.keys() & found}
         return found
 
     def _groups(self, statuses: dict[int, Status]) -> tuple[Children, ...]:
         groups = []
         for name in set(self._names.values()):
             members = {pid: each for pid, each in statuses.items() if self._names[pid] == name}
-            inherited = [self._inherited_by(pid, status) for pid, status in members.items()]
-            known = [each for each in inherited if each is not None]
+            # Like processes share alike, so the pages of one are walked for all.
+            largest = max(members, key=lambda pid: (members[pid].rss_bytes // _SMALL_BYTES, -pid))
+            shared = self._inherited_by(name, largest, members[largest])
+            sharing = [each.rss_bytes for each in members.values() if each.rss_bytes > _SMALL_BYTES]
             group = Children(
                 name=name,
                 pids=tuple(members),
                 rss_bytes=sum(status.rss_bytes for status in members.values()),
                 reserved_bytes=sum(status.reserved_bytes for status in members.values()),
-                # Those whose turn has not come are taken to be like the others.
-                inherited_bytes=round(sum(known) / len(known) * len(members)) if known else None,
+                inherited_bytes=shared and sum(min(shared, size) for size in sharing),
             )
             groups.append(group)
         return tuple(sorted(groups, key=lambda group: -group.rss_bytes)[:_MOST_GROUPS])
 
-    def _inherited_by(self, pid: int, status: Status) -> float | None:
+    def _inherited_by(self, name: str, pid: int, status: Status) -> float | None:
+        """As of the last walk of its pages, which is repeated only while they may be changing."""
         if status.rss_bytes < _SMALL_BYTES:
             return 0
-        shared, faults = self._inherited.get(pid, (None, 0))
-        has_moved = shared and shared > _SMALL_BYTES and status.faults > _MORE_FAULTS * faults
-        if (shared is None or has_moved) and self._page_walks.allows(self._age):
-            with self._page_walks.spending():
-                shared = system.shared_bytes(pid)
-            self._inherited[pid] = shared, status.faults
-        return None if shared is None else min(shared, status.rss_bytes)
+        last = self._walks.get(name)
+        is_due = last is None or last.pid != pid or status.faults > _MORE_FAULTS * last.faults
+        if (
+            is_due
+            and (last is None or last.shared > _SMALL_BYTES)
+            and self._budget.allows(self._age)
+        ):
+            with self._budget.spending():
+                self._walks[name] = _PageWalk(pid, status.faults, system.shared_bytes(pid))
+            if (
+                last
+                and last.pid == pid
+                and self._walks[name].shared < last.shared - _SMALL_BYTES / 2
+            ):
+                self._budget.refill()  # It is copying, and that is worth following to its end.
+        return min(self._walks[name].shared, status.rss_bytes) if name in self._walks else None
 
     def _has_risen(self, what: str, count: float) -> bool:
         self._least[what] = min(count, self._least.get(what, count))

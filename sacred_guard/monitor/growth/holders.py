@@ -84,7 +84,7 @@ class Followed:
         total = sum(weight.item_bytes * each.length for weight, each in zip(weights, longest))
         first = longest[max(range(len(weights)), key=lambda at: weights[at].item_bytes)]
         traits = {*self._traits, *(trait for weight in weights for trait in weight.traits)}
-        self._clues = self._clues or first.clues()
+        self._clues = self._clues or first.clues()._replace(is_built_once="inherited" in traits)
         return Holder(
             name=self.holder.name if self.holder else _name(first.route, len(self.routes) > 1),
             type=first.type_name(),

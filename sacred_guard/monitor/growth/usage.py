@@ -30,6 +30,7 @@ class Clues(NamedTuple):
     files: tuple[str, ...]  # The likeliest first.
     methods: Methods  # Of the library that owns it, if one does.
     is_variable: bool
+    is_built_once: bool = False  # Then the line to change is the one that builds it.
 
 
 class Usage(NamedTuple):
@@ -99,7 +100,9 @@ def _adding_rank(use: Use, clues: Clues) -> tuple[int, ...]:
     name, last = clues.names[-1], use.words[-1]
     is_named = not set(clues.names).isdisjoint(use.words)
     calls_adder = use.action == "call" and last in clues.methods.adders
-    if _is_method(use, name, ADDING):
+    if clues.is_built_once and last == name and use.action == "assign":
+        directness = 4
+    elif _is_method(use, name, ADDING):
         directness = 6
     elif last == name and use.action in ("extend", "set item"):
         directness = 5
