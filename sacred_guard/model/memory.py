@@ -36,8 +36,9 @@ class Holder:
     added_at: Frame | None = None  # The user's line that adds to it.
     used_at: tuple[Lines, ...] = ()  # The user's lines whose work goes through it.
     library: str = ""  # The package whose object owns it, unless the user's own object does.
-    #: Of its items: "graph" if they keep autograd graphs, "view" if they keep larger arrays, and
-    #: "cuda". "inherited" marks data that a forked worker shares with its parent and reads.
+    #: Of its items: "graph" if they keep autograd graphs, "view" if they keep larger arrays,
+    #: "cuda", and "opaque" if they may weigh far more than could be seen. Of itself: "inherited"
+    #: if a forked worker shares it with its parent, and "drained" if its library empties it.
     traits: tuple[str, ...] = ()
     containers: int = 1  # Like containers count as one, such as the hooks of every layer.
 
@@ -69,4 +70,5 @@ class Reading:
     inherited_bytes: float | None = None  # The part of `rss_bytes` that is shared with a parent.
     allocator_free_bytes: float | None = None  # Freed by the program, and kept by malloc.
     children: tuple[Children, ...] = ()
+    holders_age: float = 0  # Seconds by which the census of containers and objects came earlier.
     trial: int = 0  # How many runs came before this one in the same process.

@@ -34,6 +34,7 @@ class Rise(NamedTuple):
     high: float
     onset: float
     end: float
+    measured_from: float  # The rate is that from here to the end.
 
     @property
     def seconds(self) -> float:
@@ -72,6 +73,11 @@ class Curve:
     def rate_since(self, onset: float) -> float:
         seconds = self.times[-1] - max(onset, self.times[0]) if len(self) else 0
         return self.gain_since(onset) / seconds if seconds > 0 else 0.0
+
+    def usual_rate(self) -> float:
+        """Of the later half, and unmoved by a few jumps."""
+        rates = (np.diff(self.values) / np.diff(self.times))[len(self) // 2 - 1 :]
+        return float(np.median(rates))
 
     def rise(self, noise: float, least_points: int = LEAST_SAMPLES) -> Rise | None:
         """The sustained growth that gained most, if any gained more than `noise`."""
@@ -122,6 +128,7 @@ class Curve:
             float(high) * (1 + _LEAST_ERROR),
             float(self.times[start]),
             float(self.times[-1]),
+            float(times[marks[-3]]),
         )
 
     def _has_stopped(self, start: int) -> bool:

@@ -28,7 +28,8 @@ def judge_growth(
         horizon = max(planned, shortest) if planned else policy.USUAL_HORIZON_SECONDS
     containers, sources = accounts_of(timelines)
     pools = [_Pool(each, timelines, horizon) for each in _grouped(sources, _place)]
-    found = sorted((fault for pool in pools for fault in pool.faults()), key=lambda f: -f.severity)
+    found = [fault for pool in pools for fault in pool.faults()]
+    found = sorted((_weighed_among(found, fault) for fault in found), key=lambda f: -f.severity)
     faults = [_joined(like) for like in _grouped(found, lambda fault: _identity(fault.source))]
     blamed = {_identity(fault.source) for fault in faults}
     held = {fault.source.container.holder.name for fault in faults if fault.source.container}
@@ -131,15 +132,13 @@ class _Pool:
         sources = sorted(like, key=lambda source: -source.rise.rate)
         first, pressure = sources[0], self._pressure([*like, *pinned])
         severity = _LEAST_SEVERITY + _ADDED_SEVERITY * pressure / (pressure + 1)
-        # Memory with no holder may be the side effect of a fault that is better understood.
-        is_vague = first.kind in ("native", "python", "unseen")
         return Fault(
             sources=sources,
             like_processes=sum(
                 role_of(each) == role_of(first.timeline) for each in self._timelines
             ),
             cause=_cause(first),
-            severity=severity / (2 if is_vague else 1),
+            severity=severity,
             left=self._left,
             forecast=self._forecast(),
             allocator_rate=sum(source.rise.rate for source in pinned),
@@ -165,6 +164,20 @@ def _seconds_to_take(left: float, rates_and_rooms: Sequence[tuple[float, float]]
             return seconds
         left -= room
     return math.inf
+
+
+def _weighed_among(faults: Sequence[Fault], fault: Fault) -> Fault:
+    """What may be the side effect of a fault that is better understood ranks below it."""
+
+    def unit_of(each: Fault) -> str:
+        return each.source.container.holder.unit if each.source.container else ""
+
+    # Threads and child processes hold descriptors, and it is those that run out first.
+    has_owner = any(unit_of(each) in ("threads", "processes") for each in faults)
+    is_vague = fault.source.kind in ("native", "python", "unseen")
+    if is_vague or (unit_of(fault) == "descriptors" and has_owner):
+        return dataclasses.replace(fault, severity=fault.severity / 2)
+    return fault
 
 
 def _joined(like: Sequence[Fault]) -> Fault:

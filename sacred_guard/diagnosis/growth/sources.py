@@ -54,10 +54,9 @@ class Account:
         points = [(r.at, value) for r in self._readings if (value := read(r)) is not None]
         return Curve([at for at, _ in points], [value for _, value in points])
 
-    def _seconds_an_update(self, onset: float) -> float:
-        """Over the later half of a rise, which is where its rate was measured."""
+    def _seconds_an_update(self, rise: Rise) -> float:
         counts = self._curve(lambda r: r.trial if self._across_trials else r.updates)
-        rate = counts.rate_since((onset + self._readings[-1].at) / 2) or counts.rate_since(onset)
+        rate = counts.rate_since(rise.measured_from) or counts.rate_since(rise.onset)
         return 1 / rate if rate > 0 else 0
 
     def _containers(self) -> Iterator[Container]:
@@ -66,14 +65,15 @@ class Account:
             for holder in reading.holders:
                 # Version 1 gave several containers one name.
                 place = holder.chain if holder.type not in (OBJECTS, RESOURCE) else ""
-                seen.setdefault((holder.name, place, holder.unit), []).append((reading.at, holder))
+                at = reading.at - reading.holders_age * (holder.type != RESOURCE)
+                seen.setdefault((holder.name, place, holder.unit), []).append((at, holder))
         for points in seen.values():
             times, holders = zip(*points)
             weight = median(holder.item_bytes for holder in holders[-5:])
             holder = dataclasses.replace(holders[-1], item_bytes=weight)
             curve = Curve(times, [each.length for each in holders])
             rise = self._rise_of(holder, curve)
-            pace = self._seconds_an_update(rise.onset) if rise else 0
+            pace = self._seconds_an_update(rise) if rise else 0
             yield Container(holder, self._timeline, curve, rise, pace, self._across_trials)
 
     def _rise_of(self, holder: Holder, curve: Curve) -> Rise | None:
@@ -95,7 +95,7 @@ class Account:
     def _source(
         self, kind: Kind, pool: Pool, rise: Rise, gained: float, container: Container | None = None
     ) -> Source:
-        pace = self._seconds_an_update(rise.onset)
+        pace = self._seconds_an_update(rise)
         room = math.inf
         if kind == "preallocated":
             room = 0
@@ -162,7 +162,9 @@ class Account:
                 return "preallocated", None
             if (share_in(lambda reading: reading.allocator_free_bytes) or 0) >= BLAMED_SHARE:
                 return "allocator", heaviest
-        if opaque := [each for each in claims if "opaque" in each.holder.traits]:
+        # A few new items in some cache are no evidence that each of them is enormous.
+        many = [c for c in claims if _gain(c) >= policy.NOISE_COUNT or self._across_trials]
+        if opaque := [each for each in many if "opaque" in each.holder.traits]:
             return "holder", max(opaque, key=lambda each: claims[each].rate)
         held = {each.holder.type.rpartition(" of ")[2] for each in claims}
         counted = [
@@ -174,10 +176,13 @@ class Account:
             return "objects", max(
                 counted, key=lambda each: (not each.holder.name.islower(), _gain(each))
             )
-        blocks = share_in(lambda reading: reading.python_blocks)
-        if blocks is None or pool == "cuda":
+        blocks = self._curve(lambda reading: reading.python_blocks)
+        if len(blocks) < 2 or pool == "cuda":
             return "unseen", None
-        return "native" if blocks * _NATIVE_BYTES_A_BLOCK < 1 else "python", None
+        return (
+            "native" if blocks.usual_rate() * _NATIVE_BYTES_A_BLOCK < rest.rate else "python",
+            None,
+        )
 
     def _counts(self) -> Iterator[Source]:
         for each in self.containers:
@@ -198,7 +203,10 @@ class Account:
                 copied / (shared.times[-1] - shared.times[0]),
                 shared.times[[0, -1]],
             )
-            rise, copied = Rise(rate, rate, rate, first, last), min(copied, _exposed(container))
+            rise, copied = (
+                Rise(rate, rate, rate, first, last, first),
+                min(copied, _exposed(container)),
+            )
             room = _exposed(container) - copied
         elif rising := Curve(shared.times, -shared.values).rise(policy.NOISE_BYTES):
             rise, container, room = rising, None, shared.values[-1]

@@ -6,6 +6,7 @@ explained goes deeper: more objects, other threads, libraries' globals and at la
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import sys
 import weakref
@@ -14,10 +15,12 @@ from collections.abc import Sequence
 from typing import Any, Optional
 
 from ...model.memory import OBJECTS, Holder
+from ...model.places import Frame
 from . import heap, roots
 from .frames import stack_of
 from .holders import Followed
 from .roots import Root, Roots
+from .usage import only_call_of
 from .walk import Route, Walk
 
 #: About 10 ms of work.
@@ -29,6 +32,13 @@ _LIGHT_BYTES, _IDLE_LOOKS = 1e6, 4
 #: Workers copy their parent's pages in earnest only by reading this many objects.
 _MANY_OBJECTS = 10_000
 _NAMELESS = Root("", True)
+_MOST_FILES = 50
+#: By unit, the calls that usually make one more.
+_MAKERS = {
+    "threads": ("Thread", "Timer", "ThreadPoolExecutor", "SummaryWriter"),
+    "descriptors": ("open", "mkstemp", "socket", "Popen", "FileHandler", "SummaryWriter"),
+    "processes": ("Popen", "Process", "Pool"),
+}
 
 Seen = tuple[Optional[Followed], Holder]
 
@@ -46,6 +56,7 @@ class Census:
         self._seen: list[tuple[Followed, Holder]] = []
         self._cycles: dict[str, Any] = {}  # Held only from a pass over the heap to the next follow.
         self._files: dict[str, None] = {}
+        self._makers: dict[str, Frame | None] = {}
         self._library_turn = 0
 
     @property
@@ -152,12 +163,20 @@ class Census:
     def with_lines(self, seen: Sequence[Seen]) -> list[Holder]:
         """This reads the user's files. It is safe during another look, which need not wait."""
         lined = (
-            each.with_lines(holder, self._users_files) if each else holder for each, holder in seen
+            each.with_lines(holder, self._users_files) if each else self._with_maker(holder)
+            for each, holder in seen
         )
         return list(filter(None, lined))
 
+    def _with_maker(self, count: Holder) -> Holder:
+        if count.name not in self._makers:
+            makers = _MAKERS.get(count.unit, (count.name,))
+            self._makers[count.name] = only_call_of(makers, dict.fromkeys(self._users_files()))
+        return dataclasses.replace(count, added_at=self._makers[count.name])
+
     def _users_files(self) -> list[str]:
-        return [*self._files, *(roots.of_module(n)[0].file for n in self.roots.users_modules())]
+        modules = self.roots.users_modules()[:_MOST_FILES]
+        return [*list(self._files)[-_MOST_FILES:], *(roots.of_module(n)[0].file for n in modules)]
 
 
 def _counts(holder: Holder) -> bool:

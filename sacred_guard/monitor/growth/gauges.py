@@ -136,7 +136,7 @@ class Gauges:
                 RESOURCE,
                 len(numbers),
                 "descriptors",
-                chain=commonest(targets)[-80:],
+                chain=commonest(re.sub(r"/tmp\w+$", "/tmp*", each) for each in targets)[-80:],
                 limit=system.descriptor_limit(pid),
                 logger=sum("tfevents" in target for target in targets) > len(targets) / 4,
             )

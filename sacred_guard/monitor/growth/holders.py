@@ -25,7 +25,7 @@ from .weights import weigh
 _MOST_MEMBERS, _WEIGHED_MEMBERS = 64, 4
 #: Items are weighed again once the length has changed by this factor.
 _REWEIGH = 1.5
-_MOST_FILES = 50
+_LONGEST_NAME = 3
 _BUFFER = re.compile(
     r"buf|memory|storage|replay|cache|transition|experience|^_?(data|items|queue)$", re.I
 )
@@ -84,9 +84,10 @@ class Followed:
         total = sum(weight.item_bytes * each.length for weight, each in zip(weights, longest))
         first = longest[max(range(len(weights)), key=lambda at: weights[at].item_bytes)]
         traits = {*self._traits, *(trait for weight in weights for trait in weight.traits)}
-        self._clues = self._clues or first.clues()._replace(is_built_once="inherited" in traits)
+        is_assigned = "inherited" in traits or first.unit != "items"
+        self._clues = self._clues or first.clues()._replace(is_assigned=is_assigned)
         return Holder(
-            name=self.holder.name if self.holder else _name(first.route, len(self.routes) > 1),
+            name=self.holder.name if self.holder else first.name(len(self.routes) > 1),
             type=first.type_name(),
             length=0,
             unit=first.unit,
@@ -104,7 +105,7 @@ class Followed:
         """None for a loop's variable, which holds one item of what the loop goes over."""
         if self._usage is None and self._clues:
             files = dict.fromkeys(filter(None, (*self._clues.files, *users_files())))
-            self._usage = usage_of(self._clues._replace(files=tuple(files)[:_MOST_FILES]))
+            self._usage = usage_of(self._clues._replace(files=tuple(files)))
         usage = self._usage or Usage()
         if usage.is_loop_variable:
             return None
@@ -145,6 +146,17 @@ class _Member:
         is_container = self.base in CONTAINERS
         some = objects.members(self.chain[-1], self.base, 1, newest=True) if is_container else []
         return some[0][1] if some else None
+
+    def name(self, is_family: bool) -> str:
+        """As its owner would search for it: `Owner.attribute`, or the variable."""
+        route, steps = self.route, list(self.route.own_steps)
+        while is_family and len(steps) > 1 and type(steps[-1]) is Item:
+            steps.pop()
+        start = route.title or ("" if route.root.function else _prefix(route.root))
+        names = [at for at, step in enumerate(steps) if is_name(step)]
+        if len(names) > _LONGEST_NAME and self._owners_classes:  # Deep inside a library.
+            start, steps = objects.name_of(self._owners_classes[0]), steps[names[-1] :]
+        return f"{start}{_spell(steps)}".lstrip(".")
 
     def type_name(self) -> str:
         # The list inside an iterator has no name, so the iterator stands for it.
@@ -262,15 +274,6 @@ def _spell(steps: Sequence[Any]) -> str:
 
 def _prefix(root: Root) -> str:
     return "" if root.label in ("__main__", "__mp_main__", "") else root.label
-
-
-def _name(route: Route, is_family: bool) -> str:
-    """As its owner would search for it: `Owner.attribute`, or the variable."""
-    steps = list(route.own_steps)
-    while is_family and len(steps) > 1 and type(steps[-1]) is Item:
-        steps.pop()
-    start = route.title or ("" if route.root.function else _prefix(route.root))
-    return f"{start}{_spell(steps)}".lstrip(".")
 
 
 def _chain(route: Route) -> str:

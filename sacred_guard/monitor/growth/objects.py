@@ -107,6 +107,11 @@ def base_of(value: object) -> Any:
     return kind_of(type(value)).base
 
 
+def is_empty(value: Any) -> bool:
+    base = base_of(value)
+    return base in CONTAINERS and not base.__len__(value)
+
+
 class _Fields(NamedTuple):
     has_dict: bool
     slots: tuple[str, ...]
@@ -166,7 +171,6 @@ def attributes(value: Any) -> dict[str, Any]:
         except AttributeError:
             continue
     if fields.is_torch_module:  # Its users write `net.head`, not `net._modules['head']`.
-        found.pop("_parameters", None)
         for table in found.get("_modules"), found.pop("_buffers", None):
             found.update(dict.items(table) if issubclass(type(table), dict) else ())  # type: ignore[arg-type]
     return found
@@ -196,8 +200,11 @@ def members(container: Any, base: Any, most: int, *, newest: bool = False) -> li
 
 
 def is_tensor(value: Any) -> bool:
-    """Of the plain class only, since a subclass can run code on any access."""
-    return type(value) is library_class("torch", "Tensor")
+    """Of torch's own classes only, since a subclass can run code on any access."""
+    kind = type(value)
+    return kind is library_class("torch", "Tensor") or kind is library_class(
+        "torch.nn", "Parameter"
+    )
 
 
 def extent(value: Any, base: Any) -> tuple[int, str] | None:

@@ -25,7 +25,7 @@ class Use(NamedTuple):
     last: int  # For what a loop goes over, the end of the loop's body.
     function: str
     owner: str  # The class whose method this is.
-    repeats: bool  # It is in a loop, or in a function that is no constructor.
+    repeats: int  # 2 in a loop, 1 elsewhere in a function that is no constructor, and else 0.
     #: What the conditions around it compare: the argument of `len`, if any, and the other side.
     #: For `del items[:-n]` and `items = items[-n:]`, the container and `n`.
     bounds: tuple[tuple[Words, Amount], ...] = ()
@@ -104,7 +104,7 @@ class _Reader(ast.NodeVisitor):
         self._parameters: dict[str, list[str]] = {}
         self._calls: list[tuple[str, list[Words]]] = []
         #: The surroundings of the node that is being visited.
-        self._here = Use("read", (), 0, 0, "<module>", "", False)
+        self._here = Use("read", (), 0, 0, "<module>", "", 0)
 
     def aliases_with_arguments(self) -> dict[tuple[str, str], set[Words]]:
         for function, arguments in self._calls:
@@ -136,20 +136,20 @@ class _Reader(ast.NodeVisitor):
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         names = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
         self._parameters[node.name] = [name for name in names if name not in ("self", "cls")]
-        self._within(node, function=node.name, repeats=node.name != "__init__", bounds=())
+        self._within(node, function=node.name, repeats=int(node.name != "__init__"), bounds=())
 
     visit_AsyncFunctionDef = visit_FunctionDef
 
     def visit_For(self, node: ast.For) -> None:
-        self._note("read", node.iter, last=node.end_lineno, repeats=True)
+        self._note("read", node.iter, last=node.end_lineno, repeats=2)
         for target in ast.walk(node.target):
             if isinstance(target, ast.Name):
                 self._note("loop variable", target)
         self._alias(node.target, node.iter)
-        self._within(node, repeats=True)
+        self._within(node, repeats=2)
 
     def visit_While(self, node: ast.While) -> None:
-        self._within(node, repeats=True, bounds=self._here.bounds + _comparisons(node.test))
+        self._within(node, repeats=2, bounds=self._here.bounds + _comparisons(node.test))
 
     def visit_If(self, node: ast.If) -> None:
         self._within(node, bounds=self._here.bounds + _comparisons(node.test))

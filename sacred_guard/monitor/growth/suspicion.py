@@ -26,6 +26,7 @@ class Suspicion:
         self._first: Reading | None = None
         self._unexplained = 0.0
         self._searched_peak = math.inf
+        self._has_searched = False
         self._most_inherited = 0.0
         self._job_peak, self._noted_at = math.inf, 0.0
         self._slow_searches = 0
@@ -46,6 +47,9 @@ class Suspicion:
         blocks = (reading.python_blocks or 0) - (first.python_blocks or 0)
         grown = max(allocated, blocks * _BYTES_A_BLOCK) + (reading.cuda_bytes or 0)
         self._unexplained = grown - _WEIGHT_ERROR * explained_bytes
+        if self._has_searched:  # A search takes memory of its own, which must not call for another.
+            self._searched_peak = max(self._searched_peak, self._unexplained)
+        self._has_searched = False
 
         inherited = reading.inherited_bytes or 0
         self._most_inherited = max(self._most_inherited, inherited)
@@ -77,6 +81,6 @@ class Suspicion:
             depth, backing_off = 2 if self._slow_searches == 1 else 1, 1.5
         if self.is_copying:
             self._most_inherited, self.is_copying = 0, False
-        self._next_search = age + self._spacing
+        self._next_search, self._has_searched = age + self._spacing, True
         self._spacing = min(self._spacing * backing_off, _LONGEST_SPACING)
         return depth

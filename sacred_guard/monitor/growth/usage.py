@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import linecache
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from ...model.memory import Lines
@@ -30,7 +30,7 @@ class Clues(NamedTuple):
     files: tuple[str, ...]  # The likeliest first.
     methods: Methods  # Of the library that owns it, if one does.
     is_variable: bool
-    is_built_once: bool = False  # Then the line to change is the one that builds it.
+    is_assigned: bool = False  # It is built anew or once, so the line to change assigns it.
 
 
 class Usage(NamedTuple):
@@ -56,13 +56,28 @@ def usage_of(clues: Clues) -> Usage:
     )
 
 
+def only_call_of(names: Collection[str], files: Iterable[str]) -> Frame | None:
+    """The line that calls one of these again and again, unless there are several."""
+    mention = re.compile("|".join(map(re.escape, names)))
+    lines = {
+        Frame(use.function, short_name(file), use.line)
+        for file in _mentioning(mention, files)
+        for use in statements_of(file).uses
+        if use.action == "call" and use.repeats and use.words[-1] in names
+    }
+    return lines.pop() if len(lines) == 1 else None
+
+
+def _mentioning(pattern: re.Pattern[str], files: Iterable[str]) -> Iterator[str]:
+    """Searching a file's text is far cheaper than parsing it."""
+    return (file for file in files if pattern.search("".join(linecache.getlines(file))))
+
+
 def _uses(clues: Clues) -> Iterator[tuple[str, Use]]:
     """Each use that may concern it, and again under each name that its variable stands for."""
     wanted = {*clues.names, *clues.methods.readers, *clues.methods.adders}
     mention = re.compile("|".join(map(re.escape, {*clues.names, *clues.methods.adders})))
-    for file in clues.files:
-        if not mention.search("".join(linecache.getlines(file))):
-            continue
+    for file in _mentioning(mention, clues.files):
         uses, aliases = statements_of(file)
         for use in uses:
             is_binding = use.action in ("assign", "loop variable")
@@ -100,7 +115,7 @@ def _adding_rank(use: Use, clues: Clues) -> tuple[int, ...]:
     name, last = clues.names[-1], use.words[-1]
     is_named = not set(clues.names).isdisjoint(use.words)
     calls_adder = use.action == "call" and last in clues.methods.adders
-    if clues.is_built_once and last == name and use.action == "assign":
+    if clues.is_assigned and last == name and use.action == "assign":
         directness = 4
     elif _is_method(use, name, ADDING):
         directness = 6

@@ -168,14 +168,9 @@ class Walk:
         for name, item in objects.attributes(value).items():
             if id(type(item)) in ATOMS or type(name) is not str or name.startswith("__"):
                 continue
-            # Most containers in a model are empty. Only the user's own are worth remembering so.
-            if title or not _is_empty(item):
+            # A model is mostly parameters and empty containers, which would use up the visits.
+            if (title or not objects.is_empty(item)) and name != "_parameters":
                 self._offer(route.then(name), item, distance)
-
-
-def _is_empty(value: Any) -> bool:
-    base = objects.base_of(value)
-    return base in CONTAINERS and not base.__len__(value)
 
 
 def _is_worth_a_visit(value: Any, root: Root) -> bool:

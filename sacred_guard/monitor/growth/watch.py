@@ -52,7 +52,7 @@ class GrowthWatch:
         self._next_routine = _FIRST_SEARCH_SECONDS
         self._next_reading = self._next_malloc = 0.0
         self._last_chance = -_PATIENCE_SECONDS  # When `look` was last called.
-        self._has_looked = False  # Since the last reading.
+        self._looked_at: float | None = None  # None again once a reading has taken what it saw.
         self._last: Reading | None = None
         self._trial = 0
 
@@ -84,7 +84,7 @@ class GrowthWatch:
         """Call it on the training thread between updates, where the census races with nothing."""
         age = self._age
         gap, self._last_chance = age - self._last_chance, age
-        if self._last and not self._has_looked and age + 1.5 * gap >= self._next_reading:
+        if self._last and self._looked_at is None and age + 1.5 * gap >= self._next_reading:
             thread = threading.get_ident()
             # The census's own thread meets no signal handler, tracer or torch mode.
             threads.sheltered(lambda: self._look(thread))
@@ -93,22 +93,25 @@ class GrowthWatch:
         """Call it on the monitor thread. `thread` is the one that trains."""
         if (
             self._last
-            and not self._has_looked
+            and self._looked_at is None
             and self._age > self._last_chance + _PATIENCE_SECONDS
         ):
             self._look(thread)
         reading = self._gauges.read(at, updates)
         with self._looking:
             seen, gained = self._census.take_seen(), self._census.gained_bytes
-            self._has_looked = False
+            looked_at, self._looked_at = self._looked_at, None
+            now = self._age
+        seen += [(None, _with_threads_origin(count)) for count in reading.holders]
         cuda_bytes, cuda_free_bytes = gpu.cuda_memory()
         reading = dataclasses.replace(
             reading,
             python_blocks=sys.getallocatedblocks(),
             cuda_bytes=cuda_bytes,
             cuda_free_bytes=cuda_free_bytes,
-            holders=(*self._census.with_lines(seen), *map(_with_threads_origin, reading.holders)),
+            holders=tuple(self._census.with_lines(seen)),
             allocator_free_bytes=self._allocator_free_bytes(),
+            holders_age=0 if looked_at is None else round(now - looked_at, 3),
             trial=self._trial,
         )
         self._suspicion.note(reading, gained, self._age)
@@ -121,7 +124,7 @@ class GrowthWatch:
         if not self._looking.acquire(blocking=False):
             return
         try:
-            self._has_looked, age, suspicion = True, self._age, self._suspicion
+            age, suspicion = self._age, self._suspicion
             if suspicion.is_due(age, self.is_slower) and self._deeper.allows(age):
                 inherited, depth = suspicion.is_copying, suspicion.take_up(age)
                 with self._deeper.spending():
@@ -132,6 +135,7 @@ class GrowthWatch:
                 with self._routine.spending():
                     self._census.search(thread)
             self._census.follow(thread, count_objects=suspicion.searches > 1)
+            self._looked_at = self._age
         finally:
             self._looking.release()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import gc
 import types
 from collections import deque
@@ -18,7 +19,7 @@ _MOST_FIELDS = 32
 _TENSOR_BYTES = 500
 _SHARED = (type, types.FunctionType, types.BuiltinFunctionType, types.FrameType)
 #: The objects of these modules hold no memory that cannot be seen from Python.
-_PLAIN_MODULES = ("builtins", "numpy", "datetime", "weakref", "_thread")
+_PLAIN_MODULES = ("numpy", "datetime", "weakref", "_thread", "re")
 
 
 class Weight(NamedTuple):
@@ -31,7 +32,9 @@ def weigh(value: Any, base: Any, unit: str) -> Weight:
     scale = _Scale()
     if unit == "graph nodes":
         nodes = graphs.weights(value, set())
-        return Weight(sum(nodes) / max(1, len(nodes)), ("graph", "opaque"))
+        return Weight(
+            sum(nodes) / max(1, len(nodes)), ("graph", "opaque", *["cuda"] * value.is_cuda)
+        )
     if unit == "bytes":
         return Weight(1, ("cuda",) * (objects.is_tensor(value) and value.is_cuda))
     if base is CACHE:
@@ -89,9 +92,10 @@ class _Scale:
             return self._tensor_bytes(value) if objects.is_tensor(value) else 0, [], 1
         if id(type(value)) in ATOMS:
             return object.__sizeof__(value) + 8, [], 1
-        if kind.module not in _PLAIN_MODULES and not kind.is_users:
-            self.traits.add("opaque")  # A library's object may own native memory.
         inner = _references_of(value)
+        is_plain = kind.module in _PLAIN_MODULES or hasattr(builtins, kind.name) or kind.is_users
+        if not is_plain and all(each is type(value) for each in inner):
+            self.traits.add("opaque")  # An extension's object, which may own native memory.
         return object.__sizeof__(value) + 56 + 8 * len(inner), inner, 1
 
     def _tensor_bytes(self, tensor: Any) -> int:
@@ -121,4 +125,4 @@ def _references_of(value: Any) -> list[Any]:
     """Its attributes, and the fields of an extension type, which only the collector sees."""
     fields = [each for each in gc.get_referents(value)[:_MOST_FIELDS] if type(each) is not dict]
     everything = (*objects.attributes(value).values(), *fields)
-    return list({id(each): each for each in everything}.values())
+    return list({id(each): each for each in everything if not objects.is_empty(each)}.values())
