@@ -88,7 +88,7 @@ def test_a_forked_child_shares_the_file_and_repeats_nothing(library, disk):
 
 
 def test_a_renamed_folder_keeps_its_writer(library):
-    sacred_guard.install(out="journal")
+    sacred_guard.install()
     with library.SummaryWriter("events") as writer:
         log_steps(writer, range(3))
         writer.flush()
@@ -107,7 +107,7 @@ def test_a_change_of_working_folder_moves_nothing(library, disk, monkeypatch, tm
 
 
 def test_a_removed_folder_is_no_outage_and_touches_no_other(library, disk, problems):
-    sacred_guard.install(out="journal")
+    sacred_guard.install()
     with library.SummaryWriter("pruned") as pruned, library.SummaryWriter("kept") as kept:
         pruned.flush()
         shutil.rmtree("pruned")
@@ -139,7 +139,7 @@ def test_a_failure_of_the_guards_own_leaves_the_writer_working(library, monkeypa
 
 
 def test_a_full_disk_neither_hangs_nor_loses(library, disk, problems):
-    sacred_guard.install(out="journal")
+    sacred_guard.install()
     with library.SummaryWriter("events") as writer:
         with full_disk():
             log_steps(writer, range(100))

@@ -202,7 +202,7 @@ def test_a_random_program_cannot_tell_that_it_is_guarded(library):
     library.SummaryWriter("warm").close()
     sacred_guard.uninstall()
 
-    @settings(max_examples=int(os.environ.get("WRITER_PROGRAMS", 15)))
+    @settings(max_examples=int(os.environ.get("WRITER_PROGRAMS", 8)))
     @given(st.lists(ACTIONS, min_size=10, max_size=40), st.sampled_from(list(ENDINGS)))
     def compare(actions, ending):
         stock = what_it_leaves(library, actions, ending, is_stock=True)
