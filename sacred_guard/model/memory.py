@@ -36,9 +36,9 @@ class Holder:
     added_at: Frame | None = None  # The user's line that adds to it.
     used_at: tuple[Lines, ...] = ()  # The user's lines whose work goes through it.
     library: str = ""  # The package whose object owns it, unless the user's own object does.
-    #: Of its items: "graph" if they keep autograd graphs, "view" if they keep larger arrays,
-    #: "cuda", and "opaque" if they may weigh far more than could be seen. Of itself: "inherited"
-    #: if a forked worker shares it with its parent, and "drained" if its library empties it.
+    #: Its items may keep an autograd "graph", be a "view" of a larger array, lie in "cuda" or in
+    #: "shared" memory, or be "opaque" and weigh far more than could be seen. It may itself be
+    #: "inherited" by a forked worker from its parent, or be "drained" by its library.
     traits: tuple[str, ...] = ()
     containers: int = 1  # Like containers count as one, such as the hooks of every layer.
 

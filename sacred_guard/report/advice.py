@@ -125,6 +125,12 @@ HOLDERS = (
         trait="view",
     ),
     Entry(
+        "shared",
+        "Store a `.clone()` of each tensor in `{name}`, or only the numbers that you need. A "
+        "tensor from a DataLoader's worker keeps shared memory and a descriptor.",
+        trait="shared",
+    ),
+    Entry(
         "cuda",
         "Store `tensor.item()` or `tensor.cpu()` in `{name}`, which frees the GPU's copy.",
         trait="cuda",
@@ -166,6 +172,8 @@ HOLDERS = (
     ),
 )
 
+#: These fit almost anything, so what is known of the symptom says more.
+_GENERAL = ("table", "tensors", "list")
 _SMALLER_BOUND = "Lower the bound of `{name}`, or store smaller items, such as uint8 frames."
 _RESCANNED = (
     "Go over only the recent items of `{name}`, as with `collections.deque(maxlen=...)`, or keep "
@@ -203,10 +211,12 @@ def entry_for(holder: Holder) -> Entry:
 
 
 def for_source(source: Source) -> str:
-    holder = source.container.holder if source.container else None
-    if holder and source.kind != "allocator":
+    if container := source.kept_by or source.container:
+        holder, entry = container.holder, entry_for(container.holder)
+        if source.kind == "allocator" and entry.key in _GENERAL:
+            return WITHOUT_A_HOLDER["allocator"]
         cannot_fit = source.pool != "count" and holder.limit is not None
-        return (_SMALLER_BOUND if cannot_fit else entry_for(holder).advice).format(name=holder.name)
+        return (_SMALLER_BOUND if cannot_fit else entry.advice).format(name=holder.name)
     if source.kind == "unseen" and (source.child or source.pool == "cuda"):
         return _IN_A_CHILD if source.child else _ON_THE_GPU
     return WITHOUT_A_HOLDER[source.kind]

@@ -45,7 +45,7 @@ def finding(fault: Fault) -> Finding:
         advice.for_source(source),
         _evidence(fault),
         fault.severity,
-        location(source.container) if source.container else None,
+        location(named) if (named := source.kept_by or source.container) else None,
     )
 
 
@@ -103,6 +103,8 @@ def _title(holder: Holder) -> str:
 
 def _subject(source: Source) -> str:
     title = _title(source.container.holder) if source.container else ""
+    if source.kept_by:
+        return f"descriptors of the shared tensors in {_title(source.kept_by.holder)}"
     if source.kind in ("holder", "objects"):
         return title
     if source.kind == "copies" and title:

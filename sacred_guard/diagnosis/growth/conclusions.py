@@ -60,6 +60,7 @@ class Source:
     room: float = math.inf  # How much more it can gain before it meets a bound of its own.
     child: str = ""  # The name of the descendants that it is in, if they have no timeline.
     across_trials: bool = False
+    kept_by: Container | None = None  # For descriptors, the holder whose items keep them open.
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,8 @@ def judge_growth(
     found = sorted((_weighed_among(found, fault) for fault in found), key=lambda f: -f.severity)
     faults = [_joined(like) for like in _grouped(found, lambda fault: _identity(fault.source))]
     blamed = {_identity(fault.source) for fault in faults}
-    held = {fault.source.container.holder.name for fault in faults if fault.source.container}
+    named = (each for fault in faults for each in (fault.source.container, fault.source.kept_by))
+    held = {container.holder.name for container in named if container}
     harmless = [
         source
         for source in sorted(sources, key=lambda source: -source.rise.rate)

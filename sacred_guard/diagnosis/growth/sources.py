@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
+import numpy as np
+
 from ...model import Holder, Reading, Timeline
 from ...model.memory import OBJECTS, RESOURCE
 from ..policy import BLAMED_SHARE, LEAST_SAMPLES
@@ -37,7 +39,9 @@ class Account:
     ) -> None:
         self._timeline, self._readings = timeline, readings
         self._child, self._across_trials = child, across_trials
-        self.memory = self._curve(lambda reading: reading.rss_bytes)
+        # A worker that is forked anew from a parent that has grown has not grown itself.
+        at_fork = np.maximum.accumulate([r.inherited_bytes or 0 for r in readings])
+        self.memory = Curve([r.at for r in readings], [r.rss_bytes for r in readings] - at_fork)
         self._rises = {
             "memory": self.memory.rise(policy.NOISE_BYTES),
             "cuda": self._curve(_cuda).rise(policy.NOISE_BYTES),
@@ -96,12 +100,7 @@ class Account:
         self, kind: Kind, pool: Pool, rise: Rise, gained: float, container: Container | None = None
     ) -> Source:
         pace = self._seconds_an_update(rise)
-        room = math.inf
-        if kind == "preallocated":
-            room = 0
-        elif container and container.rise and container.is_bounded and pool != "count":
-            items_left = max(0, (container.holder.limit or 0) - container.holder.length)
-            room = items_left * rise.rate / container.rise.rate
+        room = 0 if kind == "preallocated" else _room(container if pool != "count" else None, rise)
         return Source(
             kind,
             pool,
@@ -185,9 +184,16 @@ class Account:
         )
 
     def _counts(self) -> Iterator[Source]:
+        # A tensor that came from a worker lies in shared memory, and keeps a descriptor open.
+        sharing = [each for each in self.containers if each.rise and "shared" in each.holder.traits]
         for each in self.containers:
             if each.rise and each.holder.type == RESOURCE:
-                yield self._source("holder", "count", each.rise, _gain(each), each)
+                source = self._source("holder", "count", each.rise, _gain(each), each)
+                if sharing and each.holder.unit == "descriptors":
+                    keeper = max(sharing, key=_gain)
+                    room = _room(keeper, each.rise)
+                    source = dataclasses.replace(source, kept_by=keeper, room=room)
+                yield source
 
     def _copies(self) -> Iterator[Source]:
         """Copying leaves a worker's resident memory as it was, and lowers the shared part of it."""
@@ -223,6 +229,14 @@ def _cuda(reading: Reading) -> float | None:
 
 def _pool(holder: Holder) -> Pool:
     return "cuda" if "cuda" in holder.traits else "memory"
+
+
+def _room(container: Container | None, rise: Rise) -> float:
+    """How much further something that grows with a container can rise before that is full."""
+    if not (container and container.rise and container.is_bounded):
+        return math.inf
+    items_left = max(0, (container.holder.limit or 0) - container.holder.length)
+    return items_left * rise.rate / container.rise.rate
 
 
 def _gain(container: Container) -> float:

@@ -113,6 +113,8 @@ class _Scale:
         if place in self.seen:
             return size
         self.seen.add(place)
+        if not tensor.is_cuda and storage.is_shared():
+            self.traits.add("shared")
         self._note_view(tensor.numel() * tensor.element_size(), stored)
         return int(size + stored)
 
