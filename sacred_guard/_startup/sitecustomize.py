@@ -17,7 +17,7 @@ def _tell_reporter(kind, text=""):
     try:
         pipe = os.open(os.environ["SACRED_GUARD_REPORTER"], os.O_WRONLY | os.O_NONBLOCK)
         try:
-            os.write(pipe, os.fsencode(message) if sys.version_info >= (3,) else message)
+            os.write(pipe, os.fsencode(message) if hasattr(os, "fsencode") else bytearray(message))
         finally:
             os.close(pipe)
     except (KeyError, OSError):  # There is no reporter, or it has gone.

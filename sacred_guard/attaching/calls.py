@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import functools
-import linecache
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from .. import integrations  # noqa: F401  (It declares which modules are loggers.)
+from ..monitor import user_code
 from ..monitor.sites import Call
 from ..runtime.libraries import is_guard, is_logger
 from .spy import SpiedFrame, Stack
 
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/(.*)|.*/lib(?:64)?/python3[^/]*/(.*)")
 _FROZEN = re.compile(r"<frozen (.*)>")
-_LINES_AROUND = 2
+#: The system gives a process's start to about a second.
+_CLOCK_SLACK_SECONDS = 2
 
 
 @functools.cache
@@ -39,7 +41,6 @@ class Program:
 
     def __init__(self, folder: str, started: float, main_stacks: Iterable[Stack]) -> None:
         self._folder, self._started = folder, started
-        self._paths: dict[str, str] = {}  # Of the user's files, by the name that reports show.
         self._package = _installed_program(next(filter(None, main_stacks), ()))
 
     def calls(self, stack: Stack) -> list[Call]:
@@ -47,27 +48,23 @@ class Program:
 
     def source_around(self, file: str, line: int) -> dict[tuple[str, int], str]:
         """Nothing if the file was edited after the process began, since its lines have moved."""
-        path = os.path.join(self._folder, self._paths.get(file, ""))
-        if not os.path.isfile(path) or os.path.getmtime(path) > self._started + 1:
+        path = user_code.paths.get(file, "")
+        if (
+            not os.path.isfile(path)
+            or os.path.getmtime(path) > self._started + _CLOCK_SLACK_SECONDS
+        ):
             return {}
-        numbers = range(line - _LINES_AROUND, line + _LINES_AROUND + 1)
-        lines = {(file, number): linecache.getline(path, number) for number in numbers}
-        return {place: text.rstrip() for place, text in lines.items() if text}
+        return {(file, at): text for at, text in user_code.lines_around(file, line).items()}
 
     def _call(self, frame: SpiedFrame) -> Call:
-        module = module_of(frame.path)
+        module, file = module_of(frame.path), os.path.basename(frame.path)
         if module:
             is_users = module.partition(".")[0] == self._package
         else:  # Generated code, such as a dataclass's, has a name like <string>.
-            is_users = frame.path.endswith(".py") or frame.function == "<module>"
-        file = self._short_name(frame.path) if is_users else os.path.basename(frame.path)
-        return Call(module or Path(frame.path).stem, file, frame.function, frame.line, is_users)
-
-    def _short_name(self, path: str) -> str:
-        """As much of the end of the path as tells this file from the others."""
-        parts = Path(path).parts
-        endings = (os.path.join(*parts[-count:]) for count in range(1, len(parts) + 1))
-        return next((name for name in endings if self._paths.setdefault(name, path) == path), path)
+            is_users = not frame.path.startswith("<") or frame.name == "<module>"
+        if is_users:
+            file = user_code.short_name(os.path.join(self._folder, frame.path))
+        return Call(module or "__main__", file, frame.name, frame.line, is_users)
 
 
 def _installed_program(stack: Stack) -> str:

@@ -2,71 +2,148 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from ..errors import InputError
 from ..model import Timeline
-from ..readers.discovery import timeline_from
-from ..readers.sacred_run import MARKERS
+from ..readers.discovery import find_runs
+from ..readers.formats import Scope
+from ..readers.runs import Account, RunFiles
+from ..readers.timelines import ENOUGH_UPDATES, fullest, update_count
 from . import notes
 
 #: How long to try for a file that is caught half rewritten.
 _RETRY_SECONDS = 10.0
-#: With fewer updates than this, a log is taken only if no other has more.
-_ENOUGH_UPDATES = 20
+#: TensorBoard's writers save every two minutes, so a live log can be a little older than that.
+_FLUSH_SECONDS = 150.0
+_LATEST_IN_A_STORE = 32
 _LATE_SAMPLES = 50
 
 
-def joined(seen: Timeline, choices: Sequence[Sequence[Path]]) -> Timeline:
-    """`choices` are sets of logs, the surest first. All is put on the clock of the one taken."""
-    paths: Sequence[Path] = ()
-    past = Timeline("attach", ())
-    for choice in choices:
-        if _updates(past) < _ENOUGH_UPDATES:
-            found = _read_whole(choice)
-            if found and _updates(found) > _updates(past):
-                paths, past = choice, found
-    remarks = [*seen.notes, notes.history(paths, past.source), *past.notes]
-    if not past.samples:
-        return dataclasses.replace(seen, notes=remarks)
+def runs_named(log: Path) -> Sequence[RunFiles]:
+    try:
+        return find_runs(str(log)).runs
+    except InputError as error:
+        raise InputError(f"{log}: {error}") from None
 
+
+def runs_in(paths: Sequence[Path]) -> list[RunFiles]:
+    """The runs that these files tell of, without the files that others left in their folders."""
+    runs: dict[tuple[Path, ...], RunFiles] = {}
+    for path in paths:
+        with contextlib.suppress(InputError, OSError):  # Most files are not logs.
+            for run in _if_only_one(find_runs(str(path)).runs):
+                if (own := _narrowed(run, set(paths))).paths:
+                    runs[tuple(own.paths)] = own
+    return list(runs.values())
+
+
+def _if_only_one(runs: Sequence[RunFiles]) -> Sequence[RunFiles]:
+    """A store of many runs does not say which process writes each, so only one may be live."""
+    if len(runs) > 1:
+        runs = [run for run in runs[-_LATEST_IN_A_STORE:] if _is_live(run.read()[0])]
+    return runs if len(runs) == 1 else ()
+
+
+def _is_live(timeline: Timeline) -> bool:
+    if timeline.finished or not (timeline.started and timeline.samples):
+        return False
+    return time.time() - (timeline.started + timeline.samples[-1].end) < _FLUSH_SECONDS
+
+
+def _narrowed(run: RunFiles, own: set[Path]) -> RunFiles:
+    accounts = []
+    for kind, source in run.accounts:
+        is_whole = kind.scope is Scope.TREE  # Such as Sacred's folder, which holds one run only.
+        if paths := [path for path in source.paths if is_whole or path in own]:
+            accounts.append(Account(kind, source._replace(paths=paths)))
+    journals, beside = (
+        [path for path in some if path in own] for some in (run.journals, run.beside)
+    )
+    return dataclasses.replace(run, accounts=accounts, journals=journals, beside=beside)
+
+
+def joined(seen: Timeline, choices: Iterable[Sequence[RunFiles]]) -> Timeline:
+    """`choices` come surest first, and the first that tells enough is taken."""
+    histories: list[tuple[str, Timeline]] = []
+    for runs in choices:
+        if not any(update_count(timeline) >= ENOUGH_UPDATES for _, timeline in histories):
+            histories += [(run.path, t) for run in _current(runs) if (t := _read_whole(run))]
+    if not histories:
+        return dataclasses.replace(seen, notes=[*seen.notes, notes.NO_HISTORY])
+    past = fullest([timeline for _, timeline in histories])
+    path = next(path for path, timeline in histories if timeline is past)
+    remarks = [*seen.notes, notes.history(path, past.source), *past.notes]
+    return dataclasses.replace(_on_one_clock(past, seen), notes=remarks)
+
+
+def _current(runs: Sequence[RunFiles]) -> list[RunFiles]:
+    """One run of each format, the most detailed first.
+
+    The process may have written earlier trials, and side logs such as that of its validation.
+    So of those that it still writes, the largest is taken.
+    """
+    by_format: dict[object, list[RunFiles]] = {}
+    for run in runs:
+        formats = (each for each, _ in run.accounts if each.scope is not Scope.FILE)
+        by_format.setdefault(next(formats, run), []).append(run)
+    chosen = []
+    for alike in by_format.values():
+        latest = max(alike, key=_last_written)
+        since = _last_written(latest) - (0 if latest.owns_tree else _FLUSH_SECONDS)
+        chosen.append(
+            max((r for r in alike if _last_written(r) >= since), key=_size, default=latest)
+        )
+    return sorted(chosen, key=lambda run: -run.detail)
+
+
+def _size(run: RunFiles) -> int:
+    with contextlib.suppress(OSError):
+        return sum(path.stat().st_size for path in run.paths)
+    return 0
+
+
+def _last_written(run: RunFiles) -> float:
+    with contextlib.suppress(OSError):
+        return max(path.stat().st_mtime for path in run.paths)
+    return 0
+
+
+def _read_whole(run: RunFiles) -> Timeline | None:
+    """Sacred empties metrics.json at each beat, and a slow run spends much of its time there."""
+    deadline, timeline = time.monotonic() + _RETRY_SECONDS, None
+    while time.monotonic() < deadline:
+        timeline = None
+        with contextlib.suppress(InputError, OSError):
+            timeline = run.read()[0]
+        if timeline and not any(note.kind == "truncated" for note in timeline.notes):
+            break
+        if not run.owns_tree or time.time() - _last_written(run) > _RETRY_SECONDS:
+            break  # Nobody is rewriting it, so it will not get better.
+        time.sleep(0.1)
+    return timeline if timeline and timeline.samples else None
+
+
+def _on_one_clock(past: Timeline, seen: Timeline) -> Timeline:
     # The log was read after the watch, so the watch ended no sooner than the log does.
     shift = max(0.0, past.samples[-1].end - sum(window.seconds for window in seen.observed))
     if past.started and seen.started:
         shift = max(shift, seen.started - past.started)
     late = past.samples[-_LATE_SAMPLES:]
     rate = sum(sample.updates for sample in late) / sum(sample.seconds for sample in late)
-
-    def updates_at(moment: float) -> float:
-        return _updates(past) + rate * (moment - past.samples[-1].end)
-
+    updates_at_start = update_count(past) + rate * (shift - past.samples[-1].end)
     return dataclasses.replace(
         past,
         observed=[dataclasses.replace(each, end=each.end + shift) for each in seen.observed],
         readings=[
-            dataclasses.replace(each, at=each.at + shift, updates=updates_at(each.at + shift))
+            dataclasses.replace(each, at=each.at + shift, updates=updates_at_start + rate * each.at)
             for each in seen.readings
         ],
         machine_wide=False,
-        sources=seen.sources,
-        notes=remarks,
+        sources={**past.sources, **seen.sources},
         finished=True,  # Nothing will be added to this record, whatever the job goes on to do.
     )
-
-
-def _read_whole(paths: Sequence[Path]) -> Timeline | None:
-    """Sacred empties metrics.json at each beat, and a slow run spends much of its time there."""
-    deadline = time.monotonic() + _RETRY_SECONDS
-    is_rewritten = any(path.name in MARKERS or (path / "run.json").exists() for path in paths)
-    while True:
-        timeline = timeline_from(paths)
-        is_cut = not timeline or any(note.kind == "truncated" for note in timeline.notes)
-        if not (is_cut and is_rewritten) or time.monotonic() > deadline:
-            return timeline
-        time.sleep(0.05)
-
-
-def _updates(timeline: Timeline) -> float:
-    return sum(sample.updates for sample in timeline.samples)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import re
 import socket
 import time
 from collections import deque
@@ -37,9 +38,10 @@ class LogFinder:
         job = tree.processes()
         self._proven = {path for process in (*job, *_fed_by(trainer)) for path in _open(process)}
         recent = _changed_since(trainer.create_time(), _folders_of(trainer))
-        # An event file's name holds its writer's host and pid.
-        marks = [f".{socket.gethostname()}.{process.pid}." for process in job]
-        self._proven.update(path for path in recent if any(m in f"{path.name}." for m in marks))
+        # The name of an event file, or of a journal, holds its writer's host and pid.
+        pids = "|".join(str(process.pid) for process in job)
+        signature = re.compile(rf"{re.escape(socket.gethostname())}[.-]({pids})\b")
+        self._proven.update(path for path in recent if signature.search(path.name))
         self._is_alone = not _has_neighbour(trainer, {process.pid for process in job})
         self._stats = dict(_stats_of(recent[:_MOST_FOLLOWED]))
         self._changed: set[Path] = set()

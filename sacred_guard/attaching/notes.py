@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
-from collections.abc import Sequence
-from pathlib import Path
 
 import psutil
 
@@ -26,14 +24,15 @@ def watched(name: str, pid: int, window: Sample, has_ended: bool) -> Note:
     return Note("attached", summary + (f" It spent {', '.join(shares)}." if shares else ""))
 
 
-def history(paths: Sequence[Path], source: str) -> Note:
-    if not paths:
-        return Note(
-            "no_history",
-            "No log that this job is writing was found, so its speed cannot be compared with "
-            "what it was. If it has one, name it with --log PATH.",
-        )
-    return Note("history", f"Its history is from {source} in {os.path.commonpath(paths)}.")
+def history(path: str, source: str) -> Note:
+    return Note("history", f"Its history was read from {path} ({source}).")
+
+
+NO_HISTORY = Note(
+    "no_history",
+    "No log of this job's updates was found, so its speed cannot be compared with what it was. "
+    "If it has one, name it with --log PATH.",
+)
 
 
 def unseen(process: psutil.Process) -> Note:

@@ -25,9 +25,13 @@ class SpyError(Exception):
 
 
 class SpiedFrame(NamedTuple):
-    function: str
+    name: str  # With its class, where py-spy can tell it.
     path: str
     line: int
+
+    @property
+    def function(self) -> str:
+        return self.name.rpartition(".")[2]
 
 
 #: Innermost frame first.

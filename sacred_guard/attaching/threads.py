@@ -124,7 +124,7 @@ def _beat_part(stack: Stack) -> str:
     if is_in(handler, "sacred.observers.mongo"):
         return f"MongoObserver {'pushes metrics' if logs_metrics else 'resends info and output'}"
     if not is_in(handler, "sacred.observers.file_storage"):
-        return f"{handler.function} ({os.path.basename(handler.path)})"
+        return f"{handler.name} ({os.path.basename(handler.path)})"
     saves_info = "info.json" in linecache.getline(handler.path, handler.line)
     file = "metrics.json" if logs_metrics else "info.json" if saves_info else "run.json"
     return f"FileStorageObserver rewrites {file}"

@@ -28,6 +28,7 @@ def attach(
     pid: int, seconds: float, logs: Sequence[Path], progress: Callable[[float], object]
 ) -> Timeline:
     """`logs` replaces the search for the job's history. `progress` is told the seconds so far."""
+    named = [run for log in logs for run in history.runs_named(log)]
     try:
         if pid not in psutil.pids() or not is_running(pid):
             raise psutil.NoSuchProcess(pid)
@@ -37,7 +38,7 @@ def attach(
     except psutil.AccessDenied:
         raise InputError(f"the system hides process {pid}: attach as its owner") from None
     seen = watcher.watch(seconds, progress)
-    return history.joined(seen, [logs] if logs else watcher.found_logs())
+    return history.joined(seen, [named] if named else map(history.runs_in, watcher.found_logs()))
 
 
 class _Watcher:
@@ -47,7 +48,7 @@ class _Watcher:
         self._name, self._unseen = name_of(trainer), notes.unseen(trainer)
         self._facts = trainer.as_dict(["cwd", "create_time"])
         self._finder = LogFinder(tree, trainer) if searches_logs else None
-        self._gauges = Gauges(tree)
+        self._gauges = Gauges(tree, each_process=True)
         self._clocks = Clocks(tree, trainer)
         self._readings: list[Reading] = []
 

@@ -45,9 +45,6 @@ def _attach(arguments: argparse.Namespace) -> int:
     if not _SHORTEST_SECONDS <= arguments.seconds <= _LONGEST_SECONDS:
         raise InputError(f"--seconds must be from {_SHORTEST_SECONDS} to {_LONGEST_SECONDS}")
     horizon = seconds_in(arguments.horizon) if arguments.horizon else None
-    for log in arguments.log:
-        if not log.exists():
-            raise InputError(f"{log}: no such file or folder")
     if arguments.out:
         arguments.out.mkdir(parents=True, exist_ok=True)
 
@@ -77,6 +74,6 @@ def _watch(arguments: argparse.Namespace) -> Timeline:
         return attach(
             arguments.pid,
             arguments.seconds,
-            [log.absolute() for log in arguments.log],
+            arguments.log,
             lambda elapsed: bar.update(task, completed=elapsed, refresh=True),
         )

@@ -209,6 +209,23 @@ def test_a_closed_event_file_is_known_by_the_pid_in_its_name(start):
     assert [name.split(".")[-2] for name in names_found(job)] == [str(job.pid)]
 
 
+def test_an_older_run_in_the_same_log_folder_is_left_out(capsys, start):
+    program = script("""
+        import sys, time
+        from tensorboardX import SummaryWriter
+        writer, steps = SummaryWriter("events", filename_suffix=sys.argv[1]), int(sys.argv[1])
+        for step in range(steps):
+            writer.add_scalar("loss", 0.5, step, walltime=time.time() - steps + step)
+        while not writer.file_writer.event_writer._event_queue.empty():
+            time.sleep(0.01)
+        writer.flush()
+        print(flush=True); input()
+    """)
+    start(PYTHON, program, 500).kill()
+    timeline = seen_of(capsys, start(PYTHON, program, 100), seconds=1)
+    assert sum(sample.updates for sample in timeline.samples) == pytest.approx(99, abs=5)
+
+
 def test_a_file_opened_for_a_moment_is_told_from_a_neighbours(start):
     program = script("""
         import sys

@@ -182,7 +182,7 @@ def test_the_verdict_is_there_when_the_command_returns(words, tmp_path):
     with open("errors", "w") as errors:
         subprocess.run([*GUARD, "run", "--out", "an out", *words], stderr=errors, check=True)
     first, *_, last = Path("errors").read_text().splitlines()
-    assert first.startswith("sacred-guard: too_short")
+    assert first.startswith("sacred-guard: Verdict: too_short")
     assert last == f"Full report: sacred-guard check '{tmp_path}/an out'"
 
 
