@@ -17,7 +17,7 @@ def _tell_reporter(kind, text=""):
     try:
         pipe = os.open(os.environ["SACRED_GUARD_REPORTER"], os.O_WRONLY | os.O_NONBLOCK)
         try:
-            os.write(pipe, os.fsencode(message) if hasattr(os, "fsencode") else bytearray(message))
+            os.write(pipe, vars(os).get("fsencode", bytes)(message))  # Python 2 has bytes already.
         finally:
             os.close(pipe)
     except (KeyError, OSError):  # There is no reporter, or it has gone.
