@@ -21,7 +21,7 @@ from . import policy
 Array = np.ndarray[Any, np.dtype[Any]]
 Numbers = Union[Sequence[float], Array]
 
-MOST_POINTS = 96
+MOST_POINTS = 128
 _SHORTEST_PIECE = 3
 _MOST_PIECES = 8
 
@@ -119,7 +119,7 @@ def _thinned(numbers: Numbers) -> Array:
 def _without_outliers(values: Array) -> Array:
     """Replace excursions too short to be a piece with the median of their neighbourhood."""
     reach = _SHORTEST_PIECE - 1
-    if len(values) < 4 * _SHORTEST_PIECE:
+    if len(values) < 3 * _SHORTEST_PIECE:
         return values
     windows = np.lib.stride_tricks.sliding_window_view(values, 2 * reach + 1)
     usual = np.pad(np.median(windows, axis=1), reach, mode="edge")
@@ -131,7 +131,7 @@ def _partitions(times: Array, values: Array) -> list[tuple[range, ...]]:
     """The best way to cut the series into two pieces, into three, and so on."""
     count, costs = len(values), _misfits(times, values)
     best, starts, partitions = costs[0], [], []
-    for _ in range(1, min(_MOST_PIECES, count // (_SHORTEST_PIECE + 1))):
+    for _ in range(1, min(_MOST_PIECES, count // _SHORTEST_PIECE)):
         totals = best[:, None] + costs
         best = totals.min(axis=0)
         starts.append(totals.argmin(axis=0))

@@ -1,126 +1,130 @@
-"""One verdict for the processes of a job. Each is judged on its own clock, so none need agree."""
+"""One verdict for all the processes of a run, with its findings ranked once."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from ..model import Finding, Note, RunReport, merge
-from .accounting import account, summed, top_site
-from .process import with_findings
-from .thresholds import LIMITS
+from ..model import Timeline, Verdict
+from . import growth as memory
+from .accounting import function_of
+from .conclusions import Fault
+from .process import Judged, judge_process
+from .waits import followed_into_workers, only_waits, role_of, stragglers
 
 
-def combine(reports: Sequence[RunReport]) -> RunReport:
-    judged = [report for report in reports if report.pace]
-    problems = tuple(dict.fromkeys(problem for report in reports for problem in report.problems))
-    if not judged:
-        return dataclasses.replace(reports[0], problems=problems)
-    findings = [(report, finding) for report in judged for finding in report.findings]
-    # A loader's worker is paced by the trainer, so its time matters only if the trainer waits.
-    trainer_waits = any(_only_waits(f) for report, f in findings if not _is_loader(report))
-    findings = [
-        (report, finding)
-        for report, finding in findings
-        if not _is_loader(report)
-        or finding.symptom == "growth"
-        or (trainer_waits and finding.symptom == "slowdown" and finding.cause != "unexplained")
+class Loss(NamedTuple):
+    """A fault of time, with all the processes that have it and the container that causes it."""
+
+    fault: Fault
+    timelines: tuple[Timeline, ...]
+    container: memory.Container | None
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    verdict: Verdict
+    shown: Judged  # The process whose pace the report gives.
+    trainers: Sequence[Judged]  # The processes that were judged by their own updates.
+    waiting: Sequence[Timeline]  # Those among them that only waited for another.
+    findings: Sequence[Loss | memory.Fault]  # Most important first.
+    growth: memory.Growth
+    remaining_s: float | None
+
+
+def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Diagnosis:
+    """Judge a run that is meant to last `horizon` seconds. Its lead process comes first."""
+    workers = [timeline for timeline in timelines if role_of(timeline)]
+    leads = [judge_process(t) for t in timelines if not role_of(t)] or [judge_process(timelines[0])]
+    main = next((judged for judged in leads if judged.pacing), leads[0])
+    trainers = [judged for judged in leads if judged.pacing or judged.observed]
+    if not trainers:
+        # Workers that make updates can show a fault, but not that the whole job is well.
+        trainers = [judged for judged in map(judge_process, workers) if judged.pacing]
+
+    faults, waiting = _faults_of(trainers, workers)
+    elapsed = main.samples[-1].end - main.origin if main.samples else 0
+    remaining = _remaining(main, None if horizon is None else max(0.0, horizon - elapsed))
+    growth = memory.judge_growth(timelines, horizon or (remaining and elapsed + remaining) or None)
+    losses = _losses(faults, growth)
+    growth = memory.without(growth, [loss.container for loss in losses if loss.container])
+    findings: list[Loss | memory.Fault] = [*losses, *growth.faults]
+    findings.sort(key=_importance, reverse=True)
+
+    verdict: Verdict = "healthy" if main.pacing and not main.pacing.is_doubtful else "too_short"
+    shown = main
+    if findings:
+        first = findings[0].fault if isinstance(findings[0], Loss) else findings[0]
+        verdict = first.cause
+        if isinstance(first, Fault):
+            shown = next((each for each in trainers if each.timeline is first.timeline), main)
+    return Diagnosis(verdict, shown, trainers, waiting, findings, growth, remaining)
+
+
+def _remaining(main: Judged, until_horizon: float | None) -> float | None:
+    if until_horizon is None and main.pacing and main.timeline.steps_left:
+        return main.timeline.steps_left * main.pacing.ends.late.sample.step_seconds
+    return until_horizon
+
+
+def _faults_of(
+    trainers: Sequence[Judged], workers: Sequence[Timeline]
+) -> tuple[list[Fault], list[Timeline]]:
+    """The faults of time, and the ranks that only waited for them."""
+    faults = [
+        followed_into_workers(fault, [w for w in workers if _rank(w) == _rank(judged.timeline)])
+        for judged in trainers
+        for fault in judged.faults
     ]
-    at_fault = [(r, f) for r, f in findings if not _only_waits(f) and f.symptom != "growth"]
-    waiting = [_name(r) for r, f in findings if _only_waits(f)] if at_fault else []
-    if at_fault:
-        findings = [(r, f) for r, f in findings if not _only_waits(f)]
-    if any(_is_loader(r) or _is_worker(r) for r, f in findings if f.symptom == "growth"):
-        findings = [(r, f) for r, f in findings if not f.culprit.startswith("memory of child")]
-    findings = findings or list(_straggler(judged))
-
-    shown = max(findings, key=lambda entry: entry[1].severity)[0] if findings else _main(judged)
-    summary = (
-        f"{len(judged)} processes were judged as one run: {', '.join(map(_name, judged[:16]))}."
-    )
-    if waiting:
-        summary += f" {', '.join(dict.fromkeys(waiting))} only waited for the one at fault."
-    base = dataclasses.replace(
-        shown,
-        verdict="healthy",
-        summary=f"Nothing worth acting on in {len(judged)} processes.",
-        findings=(),
-        notes=(
-            *(note for note in shown.notes if note.kind != "underused_cores" or len(judged) == 1),
-            *([Note("processes", summary)] if len(judged) > 1 else []),
-        ),
-        problems=problems,
-    )
-    return with_findings(base, [_labelled(report, finding) for report, finding in findings])
+    causes = [fault for fault in faults if not only_waits(fault)]
+    at_fault = {_rank(fault.timeline) for fault in causes}
+    waits = [f for f in faults if only_waits(f) and at_fault - {_rank(f.timeline)}]
+    ranks = [(j.timeline, j.pacing.whole) for j in trainers if j.pacing and _rank(j.timeline) is not None]
+    faults = [fault for fault in faults if not any(fault is wait for wait in waits)]
+    return faults or list(stragglers(ranks)), [wait.timeline for wait in waits]
 
 
-def _only_waits(finding: Finding) -> bool:
-    kind = finding.evidence.get("kind")
-    return kind in ("communication", "data") or (
-        kind == "learner" and bool(finding.evidence.get("waiting"))
-    )
+def _rank(timeline: Timeline) -> int | None:
+    return timeline.process.rank if timeline.process else None
 
 
-def _straggler(reports: Sequence[RunReport]) -> Iterator[tuple[RunReport, Finding]]:
-    """A rank that steadily does work which the others do not, while they wait for it."""
-    ranks = [
-        r
-        for r in reports
-        if r.timeline and r.timeline.process and r.timeline.process.rank is not None
+def _losses(faults: Sequence[Fault], growth: memory.Growth) -> list[Loss]:
+    """Like faults of several ranks make one finding, which the worst of them stands for."""
+    alike: dict[object, list[Fault]] = {}
+    for fault in sorted(faults, key=lambda fault: -fault.severity):
+        is_spell = fault.rise is not None and fault.rise.ended is not None
+        key = fault.cause, fault.culprit.kind, function_of(fault.culprit), is_spell
+        alike.setdefault(key, []).append(fault)
+    worst = _with_one_rise_shared([group[0] for group in alike.values()])
+    return [
+        Loss(fault, tuple(each.timeline for each in group), _container(fault, growth))
+        for fault, group in zip(worst, alike.values())
     ]
-    wholes = [merge(report.pace.series) for report in ranks if report.pace]
-    shares = [
-        summed((site, t / whole.seconds) for site, t in account(whole).sites.items())
-        for whole in wholes
-    ]
-    for position, report in enumerate(ranks if len(ranks) > 1 else ()):
-        others = [index for index in range(len(ranks)) if index != position]
-        extra = {
-            site: share - max(shares[index].get(site, 0) for index in others)
-            for site, share in shares[position].items()
-            if site.kind not in ("communication", "learner", "evaluation")
-        }
-        found = top_site(extra)
-        waits = min(wholes[index].blocked / wholes[index].seconds for index in others)
-        if found and min(found[1], waits) >= LIMITS.straggler_share:
-            yield (
-                report,
-                Finding(
-                    "overhead",
-                    "other",
-                    str(found[0]),
-                    f"This takes {found[1]:.0%} more of its time than on any other rank, and the "
-                    f"others spend {waits:.0%} of theirs waiting.",
-                    "Share that work among the ranks, or take it out of the loop.",
-                    {"share": round(found[1], 2)},
-                    found[1],
-                ),
-            )
 
 
-def _main(reports: Sequence[RunReport]) -> RunReport:
-    return next((report for report in reports if not _is_worker(report)), reports[0])
+def _with_one_rise_shared(faults: Sequence[Fault]) -> list[Fault]:
+    """Each was measured over stretches of its own, but together they explain one rise at most."""
+
+    def goes_on(fault: Fault) -> bool:
+        return fault.rise is not None and fault.rise.ended is None
+
+    total = max(1.0, sum(fault.explained for fault in faults if goes_on(fault)))
+    return [dataclasses.replace(f, explained=f.explained / total) if goes_on(f) else f for f in faults]
 
 
-def _name(report: RunReport) -> str:
-    process = report.timeline.process if report.timeline else None
-    if process is None:
-        return "main process"
-    rank = [f"rank {process.rank}"] * (process.rank is not None)
-    return " ".join([*rank, process.worker]).strip() or "main process"
+def _container(fault: Fault, growth: memory.Growth) -> memory.Container | None:
+    goes_through_one = fault.culprit.site is not None or fault.culprit.kind == "collection"
+    if fault.rise is None or fault.rise.ended or fault.cause == "unexplained" or not goes_through_one:
+        return None
+    return memory.container_behind(growth, fault.timeline, fault.culprit.site)
 
 
-def _is_worker(report: RunReport) -> bool:
-    return "worker" in _name(report)
-
-
-def _is_loader(report: RunReport) -> bool:
-    return "DataLoader" in _name(report)
-
-
-def _labelled(report: RunReport, finding: Finding) -> Finding:
-    name = _name(report)
-    if name == "main process":
-        return finding
-    evidence = {**finding.evidence, "process": name}
-    return dataclasses.replace(finding, culprit=f"{name}: {finding.culprit}", evidence=evidence)
+def _importance(finding: Loss | memory.Fault) -> float:
+    """What the user can mend in the program comes before an equal loss that they cannot."""
+    if not isinstance(finding, Loss):
+        return finding.severity
+    fault = finding.fault
+    is_a_busy_machine = fault.rise is None and fault.culprit.kind in ("rival", "steal")
+    return fault.severity / (2 if fault.cause == "unexplained" or is_a_busy_machine else 1)

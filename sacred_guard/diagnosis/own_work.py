@@ -1,233 +1,235 @@
-"""Findings about the program's own time: what is left once the measured costs are taken out."""
+"""Judges the program's own time: what is left once the measured costs are taken out."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from statistics import median
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
 
-from ..model import Finding, Note, Sample, Site, merge
-from ..units import duration, number
-from . import machine_speed, series, trend
-from .accounting import Comparison, account, top_site
-from .shares import ShareTrend, share_trend
-from .thresholds import LIMITS
+import numpy as np
 
-RECORD_NEXT = "Run it again as `sacred-guard run --watch-only SCRIPT`, and check that run."
-_GROUPS = 32
-_ENOUGH_PROBES = 8  # In a block.
-#: A rise in one line's share of the samples, in standard deviations of their noise.
-_CLEAR_DEVIATIONS, _LIKELY_DEVIATIONS = 2.8, 1.3
+from ..model import Sample, Timeline
+from . import policy
+from .accounting import function_of, heaviest, only, summed
+from .conclusions import LOGGING, OWN_WORK, Comparison, Fault, Part, RecurringWork, Remark, Rise, Shift
+from .fit import Array
+from .machine_speed import machine_slowness, most_due_to_machine
+from .rises import Course
+from .series import (
+    LEAST_CYCLES,
+    Series,
+    calm_pace,
+    cycles_ending_with,
+    cycles_of_pace,
+    fine_blocks,
+    is_enough,
+)
 
-
-def own_findings(samples: Sequence[Sample], growing: Collection[str]) -> Iterator[Finding | Note]:
-    """`growing` names the functions that mention a container which keeps growing."""
-    for _ in range(3):
-        phases = _split_at_step(samples)
-        if phases is None:
-            break
-        yield from _phase_note(*phases)
-        # The last phase is the one that goes on. If it is too short to judge, the one before.
-        samples = phases[1] if _long_enough(phases[1]) else phases[0]
-    if _long_enough(samples):
-        yield from _slowdown(series.after_warm_up(samples), growing)
+#: A function that begins in the middle of a run is new work, unless it only waits for these.
+_WAITS = ("io", "data", "waiting", "communication", "subprocess")
 
 
-def _long_enough(samples: Sequence[Sample]) -> bool:
-    whole = merge(samples)
-    return (
-        len(samples) >= LIMITS.least_samples
-        and whole.seconds >= LIMITS.least_seconds
-        and whole.updates >= LIMITS.least_updates / 2
-    )
+class OwnWork:
+    """The program's own pace over some samples, at the machine's usual speed."""
+
+    def __init__(self, series: Series, *, spread_stalls: bool = False) -> None:
+        self.series, seconds = series, series.own_seconds
+        stalled = series.seconds - series.steps * series.column(calm_pace)
+        # Stalls that measured costs may have caused are already out of the program's own time.
+        if spread_stalls and stalled.sum() > 2 * (series.length - seconds.sum()):
+            evenly = stalled.sum() * series.steps / series.steps.sum()
+            seconds = np.maximum(seconds - stalled, 0) + evenly
+        self.measured = np.log(seconds / series.steps)
+        self.slowness = machine_slowness(series, self.measured)
+        self.course = Course(series, self.measured - self.slowness)
+
+    def rise(self) -> Rise | None:
+        """A short run has to slow more, unless one function's share of it confirms the rise."""
+        least = policy.LARGE_SLOWDOWN if self.course.is_short else policy.WANDER
+        rise = self.course.rise(self.series.own_seconds, least)
+        if rise and _is_beyond_the_machine(rise.comparison, *_own_seconds(rise.comparison)):
+            return self._at_equal_speed(rise)
+        return self._rise_in_a_share()
+
+    def _rise_in_a_share(self) -> Rise | None:
+        """A machine that changes its speed leaves the shares of the stack samples as they were."""
+        series, first = self.series, self.course.settled
+        code = [only(parts, "code") for parts in series.accounts]
+        sampled = [point for point in range(first, len(series)) if code[point]]
+        if len(sampled) < policy.LEAST_SAMPLES:
+            return None
+        functions = [summed((function_of(p), t) for p, t in parts.items()) for parts in code]
+
+        def shares_of(function: object) -> Array:
+            known = [functions[p].get(function, 0) / sum(code[p].values()) for p in sampled]
+            return np.asarray(np.interp(range(len(series)), sampled, known))
+
+        third = len(sampled) // 3
+        ends = series.compare(range(first, first + third), range(len(series) - third, len(series)))
+        as_shares = dataclasses.replace(ends, machine=ends.ratio)
+        function = function_of(heaviest(only(as_shares.gains(), "code"))[0])
+        shares = shares_of(function)
+        # A share that grows by a tenth of what the rest takes slows the run by a tenth.
+        rest = max(1 - shares.mean(), policy.COSTLY_SHARE)
+        rise = Course(series, shares / rest).rise(series.own_seconds)
+        if rise is None:
+            return None
+        rise = self._at_equal_speed(rise)
+        pair = rise.comparison
+        early, late = (
+            sum(t for part, t in stretch.parts.items() if function_of(part) == function)
+            for stretch in (pair.early, pair.late)
+        )
+        ratio = 1 + pair.gain_in(OWN_WORK) * pair.early.sample.steps / _own_seconds(pair)[0]
+        # Time that only moved from one function to another has slowed nothing.
+        is_slower = ratio >= max(policy.LEAST_SLOWDOWN, math.sqrt(min(rise.ratio, 2)))
+        if is_slower and _is_beyond_the_machine(pair, early, late):
+            return dataclasses.replace(rise, ratio=ratio)
+        return None
+
+    def _at_equal_speed(self, rise: Rise) -> Rise:
+        pair, ends = rise.comparison, self.series.column(lambda block: block.end)
+        early, late = (
+            self.slowness[(ends > stretch.start) & (ends <= stretch.end)].mean()
+            for stretch in (pair.early, pair.late)
+        )
+        evened = dataclasses.replace(pair, machine=math.exp(late - early))
+        return dataclasses.replace(rise, comparison=evened)
+
+    def slower_machine(self) -> Rise | None:
+        """A rise in the measured pace, where there is none at the machine's usual speed."""
+        if not self.series.whole.sample.probe:
+            return None
+        rise = Course(self.series, self.measured, may_settle=False).rise(self.series.own_seconds)
+        if rise and (1 + most_due_to_machine(rise.comparison)) ** 2 > rise.ratio:
+            return rise
+        return None
 
 
-def _own_pace(sample: Sample) -> float:
-    """Seconds a step. Evaluation is left out: it lengthens as a policy improves."""
-    parts = account(sample)
-    evaluation = sum(t for site, t in parts.sites.items() if site.kind == "evaluation")
-    return max(parts.own - evaluation, 0.02 * sample.seconds) / sample.steps
+def judge_own_work(
+    timeline: Timeline, samples: Sequence[Sample]
+) -> tuple[OwnWork, list[Fault | Remark]]:
+    """Each phase is judged by itself. The first result is about the last phase that is long enough."""
+    work, results = _views(timeline, samples)
+    # A rise shows best in the fine view, unless it lies in the stalls that this spreads evenly.
+    rises = [(rise, view) for view in work if (rise := view.rise())]
+    if len(rises) == 2 and rises[1][0].lost_s > 2 * rises[0][0].lost_s:
+        del rises[0]
+    if not rises:
+        return work[0], [*results, *_remarks(timeline, work[0])]
+    rise, view = rises[0]
+    if rise.is_sudden and _is_new_work(samples, view.series, rise):
+        results = [Shift("new_work", rise.comparison, _gainer(rise.comparison)[0].site)]
+        last = work[0]
+        before = [sample for sample in samples if sample.end - sample.seconds / 2 < rise.onset]
+        for phase in filter(is_enough, (before, samples[len(before) :])):
+            last, found = judge_own_work(timeline, phase)
+            results += found
+        return last, results
+    return work[0], [*results, *_explained(timeline, view.series, rise)]
 
 
-def _own_paces(samples: Sequence[Sample]) -> list[float]:
-    return [_own_pace(sample) for sample in samples]
+def _views(
+    timeline: Timeline, samples: Sequence[Sample]
+) -> tuple[list[OwnWork], list[Fault | Remark]]:
+    """Work that recurs is compared cycle with cycle."""
+    cycles = cycles_of_pace(samples)
+    # A pace that rises until each restart is no cycle of work.
+    if len(cycles) >= max(LEAST_CYCLES, 2 * len(timeline.pauses) + 1):
+        view = OwnWork(Series(cycles, timeline.resolution))
+        return [view], [RecurringWork(view.series.whole.sample, cycles=len(cycles))]
+    fine = Series(fine_blocks(samples), timeline.resolution)
+    cycles = cycles_ending_with(samples, lambda sample: sample.stalls > 0)
+    if len(cycles) < LEAST_CYCLES:
+        return [OwnWork(fine, spread_stalls=True)], []
+    return [OwnWork(fine, spread_stalls=True), OwnWork(Series(cycles, timeline.resolution))], []
 
 
-def _evened(samples: Sequence[Sample]) -> list[Sample]:
-    return machine_speed.evened(samples, _own_paces(samples))
-
-
-def _split_at_step(samples: Sequence[Sample]) -> tuple[Sequence[Sample], Sequence[Sample]] | None:
-    # Groups of equal count rather than equal time, since a fast first phase is over quickly.
-    size = max(1, round(len(samples) / _GROUPS))
-    groups = [merge(samples[start : start + size]) for start in range(0, len(samples), size)]
-    at = trend.single_step(_own_paces(_evened(groups)), LIMITS.phase_step)
-    return None if at is None else (samples[: at * size], samples[at * size :])
-
-
-def _phase_note(before: Sequence[Sample], after: Sequence[Sample]) -> Iterator[Note]:
-    pair = Comparison(merge(before), merge(after))
-    if pair.ratio < 1:
-        yield Note("phase_change", f"{pair.sentence()} after {duration(pair.early.end)}: warm-up.")
-        return
-    found = top_site(pair.gains(account(pair.early).sites, account(pair.late).sites))
-    where = f" The added time is in {found[0]}." if found else ""
-    yield Note(
-        "phase_change",
-        f"{pair.sentence()} in one step, after {duration(pair.early.end)}, as when learning "
-        f"starts after a collection phase.{where}",
-    )
-
-
-def _slowdown(samples: Sequence[Sample], growing: Collection[str]) -> Iterator[Finding | Note]:
-    groups = series.blocks_of(samples, 4 * LIMITS.blocks)
-    measured, blocks = series.blocks_of(groups), series.blocks_of(_evened(groups))
-    if len(blocks) < 6:
-        return
-    as_measured = Comparison(*series.early_and_late(measured))
-    pair, paces = Comparison(*series.early_and_late(blocks), as_measured), _own_paces(blocks)
-    gain = _own_pace(pair.late) - _own_pace(pair.early)
-    found, shares = _suspect(pair, blocks)
-    pair = machine_speed.without_easing_contention(pair)
-    is_clear = shares.deviations >= _CLEAR_DEVIATIONS and shares.slowdown >= LIMITS.slowdown
-    if is_clear:
-        is_slower = _rises(paces, LIMITS.confirmed_slowdown, LIMITS.confirmed_steadiness)
-    else:
-        is_slower = _rises(paces) and _is_beyond_the_machine(paces, measured, shares)
-    if not is_slower or pair.ratio < LIMITS.confirmed_slowdown:
-        yield from _longer_episodes(as_measured)
-        yield from _slower_machine(as_measured, measured)
-    elif pair.share(gain) < 0.35:
-        return  # A measured cost rose more, and drags the rest along through the caches.
-    elif _same_pace_on_finer_axis(blocks, pair):
-        summary = f"{as_measured.sentence()}, but each has more steps, at the same pace."
-        yield Note("phase_change", summary)
-    elif trend.levels_off(paces) and not (is_clear and found and found[0].function in growing):
-        yield Note("phase_change", f"{as_measured.sentence()}, and then levelled off.")
-    else:
-        yield _finding(pair, gain, found, shares)
-
-
-def _rises(
-    paces: Sequence[float], rise: float = LIMITS.slowdown, steadiness: float = LIMITS.steadiness
-) -> bool:
-    return trend.rise(paces) >= rise and trend.steadiness(paces) >= steadiness
-
-
-def _suspect(
-    pair: Comparison, blocks: Sequence[Sample]
-) -> tuple[tuple[Site, float] | None, ShareTrend]:
-    """The function that gained most time, unless another clearly gained share at its cost."""
-    gains = pair.gains(account(pair.early).sites, account(pair.late).sites)
-    gains = {site: gain for site, gain in gains.items() if site.kind != "evaluation"}
-    first = top_site(gains)
-    if first is None:
-        return None, ShareTrend()
-    shares = share_trend(first[0], blocks)
-    second = top_site({site: gain for site, gain in gains.items() if site[1:3] != first[0][1:3]})
-    if second and shares.deviations < _LIKELY_DEVIATIONS:
-        others = share_trend(second[0], blocks)
-        if others.deviations >= _CLEAR_DEVIATIONS:
-            return second, others
-    return first, shares
-
-
-def _is_beyond_the_machine(
-    evened_paces: Sequence[float], blocks: Sequence[Sample], shares: ShareTrend
-) -> bool:
-    """With no clear suspect.
-
-    A modest rise rests on the correction for the machine's speed. That is too rough with few
-    probes, in a short stretch, or where the machine slowed by as much as the program did.
-    """
-    rise, machine = trend.rise(_own_paces(blocks)), machine_speed.most_slowdown(blocks)
-    if merge(blocks).seconds < LIMITS.machine_spell_seconds:
-        return trend.rise(evened_paces) >= LIMITS.large_slowdown
-    is_well_probed = median(block.probes for block in blocks) >= _ENOUGH_PROBES
-    is_sure = is_well_probed and machine < max(rise, LIMITS.slowdown)
-    if trend.rise(evened_paces) >= (LIMITS.diffuse_slowdown if is_sure else LIMITS.large_slowdown):
+def _is_new_work(samples: Sequence[Sample], series: Series, rise: Rise) -> bool:
+    """Whether a logged name begins with the rise, or the function that holds it does."""
+    point = series.starts.index(rise.onset)
+    if any(block.new_names for block in series.blocks[max(1, point - 1) : point + 2]):
         return True
-    needed = LIMITS.slowdown if shares.deviations >= _LIKELY_DEVIATIONS else LIMITS.diffuse_slowdown
-    return machine**2 < rise and rise / machine >= needed
-
-
-def _slower_machine(pair: Comparison, blocks: Sequence[Sample]) -> Iterator[Note]:
-    paces = _own_paces(blocks)
-    accounts_for_half = machine_speed.most_slowdown(blocks) ** 2 >= trend.rise(paces)
-    if accounts_for_half and trend.rise(paces) >= LIMITS.diffuse_slowdown:
-        summary = f"{pair.sentence()}, but a fixed task slowed too: the machine got slower."
-        yield Note("machine_speed", summary)
-
-
-def _same_pace_on_finer_axis(blocks: Sequence[Sample], pair: Comparison) -> bool:
-    half = len(blocks) // 2
-    first, second = merge(blocks[:half]), merge(blocks[half:])
-    if min(first.fine_steps, second.fine_steps) <= 0:
+    part, gain = _gainer(rise.comparison)
+    if rise.ended or part.site is None or part.site.kind in _WAITS:
         return False
-    rates = [part.fine_steps / part.seconds for part in (first, second)]
-    is_a_clock = any(abs(rates[1] / unit - 1) < 0.02 for unit in (1, 1e3, 1e6, 1e9))
-    return (
-        not is_a_clock and rates[0] / rates[1] < (second.step_seconds / first.step_seconds) ** 0.4
+    # The block before the onset may hold its first moments.
+    earlier = {function_of(each) for parts in series.accounts[: point - 1] for each in parts}
+    was_sampled = any(block.stack_samples for block in series.blocks[: point - 1])
+    return was_sampled and gain > 0 and function_of(part) not in earlier
+
+
+def _explained(timeline: Timeline, series: Series, rise: Rise) -> Iterator[Fault | Remark]:
+    pair = rise.comparison
+    early, late = pair.early.sample, pair.late.sample
+    update_ratio = (late.seconds / late.updates) / (early.seconds / early.updates)
+    if _has_same_pace_on_finer_axis(early, late):
+        yield Shift("longer_updates", pair)
+        return
+    if update_ratio < 1 / policy.WANDER:
+        yield Shift("shorter_episodes", pair)
+        return
+    part, gain = _gainer(pair)
+    own_gain, function = pair.gain_in(OWN_WORK), function_of(part)
+    held = sum(t for each, t in pair.early.parts.items() if function_of(each) == function)
+    # The busiest function gains most from any general slowing, so more is asked of it.
+    needed = policy.BLAMED_SHARE + held / _own_seconds(pair)[0] / 3
+    is_blamed = part.site is not None and gain >= needed * own_gain > 0
+    if own_gain < pair.gain_in((*LOGGING, "collection", "thread")) / (2 if is_blamed else 1):
+        return  # A measured cost rose more, and drags the rest along through the caches.
+    is_in_stalls = pair.gain(early.stall_seconds, late.stall_seconds) > own_gain / 2
+    is_between_updates = late.stall_seconds > 0.8 * late.seconds
+    yield Fault(
+        "stalls" if is_in_stalls and not is_between_updates else "slowdown",
+        "other" if is_blamed else "unexplained",
+        part,
+        timeline,
+        series.whole,
+        share=sum(t for p, t in pair.late.parts.items() if function_of(p) == function) / late.seconds,
+        rise=rise,
+        explained=pair.share_of_rise(gain),
     )
 
 
-def _longer_episodes(pair: Comparison) -> Iterator[Note]:
-    early, late = (s.steps / s.updates for s in (pair.early, pair.late))
-    if late > LIMITS.diffuse_slowdown * early:
-        yield Note(
-            "phase_change",
-            f"Updates take longer because they have more steps ({number(early)}, then "
-            f"{number(late)}), as when episodes lengthen. A step takes no longer.",
-        )
+def _remarks(timeline: Timeline, work: OwnWork) -> Iterator[Fault | Remark]:
+    """What may look alarming in a run that has no rise of its own."""
+    series, course = work.series, work.course
+    ends = series.compare(*course.ends())
+    if course.settled:
+        pair = series.compare(range(course.settled), course.ends()[0])
+        yield Shift("settling", pair, _gainer(pair)[0].site)
+    elif course.stable:
+        pair = series.compare(range(course.stable), course.ends()[1])
+        if pair.ratio < 1 / policy.WANDER:
+            yield Shift("warm_up", pair)
+    early, late = (s.sample.steps / s.sample.updates for s in (ends.early, ends.late))
+    if late > policy.LARGE_SLOWDOWN * early and late / early * ends.ratio > policy.LARGE_SLOWDOWN:
+        yield Shift("longer_updates", ends)
+    if rise := work.slower_machine():
+        if course.is_short or rise.ratio < policy.LARGE_SLOWDOWN:
+            yield Shift("slower_machine", rise.comparison)
+        else:
+            yield Fault("slowdown", "other", Part("machine"), timeline, series.whole, 1, rise, 1)
 
 
-def _part_needed(shares: ShareTrend) -> float:
-    """Of the rise, to blame a function. The busiest one gains most from any general slowing."""
-    if shares.deviations >= _LIKELY_DEVIATIONS:
-        return LIMITS.explained_if_share_rose
-    return LIMITS.explained_if_share_level
+def _gainer(pair: Comparison) -> tuple[Part, float]:
+    return heaviest(only(pair.gains(), "code"))
 
 
-def _finding(
-    pair: Comparison, gain: float, found: tuple[Site, float] | None, shares: ShareTrend
-) -> Finding:
-    severity = gain / pair.late.step_seconds
-    if found is None or found[1] < _part_needed(shares) * gain:
-        explained = found[1] if found else 0
-        best = (
-            f"; the most that one function explains is {pair.share(explained):.0%}, {found[0]}"
-            if found
-            else ""
-        )
-        guarded = pair.late.cpu is not None
-        return Finding(
-            "slowdown",
-            "unexplained",
-            "no single cause" if found else "not recorded",
-            f"{pair.sentence()}{best}. "
-            + ("Logging is not the cause." if guarded else "These files do not show why."),
-            "Record a longer run with `--sample-hz 100`." if guarded else RECORD_NEXT,
-            pair.evidence(explained),
-            severity,
-        )
-    evidence = pair.evidence(found[1])
-    waiting = pair.gain(pair.early.blocked, pair.late.blocked) > 0.6 * gain
-    how = ""
-    if waiting:
-        disk = pair.gain(pair.early.io_bytes or 0, pair.late.io_bytes or 0) > 1e6 * gain
-        how = ", waiting for I/O" if disk else ", waiting rather than computing"
-    return Finding(
-        "slowdown",
-        "other",
-        str(found[0]),
-        f"{pair.sentence()}; {found[0].function} explains {evidence['explained']:.0%} of the "
-        f"rise{how}.",
-        "Look at that line for work that grows with the run, such as going over a whole history.",
-        {
-            **evidence,
-            "function": found[0].function,
-            "line": found[0].line,
-            "kind": found[0].kind,
-            "waiting": waiting,
-        },
-        severity,
-    )
+def _own_seconds(pair: Comparison) -> tuple[float, float]:
+    return max(pair.early.seconds_in(OWN_WORK), 1e-9), pair.late.seconds_in(OWN_WORK)
+
+
+def _is_beyond_the_machine(pair: Comparison, early_seconds: float, late_seconds: float) -> bool:
+    as_measured = dataclasses.replace(pair, machine=1).gain(early_seconds, late_seconds)
+    due_to_machine = most_due_to_machine(pair) * early_seconds / pair.early.sample.steps
+    return not due_to_machine or as_measured > policy.WANDER * due_to_machine
+
+
+def _has_same_pace_on_finer_axis(early: Sample, late: Sample) -> bool:
+    """Where the updates are episodes, a rarely logged count of steps shows that they lengthen."""
+    if min(early.fine_steps, late.fine_steps) <= 0:
+        return False
+    early_rate, late_rate = (sample.fine_steps / sample.seconds for sample in (early, late))
+    is_a_clock = any(abs(late_rate / unit - 1) < 0.02 for unit in (1, 1e3, 1e6, 1e9))
+    return not is_a_clock and (early_rate / late_rate) ** 2 < late.step_seconds / early.step_seconds

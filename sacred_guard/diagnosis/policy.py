@@ -7,15 +7,22 @@ SURE_DEVIATIONS = 3.0
 LEAST_SECONDS = 3.0
 LEAST_SAMPLES = 6
 
-#: The smallest slowdown worth a person's time, as a ratio of the time that a step takes.
+#: The smallest slowdown worth a person's time, as a ratio of the time that a step takes. Only a
+#: long and steady drift counts from here.
 LEAST_SLOWDOWN = 1.06
 
-#: Healthy runs on shared machines move between levels this far apart. A smaller change counts
-#: only if it is a long, steady drift, or if one part of the program is seen to cause it.
-WANDER = 1.22
+#: Healthy runs on shared machines move between levels this far apart, and stay there for hours.
+WANDER = 1.2
 
-#: A slow spell that has ended counts if it cost this share of the run.
-LEAST_SPELL_COST = 0.02
+#: They also have slow spells, which are steeper. A spell that has ended must reach this, and so
+#: must a rise in a short run that no part of the program is seen to cause.
+LARGE_SLOWDOWN = 1.4
+
+#: A rise is a passing disturbance until it has lasted this long, or a quarter of a shorter run.
+LASTING_SECONDS = 15.0
+
+#: A rise counts once it has cost this share of the run, or at once if it is large and goes on.
+LEAST_LOSS = 0.02
 
 #: Programs settle at their start: buffers fill, and learning follows collection. A step within
 #: this many seconds, or this share of the run, is a change of phase and not a slowdown.

@@ -1,136 +1,119 @@
-"""The diagnosis of one process."""
+"""The diagnosis of the time of one process that makes updates."""
 
 from __future__ import annotations
 
-import dataclasses
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from ..model import Finding, Note, Pace, RunReport, Sample, Timeline, merge
-from ..units import duration
-from . import notes, series
-from .accounting import Comparison, account, top
-from .beats import heartbeat_finding
-from .growth import UNKNOWN_HOLDER, Grower, growers, growth_findings
-from .measured import measured_findings
-from .own_work import own_findings
-from .stalls import stall_findings
-from .thresholds import LIMITS
+import numpy as np
 
-_MOST_CULPRIT_CHARS = 200
+from ..model import Sample, Timeline
+from ..model.trends import Segment
+from . import policy
+from .accounting import stretch_of
+from .beats import heartbeat_fault
+from .conclusions import Comparison, Fault, PrintedRate, Remark, Shift, Stretch
+from .costs import judge_costs
+from .observed import judge_observed
+from .own_work import OwnWork, judge_own_work
+from .rises import Course
+from .series import Series, fine_blocks, is_enough, main_samples, split_off_pauses
+from .steady_work import avoidable_work, idle_cores, recurring_stalls
 
 
-def diagnose_process(path: str, timeline: Timeline) -> RunReport:
-    samples, paused = series.without_pauses(series.on_main_axis(timeline.samples))
-    updates, seconds = (sum(s.updates for s in samples), sum(s.seconds for s in samples))
-    problems = tuple(timeline.problems)
-    if (
-        updates < LIMITS.least_updates
-        or seconds < LIMITS.least_seconds
-        or len(samples) < LIMITS.least_samples
-    ):
-        summary = _too_short(updates, seconds, timeline)
-        return RunReport(
-            path, "too_short", summary, (), tuple(timeline.notes), problems, None, timeline
-        )
+@dataclass(frozen=True)
+class Pacing:
+    """How the pace of a process went, whether or not it has a fault."""
 
-    blocks = series.blocks_of(series.after_warm_up(samples))
-    pair = Comparison(*series.early_and_late(blocks))
-    growing = [
-        g for g in growers(timeline.readings) if g.is_unbounded and g.holder.type != "resource"
-    ]
-    results: list[Finding | Note] = []
-    beat = timeline.beat_history and heartbeat_finding(timeline.beat_history, blocks)
+    whole: Stretch
+    ends: Comparison  # The first stable stretch of its last phase, and its last stretch.
+    segments: Sequence[Segment]
+    most_drift: float  # The ratio above which a drift is ruled out.
+    #: It ends much slower than it began, but the data are too few or too noisy to be sure of that.
+    is_doubtful: bool
+
+
+@dataclass(frozen=True)
+class Judged:
+    """One process. It has no pacing if too little of it was recorded."""
+
+    timeline: Timeline = field(repr=False)
+    samples: Sequence[Sample] = field(repr=False)
+    pauses: Sequence[tuple[float, float]]
+    origin: float  # The first update, on the clock of `Sample.end`.
+    pacing: Pacing | None
+    observed: Stretch | None
+    faults: Sequence[Fault]
+    remarks: Sequence[Remark]
+
+
+def judge_process(timeline: Timeline) -> Judged:
+    samples, paused = split_off_pauses(main_samples(timeline))
+    pauses = sorted([*timeline.pauses, *((s.end - s.seconds, s.longest) for s in paused)])
+    pacing, results = _judge_history(timeline, samples) if is_enough(samples) else (None, [])
+    observed = stretch_of(timeline.observed) if timeline.observed else None
+    if observed:
+        history = [result for result in results if isinstance(result, Fault)]
+        results = [result for result in results if not isinstance(result, Fault)]
+        results += judge_observed(timeline, observed, history)
+    return Judged(
+        timeline,
+        samples,
+        pauses,
+        origin=min((sample.end - sample.seconds for sample in timeline.samples[:1]), default=0),
+        pacing=pacing,
+        observed=observed,
+        faults=[result for result in results if isinstance(result, Fault)],
+        remarks=[result for result in results if not isinstance(result, Fault)],
+    )
+
+
+def _judge_history(
+    timeline: Timeline, samples: Sequence[Sample]
+) -> tuple[Pacing, list[Fault | Remark]]:
+    fine = Series(fine_blocks(samples), timeline.resolution)
+    total = Course(fine, np.log(fine.seconds / fine.steps))
+    work, results = judge_own_work(timeline, samples)
+    beat = timeline.beat_history and heartbeat_fault(timeline, timeline.beat_history, total)
     if beat:
-        results.append(beat)
-    if not beat or beat.evidence["explained"] < LIMITS.explained:
-        results += stall_findings(series.after_warm_up(samples))
-        results += own_findings(samples, {f for g in growing for f in g.holder.used_by.split()})
-    if timeline.process:
-        results += measured_findings(blocks, timeline.process.watch_only)
-        results += growth_findings(timeline.readings)
-    results += notes.cumulative_rate(timeline.printed_rates, pair)
-    results += (*notes.pauses(paused), *timeline.notes)
+        results = [beat] if beat.explained >= policy.BLAMED_SHARE else [beat, *results]
+    results += judge_costs(timeline, samples, fine)
 
-    findings = [_with_what_grows(r, growing) for r in results if isinstance(r, Finding)]
-    findings = [_with_likely_holder(finding, findings, pair.late) for finding in findings]
-    if not findings:
-        results += notes.underused_cores(merge(blocks))
-    report = RunReport(
-        path,
-        "healthy",
-        f"Nothing worth acting on in {updates:,.0f} updates over {duration(seconds)}.",
-        notes=tuple(result for result in results if isinstance(result, Note)),
-        problems=problems,
-        pace=_pace(pair, samples, updates, seconds),
-        timeline=timeline,
-    )
-    return with_findings(report, findings)
-
-
-def with_findings(report: RunReport, findings: Sequence[Finding]) -> RunReport:
-    """The most important finding gives the verdict."""
-    if not findings:
-        return report
-    ordered = [
-        dataclasses.replace(finding, culprit=finding.culprit[:_MOST_CULPRIT_CHARS])
-        for finding in sorted(
-            findings, key=lambda f: -f.severity * (0.7 if f.cause == "unexplained" else 1)
-        )
+    # Work that has been found to grow is not reported again for being large.
+    has_rise = any(isinstance(result, Fault) and result.rise for result in results)
+    steady = [*avoidable_work(timeline, fine.whole), *recurring_stalls(timeline, fine.whole)]
+    blamed = {result.culprit for result in results if isinstance(result, Fault)}
+    results += [
+        result
+        for result in steady
+        if (result.culprit not in blamed if isinstance(result, Fault) else not has_rise)
     ]
-    first = ordered[0]
-    return dataclasses.replace(
-        report, verdict=first.cause, summary=first.summary, findings=tuple(ordered)
-    )
+    pacing = _pacing(total, work, is_explained=any(map(_excuses_a_rise, results)))
+    if not any(isinstance(result, Fault) for result in results):
+        results += idle_cores(fine.whole)
+        rates = [rate for _, rate in timeline.printed_rates]
+        if rates and max(rates) > math.sqrt(policy.LEAST_SLOWDOWN) * rates[-1]:
+            results.append(PrintedRate(max(rates), rates[-1], pacing.ends))
+    return pacing, results
 
 
-def _too_short(updates: float, seconds: float, timeline: Timeline) -> str:
-    summary = (
-        f"Only {updates:.0f} updates over {duration(seconds)} were recorded. A verdict needs at "
-        f"least {LIMITS.least_updates} updates and {LIMITS.least_seconds:g} s."
-    )
-    if not updates and timeline.process:
-        summary += " If no logger shows them, name them with `run --update MODULE:FUNCTION`."
-    return summary
+def _excuses_a_rise(result: Fault | Remark) -> bool:
+    kinds = ("longer_updates", "shorter_episodes", "slower_machine")
+    return isinstance(result, Shift) and result.kind in kinds
 
 
-def _with_what_grows(finding: Finding, growing: Sequence[Grower]) -> Finding:
-    """Link a slowdown to a growing container, if the slow code names it or collects it."""
-    if finding.symptom != "slowdown" or finding.cause != "other":
-        return finding
-    function, line = finding.evidence.get("function"), finding.evidence.get("line", 0)
-    # Time in an operator such as `in` is sampled at the next call, which may be a line further on.
-    lines = {f"{function}:{line - back}" for back in range(3) if " -> " not in finding.culprit}
-    for grower in sorted(growing, key=lambda g: lines.isdisjoint(g.holder.used_by.split())):
-        rate = f"{grower.title}, {grower.rate(grower.curve.an_update * grower.item_bytes)}"
-        users = grower.holder.used_by.split()
-        if finding.culprit == "garbage collection" or not lines.isdisjoint(users):
-            return dataclasses.replace(finding, culprit=f"{finding.culprit} over {rate}")
-        if function in users:
-            return dataclasses.replace(finding, summary=f"{finding.summary} It uses {rate}.")
-    return finding
-
-
-def _with_likely_holder(finding: Finding, findings: Sequence[Finding], late: Sample) -> Finding:
-    """Memory with no holder in sight may be held where the census cannot look."""
-    if finding.evidence.get("held_by") != UNKNOWN_HOLDER:
-        return finding
-    for other in findings:
-        if other.cause == "logging" and other.symptom == "slowdown":
-            return dataclasses.replace(
-                finding,
-                summary=f"{finding.summary} It may be the copies that the slowing logger makes.",
-                severity=min(finding.severity, other.severity / 2),
-            )
-    if late.user_threads:
-        doubt = f"Before Python 3.13, the locals of thread {top(late.user_threads)} are not seen."
-        return dataclasses.replace(finding, summary=f"{finding.summary} {doubt}")
-    return finding
-
-
-def _pace(pair: Comparison, samples: Sequence[Sample], updates: float, seconds: float) -> Pace:
-    early, late = (
-        {name: pair.milliseconds(t / part.steps) for name, t in account(part).by_group().items()}
-        for part in (pair.early, pair.late)
-    )
-    early_ms, late_ms = (pair.milliseconds(s.step_seconds) for s in (pair.early, pair.late))
-    return Pace(early_ms, late_ms, pair.late.step_seconds, early, late, updates, seconds, samples)
+def _pacing(total: Course, work: OwnWork, *, is_explained: bool) -> Pacing:
+    series, course = work.series, work.course
+    fitted, blocks = np.exp(total.curve.fitted), total.series.blocks
+    segments = [
+        Segment(total.series.starts[p[0]], blocks[p[-1]].end, *fitted[[p[0], p[-1]]].tolist())
+        for p in total.curve.pieces
+    ]
+    # Measured costs that rose too little to count are part of the drift too.
+    costs = np.log(series.seconds / series.own_seconds)
+    line = series.fit(course.logs + costs, course.stable, straight=True)
+    most_drift = math.exp(min(line.rise(line.pieces[0]).high, 10))
+    ends = series.compare(*course.ends())
+    is_slower = min(ends.ratio, math.exp(course.drift.value)) >= policy.LARGE_SLOWDOWN
+    return Pacing(total.series.whole, ends, segments, most_drift, is_slower and not is_explained)

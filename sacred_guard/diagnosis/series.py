@@ -1,55 +1,158 @@
-"""Chooses the samples to judge, and sums them into blocks."""
+"""Chooses the samples to judge, and sums them into the blocks that are fitted."""
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 
-from ..model import Sample, merge
-from .thresholds import LIMITS
+import numpy as np
 
-_MOST_PAUSES = 2
-_PAUSE_FACTOR = 5
+from ..model import Sample, Timeline, merge
+from . import policy
+from .accounting import account, summed, top
+from .conclusions import LOGGING, OWN_WORK, Comparison, Kind, Stretch
+from .fit import MOST_POINTS, Array, Fit, fit
+
+#: Work recurs if it comes at least this often. Fewer long gaps than this are pauses.
+LEAST_CYCLES = 3
+_MOST_PAUSES = 12
+_PAUSE_FACTOR = 5  # Over any gap that is not a pause.
+_FINEST_NOISE = 0.003  # On a log scale. Less would have the fit follow changes of no account.
 
 
-def on_main_axis(samples: Sequence[Sample]) -> list[Sample]:
+class Series:
+    """Blocks of samples, each of which gives one point to a fit."""
+
+    def __init__(self, groups: Sequence[Sequence[Sample]], resolution: float = 0) -> None:
+        self.blocks = [merge(group) for group in groups]
+        self.starts = [group[0].end - group[0].seconds for group in groups]
+        self.accounts = [account(block) for block in self.blocks]
+        self.seconds = self.column(lambda block: block.seconds)
+        self.steps = self.column(lambda block: block.steps)
+        self.elapsed = np.cumsum(self.seconds)  # Without pauses.
+        self.length = float(self.elapsed[-1])
+        # Rounding errors in printed times cancel along a stretch, except for those at its ends.
+        self._noise = max(_FINEST_NOISE, resolution * math.sqrt(len(groups)) / self.length / 2)
+
+    def __len__(self) -> int:
+        return len(self.blocks)
+
+    def column(self, value_of: Callable[[Sample], float]) -> Array:
+        return np.array([value_of(block) for block in self.blocks], dtype=float)
+
+    def seconds_in(self, kinds: tuple[Kind, ...]) -> Array:
+        totals = [sum(t for p, t in parts.items() if p.kind in kinds) for parts in self.accounts]
+        return np.array(totals, dtype=float)
+
+    @functools.cached_property
+    def own_seconds(self) -> Array:
+        """The program's own time. What is left of a block full of logging is too rough to use."""
+        return np.asarray(np.maximum(self.seconds_in(OWN_WORK), self.seconds / 50))
+
+    def fit(self, logs: Array, first: int = 0, *, straight: bool = False) -> Fit:
+        middles = self.elapsed - self.seconds / 2
+        return fit(middles[first:], logs[first:], self._noise, straight=straight)
+
+    def stretch(self, points: range) -> Stretch:
+        parts = summed(entry for point in points for entry in self.accounts[point].items())
+        return Stretch(self.starts[points[0]], merge([self.blocks[p] for p in points]), parts)
+
+    @functools.cached_property
+    def whole(self) -> Stretch:
+        return self.stretch(range(len(self)))
+
+    def compare(self, early: range, late: range) -> Comparison:
+        return Comparison(self.stretch(early), self.stretch(late))
+
+
+def main_samples(timeline: Timeline) -> list[Sample]:
     """Steps of different axes do not compare, so the axis that led longest is judged."""
-    seconds: dict[str, float] = {}
-    for sample in samples:
-        seconds[sample.axis] = seconds.get(sample.axis, 0) + sample.seconds
-    axis = max(seconds, key=seconds.__getitem__, default="")
+    samples = [sample for sample in timeline.samples if sample.steps > 0 and sample.seconds > 0]
+    axis = top(summed((sample.axis, sample.seconds) for sample in samples) or {"": 0})
     return [sample for sample in samples if sample.axis == axis]
 
 
-def without_pauses(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
-    """Set aside one or two gaps that dwarf every other: a suspend, a debugger, a restart."""
-    longest = sorted(sample.longest for sample in samples)
-    if len(longest) <= 2 * _MOST_PAUSES:
-        return list(samples), []
-    usual_run = sum(sample.seconds for sample in samples) - sum(longest[-_MOST_PAUSES:])
-    limit = max(_PAUSE_FACTOR * longest[-_MOST_PAUSES - 1], 0.02 * usual_run, 0.5)
-
-    def is_pause(sample: Sample) -> bool:
-        return sample.longest > limit and sum(sample.beat_parts.values()) < sample.longest / 2
-
-    return [s for s in samples if not is_pause(s)], [s for s in samples if is_pause(s)]
+def is_enough(samples: Sequence[Sample]) -> bool:
+    seconds = sum(sample.seconds for sample in samples)
+    return len(samples) >= policy.LEAST_SAMPLES and seconds >= policy.LEAST_SECONDS
 
 
-def after_warm_up(samples: Sequence[Sample]) -> list[Sample]:
-    skipped = LIMITS.warm_up_share * sum(sample.seconds for sample in samples)
-    ends = itertools.accumulate(sample.seconds for sample in samples)
-    return [sample for sample, end in zip(samples[:-1], ends) if end > skipped] + [*samples[-1:]]
+def split_off_pauses(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
+    """Set aside the few gaps that dwarf all others, such as a suspend or a wait in a queue."""
+    order = sorted(range(len(samples)), key=lambda index: -samples[index].longest)
+    paused: set[int] = set()
+    for count in range(1, min(_MOST_PAUSES + 1, (len(samples) + 1) // 2)):
+        gaps = sorted(order[:count])
+        if samples[order[count - 1]].longest > _PAUSE_FACTOR * samples[order[count]].longest:
+            was_running = any(samples[index].stall_sites for index in gaps)
+            if count < LEAST_CYCLES or not (was_running or _are_evenly_spaced(samples, gaps)):
+                paused = {index for index in gaps if not _was_logging(samples[index])}
+    return (
+        [sample for index, sample in enumerate(samples) if index not in paused],
+        [samples[index] for index in sorted(paused)],
+    )
 
 
-def blocks_of(samples: Sequence[Sample], count: int = LIMITS.blocks) -> list[Sample]:
-    """Blocks of about equal time. Neighbouring updates are correlated; blocks hardly are."""
-    total = sum(sample.seconds for sample in samples)
-    groups: dict[int, list[Sample]] = {}
-    for sample, end in zip(samples, itertools.accumulate(s.seconds for s in samples)):
-        groups.setdefault(int((end - sample.seconds / 2) / total * count), []).append(sample)
-    return [merge(group) for group in groups.values()]
+def _was_logging(sample: Sample) -> bool:
+    return sum(t for part, t in account(sample).items() if part.kind in LOGGING) > sample.longest / 2
 
 
-def early_and_late(blocks: Sequence[Sample]) -> tuple[Sample, Sample]:
-    quarter = max(1, round(len(blocks) / 4))
-    return merge(blocks[:quarter]), merge(blocks[-quarter:])
+def _are_evenly_spaced(samples: Sequence[Sample], indexes: Sequence[int]) -> bool:
+    steps = np.cumsum([sample.steps for sample in samples])
+    spacings = np.diff(steps[list(indexes)])
+    return bool(spacings.max() < 1.5 * spacings.min())
+
+
+def fine_blocks(samples: Sequence[Sample]) -> list[list[Sample]]:
+    """A fast phase has many updates and a slow one has much time, so either earns it blocks."""
+    if len(samples) <= MOST_POINTS:
+        return [[sample] for sample in samples]
+    amounts = np.array([(sample.seconds, sample.updates) for sample in samples])
+    weights = (amounts / amounts.sum(axis=0)).max(axis=1)
+    numbers = (np.cumsum(weights) - weights / 2) / weights.sum() * MOST_POINTS
+    return _grouped(samples, numbers.astype(int))
+
+
+def cycles_ending_with(samples: Sequence[Sample], ends: Callable[[Sample], bool]) -> list[list[Sample]]:
+    """Blocks of whole cycles. What precedes the first end, or follows the last, is left out."""
+    numbers = np.cumsum([0, *map(ends, samples)])
+    cycles = _grouped(samples, numbers[:-1])[1 : numbers[-1]]
+    size = math.ceil(len(cycles) / MOST_POINTS) or 1
+    return [sum(cycles[start : start + size], []) for start in range(0, len(cycles), size)]
+
+
+def cycles_of_pace(samples: Sequence[Sample]) -> list[list[Sample]]:
+    """Blocks of whole cycles, if the pace repeats itself, as it does in epochs sorted by length.
+
+    The period is the first shift in steps at which the pace is far more like itself than at
+    smaller shifts. A drift adds the same to every difference, and so does not disturb this.
+    """
+    steps = np.cumsum([0, *(sample.steps for sample in samples)])
+    seconds = np.cumsum([0, *(sample.steps * calm_pace(sample) for sample in samples)])
+    grid = np.linspace(0, steps[-1], min(2 * len(samples), 256) + 1)
+    paces = np.log(np.diff(np.interp(grid, steps, seconds)))
+    shifts = range(1, math.ceil(len(paces) / (LEAST_CYCLES - 0.5)))
+    changes = (paces[shift:] - paces[:-shift] for shift in shifts)
+    unlike = np.array([np.abs(change - change.mean()).mean() for change in changes])
+    most = np.maximum.accumulate(unlike)
+    repeats = np.flatnonzero((unlike < most / 3) & (most > math.log(policy.WANDER) / 2))
+    if not len(repeats):
+        return []
+    period = (1 + repeats[0] + unlike[repeats[0] : repeats[0] * 3 // 2 + 1].argmin()) * grid[1]
+    cycles = _grouped(samples, ((steps[:-1] + steps[1:]) / 2 // period).astype(int))
+    return cycles[: int(steps[-1] / period + 0.05)]
+
+
+def calm_pace(sample: Sample) -> float:
+    """The seconds a step of the updates that did not stall."""
+    stalled_steps = sample.stall_steps or sample.stalls * sample.steps / sample.updates
+    seconds, steps = sample.seconds - sample.stall_seconds, sample.steps - stalled_steps
+    is_calm_at_all = sample.stalls < sample.updates and seconds > 0 and steps > 0
+    return seconds / steps if is_calm_at_all else sample.step_seconds
+
+
+def _grouped(samples: Sequence[Sample], numbers: Iterable[int]) -> list[list[Sample]]:
+    groups = itertools.groupby(zip(numbers, samples), key=lambda pair: pair[0])
+    return [[sample for _, sample in group] for _, group in groups]

@@ -1,0 +1,176 @@
+"""What the diagnosis concludes about time. `report/` turns these records into words."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Union
+
+from ..model import Cause, Sample, Site, Symptom, Timeline
+from .fit import Estimate
+
+Kind = Literal[
+    # The parts into which the training thread's time divides.
+    "heartbeat",
+    "log_call",
+    "logger_thread",
+    "collection",
+    "core_wait",
+    "thread",
+    "code",
+    "unseen",
+    # Why it may have waited for a core, and causes that lie outside it.
+    "rival",
+    "steal",
+    "quota",
+    "own_threads",
+    "own_workers",
+    "gpu_rival",
+    "machine",
+]
+LOGGING: tuple[Kind, ...] = ("heartbeat", "log_call", "logger_thread")
+OWN_WORK: tuple[Kind, ...] = ("code", "unseen")
+
+
+class Part(NamedTuple):
+    """One thing that takes time. `name` is the call, thread or process, as it was recorded."""
+
+    kind: Kind
+    name: str = ""
+    site: Site | None = None
+
+
+class Stretch(NamedTuple):
+    """Consecutive samples as one. Times are on the clock of `Sample.end`."""
+
+    start: float
+    sample: Sample
+    parts: Mapping[Part, float]  # The seconds that each took.
+
+    @property
+    def end(self) -> float:
+        return self.sample.end
+
+    def seconds_in(self, kinds: tuple[Kind, ...]) -> float:
+        return sum(seconds for part, seconds in self.parts.items() if part.kind in kinds)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """An early stretch against a late one. A gain is in seconds a step, at equal machine speed."""
+
+    early: Stretch
+    late: Stretch
+    machine: float = 1  # The factor by which the machine's own speed has slowed the program.
+
+    @property
+    def ratio(self) -> float:
+        """As it was measured."""
+        return self.late.sample.step_seconds / self.early.sample.step_seconds
+
+    def gain(self, early_seconds: float, late_seconds: float) -> float:
+        late = late_seconds / self.late.sample.steps / self.machine
+        return late - early_seconds / self.early.sample.steps
+
+    def gain_in(self, kinds: tuple[Kind, ...]) -> float:
+        return self.gain(self.early.seconds_in(kinds), self.late.seconds_in(kinds))
+
+    def gains(self) -> dict[Part, float]:
+        early, late = self.early.parts, self.late.parts
+        return {part: self.gain(early.get(part, 0), late.get(part, 0)) for part in {**early, **late}}
+
+    def share_of_rise(self, gain: float) -> float:
+        """A cost that eased does not make the others explain more than all of the rise."""
+        groups = (OWN_WORK, LOGGING, ("collection",), ("core_wait",), ("thread",))
+        added = sum(max(0.0, self.gain_in(kinds)) for kinds in groups)
+        return min(1.0, max(0.0, gain / added)) if added else 0
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the added time went to waiting and not to computing."""
+        waited = self.gain(self.early.sample.blocked, self.late.sample.blocked)
+        return waited > self.gain_in(OWN_WORK) / 2 > 0
+
+
+@dataclass(frozen=True)
+class Rise:
+    """A time in which steps were slower than in the first stable stretch."""
+
+    comparison: Comparison
+    ratio: float  # From the fit of the series in which it was found.
+    onset: float
+    ended: float | None
+    is_sudden: bool
+    lost_s: float
+    growth: Estimate | None  # What each further second adds to `ratio`, if it still rises.
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Time that is being lost, and to what."""
+
+    symptom: Symptom
+    cause: Cause
+    culprit: Part  # Where the cause is unexplained, this is only the largest part.
+    timeline: Timeline = field(repr=False)  # Of the process in which the culprit lies.
+    whole: Stretch = field(repr=False)  # All that was judged.
+    share: float  # Of the time: in the late stretch of a rise, and otherwise in the whole.
+    rise: Rise | None = None
+    explained: float = 0  # The share of that rise which the culprit holds.
+    #: Why steady work is a fault, or what else was seen than a line or a measured cost.
+    reason: Literal["", "subprocess", "log_value", "straggler", "beat_pattern", "observed"] = ""
+    figures: Mapping[str, float] = field(default_factory=dict)  # That go with the reason.
+    workers: tuple[int, int] | None = None  # In how many like workers it lies, and of how many.
+
+    @property
+    def lost_s(self) -> float:
+        return self.rise.lost_s if self.rise else self.share * self.whole.sample.seconds
+
+    @property
+    def share_now(self) -> float:
+        """The share of a step that would be saved now, were it mended."""
+        if self.rise is None:
+            return self.share
+        return 0 if self.rise.ended else 1 - 1 / self.rise.ratio
+
+    @property
+    def severity(self) -> float:
+        return max(self.share_now, self.lost_s / self.whole.sample.seconds)
+
+
+class Shift(NamedTuple):
+    """A change of pace that is no fault of the program."""
+
+    kind: Literal[
+        "new_work", "settling", "warm_up", "longer_updates", "shorter_episodes", "slower_machine"
+    ]
+    comparison: Comparison
+    site: Site | None = None  # Where the added time is.
+
+
+class RecurringWork(NamedTuple):
+    """Long updates that come again and again, or a pace that goes in cycles."""
+
+    whole: Sample
+    site: Site | None = None
+    cycles: int = 0  # Zero for long updates.
+
+
+class StolenTime(NamedTuple):
+    share: float
+
+
+class IdleCores(NamedTuple):
+    whole: Stretch
+    feeding_share: float  # Of the time, in environments or loading data. More workers would help.
+
+
+class PrintedRate(NamedTuple):
+    """A rate that the program printed fell, but it is an average since the start."""
+
+    highest: float
+    last: float
+    comparison: Comparison
+
+
+Remark = Union[Shift, RecurringWork, StolenTime, IdleCores, PrintedRate]

@@ -1,0 +1,54 @@
+"""Joins what was seen from outside a running job with the history that its logs give.
+
+Nothing is known of where the time went earlier. So a part is blamed for a rise only if it is
+large enough now to hold that rise, and no other part is.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from ..model import Timeline
+from . import policy
+from .accounting import function_of, heaviest, only
+from .conclusions import LOGGING, Fault, Remark, Stretch
+from .costs import contention, steady_cost
+from .steady_work import avoidable_work
+
+
+def judge_observed(
+    timeline: Timeline, now: Stretch, history: Sequence[Fault]
+) -> Iterator[Fault | Remark]:
+    logging = steady_cost(timeline, now, LOGGING, "logging")
+    seen: list[Fault | Remark] = [*filter(None, [logging]), *avoidable_work(timeline, now)]
+    if waiting := steady_cost(timeline, now, ("core_wait",), "other"):
+        seen += contention(waiting, logging_is_costly=logging is not None)
+    thread = steady_cost(timeline, now, ("thread",), "other")
+    for fault in history:
+        if fault.cause == "logging" and logging:
+            seen.remove(logging)  # The history has told the same story.
+        if fault.cause != "unexplained" or not fault.rise or fault.rise.ended:
+            yield fault
+            continue
+        needed = policy.BLAMED_SHARE**0.5 * fault.share_now
+        costs = [each for each in (*seen, thread) if isinstance(each, Fault) and each.share >= needed]
+        if costs:
+            cost = max(costs, key=lambda each: each.share)
+            seen = [each for each in seen if each is not cost]
+            cause, part, share = cost.cause, cost.culprit, cost.share
+        else:
+            code = only(now.parts, "code")
+            part, seconds = heaviest(code)
+            others = {p: t for p, t in code.items() if function_of(p) != function_of(part)}
+            share, next_share = (t / now.sample.seconds for t in (seconds, heaviest(others)[1]))
+            cause = "other" if share >= needed > next_share else "unexplained"
+        yield dataclasses.replace(
+            fault,
+            cause=cause,
+            culprit=part,
+            share=share,
+            explained=min(1.0, share / fault.share_now),
+            reason="observed",
+        )
+    yield from seen

@@ -1,0 +1,174 @@
+"""Reads a fit: where a run has settled, and whether it then became slower.
+
+Every series here is the logarithm of a time, so that a difference is a ratio.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from . import policy
+from .conclusions import Rise
+from .fit import Array, Estimate, Fit
+from .series import Series
+
+_WANDER, _LARGE = math.log(policy.WANDER), math.log(policy.LARGE_SLOWDOWN)
+
+
+class _Level(NamedTuple):
+    """A flat piece of the fit, or one end of a piece that surely slopes."""
+
+    value: float
+    points: range
+    piece: range
+
+
+class Course:
+    """The course of one series over the run.
+
+    `settled` is the first point of the phase that is judged, and `stable` is the first that is
+    past its warm-up.
+    """
+
+    def __init__(self, series: Series, logs: Array, *, may_settle: bool = True) -> None:
+        self.series, self.logs, self.curve = series, logs, series.fit(logs)
+        self._settling = max(policy.SETTLING_SECONDS, policy.SETTLING_SHARE * series.length)
+        levels = _levels(self.curve)
+        levels = levels[self._count_unsettled(levels) if may_settle else 0 :]
+        self.settled = levels[0].piece[0]
+        self._levels = levels[self._count_warming(levels) :]
+        self.stable = min(self._levels[0].points[0], len(series) - 3)
+        self.line = series.fit(logs, self.stable, straight=True)
+        self.drift = self.line.rise(self.line.pieces[0])
+
+    @property
+    def is_short(self) -> bool:
+        return self.series.length < policy.SETTLING_SECONDS
+
+    def ends(self) -> tuple[range, range]:
+        """The stretches that stand for the start and the end of a run that has no rise."""
+        return _ends_of(range(self.stable, len(self.series)))
+
+    def rise(self, seconds: Array, least: float = policy.WANDER) -> Rise | None:
+        """The worst rise that counts. `seconds` is the time in each block that it slows."""
+        peaks = sorted(self._levels[1:], key=lambda level: -level.value)
+        rises = (self._rise_to(peak, seconds, math.log(least)) for peak in peaks)
+        costliest = max(filter(None, rises), key=lambda rise: rise.lost_s, default=None)
+        return costliest or self._steady_drift(seconds, least)
+
+    def _count_unsettled(self, levels: Sequence[_Level]) -> int:
+        """The levels before an early and lasting rise after which the pace is about steady."""
+        first, last, times = levels[0], levels[-1], self.curve.times
+        for index in range(len(levels) - 1, 0, -1):
+            level, start = levels[index], levels[index].piece[0]
+            if levels[index - 1].piece == level.piece:
+                continue
+            at = self.series.elapsed[start - 1]
+            lowest = min(each.value for each in levels[:index])
+            before, after = (math.expm1(each.value - lowest) for each in (level, last))
+            is_steady = (after - before) / (times[-1] - at) < before / at / 4
+            is_sudden = level.value - levels[index - 1].value > (level.value - lowest) / 2
+            if (
+                at <= self._settling
+                and min(level.value, last.value) - min(first.value, lowest) > _WANDER
+                and is_steady
+                and (is_sudden or at < self.series.length * 2 / 3)
+            ):
+                return index
+        return 0
+
+    def _count_warming(self, levels: Sequence[_Level]) -> int:
+        """Warm-up is a falling pace, or a short level that the run then leaves far behind."""
+        for index, (level, following) in enumerate(zip(levels, levels[1:])):
+            is_brief = len(level.points) < len(self.series) / 4
+            needed = 0 if following.piece == level.piece else _WANDER if is_brief else math.inf
+            if level.value - following.value <= needed:
+                return index
+        return len(levels) - 1
+
+    def _rise_to(self, peak: _Level, seconds: Array, least: float) -> Rise | None:
+        base, series = self._levels[0], self.series
+        size = self.curve.change(base.points, peak.points)
+        if size.low <= 0 or size.value < least:
+            return None
+        span = self._span_around(peak, base.value + min(size.value / 2, _WANDER))
+        goes_on = span.stop == len(series)
+        excess = np.maximum(self.curve.fitted[span] - base.value, 0)
+        lost = float(seconds[span] @ -np.expm1(-excess))
+        is_large, loss = size.value >= _LARGE, lost / series.length
+        if goes_on:
+            counts = is_large or loss >= policy.LEAST_LOSS
+        else:
+            counts = loss >= (policy.LEAST_LOSS if is_large else policy.COSTLY_SHARE)
+            counts &= series.elapsed[span[-1]] > self._settling
+        if not counts or series.seconds[span].sum() < min(policy.LASTING_SECONDS, series.length / 4):
+            return None
+
+        # A flat piece is compared whole. Of a slope, only the end shows how far it has come.
+        early, late = _ends_of(range(base.points[0], peak.points[-1] + 1))
+        if base.points == base.piece:
+            early = base.piece
+        late = range(max(late.start, span.start), late.stop) if len(peak.points) == 1 else peak.piece
+        jump = self.curve.change([max(0, span.start - 1)], [span.start])
+        slope = self.curve.slope(self.curve.pieces[-1])
+        return Rise(
+            series.compare(range(early.start, min(early.stop, late.start)), late),
+            ratio=math.exp(size.value),
+            onset=series.starts[span.start],
+            ended=None if goes_on else series.blocks[span[-1]].end,
+            is_sudden=jump.value > min(size.value / 2, _LARGE),
+            lost_s=lost,
+            growth=_growth(slope, size.value) if goes_on and slope.low > 0 else None,
+        )
+
+    def _span_around(self, peak: _Level, floor: float) -> range:
+        """The points of the peak's piece, and of its neighbours as far as they are raised too."""
+        pieces = list(dict.fromkeys(level.piece for level in self._levels))
+        raised = {level.piece for level in self._levels if level.value > floor}
+        first = last = pieces.index(peak.piece)
+        while first > 0 and pieces[first - 1] in raised:
+            first -= 1
+        while last + 1 < len(pieces) and pieces[last + 1] in raised:
+            last += 1
+        return range(max(pieces[first].start, self.stable), pieces[last].stop)
+
+    def _steady_drift(self, seconds: Array, least: float) -> Rise | None:
+        """Wander comes and goes, so a line that fits a long run may be gentler and still count."""
+        least = least if self.is_short else policy.LEAST_SLOWDOWN
+        if self.drift.low <= 0 or self.drift.value < math.log(least):
+            return None
+        return self.as_drift(seconds)
+
+    def as_drift(self, seconds: Array) -> Rise:
+        return Rise(
+            self.series.compare(*self.ends()),
+            ratio=math.exp(self.drift.value),
+            onset=self.series.starts[self.stable],
+            ended=None,
+            is_sudden=False,
+            lost_s=float(seconds[self.stable :] @ -np.expm1(self.line.fitted[0] - self.line.fitted)),
+            growth=_growth(self.line.slope(self.line.pieces[0]), self.drift.value),
+        )
+
+
+def _levels(curve: Fit) -> list[_Level]:
+    levels = []
+    for piece in curve.pieces:
+        rise = curve.rise(piece)
+        for points in (piece[:1], piece[-1:]) if abs(rise.value) > rise.margin else (piece,):
+            levels.append(_Level(float(curve.fitted[points].mean()), points, piece))
+    return levels
+
+
+def _ends_of(points: range) -> tuple[range, range]:
+    count = math.ceil(len(points) / 6)
+    return points[:count], points[-count:]
+
+
+def _growth(slope: Estimate, size: float) -> Estimate:
+    """A forecast continues the pace in a straight line, and not its logarithm."""
+    return Estimate(slope.value * math.exp(size), slope.margin * math.exp(size))
