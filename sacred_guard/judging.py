@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .diagnosis import diagnose
+from .diagnosis.job import diagnose
 from .model import RunReport, Timeline
+from .report.wording import run_report
 
 
 def judge(path: str, timelines: Sequence[Timeline], horizon: float | None = None) -> RunReport:
     """Judge one run, which has a timeline for each process and is meant to last `horizon` s."""
-    return diagnose(path, timelines)
+    return run_report(path, timelines, diagnose(timelines, horizon))

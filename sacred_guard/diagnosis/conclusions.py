@@ -77,7 +77,9 @@ class Comparison:
 
     def gains(self) -> dict[Part, float]:
         early, late = self.early.parts, self.late.parts
-        return {part: self.gain(early.get(part, 0), late.get(part, 0)) for part in {**early, **late}}
+        return {
+            part: self.gain(early.get(part, 0), late.get(part, 0)) for part in {**early, **late}
+        }
 
     def share_of_rise(self, gain: float) -> float:
         """A cost that eased does not make the others explain more than all of the rise."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -40,7 +41,11 @@ def judge_costs(
 
 
 def _cost(
-    timeline: Timeline, series: Series, whole: Stretch, kinds: tuple[Kind, ...], cause: Cause = "other"
+    timeline: Timeline,
+    series: Series,
+    whole: Stretch,
+    kinds: tuple[Kind, ...],
+    cause: Cause = "other",
 ) -> Fault | None:
     """A cost matters because it rose, or because it is large."""
     cost = series.seconds_in(kinds)
@@ -57,8 +62,12 @@ def _cost(
             culprit = main_part(only(pair.gains(), *kinds))
             explained = pair.share_of_rise(gain)
             return Fault("slowdown", cause, culprit, timeline, whole, share, rise, explained)
-    later_half = series.stretch(range(int(np.argmax(series.elapsed > series.length / 2)), len(series)))
-    return steady_cost(timeline, whole, kinds, cause) or steady_cost(timeline, later_half, kinds, cause)
+    later_half = series.stretch(
+        range(int(np.argmax(series.elapsed > series.length / 2)), len(series))
+    )
+    return steady_cost(timeline, whole, kinds, cause) or steady_cost(
+        timeline, later_half, kinds, cause
+    )
 
 
 def steady_cost(
@@ -99,8 +108,8 @@ def _call_of(part: Part) -> Hashable:
 
 
 def _method_of(part: Part) -> str:
-    """Timed calls are recorded as `method(tag)`."""
-    return part.name.partition("(")[0]
+    """A timed call is recorded under a key that has its tag in brackets."""
+    return re.sub(r"\(.*\)", "", part.name)
 
 
 def contention(fault: Fault, *, logging_is_costly: bool) -> Iterator[Fault | Remark]:

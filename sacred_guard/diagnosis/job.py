@@ -81,7 +81,9 @@ def _faults_of(
     causes = [fault for fault in faults if not only_waits(fault)]
     at_fault = {_rank(fault.timeline) for fault in causes}
     waits = [f for f in faults if only_waits(f) and at_fault - {_rank(f.timeline)}]
-    ranks = [(j.timeline, j.pacing.whole) for j in trainers if j.pacing and _rank(j.timeline) is not None]
+    ranks = [
+        (j.timeline, j.pacing.whole) for j in trainers if j.pacing and _rank(j.timeline) is not None
+    ]
     faults = [fault for fault in faults if not any(fault is wait for wait in waits)]
     return faults or list(stragglers(ranks)), [wait.timeline for wait in waits]
 
@@ -111,12 +113,19 @@ def _with_one_rise_shared(faults: Sequence[Fault]) -> list[Fault]:
         return fault.rise is not None and fault.rise.ended is None
 
     total = max(1.0, sum(fault.explained for fault in faults if goes_on(fault)))
-    return [dataclasses.replace(f, explained=f.explained / total) if goes_on(f) else f for f in faults]
+    return [
+        dataclasses.replace(f, explained=f.explained / total) if goes_on(f) else f for f in faults
+    ]
 
 
 def _container(fault: Fault, growth: memory.Growth) -> memory.Container | None:
     goes_through_one = fault.culprit.site is not None or fault.culprit.kind == "collection"
-    if fault.rise is None or fault.rise.ended or fault.cause == "unexplained" or not goes_through_one:
+    if (
+        fault.rise is None
+        or fault.rise.ended
+        or fault.cause == "unexplained"
+        or not goes_through_one
+    ):
         return None
     return memory.container_behind(growth, fault.timeline, fault.culprit.site)
 

@@ -32,7 +32,9 @@ def judge_observed(
             yield fault
             continue
         needed = policy.BLAMED_SHARE**0.5 * fault.share_now
-        costs = [each for each in (*seen, thread) if isinstance(each, Fault) and each.share >= needed]
+        costs = [
+            each for each in (*seen, thread) if isinstance(each, Fault) and each.share >= needed
+        ]
         if costs:
             cost = max(costs, key=lambda each: each.share)
             seen = [each for each in seen if each is not cost]

@@ -11,7 +11,17 @@ import numpy as np
 from ..model import Sample, Timeline
 from . import policy
 from .accounting import function_of, heaviest, only, summed
-from .conclusions import LOGGING, OWN_WORK, Comparison, Fault, Part, RecurringWork, Remark, Rise, Shift
+from .conclusions import (
+    LOGGING,
+    OWN_WORK,
+    Comparison,
+    Fault,
+    Part,
+    RecurringWork,
+    Remark,
+    Rise,
+    Shift,
+)
 from .fit import Array
 from .machine_speed import machine_slowness, most_due_to_machine
 from .rises import Course
@@ -185,7 +195,8 @@ def _explained(timeline: Timeline, series: Series, rise: Rise) -> Iterator[Fault
         part,
         timeline,
         series.whole,
-        share=sum(t for p, t in pair.late.parts.items() if function_of(p) == function) / late.seconds,
+        share=sum(t for p, t in pair.late.parts.items() if function_of(p) == function)
+        / late.seconds,
         rise=rise,
         explained=pair.share_of_rise(gain),
     )

@@ -105,14 +105,18 @@ class Course:
         else:
             counts = loss >= (policy.LEAST_LOSS if is_large else policy.COSTLY_SHARE)
             counts &= series.elapsed[span[-1]] > self._settling
-        if not counts or series.seconds[span].sum() < min(policy.LASTING_SECONDS, series.length / 4):
+        if not counts or series.seconds[span].sum() < min(
+            policy.LASTING_SECONDS, series.length / 4
+        ):
             return None
 
         # A flat piece is compared whole. Of a slope, only the end shows how far it has come.
         early, late = _ends_of(range(base.points[0], peak.points[-1] + 1))
         if base.points == base.piece:
             early = base.piece
-        late = range(max(late.start, span.start), late.stop) if len(peak.points) == 1 else peak.piece
+        late = (
+            range(max(late.start, span.start), late.stop) if len(peak.points) == 1 else peak.piece
+        )
         jump = self.curve.change([max(0, span.start - 1)], [span.start])
         slope = self.curve.slope(self.curve.pieces[-1])
         return Rise(
@@ -150,7 +154,9 @@ class Course:
             onset=self.series.starts[self.stable],
             ended=None,
             is_sudden=False,
-            lost_s=float(seconds[self.stable :] @ -np.expm1(self.line.fitted[0] - self.line.fitted)),
+            lost_s=float(
+                seconds[self.stable :] @ -np.expm1(self.line.fitted[0] - self.line.fitted)
+            ),
             growth=_growth(self.line.slope(self.line.pieces[0]), self.drift.value),
         )
 

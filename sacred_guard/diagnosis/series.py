@@ -96,7 +96,9 @@ def split_off_pauses(samples: Sequence[Sample]) -> tuple[list[Sample], list[Samp
 
 
 def _was_logging(sample: Sample) -> bool:
-    return sum(t for part, t in account(sample).items() if part.kind in LOGGING) > sample.longest / 2
+    return (
+        sum(t for part, t in account(sample).items() if part.kind in LOGGING) > sample.longest / 2
+    )
 
 
 def _are_evenly_spaced(samples: Sequence[Sample], indexes: Sequence[int]) -> bool:
@@ -115,7 +117,9 @@ def fine_blocks(samples: Sequence[Sample]) -> list[list[Sample]]:
     return _grouped(samples, numbers.astype(int))
 
 
-def cycles_ending_with(samples: Sequence[Sample], ends: Callable[[Sample], bool]) -> list[list[Sample]]:
+def cycles_ending_with(
+    samples: Sequence[Sample], ends: Callable[[Sample], bool]
+) -> list[list[Sample]]:
     """Blocks of whole cycles. What precedes the first end, or follows the last, is left out."""
     numbers = np.cumsum([0, *map(ends, samples)])
     cycles = _grouped(samples, numbers[:-1])[1 : numbers[-1]]

@@ -42,15 +42,20 @@ def recurring_stalls(timeline: Timeline, whole: Stretch) -> Iterator[Fault | Rem
     lost = sample.seconds - sample.steps * calm_pace(sample)
     share = lost / sample.seconds
     # Past the upper bound the long gaps are the updates, and the short ones a burst of log calls.
-    if sample.stalls < LEAST_CYCLES or not policy.COSTLY_SHARE / 3 < share < 1 - policy.COSTLY_SHARE:
+    if (
+        sample.stalls < LEAST_CYCLES
+        or not policy.COSTLY_SHARE / 3 < share < 1 - policy.COSTLY_SHARE
+    ):
         return
     if sample.seconds - whole.seconds_in(("code", "unseen")) > lost / 2:
         return  # A measured cost accounts for them.
     part, _ = heaviest({part_at(site): seconds for site, seconds in sample.stall_sites.items()})
     site = part.site
     only_stalls_wait = lost / 2 < sample.blocked < 2 * lost and share < policy.BLAMED_SHARE
-    if site and share >= policy.COSTLY_SHARE and (
-        site.kind in ("io", "data") or (site.kind == "code" and only_stalls_wait)
+    if (
+        site
+        and share >= policy.COSTLY_SHARE
+        and (site.kind in ("io", "data") or (site.kind == "code" and only_stalls_wait))
     ):
         yield Fault("stalls", "other", part, timeline, whole, share)
     else:

@@ -34,7 +34,9 @@ def followed_into_workers(fault: Fault, workers: Sequence[Timeline]) -> Fault:
     part, total = heaviest(summed(entry for table in gains for entry in table.items()))
     if total < policy.BLAMED_SHARE * pair.gain_in(OWN_WORK) or total <= 0:
         return fault
-    each = [sum(t for p, t in table.items() if function_of(p) == function_of(part)) for table in gains]
+    each = [
+        sum(t for p, t in table.items() if function_of(p) == function_of(part)) for table in gains
+    ]
     worst = workers[each.index(max(each))]
     like = [gain for gain, worker in zip(each, workers) if role_of(worker) == role_of(worst)]
     return dataclasses.replace(
@@ -78,9 +80,18 @@ def stragglers(ranks: Sequence[tuple[Timeline, Stretch]]) -> Iterator[Fault]:
             elsewhere = max(shares[other].get(function_of(part), 0) for other in others)
             extra[part] = share * (1 - elsewhere / shares[index][function_of(part)])
         part, share = heaviest(extra)
-        waited = min(ranks[other][1].sample.blocked / ranks[other][1].sample.seconds for other in others)
+        waited = min(
+            ranks[other][1].sample.blocked / ranks[other][1].sample.seconds for other in others
+        )
         if min(share, waited) >= policy.COSTLY_SHARE:
             figures = {"others_wait": waited}
             yield Fault(
-                "overhead", "other", part, timeline, whole, share, reason="straggler", figures=figures
+                "overhead",
+                "other",
+                part,
+                timeline,
+                whole,
+                share,
+                reason="straggler",
+                figures=figures,
             )

@@ -1,0 +1,90 @@
+"""Words the remarks: what looks alarming, or idle, but is no fault."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...diagnosis.conclusions import IdleCores, PrintedRate, RecurringWork, Remark, Shift
+from ...diagnosis.job import Diagnosis
+from ...diagnosis.series import calm_pace
+from ...model import Note
+from ...units import duration, number
+from .phrases import by_group, change, line, moment, process_names
+
+
+def notes(diagnosis: Diagnosis) -> Iterator[Note]:
+    shown, trainers = diagnosis.shown, [judged.timeline for judged in diagnosis.trainers]
+    for remark in shown.remarks:
+        # One rank of several does not show how busy the machine is.
+        if not isinstance(remark, IdleCores) or (len(trainers) == 1 and not diagnosis.findings):
+            yield _note(remark, shown.origin)
+    if shown.pauses:
+        count, total = len(shown.pauses), duration(sum(seconds for _, seconds in shown.pauses))
+        often = f" in {count} pauses" if count > 1 else ""
+        yield Note("pause", f"The run stood still for {total}{often}, which is not counted.")
+    if len(trainers) > 1:
+        summary = f"{len(trainers)} processes were judged as one run: {process_names(trainers)}."
+        if diagnosis.waiting:
+            summary += f" {process_names(diagnosis.waiting)} only waited for the one at fault."
+        yield Note("processes", summary)
+
+
+def _note(remark: Remark, origin: float) -> Note:
+    if isinstance(remark, Shift):
+        kind = "machine_speed" if remark.kind == "slower_machine" else "phase_change"
+        return Note(kind, _shift(remark, origin))
+    if isinstance(remark, RecurringWork):
+        return Note("phase_change", _recurring_work(remark))
+    if isinstance(remark, IdleCores):
+        return Note("underused_cores", _idle_cores(remark))
+    if isinstance(remark, PrintedRate):
+        pair = remark.comparison
+        early, late = (number(1 / each.sample.step_seconds) for each in (pair.early, pair.late))
+        return Note(
+            "cumulative_rate",
+            f"The printed rate fell from {number(remark.highest)} to {number(remark.last)}, but it "
+            f"is an average since the start. The true rate was {early} steps a second once the "
+            f"run had settled, and {late} at its end.",
+        )
+    summary = f"The host took {remark.share:.0%} of the time (steal time). Such spells often pass."
+    return Note("machine_speed", summary)
+
+
+def _shift(shift: Shift, origin: float) -> str:
+    pair = shift.comparison
+    at = moment(pair.early.end - origin)
+    where = f" The added time is in {line(shift.site)}." if shift.site else ""
+    return {
+        "new_work": f"{change(pair)} at {at}, when new work began, as learning does after collection.{where}",
+        "settling": f"{change(pair)} by {at} and then stayed level, as when learning starts.{where}",
+        "warm_up": f"{change(pair)} after a slow start that lasted until {at}.",
+        "longer_updates": "Updates take longer because they hold more steps, as when episodes "
+        "lengthen. A step takes no longer.",
+        "shorter_episodes": "Updates became shorter and hold fewer steps, as when episodes shorten. "
+        "Their fixed cost therefore weighs more on each step.",
+        "slower_machine": f"{change(pair)}, but a fixed task slowed too: the machine got slower.",
+    }[shift.kind]
+
+
+def _recurring_work(work: RecurringWork) -> str:
+    whole = work.whole
+    if work.cycles:
+        return f"The pace goes in {work.cycles} like cycles, which were compared with each other."
+    usual = calm_pace(whole) * whole.steps
+    where = f", in {line(work.site)}" if work.site else ""
+    return (
+        f"{whole.stalls} updates took about {duration(whole.stall_seconds / whole.stalls)} instead "
+        f"of {duration(usual / whole.updates)}, which is {1 - usual / whole.seconds:.0%} of the "
+        f"run{where}. That fits regular work, such as evaluation."
+    )
+
+
+def _idle_cores(idle: IdleCores) -> str:
+    sample = idle.whole.sample
+    groups = sorted(by_group(idle.whole.parts).items(), key=lambda group: -group[1])[:5]
+    shares = [f"{name} {t / sample.seconds:.0%}" for name, t in groups if t > sample.seconds / 200]
+    advice = " More environment or data workers could use the rest." * bool(idle.feeding_share)
+    return (
+        f"The job kept {round((sample.job_cpu or 0) / sample.seconds, 1):g} of {sample.cores:g} "
+        f"cores busy. Its time went to: {', '.join(shares)}.{advice}"
+    )
