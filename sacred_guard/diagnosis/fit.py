@@ -123,8 +123,13 @@ def _without_outliers(values: Array) -> Array:
         return values
     windows = np.lib.stride_tricks.sliding_window_view(values, 2 * reach + 1)
     usual = np.pad(np.median(windows, axis=1), reach, mode="edge")
-    usual_change = np.quantile(np.abs(np.diff(values)), 0.75)
-    return np.where(np.abs(values - usual) > 3 * usual_change, usual, values)
+    far = 3 * np.quantile(np.abs(np.diff(values)), 0.75)
+    values = np.where(np.abs(values - usual) > far, usual, values)
+    # A point that straddles a jump belongs to neither side, and would earn a piece of its own.
+    before, after = np.diff(values)[:-1], np.diff(values)[1:]
+    is_alone = np.minimum(np.abs(before), np.abs(after)) > far
+    values[1:-1] += is_alone * np.where(np.abs(before) < np.abs(after), -before, after)
+    return values
 
 
 def _partitions(times: Array, values: Array) -> list[tuple[range, ...]]:

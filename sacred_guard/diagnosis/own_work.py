@@ -24,6 +24,7 @@ from .conclusions import (
 )
 from .fit import Array
 from .machine_speed import machine_slowness, most_due_to_machine
+from .phases import new_work
 from .rises import Course
 from .series import (
     LEAST_CYCLES,
@@ -31,12 +32,10 @@ from .series import (
     calm_pace,
     cycles_ending_with,
     cycles_of_pace,
-    fine_blocks,
+    fine_series,
     is_enough,
 )
 
-#: A function that begins in the middle of a run is new work, unless it only waits for these.
-_WAITS = ("io", "data", "waiting", "communication", "subprocess")
 
 
 class OwnWork:
@@ -117,56 +116,39 @@ class OwnWork:
 
 
 def judge_own_work(
-    timeline: Timeline, samples: Sequence[Sample]
+    timeline: Timeline, samples: Sequence[Sample], fine: Series
 ) -> tuple[OwnWork, list[Fault | Remark]]:
-    """Each phase is judged by itself. The first result is about the last phase that is long enough."""
-    work, results = _views(timeline, samples)
-    # A rise shows best in the fine view, unless it lies in the stalls that this spreads evenly.
-    rises = [(rise, view) for view in work if (rise := view.rise())]
-    if len(rises) == 2 and rises[1][0].lost_s > 2 * rises[0][0].lost_s:
-        del rises[0]
-    if not rises:
-        return work[0], [*results, *_remarks(timeline, work[0])]
-    rise, view = rises[0]
-    if rise.is_sudden and _is_new_work(samples, view.series, rise):
-        results = [Shift("new_work", rise.comparison, _gainer(rise.comparison)[0].site)]
-        last = work[0]
-        before = [sample for sample in samples if sample.end - sample.seconds / 2 < rise.onset]
-        for phase in filter(is_enough, (before, samples[len(before) :])):
-            last, found = judge_own_work(timeline, phase)
-            results += found
-        return last, results
-    return work[0], [*results, *_explained(timeline, view.series, rise)]
+    """Each phase is judged by itself. The pace is that of the last one that is long enough."""
+    work = OwnWork(fine, spread_stalls=True)
+    shift = new_work(work.course)
+    if shift is None:
+        return _judge_phase(timeline, samples, work)
+    results: list[Fault | Remark] = [shift]
+    before = [sample for sample in samples if sample.end <= shift.comparison.early.end]
+    for phase in filter(is_enough, (before, samples[len(before) :])):
+        work, found = judge_own_work(timeline, phase, fine_series(timeline, phase))
+        results += found
+    return work, results
 
 
-def _views(
-    timeline: Timeline, samples: Sequence[Sample]
-) -> tuple[list[OwnWork], list[Fault | Remark]]:
+def _judge_phase(
+    timeline: Timeline, samples: Sequence[Sample], work: OwnWork
+) -> tuple[OwnWork, list[Fault | Remark]]:
     """Work that recurs is compared cycle with cycle."""
+    results: list[Fault | Remark] = []
     cycles = cycles_of_pace(samples)
     # A pace that rises until each restart is no cycle of work.
     if len(cycles) >= max(LEAST_CYCLES, 2 * len(timeline.pauses) + 1):
-        view = OwnWork(Series(cycles, timeline.resolution))
-        return [view], [RecurringWork(view.series.whole.sample, cycles=len(cycles))]
-    fine = Series(fine_blocks(samples), timeline.resolution)
+        work = OwnWork(Series(cycles, timeline.resolution))
+        results.append(RecurringWork(work.series.whole.sample, cycles=len(cycles)))
+    rise, series = work.rise(), work.series
     cycles = cycles_ending_with(samples, lambda sample: sample.stalls > 0)
-    if len(cycles) < LEAST_CYCLES:
-        return [OwnWork(fine, spread_stalls=True)], []
-    return [OwnWork(fine, spread_stalls=True), OwnWork(Series(cycles, timeline.resolution))], []
-
-
-def _is_new_work(samples: Sequence[Sample], series: Series, rise: Rise) -> bool:
-    """Whether a logged name begins with the rise, or the function that holds it does."""
-    point = series.starts.index(rise.onset)
-    if any(block.new_names for block in series.blocks[max(1, point - 1) : point + 2]):
-        return True
-    part, gain = _gainer(rise.comparison)
-    if rise.ended or part.site is None or part.site.kind in _WAITS:
-        return False
-    # The block before the onset may hold its first moments.
-    earlier = {function_of(each) for parts in series.accounts[: point - 1] for each in parts}
-    was_sampled = any(block.stack_samples for block in series.blocks[: point - 1])
-    return was_sampled and gain > 0 and function_of(part) not in earlier
+    if len(cycles) >= LEAST_CYCLES and not results:
+        # The fine blocks place an onset better, but they spread the stalls evenly over the run.
+        with_stalls = OwnWork(Series(cycles, timeline.resolution))
+        if (in_stalls := with_stalls.rise()) and in_stalls.lost_s > 2 * (rise.lost_s if rise else 0):
+            rise, series = in_stalls, with_stalls.series
+    return work, [*results, *(_explained(timeline, series, rise) if rise else _remarks(timeline, work))]
 
 
 def _explained(timeline: Timeline, series: Series, rise: Rise) -> Iterator[Fault | Remark]:

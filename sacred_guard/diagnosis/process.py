@@ -18,7 +18,7 @@ from .costs import judge_costs
 from .observed import judge_observed
 from .own_work import OwnWork, judge_own_work
 from .rises import Course
-from .series import Series, fine_blocks, is_enough, main_samples, split_off_pauses
+from .series import fine_series, is_enough, main_samples, split_off_pauses
 from .steady_work import avoidable_work, idle_cores, recurring_stalls
 
 
@@ -72,9 +72,9 @@ def judge_process(timeline: Timeline) -> Judged:
 def _judge_history(
     timeline: Timeline, samples: Sequence[Sample]
 ) -> tuple[Pacing, list[Fault | Remark]]:
-    fine = Series(fine_blocks(samples), timeline.resolution)
+    fine = fine_series(timeline, samples)
     total = Course(fine, np.log(fine.seconds / fine.steps))
-    work, results = judge_own_work(timeline, samples)
+    work, results = judge_own_work(timeline, samples, fine)
     beat = timeline.beat_history and heartbeat_fault(timeline, timeline.beat_history, total)
     if beat:
         results = [beat] if beat.explained >= policy.BLAMED_SHARE else [beat, *results]

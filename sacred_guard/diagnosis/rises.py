@@ -93,7 +93,7 @@ class Course:
     def _rise_to(self, peak: _Level, seconds: Array, least: float) -> Rise | None:
         base, series = self._levels[0], self.series
         size = self.curve.change(base.points, peak.points)
-        if size.low <= 0 or size.value < least:
+        if not _is_sure(size) or size.value < least:
             return None
         span = self._span_around(peak, base.value + min(size.value / 2, _WANDER))
         goes_on = span.stop == len(series)
@@ -118,7 +118,6 @@ class Course:
             range(max(late.start, span.start), late.stop) if len(peak.points) == 1 else peak.piece
         )
         jump = self.curve.change([max(0, span.start - 1)], [span.start])
-        slope = self.curve.slope(self.curve.pieces[-1])
         return Rise(
             series.compare(range(early.start, min(early.stop, late.start)), late),
             ratio=math.exp(size.value),
@@ -126,7 +125,7 @@ class Course:
             ended=None if goes_on else series.blocks[span[-1]].end,
             is_sudden=jump.value > min(size.value / 2, _LARGE),
             lost_s=lost,
-            growth=_growth(slope, size.value) if goes_on and slope.low > 0 else None,
+            growth=_growth(self.curve, math.exp(size.value)) if goes_on else None,
         )
 
     def _span_around(self, peak: _Level, floor: float) -> range:
@@ -143,7 +142,7 @@ class Course:
     def _steady_drift(self, seconds: Array, least: float) -> Rise | None:
         """Wander comes and goes, so a line that fits a long run may be gentler and still count."""
         least = least if self.is_short else policy.LEAST_SLOWDOWN
-        if self.drift.low <= 0 or self.drift.value < math.log(least):
+        if not _is_sure(self.drift) or self.drift.value < math.log(least):
             return None
         return self.as_drift(seconds)
 
@@ -157,7 +156,7 @@ class Course:
             lost_s=float(
                 seconds[self.stable :] @ -np.expm1(self.line.fitted[0] - self.line.fitted)
             ),
-            growth=_growth(self.line.slope(self.line.pieces[0]), self.drift.value),
+            growth=_growth(self.line, math.exp(self.drift.value)),
         )
 
 
@@ -175,6 +174,15 @@ def _ends_of(points: range) -> tuple[range, range]:
     return points[:count], points[-count:]
 
 
-def _growth(slope: Estimate, size: float) -> Estimate:
-    """A forecast continues the pace in a straight line, and not its logarithm."""
-    return Estimate(slope.value * math.exp(size), slope.margin * math.exp(size))
+def _growth(curve: Fit, ratio: float) -> Estimate | None:
+    """A forecast continues the last piece in a straight line, and not its logarithm."""
+    rise, slope = curve.rise(curve.pieces[-1]), curve.slope(curve.pieces[-1])
+    if rise.low <= 0:
+        return None
+    scale = ratio * -math.expm1(-rise.value) / rise.value
+    return Estimate(slope.value * scale, slope.margin * scale)
+
+
+def _is_sure(size: Estimate) -> bool:
+    """Noise is seldom large, so size makes up for some doubt."""
+    return size.value > size.margin * (2 / 3 if size.value >= _LARGE else 1)

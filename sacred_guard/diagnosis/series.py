@@ -107,14 +107,14 @@ def _are_evenly_spaced(samples: Sequence[Sample], indexes: Sequence[int]) -> boo
     return bool(spacings.max() < 1.5 * spacings.min())
 
 
-def fine_blocks(samples: Sequence[Sample]) -> list[list[Sample]]:
+def fine_series(timeline: Timeline, samples: Sequence[Sample]) -> Series:
     """A fast phase has many updates and a slow one has much time, so either earns it blocks."""
     if len(samples) <= MOST_POINTS:
-        return [[sample] for sample in samples]
+        return Series([[sample] for sample in samples], timeline.resolution)
     amounts = np.array([(sample.seconds, sample.updates) for sample in samples])
     weights = (amounts / amounts.sum(axis=0)).max(axis=1)
     numbers = (np.cumsum(weights) - weights / 2) / weights.sum() * MOST_POINTS
-    return _grouped(samples, numbers.astype(int))
+    return Series(_grouped(samples, numbers.astype(int)), timeline.resolution)
 
 
 def cycles_ending_with(
