@@ -70,6 +70,7 @@ class Fit:
         weights /= weights.sum()
         self._coefficients = weights @ solutions
         self._covariance = np.tensordot(weights * variances, inverses, axes=1)
+        self._if_independent = variances[0] * inverses[0]
         self.fitted: Array = self._design @ self._coefficients + values.mean()
 
     @property
@@ -77,15 +78,23 @@ class Fit:
         ends = [[piece[0], piece[-1]] for piece in self.pieces]
         return [Segment(*self.times[end].tolist(), *self.fitted[end].tolist()) for end in ends]
 
-    def change(self, early: Sequence[int], late: Sequence[int]) -> Estimate:
-        """From the mean of the fit at some points to its mean at others."""
+    def change(
+        self, early: Sequence[int], late: Sequence[int], most_wander: float = math.inf
+    ) -> Estimate:
+        """From the mean of the fit at some points to its mean at others.
+
+        A series alone cannot show how far it might wander, so the caller may say.
+        """
         rows = self._design
         contrast = rows[list(late)].mean(axis=0) - rows[list(early)].mean(axis=0)
-        error = math.sqrt(max(0.0, contrast @ self._covariance @ contrast))
-        return Estimate(float(contrast @ self._coefficients), error * _student(self._freedom))
+        margin, scatter = (
+            _student(self._freedom) * math.sqrt(max(0.0, contrast @ covariance @ contrast))
+            for covariance in (self._covariance, self._if_independent)
+        )
+        return Estimate(float(contrast @ self._coefficients), min(margin, scatter + most_wander))
 
-    def rise(self, piece: range) -> Estimate:
-        return self.change(piece[:1], piece[-1:])
+    def rise(self, piece: range, most_wander: float = math.inf) -> Estimate:
+        return self.change(piece[:1], piece[-1:], most_wander)
 
     def slope(self, piece: range) -> Estimate:
         span = float(self.times[piece[-1]] - self.times[piece[0]]) or math.inf

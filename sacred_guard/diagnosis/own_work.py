@@ -123,12 +123,22 @@ def judge_own_work(
     shift = new_work(work.course)
     if shift is None:
         return _judge_phase(timeline, samples, work)
-    results: list[Fault | Remark] = [shift]
-    before = [sample for sample in samples if sample.end <= shift.comparison.early.end]
+    ended = shift.comparison.early.end
+    before = [sample for sample in samples if sample.end <= ended]
+    results: list[Fault | Remark] = []
     for phase in filter(is_enough, (before, samples[len(before) :])):
         work, found = judge_own_work(timeline, phase, fine_series(timeline, phase))
-        results += found
-    return work, results
+        results += _left_behind(found, ended, fine) if phase is before else found
+    return work, [shift, *results]
+
+
+def _left_behind(results: Sequence[Fault | Remark], ended: float, run: Series) -> Iterator[Fault]:
+    """A rise in a phase that is over counts as a spell does, by what it cost the whole run."""
+    for fault in results:
+        if isinstance(fault, Fault) and fault.rise and fault.rise.ratio >= policy.LARGE_SLOWDOWN:
+            if fault.lost_s >= policy.LEAST_LOSS * run.length and ended > policy.SETTLING_SECONDS:
+                rise = dataclasses.replace(fault.rise, ended=fault.rise.ended or ended)
+                yield dataclasses.replace(fault, rise=rise, whole=run.whole)
 
 
 def _judge_phase(

@@ -113,7 +113,7 @@ def _pacing(total: Course, work: OwnWork, *, is_explained: bool) -> Pacing:
     # Measured costs that rose too little to count are part of the drift too.
     costs = np.log(series.seconds / series.own_seconds)
     line = series.fit(course.logs + costs, course.stable, straight=True)
-    most_drift = math.exp(min(line.rise(line.pieces[0]).high, 10))
+    most_drift = math.exp(min(line.rise(line.pieces[0], math.log(policy.WANDER)).high, 10))
     ends = series.compare(*course.ends())
     is_slower = min(ends.ratio, math.exp(course.drift.value)) >= policy.LARGE_SLOWDOWN
     return Pacing(total.series.whole, ends, segments, most_drift, is_slower and not is_explained)

@@ -43,7 +43,7 @@ class Course:
         self._levels = levels[self._count_warming(levels) :]
         self.stable = min(self._levels[0].points[0], len(series) - 3)
         self.line = series.fit(logs, self.stable, straight=True)
-        self.drift = self.line.rise(self.line.pieces[0])
+        self.drift = self.line.rise(self.line.pieces[0], _WANDER)
 
     @property
     def is_short(self) -> bool:
@@ -92,8 +92,8 @@ class Course:
 
     def _rise_to(self, peak: _Level, seconds: Array, least: float) -> Rise | None:
         base, series = self._levels[0], self.series
-        size = self.curve.change(base.points, peak.points)
-        if not _is_sure(size) or size.value < least:
+        size = self.curve.change(base.points, peak.points, _WANDER)
+        if size.low <= 0 or size.value < least:
             return None
         span = self._span_around(peak, base.value + min(size.value / 2, _WANDER))
         goes_on = span.stop == len(series)
@@ -142,7 +142,7 @@ class Course:
     def _steady_drift(self, seconds: Array, least: float) -> Rise | None:
         """Wander comes and goes, so a line that fits a long run may be gentler and still count."""
         least = least if self.is_short else policy.LEAST_SLOWDOWN
-        if not _is_sure(self.drift) or self.drift.value < math.log(least):
+        if self.drift.low <= 0 or self.drift.value < math.log(least):
             return None
         return self.as_drift(seconds)
 
@@ -163,7 +163,7 @@ class Course:
 def _levels(curve: Fit) -> list[_Level]:
     levels = []
     for piece in curve.pieces:
-        rise = curve.rise(piece)
+        rise = curve.rise(piece, _WANDER)
         for points in (piece[:1], piece[-1:]) if abs(rise.value) > rise.margin else (piece,):
             levels.append(_Level(float(curve.fitted[points].mean()), points, piece))
     return levels
@@ -181,8 +181,3 @@ def _growth(curve: Fit, ratio: float) -> Estimate | None:
         return None
     scale = ratio * -math.expm1(-rise.value) / rise.value
     return Estimate(slope.value * scale, slope.margin * scale)
-
-
-def _is_sure(size: Estimate) -> bool:
-    """Noise is seldom large, so size makes up for some doubt."""
-    return size.value > size.margin * (2 / 3 if size.value >= _LARGE else 1)
