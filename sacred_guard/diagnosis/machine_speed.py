@@ -8,7 +8,7 @@ import numpy as np
 
 from .conclusions import Comparison
 from .fit import Array
-from .series import Series
+from .series import Series, filled
 
 _FURTHEST = math.log(3)  # A probe further than this from the usual one was disturbed.
 
@@ -20,10 +20,9 @@ def machine_slowness(series: Series, paces: Array) -> Array:
     Python. The power that fits is the one that leaves its paces smoothest, whatever their shape.
     """
     probes = series.column(lambda block: block.probe or 0)
-    probed = np.flatnonzero(probes)
-    if len(probed) < 3:
+    if not probes.any():
         return np.zeros(len(series))
-    logs = np.log(np.interp(range(len(series)), probed, probes[probed]))
+    logs = np.log(filled(probes))
     slowness = np.clip(logs - np.median(logs), -_FURTHEST, _FURTHEST)
     return min((p * slowness for p in np.linspace(0, 1, 11)), key=lambda x: _roughness(paces - x))
 

@@ -29,7 +29,7 @@ from .rises import Course
 from .series import (
     LEAST_CYCLES,
     Series,
-    calm_pace,
+    calm_paces,
     cycles_ending_with,
     cycles_of_pace,
     fine_series,
@@ -43,7 +43,7 @@ class OwnWork:
 
     def __init__(self, series: Series, *, spread_stalls: bool = False) -> None:
         self.series, seconds = series, series.own_seconds
-        stalled = series.seconds - series.steps * series.column(calm_pace)
+        stalled = series.seconds - series.steps * calm_paces(series.blocks)
         # Stalls that measured costs may have caused are already out of the program's own time.
         if spread_stalls and stalled.sum() > 2 * (series.length - seconds.sum()):
             evenly = stalled.sum() * series.steps / series.steps.sum()

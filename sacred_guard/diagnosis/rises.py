@@ -41,7 +41,10 @@ class Course:
         levels = levels[self._count_unsettled(levels) if may_settle else 0 :]
         self.settled = levels[0].piece[0]
         self._levels = levels[self._count_warming(levels) :]
-        self.stable = min(self._levels[0].points[0], len(series) - 3)
+        stable = self._levels[0].points[0]
+        # A run that speeds up for most of its length has no warm-up to leave out.
+        is_brief = stable - self.settled <= (len(series) - 3 - self.settled) / 2
+        self.stable = stable if is_brief else self.settled
         self.line = series.fit(logs, self.stable, straight=True)
         self.drift = self.line.rise(self.line.pieces[0], _WANDER)
 
@@ -137,7 +140,14 @@ class Course:
             first -= 1
         while last + 1 < len(pieces) and pieces[last + 1] in raised:
             last += 1
-        return range(max(pieces[first].start, self.stable), pieces[last].stop)
+        start, stop = max(pieces[first].start, self._levels[0].points[0]), pieces[last].stop
+        while stop > peak.points[-1] + 1 and self._value_at(stop - 1) <= floor:
+            stop -= 1
+        return range(start, stop)
+
+    def _value_at(self, point: int) -> float:
+        flat = (level.value for level in self._levels if point in level.points)
+        return next(flat, float(self.curve.fitted[point]))
 
     def _steady_drift(self, seconds: Array, least: float) -> Rise | None:
         """Wander comes and goes, so a line that fits a long run may be gentler and still count."""

@@ -134,7 +134,7 @@ def cycles_of_pace(samples: Sequence[Sample]) -> list[list[Sample]]:
     smaller shifts. A drift adds the same to every difference, and so does not disturb this.
     """
     steps = np.cumsum([0, *(sample.steps for sample in samples)])
-    seconds = np.cumsum([0, *(sample.steps * calm_pace(sample) for sample in samples)])
+    seconds = np.cumsum([0, *(np.diff(steps) * calm_paces(samples))])
     grid = np.linspace(0, steps[-1], min(2 * len(samples), 256) + 1)
     paces = np.log(np.diff(np.interp(grid, steps, seconds)))
     shifts = range(1, math.ceil(len(paces) / (LEAST_CYCLES - 0.5)))
@@ -150,11 +150,21 @@ def cycles_of_pace(samples: Sequence[Sample]) -> list[list[Sample]]:
 
 
 def calm_pace(sample: Sample) -> float:
-    """The seconds a step of the updates that did not stall."""
+    """The seconds a step of the updates that did not stall, or zero if all did."""
     stalled_steps = sample.stall_steps or sample.stalls * sample.steps / sample.updates
     seconds, steps = sample.seconds - sample.stall_seconds, sample.steps - stalled_steps
-    is_calm_at_all = sample.stalls < sample.updates and seconds > 0 and steps > 0
-    return seconds / steps if is_calm_at_all else sample.step_seconds
+    return seconds / steps if sample.stalls < sample.updates and min(seconds, steps) > 0 else 0
+
+
+def calm_paces(samples: Sequence[Sample]) -> Array:
+    paces = np.array([calm_pace(sample) for sample in samples])
+    return filled(paces) if paces.any() else np.array([s.step_seconds for s in samples])
+
+
+def filled(values: Array) -> Array:
+    """With each zero, which stands for no measurement, replaced from its neighbours."""
+    known = np.flatnonzero(values)
+    return np.asarray(np.interp(range(len(values)), known, values[known]))
 
 
 def _grouped(samples: Sequence[Sample], numbers: Iterable[int]) -> list[list[Sample]]:
