@@ -87,11 +87,17 @@ class Fit:
         """
         rows = self._design
         contrast = rows[list(late)].mean(axis=0) - rows[list(early)].mean(axis=0)
-        margin, scatter = (
-            _student(self._freedom) * math.sqrt(max(0.0, contrast @ covariance @ contrast))
+        variance, scatter = (
+            max(1e-300, float(contrast @ covariance @ contrast))
             for covariance in (self._covariance, self._if_independent)
         )
-        return Estimate(float(contrast @ self._coefficients), min(margin, scatter + most_wander))
+        # Points that move together tell less about their noise than as many independent ones.
+        freedom = self._freedom * min(1.0, scatter / variance)
+        margin = min(
+            _student(max(freedom, 1)) * math.sqrt(variance),
+            _student(self._freedom) * math.sqrt(scatter) + most_wander,
+        )
+        return Estimate(float(contrast @ self._coefficients), margin)
 
     def rise(self, piece: range, most_wander: float = math.inf) -> Estimate:
         return self.change(piece[:1], piece[-1:], most_wander)
@@ -191,6 +197,6 @@ def _noise_models(count: int) -> tuple[Array, Array]:
     return basis, 1 / np.array(spectra)
 
 
-def _student(freedom: int) -> float:
+def _student(freedom: float) -> float:
     """Few points give a rough idea of their noise. This approximates Student's quantile."""
     return math.sqrt(freedom * math.expm1(policy.SURE_DEVIATIONS**2 / (freedom - 0.25)))
