@@ -28,6 +28,7 @@ Kind = Literal[
     "gpu_rival",
     "machine",
 ]
+Reason = Literal["", "subprocess", "log_value", "straggler", "beat_pattern", "observed", "stopped"]
 LOGGING: tuple[Kind, ...] = ("heartbeat", "log_call", "logger_thread")
 OWN_WORK: tuple[Kind, ...] = ("code", "unseen")
 
@@ -120,7 +121,7 @@ class Fault:
     rise: Rise | None = None
     explained: float = 0  # The share of that rise which the culprit holds.
     #: Why steady work is a fault, or what else was seen than a line or a measured cost.
-    reason: Literal["", "subprocess", "log_value", "straggler", "beat_pattern", "observed"] = ""
+    reason: Reason = ""
     figures: Mapping[str, float] = field(default_factory=dict)  # That go with the reason.
     workers: tuple[int, int] | None = None  # In how many like workers it lies, and of how many.
 

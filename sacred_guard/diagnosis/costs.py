@@ -29,7 +29,9 @@ def judge_costs(
     collection = _cost(timeline, fine, whole, ("collection",))
     thread = _cost(timeline, fine, whole, ("thread",))
     yield from filter(None, (logging, collection))
-    if thread and thread.rise:  # Steady work on another thread may be the program's purpose.
+    # Steady work on another thread may be the program's purpose, and a thread that works while
+    # training waits anyway takes nothing from it.
+    if thread and thread.rise and thread.rise.comparison.ratio >= policy.LEAST_SLOWDOWN:
         yield thread
     if waiting := _cost(timeline, fine, whole, ("core_wait",)):
         yield from contention(waiting, logging_is_costly=logging is not None)

@@ -9,12 +9,28 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from ..model import Timeline
+from ..model import Cause, Timeline
 from . import policy
 from .accounting import function_of, heaviest, only
 from .conclusions import LOGGING, Fault, Remark, Stretch
 from .costs import contention, steady_cost
 from .steady_work import avoidable_work
+
+#: Loggers write late: TensorBoard's writers flush every two minutes, and others by the page.
+_LATE_WRITE_SECONDS = 300
+
+
+def standstill(timeline: Timeline, now: Stretch) -> Iterator[Fault]:
+    """A job whose log ended far longer ago than any of its updates took has stopped updating."""
+    if not timeline.samples:
+        return
+    last = timeline.samples[-1].end
+    if now.start - last > _LATE_WRITE_SECONDS + 2 * max(s.longest for s in timeline.samples):
+        part, seconds = heaviest(only(now.parts, "code"))
+        share = seconds / now.sample.seconds
+        cause: Cause = "other" if share > 1 - policy.COSTLY_SHARE else "unexplained"
+        since = Stretch(last, dataclasses.replace(now.sample, seconds=now.end - last), now.parts)
+        yield Fault("stalls", cause, part, timeline, since, 1, reason="stopped")
 
 
 def judge_observed(

@@ -37,7 +37,6 @@ from .series import (
 )
 
 
-
 class OwnWork:
     """The program's own pace over some samples, at the machine's usual speed."""
 
@@ -156,9 +155,14 @@ def _judge_phase(
     if len(cycles) >= LEAST_CYCLES and not results:
         # The fine blocks place an onset better, but they spread the stalls evenly over the run.
         with_stalls = OwnWork(Series(cycles, timeline.resolution))
-        if (in_stalls := with_stalls.rise()) and in_stalls.lost_s > 2 * (rise.lost_s if rise else 0):
+        if (in_stalls := with_stalls.rise()) and in_stalls.lost_s > 2 * (
+            rise.lost_s if rise else 0
+        ):
             rise, series = in_stalls, with_stalls.series
-    return work, [*results, *(_explained(timeline, series, rise) if rise else _remarks(timeline, work))]
+    return work, [
+        *results,
+        *(_explained(timeline, series, rise) if rise else _remarks(timeline, work)),
+    ]
 
 
 def _explained(timeline: Timeline, series: Series, rise: Rise) -> Iterator[Fault | Remark]:

@@ -15,7 +15,7 @@ from .accounting import stretch_of
 from .beats import heartbeat_fault
 from .conclusions import Comparison, Fault, PrintedRate, Remark, Shift, Stretch
 from .costs import judge_costs
-from .observed import judge_observed
+from .observed import judge_observed, standstill
 from .own_work import OwnWork, judge_own_work
 from .rises import Course
 from .series import fine_series, is_enough, main_samples, split_off_pauses
@@ -56,7 +56,7 @@ def judge_process(timeline: Timeline) -> Judged:
     if observed:
         history = [result for result in results if isinstance(result, Fault)]
         results = [result for result in results if not isinstance(result, Fault)]
-        results += judge_observed(timeline, observed, history)
+        results += [*standstill(timeline, observed), *judge_observed(timeline, observed, history)]
     return Judged(
         timeline,
         samples,

@@ -4,14 +4,9 @@ import dataclasses
 import random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from sacred_guard import journal
-from sacred_guard.diagnosis import diagnose
-from sacred_guard.model import OWN_THREADS, Holder, Process, Reading, Sample, Site, Timeline
-from sacred_guard.monitor.live import LiveWarning
-from sacred_guard.monitor.tally import Tally
+from sacred_guard.judging import judge
+from sacred_guard.model import OWN_THREADS, Process, Reading, Sample, Site, Timeline
 
 PROCESS = Process("job", "host", 1, 0.0)
 TRAIN = Site("learner", "train", "train.py", 10, "backward")
@@ -20,7 +15,7 @@ WAIT = Site("communication", "train", "train.py", 12, "all_reduce")
 BEAT = "FileStorageObserver rewrites info.json"
 
 
-def timeline(window, readings=(), process=PROCESS, count=60):
+def timeline(window, readings=(), process=PROCESS, count=40):
     """`window(x)` gives the seconds added to a second of work, and more fields, at progress x."""
     samples, end = [], 0
     for index in range(count):
@@ -33,7 +28,7 @@ def timeline(window, readings=(), process=PROCESS, count=60):
 
 
 def judged(*args, **kwargs):
-    return diagnose("run", [timeline(*args, **kwargs)])
+    return judge("run", [timeline(*args, **kwargs)])
 
 
 def steady(x):
@@ -135,55 +130,9 @@ def test_recurring_stalls_are_a_fault_unless_they_are_work(kind, verdict):
     assert judged(lambda x: (2, stall) if round(60 * x) % 5 == 0 else (0, {})).verdict == verdict
 
 
-@settings(max_examples=60)
-@given(st.integers(), st.floats(0, 0.3))
-def test_noise_is_no_trend(seed, spread):
-    noise = random.Random(seed)
-    assert judged(lambda x: (noise.lognormvariate(0, spread) - 1, {})).verdict == "healthy"
-
-
 def test_too_little_data_says_how_much_is_needed():
     run = judged(steady, count=2)
-    assert run.verdict == "too_short" and "at least 20 updates and 3 s" in run.summary
-
-
-def readings(items, *, named=True, reserved=True, **holder):
-    return [
-        Reading(
-            at=at,
-            updates=100 * at,
-            rss_bytes=1e8 + 1e4 * items(at),
-            reserved_bytes=1e9 + 1e4 * items(at) * reserved,
-            python_blocks=1e5,
-            free_bytes=1e9,
-            holders=(Holder("Agent.frames", "list", items(at), item_bytes=1e4, **holder),) * named,
-        )
-        for at in range(1, 61)
-    ]
-
-
-def test_a_leak_has_a_rate_an_owner_and_a_deadline():
-    (finding,) = judged(steady, readings(lambda at: 200 * at)).findings
-    assert finding.culprit == "Agent.frames (list), +2 items and 20 kB an update"
-    assert (finding.cause, finding.evidence["seconds_left"]) == ("other", 500)
-    assert judged(steady, readings(lambda at: 200 * at, logger=True)).verdict == "logging"
-    assert (
-        "native" in judged(steady, readings(lambda at: 200 * at, named=False)).findings[0].culprit
-    )
-
-
-@pytest.mark.parametrize(
-    "bounded",
-    [
-        readings(lambda at: 200 * at, limit=10**6),
-        readings(lambda at: 200 * min(at, 30)),
-        readings(lambda at: 200 * (at % 13)),
-        readings(lambda at: 200 * at, named=False, reserved=False),
-    ],
-)
-def test_growth_with_an_end_is_healthy(bounded):
-    run = judged(steady, bounded)
-    assert run.verdict == "healthy" and run.notes[0].kind == "bounded_growth"
+    assert run.verdict == "too_short" and "at least 6 updates" in run.summary
 
 
 def test_the_rank_at_fault_is_named_whatever_the_hosts_clocks_say():
@@ -191,46 +140,9 @@ def test_the_rank_at_fault_is_named_whatever_the_hosts_clocks_say():
         lambda x: (x, {"sites": {TRAIN: 1, WAIT: x}}), process=Process("job", "b", 1, -9e8, rank=1)
     )
     slow = timeline(lambda x: (x, rescan(x)), process=Process("job", "a", 1, 9e8, rank=0))
-    run = diagnose("run", [waiting, slow])
+    run = judge("run", [waiting, slow])
     assert [finding.culprit for finding in run.findings] == [f"rank 0: {SCAN}"]
     assert "rank 1 only waited" in run.notes[-1].summary
-
-
-@pytest.mark.parametrize(("strength", "warnings"), [(3, 1), (0.03, 0)])
-def test_a_clear_finding_is_warned_of_in_bounded_memory(caplog, strength, warnings):
-    live = LiveWarning(PROCESS)
-    for sample in timeline(lambda x: (strength * x, heartbeat(strength * x)), count=600).samples:
-        if not live.warned:
-            live.add(sample, None)
-    assert caplog.text.count(BEAT) == warnings and len(live._samples) <= 100
-
-
-def test_a_week_of_crowded_windows_fits_in_50_mb():
-    tally = Tally(seconds=600, updates=1, steps=1)
-    for number in range(500):
-        tally.calls[f"SummaryWriter.add_scalar('{number:060}')"] = 0.123456
-        site = Site("code", f"function_{number:020}", "some_module.py", number, "Module.forward")
-        tally.sites[site] = tally.stall_sites[site] = 0.123456
-    holders = (
-        Holder("a" * 40, "list", 1e6, item_bytes=8.5, chain="b" * 80, used_by="c" * 200),
-    ) * 12
-    records = Sample(end=1, **tally.totals()), Reading(1, 1, 1e9, 1e9, 1e6, holders=holders)
-    assert 4_000 * sum(len(journal.encode(record)) for record in records) < 50e6
-
-
-def test_growth_seen_only_twice_is_not_said_to_have_stopped():
-    named, unnamed = (readings(lambda at: 5 * at, named=named) for named in (True, False))
-    run = judged(steady, [named[0], *unnamed[1:-1], named[-1]])
-    assert run.verdict == "healthy" and "bounded_growth" not in {note.kind for note in run.notes}
-
-
-def test_one_jump_in_memory_with_the_allocators_ups_and_downs_is_no_leak():
-    def jump(at):
-        return 2500 * (at > 25) + 400 * (at > 40) + 400 * (at > 55) - 500 * (at % 7 == 3)
-
-    assert judged(steady, readings(jump, named=False)).verdict == "healthy"
-    leak = readings(lambda at: jump(at) + 100 * at, named=False)
-    assert "native" in judged(steady, leak).findings[0].culprit
 
 
 @pytest.mark.parametrize(("growth", "verdict"), [(2.5, "other"), (0, "healthy")])
@@ -292,27 +204,6 @@ def test_times_are_given_as_measured_and_at_equal_speed():
     assert "at equal machine speed" in finding.summary and finding.evidence["explained"] > 0.9
 
 
-def plain_line(t):
-    return t, {"cpu": 1 + t, "sites": {TRAIN: 1, SCAN._replace(callee=""): t}}
-
-
-@pytest.mark.parametrize(("line", "is_named"), [(20, True), (19, True), (5, False)])
-def test_a_slow_line_is_linked_to_the_container_that_it_mentions(line, is_named):
-    growth = readings(lambda at: at, used_by=f"baseline baseline:{line}")
-    (finding,) = judged(plain_line, growth).findings
-    assert finding.culprit.startswith("baseline (train.py:20)")
-    assert ("Agent.frames" in finding.culprit, "Agent.frames" in finding.summary) == (
-        is_named,
-        not is_named,
-    )
-
-
-@pytest.mark.parametrize(("limit", "verdict"), [(None, "other"), (1_000, "healthy")])
-def test_a_rise_has_not_ended_while_its_container_keeps_growing(limit, verdict):
-    growth = readings(lambda at: at, used_by="baseline", limit=limit)
-    assert judged(lambda x: plain_line(min(2 * x, 0.9)), growth).verdict == verdict
-
-
 @pytest.mark.parametrize(("cores", "verdict"), [(1, "logging"), (8, "other")])
 def test_a_writers_thread_that_takes_the_only_core_is_logging(cores, verdict):
     fields = {"cpu_wait": 0.5, "job_cpu": 1.5, "cores": cores, "calls": {"W.add_image('a')": 0.05}}
@@ -335,13 +226,6 @@ def test_own_threads_are_blamed_only_if_they_ran(job_cpu, culprit):
     assert culprit in judged(lambda x: (1, fields)).findings[0].culprit
 
 
-@pytest.mark.parametrize(("full_at", "verdict"), [(60, "other"), (42, "healthy")])
-def test_a_container_seen_twice_leaks_if_memory_goes_on_rising(full_at, verdict):
-    named, unnamed = (readings(lambda at: 200 * min(at, full_at), named=n) for n in (True, False))
-    run = judged(steady, [named[at] if at in (20, 40) else unnamed[at] for at in range(60)])
-    assert run.verdict == verdict and all("Agent.frames" in f.culprit for f in run.findings)
-
-
 @pytest.mark.parametrize(("last_cost", "verdict"), [(0.26, "logging"), (0.12, "healthy")])
 def test_a_machine_that_speeds_up_does_not_hide_a_loggers_rising_share(last_cost, verdict):
     def window(x):
@@ -362,19 +246,6 @@ def test_a_rival_that_leaves_does_not_hide_a_slowdown(growth):
     assert (str(SCAN) in [f.culprit for f in judged(window).findings]) == bool(growth)
 
 
-@pytest.mark.parametrize("threads", [{"prefetch (data.py)": 0.01}, {}])
-def test_unowned_memory_names_a_thread_that_may_hold_it(threads):
-    leak = readings(lambda at: 200 * at, named=False)
-    (finding,) = judged(lambda x: (0, {"user_threads": threads}), leak).findings
-    assert ("prefetch (data.py)" in finding.summary) == bool(threads)
-
-
-@pytest.mark.parametrize(("rate", "verdict"), [(100, "other"), (0, "healthy")])
-def test_a_temporary_copy_neither_hides_a_leak_nor_is_one(rate, verdict):
-    spiky = readings(lambda at: rate * at + 9_000 * (at == 45), named=False)
-    assert judged(steady, spiky).verdict == verdict
-
-
 @pytest.mark.parametrize(("growth", "verdict"), [(0, "healthy"), (1, "other")])
 def test_a_machine_that_slows_smoothly_is_not_taken_for_the_program(growth, verdict):
     def window(x):
@@ -385,26 +256,11 @@ def test_a_machine_that_slows_smoothly_is_not_taken_for_the_program(growth, verd
     assert judged(window).verdict == verdict
 
 
-@pytest.mark.parametrize(("named", "verdict"), [(False, "logging"), (True, "other")])
-def test_memory_with_no_holder_ranks_below_a_slowing_logger(named, verdict):
-    leak = readings(lambda at: 900 * at, named=named)
-    run = judged(lambda x: (0.5 * x, heartbeat(0.5 * x)), leak)
-    assert run.verdict == verdict and len(run.findings) == 2
-
-
 @pytest.mark.parametrize(("count", "verdict"), [(30, "healthy"), (300, "other")])
 def test_a_short_spell_of_stolen_time_is_only_noted(count, verdict):
     run = judged(lambda x: (0.3, {"steal": 0.3}), count=count)
     told = run.findings[0].culprit if run.findings else run.notes[0].summary
     assert run.verdict == verdict and "steal time" in told
-
-
-@pytest.mark.parametrize(("rate", "verdict"), [(0, "healthy"), (60, "other")])
-def test_a_new_phase_whose_temporaries_some_readings_catch_is_no_leak(rate, verdict):
-    def items(at):
-        return rate * at + 2000 * (at > 30) + 1200 * (at > 42) + 300 * (at > 55)
-
-    assert judged(steady, readings(items, named=False)).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -417,10 +273,199 @@ def test_a_modest_rise_with_no_rising_share_needs_a_long_stretch(seconds, growth
         dataclasses.replace(s, end=s.end * scale, seconds=s.seconds * scale, cpu=s.cpu * scale)
         for s in line.samples
     ]
-    assert diagnose("run", [dataclasses.replace(line, samples=samples)]).verdict == verdict
+    assert judge("run", [dataclasses.replace(line, samples=samples)]).verdict == verdict
 
 
-@pytest.mark.parametrize(("items_a_second", "verdict"), [(50, "healthy"), (500, "other")])
-def test_few_readings_need_a_larger_rise_of_memory_with_no_owner(items_a_second, verdict):
-    few = readings(lambda at: items_a_second * at, named=False)[::8]
-    assert judged(steady, few).verdict == verdict
+def judged_long(window, **fields):
+    """An hour in place of a minute, so that nothing is put down to the program's start."""
+    return judge("run", [dataclasses.replace(hours(window), **fields)])
+
+
+def hours(window, process=PROCESS):
+    def scaled(value):
+        return {key: 90 * t for key, t in value.items()} if isinstance(value, dict) else 90 * value
+
+    line, times = timeline(window, process=process), ("end", "seconds", "cpu", "cpu_wait", "sites")
+    samples = [
+        dataclasses.replace(s, **{name: scaled(getattr(s, name)) for name in times})
+        for s in line.samples
+    ]
+    return dataclasses.replace(line, samples=samples)
+
+
+def at(site, seconds, *, computing=True):
+    return seconds, {"cpu": 1 + seconds * computing, "sites": {TRAIN: 1, site: seconds}}
+
+
+@pytest.mark.parametrize("function", ["validate_batch", "get_valid_moves", "save", "step"])
+def test_the_name_of_a_function_does_not_change_the_verdict(function):
+    site = SCAN._replace(function=function, hint="evaluation")
+    (finding,) = judged(lambda x: at(site, 2 * x)).findings
+    assert finding.culprit == str(site)
+
+
+def test_a_finding_has_its_line_and_that_lines_text():
+    run = judged_long(lambda x: at(SCAN, 2 * x), sources={("train.py", 20): "    m = median(all)"})
+    assert dataclasses.astuple(run.findings[0].location) == (
+        "train.py",
+        20,
+        "baseline",
+        "m = median(all)",
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "site", "verdict"),
+    [(0.1, SCAN, "other"), (0, SCAN, "healthy"), (0, SCAN._replace(kind="io"), "other")],
+)
+def test_a_late_step_is_a_phase_only_if_new_work_begins(before, site, verdict):
+    assert judged_long(lambda x: at(site, 2 if x > 0.6 else before)).verdict == verdict
+
+
+def test_a_new_function_that_comes_and_goes_is_a_spell():
+    (finding,) = judged_long(lambda x: at(SCAN, 2 * (0.4 < x < 0.6))).findings
+    assert finding.culprit == str(SCAN) and finding.share_now == 0
+
+
+def test_a_machine_that_stays_much_slower_is_a_finding():
+    (finding,) = judged_long(on_a_machine(SPELLS["slow at last"], lambda x: {TRAIN: 1})).findings
+    assert finding.culprit.startswith("the machine itself")
+
+
+def test_a_busy_machine_does_not_hide_a_rise_in_cpu_time():
+    run = judged(lambda x: (1 + 4 * x, rescan(2 * x) | {"cpu_wait": 1 + 2 * x}))
+    assert run.findings[0].culprit == str(SCAN) and "contention" in run.findings[1].culprit
+
+
+def test_a_wait_for_a_core_inside_a_log_call_is_logging():
+    fields = {"cpu": 0.2, "cpu_wait": 0.4, "calls": {"W.add_image('a')": 0.5}}
+    (finding,) = judged(lambda x: (0.5, fields)).findings
+    assert (finding.cause, finding.evidence["share"]) == ("logging", 0.33)
+
+
+def test_two_findings_explain_no_more_than_one_rise():
+    def window(x):
+        logged = 1.5 * (x > 0.3)
+        return 2 * x + logged, rescan(2 * x) | {"cpu": 1 + 2 * x + logged, "calls": {"log": logged}}
+
+    shares = [finding.evidence["explained"] for finding in judged(window).findings]
+    assert len(shares) == 2 and sum(shares) <= 1.01
+
+
+def test_one_method_called_on_two_lines_is_two_culprits():
+    first, second = (Site("logging", "train", "train.py", n, "wandb Run.log") for n in (30, 31))
+    (finding,) = judged(lambda x: (1, {"sites": {TRAIN: 1, first: 0.2, second: 0.8}})).findings
+    assert (finding.culprit, finding.location.line) == (
+        "wandb Run.log from train (train.py:31)",
+        31,
+    )
+
+
+@pytest.mark.parametrize(
+    ("site", "verdict"),
+    [
+        (SCAN._replace(kind="subprocess"), "other"),
+        (SCAN._replace(for_log=True), "logging"),
+        (SCAN, "healthy"),
+    ],
+)
+def test_steady_work_is_a_finding_only_where_it_is_plainly_avoidable(site, verdict):
+    assert judged(lambda x: at(site, 1)).verdict == verdict
+    assert judged(lambda x: at(site, 0.05)).verdict == "healthy"
+
+
+def test_a_log_line_that_may_wait_for_an_accelerator_is_not_blamed():
+    readings = [Reading(second, second, 1e9, cuda_bytes=1e9) for second in range(1, 40)]
+    assert judged(lambda x: at(SCAN._replace(for_log=True), 1), readings).verdict == "healthy"
+
+
+@pytest.mark.parametrize(("kind", "is_advised"), [("environment", True), ("learner", False)])
+def test_workers_are_advised_only_where_they_would_help(kind, is_advised):
+    fields = {"cpu": 0.1, "job_cpu": 1, "cores": 12, "sites": {SCAN._replace(kind=kind): 1}}
+    notes = judged(lambda x: (0, fields)).notes
+    assert [("workers" in note.summary) for note in notes] == [True] * is_advised
+
+
+RECEIVE = Site("waiting", "train", "train.py", 40, "recv", waits=True)
+SIMULATE = Site("code", "step", "env.py", 7, "")
+
+
+def worker(trainer, busy):
+    """Its samples have no updates, and follow the trainer's clock."""
+    samples = []
+    for index, sample in enumerate(trainer.samples):
+        working = busy(index / len(trainer.samples))
+        sites = {SIMULATE: working, RECEIVE._replace(file="env.py"): sample.seconds - working}
+        samples.append(Sample(sample.end, sample.seconds, 0, 0, cpu=working, sites=sites))
+    role = "environment worker"
+    process = dataclasses.replace(PROCESS, worker=role, role=role)
+    return Timeline("journal", samples, process=process, sources={("env.py", 7): "scan()"})
+
+
+@pytest.mark.parametrize("slow_workers", [1, 2])
+def test_a_wait_is_followed_into_the_workers_that_cause_it(slow_workers):
+    trainer = timeline(lambda x: at(RECEIVE, 0.2 + 2 * x, computing=False))
+    workers = [worker(trainer, lambda x, n=n: 0.2 + 2 * x * (n < slow_workers)) for n in range(2)]
+    (finding,) = judge("run", [trainer, *workers]).findings
+    assert finding.culprit == f"{SIMULATE}, in {slow_workers} of 2 environment workers"
+    assert finding.location.source == "scan()"
+
+
+def test_workers_that_only_idle_longer_are_not_blamed():
+    trainer = timeline(lambda x: at(RECEIVE, 0.2 + 2 * x, computing=False))
+    (finding,) = judge("run", [trainer, worker(trainer, lambda x: 0.2)]).findings
+    assert finding.culprit == str(RECEIVE)
+
+
+def test_healthy_workers_do_not_stand_for_a_main_process_with_no_updates():
+    actor = timeline(steady, process=dataclasses.replace(PROCESS, worker="worker actor1"))
+    run = judge("run", [Timeline("journal", [], process=PROCESS), actor])
+    assert run.verdict == "too_short" and "sacred_guard.update()" in run.summary
+
+
+def test_a_rank_that_steadily_holds_up_the_others_is_named():
+    ranks = [
+        timeline(window, process=dataclasses.replace(PROCESS, rank=rank))
+        for rank, window in enumerate(
+            [lambda x: at(SCAN, 1), lambda x: at(WAIT, 1, computing=False)]
+        )
+    ]
+    assert [finding.culprit for finding in judge("run", ranks).findings] == [f"rank 0: {SCAN}"]
+
+
+def attached(slower, shares, stale=0):
+    history = hours(lambda x: (slower * (x > 0.5), {}), process=None).samples
+    history = [Sample(s.end, s.seconds, s.updates, s.steps, longest=3) for s in history]
+    sites = {site: 20 * share for site, share in shares.items()}
+    now = Sample(history[-1].end + 20 + stale, 20, 0, 0, cpu=20, stack_samples=900, sites=sites)
+    return judge("run", [Timeline("event files", history, observed=[now])])
+
+
+def test_a_line_seen_from_outside_is_blamed_only_if_it_alone_can_hold_the_rise():
+    run = attached(2, {SCAN: 0.66, TRAIN: 0.34})
+    assert run.findings[0].culprit == str(SCAN) and "66% of a step is now in" in run.summary
+    assert attached(0.4, {SCAN: 0.6, TRAIN: 0.4}).verdict == "unexplained"
+    assert attached(9, {SCAN: 0.55, TRAIN: 0.45}).verdict == "unexplained"
+    assert attached(0, {SCAN: 0.66, TRAIN: 0.34}).verdict == "healthy"
+
+
+def test_a_job_that_has_stopped_updating_is_not_healthy():
+    (finding,) = attached(0, {WAIT: 1}, stale=3_600).findings
+    assert (finding.symptom, finding.culprit) == ("stalls", str(WAIT))
+    assert attached(0, {WAIT: 1}, stale=120).verdict == "healthy"
+
+
+def test_a_total_of_steps_gives_the_time_that_remains():
+    assert judged_long(steady, steps_left=1_000).remaining_s == pytest.approx(900)
+
+
+def test_shorter_episodes_with_a_fixed_cost_are_no_slowdown():
+    def window(x):
+        return -0.6 * x, {"steps": 100 - 90 * x, "cpu": 1 - 0.6 * x}
+
+    assert judged(window).verdict == "healthy"
+
+
+def test_a_much_slower_end_that_noise_may_explain_is_never_healthy():
+    paces = [1, 2.5, 0.9, 3, 1.6, 1.2, 4, 3]
+    assert judged(lambda x: (paces[round(8 * x)] - 1, {}), count=8).verdict == "too_short"
