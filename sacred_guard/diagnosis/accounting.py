@@ -28,8 +28,7 @@ def account(sample: Sample) -> dict[Part, float]:
     # A log call is timed by the wall clock, so a wait for a core inside it is part of logging.
     runnable = (sample.cpu or 0) + core_wait
     core_wait -= core_wait * min(1.0, calls / runnable) if runnable else 0
-    if (sample.job_cpu or 0) > 0.8 * (sample.cores or math.inf) * sample.seconds:
-        # The job fills its own cores, so the wait for one is a wait for the logger's threads.
+    if fills_its_cores(sample):  # Then the wait for one is a wait for the logger's threads.
         displaced = min(core_wait, writing - writing_with_gil)
         core_wait, writers = core_wait - displaced, writers + displaced
 
@@ -45,6 +44,10 @@ def account(sample: Sample) -> dict[Part, float]:
     sampled = {part_at(site): seconds for site, seconds in scaled(sample.sites, rest).items()}
     entries = (*parts.items(), *(sampled or {Part("unseen"): rest}).items())
     return summed(entry for entry in entries if entry[1] > 0)
+
+
+def fills_its_cores(sample: Sample) -> bool:
+    return (sample.job_cpu or 0) > 0.8 * (sample.cores or math.inf) * sample.seconds
 
 
 def part_at(site: Site) -> Part:

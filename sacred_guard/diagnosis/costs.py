@@ -11,7 +11,7 @@ import numpy as np
 
 from ..model import OWN_THREADS, OWN_WORKERS, Cause, Sample, Timeline
 from . import policy
-from .accounting import heaviest, only, top
+from .accounting import fills_its_cores, heaviest, only, top
 from .conclusions import LOGGING, Fault, Kind, Part, Remark, StolenTime, Stretch
 from .rises import Course
 from .series import LEAST_CYCLES, Series, cycles_ending_with
@@ -119,6 +119,8 @@ def contention(fault: Fault, *, logging_is_costly: bool) -> Iterator[Fault | Rem
     stretch = fault.rise.comparison.late if fault.rise else fault.whole
     sample, waited = stretch.sample, stretch.seconds_in(("core_wait",))
     rivals = dict(sample.rivals or fault.whole.sample.rivals)
+    if not rivals and fills_its_cores(sample):
+        rivals = {OWN_THREADS: waited}
     if (sample.job_cpu or math.inf) - (sample.cpu or 0) < waited / 2:
         rivals.pop(OWN_THREADS, None)  # They ran too little, so the scans missed the true rival.
     outsiders = {name: t for name, t in rivals.items() if name not in (OWN_THREADS, OWN_WORKERS)}

@@ -168,11 +168,11 @@ def _judge_phase(
 def _explained(timeline: Timeline, series: Series, rise: Rise) -> Iterator[Fault | Remark]:
     pair = rise.comparison
     early, late = pair.early.sample, pair.late.sample
-    update_ratio = (late.seconds / late.updates) / (early.seconds / early.updates)
+    shortening = (early.steps / early.updates) / (late.steps / late.updates)
     if _has_same_pace_on_finer_axis(early, late):
         yield Shift("longer_updates", pair)
         return
-    if update_ratio < 1 / policy.WANDER:
+    if shortening > policy.WANDER * rise.ratio:  # So the updates themselves became shorter.
         yield Shift("shorter_episodes", pair)
         return
     part, gain = _gainer(pair)
@@ -213,7 +213,8 @@ def _remarks(timeline: Timeline, work: OwnWork) -> Iterator[Fault | Remark]:
     if late > policy.LARGE_SLOWDOWN * early and late / early * ends.ratio > policy.LARGE_SLOWDOWN:
         yield Shift("longer_updates", ends)
     if rise := work.slower_machine():
-        if course.is_short or rise.ratio < policy.LARGE_SLOWDOWN:
+        is_costly = rise.ratio >= policy.LARGE_SLOWDOWN and rise.lost_s > policy.SETTLING_SECONDS
+        if rise.ended or not is_costly:
             yield Shift("slower_machine", rise.comparison)
         else:
             yield Fault("slowdown", "other", Part("machine"), timeline, series.whole, 1, rise, 1)

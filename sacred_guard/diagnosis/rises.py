@@ -100,8 +100,7 @@ class Course:
             return None
         span = self._span_around(peak, base.value + min(size.value / 2, _WANDER))
         goes_on = span.stop == len(series)
-        excess = np.maximum(self.curve.fitted[span] - base.value, 0)
-        lost = float(seconds[span] @ -np.expm1(-excess))
+        lost = self._lost(seconds, span, base.value)
         is_large, loss = size.value >= _LARGE, lost / series.length
         if goes_on:
             counts = is_large or loss >= policy.LEAST_LOSS
@@ -124,12 +123,16 @@ class Course:
         return Rise(
             series.compare(range(early.start, min(early.stop, late.start)), late),
             ratio=math.exp(size.value),
-            onset=series.starts[span.start],
+            onset=series.starts[self.settled if span.start <= self.stable else span.start],
             ended=None if goes_on else series.blocks[span[-1]].end,
             is_sudden=jump.value > min(size.value / 2, _LARGE),
             lost_s=lost,
             growth=_growth(self.curve, math.exp(size.value)) if goes_on else None,
         )
+
+    def _lost(self, seconds: Array, span: range, level: float) -> float:
+        """How much sooner these blocks would have been done at that level."""
+        return max(0.0, float(seconds[span] @ -np.expm1(level - self.curve.values[span])))
 
     def _span_around(self, peak: _Level, floor: float) -> range:
         """The points of the peak's piece, and of its neighbours as far as they are raised too."""
@@ -160,12 +163,10 @@ class Course:
         return Rise(
             self.series.compare(*self.ends()),
             ratio=math.exp(self.drift.value),
-            onset=self.series.starts[self.stable],
+            onset=self.series.starts[self.settled],
             ended=None,
             is_sudden=False,
-            lost_s=float(
-                seconds[self.stable :] @ -np.expm1(self.line.fitted[0] - self.line.fitted)
-            ),
+            lost_s=self._lost(seconds, range(self.stable, len(seconds)), self.line.fitted[0]),
             growth=_growth(self.line, math.exp(self.drift.value)),
         )
 

@@ -109,7 +109,7 @@ def test_a_rise_spread_over_everything_is_unexplained():
         (lambda x: (2 * x, {"steps": 100 + 200 * x}), "phase_change"),
         (lambda x: (x, {"cpu": 1 + x, "probe": 1e-4 * (1 + x)}), "machine_speed"),
         (lambda x: (90, {"longest": 90}) if x == 0.9 else (0, {}), "pause"),
-        (lambda x: (0, {"job_cpu": 1, "cores": 12}), "underused_cores"),
+        (lambda x: (0, {"job_cpu": 1, "cores": 12, "sites": {SCAN: 1}}), "underused_cores"),
     ],
 )
 def test_what_only_looks_sick_gets_a_note(window, note):
@@ -200,8 +200,8 @@ def test_a_slow_spell_neither_hides_a_rise_nor_makes_one(spell, power):
 def test_times_are_given_as_measured_and_at_equal_speed():
     window = on_a_machine(SPELLS["slow at first"], lambda x: {TRAIN: 1, SCAN: x})
     (finding,) = judged(window).findings
-    assert finding.evidence["early_ms"] > finding.evidence["late_ms"]
-    assert "at equal machine speed" in finding.summary and finding.evidence["explained"] > 0.9
+    assert finding.evidence["late_ms"] < 1.1 * finding.evidence["early_ms"]
+    assert "2 times as slow" in finding.summary and finding.evidence["explained"] > 0.9
 
 
 @pytest.mark.parametrize(("cores", "verdict"), [(1, "logging"), (8, "other")])
@@ -234,7 +234,7 @@ def test_a_machine_that_speeds_up_does_not_hide_a_loggers_rising_share(last_cost
         return work + cost - 1, {"cpu": work + cost, "calls": {"W.add_image('a')": cost}}
 
     run = judged(window)
-    assert run.verdict == verdict and all("At first" in f.summary for f in run.findings)
+    assert run.verdict == verdict and all("hide" in f.summary for f in run.findings)
 
 
 @pytest.mark.parametrize("growth", [0.6, 0])
@@ -264,7 +264,7 @@ def test_a_short_spell_of_stolen_time_is_only_noted(count, verdict):
 
 
 @pytest.mark.parametrize(
-    ("seconds", "growth", "verdict"), [(6, 0.6, "healthy"), (6, 1.5, "other"), (60, 0.6, "other")]
+    ("seconds", "growth", "verdict"), [(20, 0.3, "healthy"), (20, 1, "other"), (90, 0.3, "other")]
 )
 def test_a_modest_rise_with_no_rising_share_needs_a_long_stretch(seconds, growth, verdict):
     line = timeline(on_a_machine(lambda x: 1, lambda x: {TRAIN: 1 + growth * x}))

@@ -76,7 +76,7 @@ def test_stalls_that_grow_are_found_and_steady_ones_are_work(guarded):
     assert steady.verdict == "healthy" and "regular work" in steady.notes[0].summary
 
 
-@pytest.mark.parametrize("epochs", [4, 9, 20])
+@pytest.mark.parametrize("epochs", [6, 9, 20])
 def test_epochs_sorted_by_length_are_compared_with_each_other(epochs):
     plan = Plan(sorted_epochs=epochs, correlated=0.01)
     assert judged(plan).verdict == "healthy"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from ...diagnosis.conclusions import LOGGING, Fault, Rise
@@ -166,10 +167,13 @@ def _rise(fault: Fault, rise: Rise, diagnosis: Diagnosis) -> str:
             else "since the start"
         )
     how = " as its stalls grew" if fault.symptom == "stalls" else ""
-    if rise.comparison.ratio > 1:
+    if rise.comparison.ratio >= math.sqrt(rise.ratio):
         opening = f"{change(rise.comparison)}{how}, {times_as_slow(rise.comparison.ratio)}, {when}"
     else:
-        opening = f"A cost has risen {when}, though other changes hide it in the pace"
+        opening = (
+            f"One cost has made steps {times_as_slow(rise.ratio)} {when}, though other changes "
+            "hide some of that in the pace"
+        )
     sentences = [f"{opening}; {duration(rise.lost_s)} lost.", _cause(fault, rise)]
     return " ".join([*sentences, *filter(None, [_forecast(fault, rise, diagnosis.remaining_s)])])
 
