@@ -58,7 +58,9 @@ class Course:
 
     def rise(self, seconds: Array, least: float = policy.WANDER) -> Rise | None:
         """The worst rise that counts. `seconds` is the time in each block that it slows."""
-        peaks = sorted(self._levels[1:], key=lambda level: -level.value)
+        base, *later = self._levels
+        # Within one slow span, the report gives its present state, or else its costliest piece.
+        peaks = later[-1:] + sorted(later, key=lambda at: (base.value - at.value) * len(at.piece))
         rises = (self._rise_to(peak, seconds, math.log(least)) for peak in peaks)
         costliest = max(filter(None, rises), key=lambda rise: rise.lost_s, default=None)
         return costliest or self._steady_drift(seconds, least)
@@ -100,7 +102,7 @@ class Course:
             return None
         span = self._span_around(peak, base.value + min(size.value / 2, _WANDER))
         goes_on = span.stop == len(series)
-        lost = self._lost(seconds, span, base.value)
+        lost = self._lost(seconds, span, _measured(self.curve, base.points, base.value))
         is_large, loss = size.value >= _LARGE, lost / series.length
         if goes_on:
             counts = is_large or loss >= policy.LEAST_LOSS
@@ -166,7 +168,11 @@ class Course:
             onset=self.series.starts[self.settled],
             ended=None,
             is_sudden=False,
-            lost_s=self._lost(seconds, range(self.stable, len(seconds)), self.line.fitted[0]),
+            lost_s=self._lost(
+                seconds,
+                range(self.stable, len(seconds)),
+                _measured(self.line, range(1), self.line.fitted[0]),
+            ),
             growth=_growth(self.line, math.exp(self.drift.value)),
         )
 
@@ -180,6 +186,12 @@ def _levels(curve: Fit) -> list[_Level]:
     return levels
 
 
+def _measured(curve: Fit, points: range, fitted: float) -> float:
+    """A level as the nearest points have it. A straight piece misses the end of a curve."""
+    near = slice(points.start, max(points.stop, points.start + len(curve.values) // 16))
+    return float(fitted + np.median((curve.values - curve.fitted)[near]))
+
+
 def _ends_of(points: range) -> tuple[range, range]:
     count = math.ceil(len(points) / 6)
     return points[:count], points[-count:]
@@ -187,8 +199,9 @@ def _ends_of(points: range) -> tuple[range, range]:
 
 def _growth(curve: Fit, ratio: float) -> Estimate | None:
     """A forecast continues the last piece in a straight line, and not its logarithm."""
-    rise, slope = curve.rise(curve.pieces[-1]), curve.slope(curve.pieces[-1])
+    last = curve.pieces[-1]
+    rise, span = curve.rise(last, _WANDER), float(np.ptp(curve.times[last]))
     if rise.low <= 0:
         return None
-    scale = ratio * -math.expm1(-rise.value) / rise.value
-    return Estimate(slope.value * scale, slope.margin * scale)
+    slope = ratio * -math.expm1(-rise.value) / span
+    return Estimate(slope, slope * rise.margin / rise.value)

@@ -205,9 +205,9 @@ def _cause(fault: Fault, rise: Rise) -> str:
 def _forecast(fault: Fault, rise: Rise, remaining: float | None) -> str:
     if rise.ended:
         return "It has recovered since."
-    if rise.growth is None:
+    ahead = fault.whole.sample.seconds if remaining is None else remaining
+    if rise.growth is None or ahead * rise.growth.high < 0.01 * rise.ratio:
         return ""
-    ahead = remaining or fault.whole.sample.seconds
     low, high = (f"{rise.ratio + ahead * rate:.2f}" for rate in (rise.growth.low, rise.growth.high))
     when = f"by the end, in {duration(ahead)}" if remaining else f"in another {duration(ahead)}"
     return f"If it goes on, a step will take {low} to {high} times as long as at first {when}."
