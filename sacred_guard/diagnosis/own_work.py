@@ -134,10 +134,12 @@ def judge_own_work(
 def _left_behind(results: Sequence[Fault | Remark], ended: float, run: Series) -> Iterator[Fault]:
     """A rise in a phase that is over counts as a spell does, by what it cost the whole run."""
     for fault in results:
-        if isinstance(fault, Fault) and fault.rise and fault.rise.ratio >= policy.LARGE_SLOWDOWN:
-            if fault.lost_s >= policy.LEAST_LOSS * run.length and ended > policy.SETTLING_SECONDS:
-                rise = dataclasses.replace(fault.rise, ended=fault.rise.ended or ended)
-                yield dataclasses.replace(fault, rise=rise, whole=run.whole)
+        if not isinstance(fault, Fault) or fault.rise is None or ended <= policy.SETTLING_SECONDS:
+            continue
+        is_costly = fault.lost_s >= policy.LEAST_LOSS * run.length
+        if is_costly and fault.rise.ratio >= policy.LARGE_SLOWDOWN:
+            rise = dataclasses.replace(fault.rise, ended=fault.rise.ended or ended)
+            yield dataclasses.replace(fault, rise=rise, whole=run.whole)
 
 
 def _judge_phase(

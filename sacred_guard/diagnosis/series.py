@@ -124,7 +124,8 @@ def cycles_ending_with(
     numbers = np.cumsum([0, *map(ends, samples)])
     cycles = _grouped(samples, numbers[:-1])[1 : numbers[-1]]
     size = math.ceil(len(cycles) / MOST_POINTS) or 1
-    return [sum(cycles[start : start + size], []) for start in range(0, len(cycles), size)]
+    starts = range(0, len(cycles), size)
+    return [list(itertools.chain(*cycles[start : start + size])) for start in starts]
 
 
 def cycles_of_pace(samples: Sequence[Sample]) -> list[list[Sample]]:

@@ -10,8 +10,8 @@ from typing import NamedTuple, Optional
 
 import numpy as np
 
+from sacred_guard.counting import stall_threshold
 from sacred_guard.model import Process, Sample, Site, Timeline
-from sacred_guard.model.counting import stall_threshold
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
 TRAIN = Site("learner", "train_step", "train.py", 10, "backward")

@@ -33,7 +33,7 @@ def run_report(path: str, timelines: Sequence[Timeline], diagnosis: Diagnosis) -
         tuple(dict.fromkeys(problem for timeline in timelines for problem in timeline.problems)),
         _pace(shown, shown.pacing, diagnosis) if shown.pacing else None,
         shown.timeline,
-        tuple(diagnosis.growth.tracks),
+        growth_wording.tracks(diagnosis.growth),
         diagnosis.remaining_s,
     )
 

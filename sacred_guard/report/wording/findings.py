@@ -19,7 +19,7 @@ _CORE = "waiting for a CPU"
 _FEWER_THREADS = "Lower OMP_NUM_THREADS, torch.set_num_threads() or the number of workers."
 _LOG_LESS = "Make that call less often, such as every 100th update, or give it less data."
 
-#: For each kind of culprit other than a line: its title, what it is called in a sentence, and the fix.
+#: For each kind of culprit other than a line: its title, its name in a sentence, and the fix.
 _CULPRITS = {
     "heartbeat": (
         "Sacred heartbeat: {name}",
@@ -151,7 +151,8 @@ def _steady_cost(fault: Fault) -> str:
         return f"While it was watched, {subject} took {share} of the time."
     if fault.symptom == "stalls":
         stall = duration(sample.stall_seconds / sample.stalls)
-        return f"{sample.stalls} updates took about {stall}, and {subject} took {share} of the time; {lost}"
+        stalls = f"{sample.stalls} updates took about {stall}"
+        return f"{stalls}, and {subject} took {share} of the time; {lost}"
     update = duration(sample.seconds / sample.updates)
     return f"An update takes {update}, and {subject} takes {share} of it; {lost}"
 
@@ -193,7 +194,7 @@ def _cause(fault: Fault, rise: Rise) -> str:
     if fault.cause == "unexplained":
         if site is None:
             return "What was recorded does not show why."
-        return f"Logging is not the cause, and the most that one function holds is {explained}, in {line(site)}."
+        return f"Logging is not the cause. The most in one function is {explained}: {line(site)}."
     how, pair = "", rise.comparison
     if fault.culprit.kind == "code" and not fault.workers and pair.is_waiting:
         moved = pair.gain(pair.early.sample.io_bytes or 0, pair.late.sample.io_bytes or 0)
@@ -232,7 +233,8 @@ def _advice(loss: Loss) -> str:
         and is_unfixed
         and part.name.startswith(("FileStorage", "Mongo", "captured"))
     ):
-        return f"{'Run without --watch-only, or add' if process else 'Add'} `import sacred_guard.patch`."
+        how = "Run without --watch-only, or add" if process else "Add"
+        return f"{how} `import sacred_guard.patch`."
     if part.kind != "code":
         return _CULPRITS[part.kind][2]
     if fault.rise is None:

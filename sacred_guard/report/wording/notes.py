@@ -55,13 +55,13 @@ def _shift(shift: Shift, origin: float) -> str:
     at = moment(pair.early.end - origin)
     where = f" The added time is in {line(shift.site)}." if shift.site else ""
     return {
-        "new_work": f"{change(pair)} at {at}, when new work began, as learning does after collection.{where}",
-        "settling": f"{change(pair)} by {at} and then stayed level, as when learning starts.{where}",
+        "new_work": f"{change(pair)} at {at}, when new work began, such as learning.{where}",
+        "settling": f"{change(pair)} by {at} and stayed there, as when learning starts.{where}",
         "warm_up": f"{change(pair)} after a slow start that lasted until {at}.",
         "longer_updates": "Updates take longer because they hold more steps, as when episodes "
         "lengthen. A step takes no longer.",
-        "shorter_episodes": "Updates became shorter and hold fewer steps, as when episodes shorten. "
-        "Their fixed cost therefore weighs more on each step.",
+        "shorter_episodes": "Updates became shorter and hold fewer steps, as when episodes "
+        "shorten. Their fixed cost therefore weighs more on each step.",
         "slower_machine": f"{change(pair)}, but a fixed task slowed too: the machine got slower.",
     }[shift.kind]
 
