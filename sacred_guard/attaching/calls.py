@@ -61,7 +61,7 @@ class Program:
         if module:
             is_users = module.partition(".")[0] == self._package
         else:  # Generated code, such as a dataclass's, has a name like <string>.
-            is_users = not frame.path.startswith("<") or frame.name == "<module>"
+            is_users = not frame.path.startswith("<")
         if is_users:
             file = user_code.short_name(os.path.join(self._folder, frame.path))
         return Call(module or "__main__", file, frame.name, frame.line, is_users)

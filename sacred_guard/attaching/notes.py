@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
+from collections import defaultdict
 
 import psutil
 
@@ -14,13 +15,19 @@ from ..monitor import machine
 from ..units import duration
 
 _MOST_NAMED = 3
+_WORTH_NAMING = 0.02
 
 
 def watched(name: str, pid: int, window: Sample, has_ended: bool) -> Note:
     summary = f"{name} (pid {pid}) was watched from outside for {duration(window.seconds)}"
     summary += ", until it ended." if has_ended else "."
-    busiest = sorted(window.sites, key=lambda site: -window.sites[site])[:_MOST_NAMED]
-    shares = [f"{window.sites[site] / window.seconds:.0%} in {site}" for site in busiest]
+    by_line: dict[str, float] = defaultdict(
+        float
+    )  # One line can be reached through several callers.
+    for site, seconds in window.sites.items():
+        by_line[str(site)] += seconds / window.seconds
+    busiest = sorted(by_line.items(), key=lambda entry: -entry[1])[:_MOST_NAMED]
+    shares = [f"{share:.0%} in {line}" for line, share in busiest if share >= _WORTH_NAMING]
     return Note("attached", summary + (f" It spent {', '.join(shares)}." if shares else ""))
 
 
