@@ -74,7 +74,6 @@ class Recording:
         self._woken, self._ended = _thread.allocate_lock(), _thread.allocate_lock()
         self._woken.acquire()
         self.windows.observers.append(self.trials.observe)
-        self.windows.census = self  # type: ignore[attr-defined]
 
     def start(self, *, load_here: bool) -> None:
         """Where a run is being set up, its time is free. In a loop, it is not."""
@@ -180,8 +179,6 @@ class Recording:
 
         With `out` the journal goes to both, so that `check` gives the same answer on either.
         """
-        if own_run and folder == Path(JOURNAL_FOLDER):
-            return
         writer, folder = self.journal, folder.absolute()
         if not self.is_block and (own_run or self._home not in writer.folders):
             self._settle(writer, folder)

@@ -50,6 +50,7 @@ class _Lineage:
 
     def __init__(self, now: Callable[[], float]) -> None:
         self.growth = GrowthWatch(clock=now)
+        self.trials = 0
         self.readings: list[Reading] = []
         self.last_writer: JournalWriter | None = None
 
@@ -62,7 +63,7 @@ class Monitor:
         self._recording, self._windows, self._clock = recording, recording.windows, recording.clock
         now = recording.clock.now
         self._lineage = _Lineage(now) if recording.stands_apart else _lineage.get(now)
-        self._growth, self._reader = self._lineage.growth, StackReader()
+        self.growth, self._reader = self._lineage.growth, StackReader()
         self.sampler = StackSampler(self._reader, recording.nap)
         self.completion = Completion(recording, self._reader)
         self._attention = schedule.Attention(recording.settings.sample_hz)
@@ -76,7 +77,7 @@ class Monitor:
         self._homeless_since = math.inf
         self._reading: Reading | None = None
         self._bytes_at_last_look = math.inf
-        self._windows.between_updates += [self._note_loop, self._growth.look]
+        self._windows.between_updates += [self._note_loop, self.growth.look]
 
     def run(self) -> None:
         self._recording.measured_threads.add(threading.get_native_id())
@@ -124,10 +125,10 @@ class Monitor:
         self._windows.election.poll(self._windows.updates)
         recording.trials.observe()
         while recording.loggers:
-            self._growth.include(recording.loggers.popleft())
+            self.growth.include(recording.loggers.popleft())
         self._take_windows()
         if not self._clock.paused and now >= self._next_reading:
-            self._next_reading = now + self._growth.seconds_to_next_reading(elapsed)
+            self._next_reading = now + self.growth.seconds_to_next_reading(elapsed)
             with Boundary("looking for growth"):
                 self._take_reading(now)
         if recording.has_journal or self._windows.updates:
@@ -155,12 +156,12 @@ class Monitor:
         for window, sample in zip(windows, self.completion.samples_of(windows)):
             if not any(window.opened < stop < window.closed for stop in self._stops):
                 self._held.append(_Held(window.opened, window.closed, sample))
-                self._attention.note(sample, self._growth.users_data_grows)
-                self._growth.is_slower = self._attention.is_slower
+                self._attention.note(sample, self.growth.users_data_grows)
+                self.growth.is_slower = self._attention.is_slower
             self._stops = [stop for stop in self._stops if stop > window.closed]
 
     def _take_reading(self, now: float) -> None:
-        reading = self._growth.read(now, self._windows.updates, self._windows.trainer.ident)
+        reading = self.growth.read(now, self._windows.updates, self._windows.trainer.ident)
         if not self._recording.is_over:
             self._held.append(_Held(now, now, reading))
 
@@ -213,7 +214,7 @@ class Monitor:
             if worker:
                 record.add_worker(*worker)
             if isinstance(content, Reading):
-                record.add_reading(content, number)
+                record.add_reading(dataclasses.replace(content, trial=self._lineage.trials), number)
                 self._reading = self._reading if worker else content
             else:
                 record.add_sample(content, number)
@@ -240,8 +241,8 @@ class Monitor:
             lineage.readings += record.close()
             if len(lineage.readings) > _MOST_EARLIER_READINGS:
                 del lineage.readings[1:-1:2]
-            lineage.last_writer = writer
-            self._growth.begin_trial()
+            lineage.last_writer, lineage.trials = writer, lineage.trials + 1
+            self.growth.begin_trial()
         add_problems(writer, self._problems_written)
         writer.close()
         self._problems_written, self._homeless_since = set(), math.inf

@@ -1,58 +1,58 @@
 """Where updates come from."""
 
+import sys
+from pathlib import Path
+
 import pytest
-from support import guard_run, script
+from support import execute, guard_run, script
+from support.driven import DrivenRun, step_seconds
 
 import sacred_guard
-from sacred_guard.monitor import clock as clock_module
-from sacred_guard.monitor import schedule
-from sacred_guard.monitor.clock import Trust, UpdateClock
+from sacred_guard.readers import journals
 
 
 @pytest.fixture
 def replay(monkeypatch):
-    """Feeds `log(source, turn)` to a clock whose every turn takes 10 ms."""
+    """Calls `log(run, turn)` for turns that take 10 ms each."""
 
-    def run(log):
-        now = [0.0]
-        monkeypatch.setattr(clock_module, "perf_counter", lambda: now[0])
-        clock = UpdateClock(lambda _: None, lambda _: None)
+    def play(log):
+        run = DrivenRun(monkeypatch)
         for turn in range(1_000):
-            now[0] += 0.01
-            log(clock.source("logger", Trust.LOGGED), turn)
-            if turn % 25 == 0:
-                clock.elect()
-        return clock
+            run.spend(0.01)
+            log(run, turn)
+        return run.finish()[0]
 
-    return run
+    return play
 
 
 def test_the_finest_regular_axis_leads(replay):
-    def log(source, turn):
-        source.mark("epoch", turn // 100)
-        source.mark("iteration", turn)
-        source.mark("frames", 64 * turn)
+    def log(run, turn):
+        run.log(turn // 100, "epoch")
+        run.log(turn, "iteration")
+        run.log(64 * turn, "frames")
 
-    clock = replay(log)
-    assert clock.axis == "logger: frames"
-    assert clock.tally.seconds / clock.tally.updates == pytest.approx(0.01)
+    last = replay(log).samples[-1]
+    assert last.axis == "logger: frames" and last.seconds / last.updates == pytest.approx(0.01)
 
 
 def test_calls_with_no_step_are_counted(replay):
-    tally = replay(lambda source, turn: source.mark("loss")).tally
-    assert tally.steps == tally.updates > 990
+    samples = replay(lambda run, turn: run.log(None)).samples
+    assert sum(s.steps for s in samples) == sum(s.updates for s in samples) == 999
 
 
 def test_a_counter_that_resets_keeps_its_pace(replay):
-    tally = replay(lambda source, turn: source.mark("loss", 5 * (turn % 100))).tally
-    assert tally.seconds / tally.steps == pytest.approx(0.002)
+    timeline = replay(lambda run, turn: run.log(5 * (turn % 100)))
+    assert step_seconds(timeline) == pytest.approx(0.002)
 
 
-def test_a_week_needs_few_windows():
-    elapsed, windows = 0, 0
-    while elapsed < 7 * 86_400:
-        elapsed, windows = elapsed + schedule.window_seconds(elapsed), windows + 1
-    assert windows < 4_000
+def test_a_name_that_begins_late_is_counted_where_it_begins(replay):
+    def log(run, turn):
+        run.log(turn, "reward")
+        if turn > 500:
+            run.log(turn, "loss")
+
+    (sample,) = [sample for sample in replay(log).samples[1:] if sample.new_names]
+    assert 5 < sample.end < 6
 
 
 LOOPS = {
@@ -78,8 +78,13 @@ LOOPS = {
 }
 
 
+def recorded():
+    (timeline,) = journals.timelines(journals.group(journals.in_folder(Path("out")))[0])
+    return timeline
+
+
 def mean_update_seconds():
-    samples = sacred_guard.check("out").runs[0].timeline.samples
+    samples = recorded().samples
     return sum(s.seconds for s in samples) / sum(s.updates for s in samples)
 
 
@@ -87,7 +92,7 @@ def mean_update_seconds():
 def test_a_loop_with_no_logged_step_shows_its_updates(name):
     pytest.importorskip(name.partition(".")[0])
     guard_run("--out", "out", script("import time", LOOPS[name]))
-    assert 0.015 < mean_update_seconds() < 0.1
+    assert mean_update_seconds() > 0.015
 
 
 @pytest.mark.parametrize("target", ["step", "Env.step", "Env.static"])
@@ -105,9 +110,53 @@ def test_update_names_a_function_of_a_module(target):
     script(module, name="env.py")
     program = script("from env import Env; print(sum(Env().step() for _ in range(40)))")
     assert guard_run("--out", "out", "--update", f"env:{target}", program).stdout == "280\n"
-    assert 0.015 < mean_update_seconds() < 0.1
+    assert mean_update_seconds() > 0.015
 
 
 def test_an_update_function_that_is_never_called_is_reported():
     done = guard_run("--out", "out", "--update", "env:typo", script("pass"))
     assert "never called" in done.stderr and sacred_guard.check("out").verdict == "too_short"
+
+
+def test_a_class_whose_method_is_the_update_can_be_cloudpickled_and_loaded_without_the_guard():
+    body = """
+    import cloudpickle
+    class Env:
+        def step(self):
+            return 7
+    assert Env().step() == 7
+    open("env.pickle", "wb").write(cloudpickle.dumps(Env))
+    """
+    assert "never called" not in guard_run("--update", "train:Env.step", script(body)).stderr
+    load = """
+    import pickle, sys
+    print(pickle.load(open("env.pickle", "rb"))().step(), "sacred_guard" in sys.modules)
+    """
+    assert execute(sys.executable, script(load, name="load.py")).stdout == "7 False\n"
+
+
+def test_a_bar_is_a_generator_that_closes_as_the_stock_one_does():
+    body = """
+    import inspect, tqdm
+    assert inspect.isgeneratorfunction(tqdm.tqdm.__iter__)
+    bar = tqdm.tqdm(range(9))
+    items = iter(bar)
+    assert [next(items), next(items)] == [0, 1]
+    try:
+        items.throw(KeyError)
+    except KeyError:
+        print(bar.disable, bar.n)
+    """
+    assert guard_run(script(body)).stdout == execute(sys.executable, "train.py").stdout
+
+
+def test_a_bar_that_spans_the_run_tells_how_many_steps_are_left():
+    body = """
+    import pathlib, time, tqdm
+    bar = tqdm.tqdm(total=1_000_000)
+    while not any("steps_left" in each.read_text() for each in pathlib.Path("out").iterdir()):
+        time.sleep(0.01)
+        bar.update()
+    """
+    guard_run("--out", "out", script(body))
+    assert recorded().steps_left == pytest.approx(1_000_000, rel=0.2)

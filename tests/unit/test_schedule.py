@@ -1,0 +1,31 @@
+"""How densely stacks are sampled."""
+
+import pytest
+
+from sacred_guard.model import Sample, Site
+from sacred_guard.monitor.schedule import Attention
+
+WRITE = Site("logging", "train", "train.py", 30, "logging Logger.info")
+USUAL = {"end": 0, "seconds": 1, "updates": 100, "steps": 100, "probe": 1e-4}
+
+
+def rate_after(seconds, since=3, something_grows=False, **changed):
+    attention = Attention(40)
+    for second in range(seconds):
+        is_late = second > since
+        attention.note(Sample(**USUAL | (changed if is_late else {})), something_grows and is_late)
+    return attention.hz
+
+
+@pytest.mark.parametrize(
+    "amiss",
+    [{"steps": 75}, {"stall_seconds": 0.2}, {"sites": {WRITE: 0.2}}, {"something_grows": True}],
+)
+def test_sampling_is_dense_for_a_while_when_something_goes_amiss_at_any_age(amiss):
+    assert rate_after(8, **amiss) == rate_after(3_005, since=3_000, **amiss) == 40
+    assert rate_after(200, **amiss) == 4
+
+
+def test_a_steady_run_or_a_slower_machine_is_left_alone():
+    assert rate_after(8) == rate_after(8, steps=75, probe=2e-4) == 4
+    assert rate_after(600) == 2
