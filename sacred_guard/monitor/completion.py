@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
@@ -29,22 +30,22 @@ class Completion:
         #: Seconds and counts of stack samples, by the start of their update and their site.
         self._sightings: dict[tuple[float, Site], tuple[float, int]] = {}
         self._next_scan = 0.0
-        self._job.read(recording.clock.now(), 0, 1)
+        self._job.read(recording.clock.now(), 0, 1, set())
 
     def note(self, update_began: float, site: Site, seconds: float) -> None:
         if len(self._sightings) < _MOST_SIGHTINGS:
             total, count = self._sightings.get((update_began, site), (0, 0))
             self._sightings[update_began, site] = total + seconds, count + 1
 
-    def samples_of(self, windows: list[Window]) -> list[Sample]:
+    def samples_of(self, windows: list[Window], descendants: set[int]) -> list[Sample]:
         if not windows:
             return []
         trainer, now = self._windows.trainer, self._recording.clock.now()
         seconds = sum(window.tally.seconds for window in windows)
-        job = self._job.read(now, seconds, len(trainer.cores()))
+        job = self._job.read(now, seconds, len(trainer.cores()), descendants)
         longest = max(windows, key=lambda window: window.tally.seconds)
         self._threads.count(longest.tally, {*self._recording.measured_threads, trainer.native_id})
-        self._look_for_rivals(longest, now)
+        self._look_for_rivals(longest, now, {os.getpid(), *descendants})
         return [self._sample(window, job, window.tally.seconds / seconds) for window in windows]
 
     def _sample(self, window: Window, job: dict[str, float], share: float) -> Sample:
@@ -79,14 +80,14 @@ class Completion:
                     stall_sites[site] += seconds
         return {"stack_samples": total, "sites": sites, "stall_sites": stall_sites}
 
-    def _look_for_rivals(self, window: Window, now: float) -> None:
+    def _look_for_rivals(self, window: Window, now: float, own_pids: set[int]) -> None:
         if now < self._next_scan:
             return
         cpu, waited = time.thread_time(), float(window.measured["cpu_wait"] or 0)
-        self._gpu.count(window.tally, self._job.pids)
+        self._gpu.count(window.tally, own_pids)
         if waited > _CONTENDED_SHARE * window.tally.seconds:
             process = self._recording.journal.process
             is_part = process.rank is not None or bool(process.worker)
             self._processes = self._processes or ProcessWatch(is_part)
-            self._processes.count(window.tally, self._windows.trainer, self._job.pids)
+            self._processes.count(window.tally, self._windows.trainer, own_pids)
         self._next_scan = now + (time.thread_time() - cpu) / _PROCESS_SCAN_SHARE

@@ -79,7 +79,7 @@ class Lookout:
     def _report(self, mailbox: Mailbox, notice: messages.Notice) -> None:
         self._began = self._began or perf_counter()
         age = perf_counter() - self._began
-        seconds = min(max(age / 30, _SHORTEST_WINDOW), _LONGEST_WINDOW)
+        seconds = min(max(age / 12, _SHORTEST_WINDOW), _LONGEST_WINDOW)
         sample, reading = self._watch(seconds, notice.sample_hz), None
         while mailbox.holds_my_report and mailbox.notice() and not self._standby.is_over:
             time.sleep(_SHORTEST_WINDOW / 4)

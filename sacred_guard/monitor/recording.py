@@ -161,7 +161,9 @@ class Recording:
 
     @property
     def folder(self) -> Path | None:
-        return next(iter(self.journal.folders), None) if self.has_journal else None
+        """Where the present trial's journal is. Its own folder comes before `out`."""
+        folders = self.journal.folders if self.has_journal else []
+        return self._home if self._home in folders else next(iter(folders), None)
 
     def writer_opened(self, folder: str) -> None:
         if not self.own_run:

@@ -73,14 +73,13 @@ class JobMeter:
     """What this process and its descendants have used, and what the machine has withheld."""
 
     def __init__(self) -> None:
-        self.pids = {os.getpid()}
-        self._tree, self._cgroup, self._deltas = ProcessTree(), machine.Cgroup(), Deltas()
+        self._cgroup, self._deltas = machine.Cgroup(), Deltas()
         self._read_at = 0.0
 
-    def read(self, now: float, seconds: float, cores: int) -> dict[str, Any]:
+    def read(self, now: float, seconds: float, cores: int, descendants: set[int]) -> dict[str, Any]:
         """Fields of a sample of so many seconds, at the rates since the last call."""
         totals = {
-            "job_cpu": self._job_cpu(),
+            "job_cpu": _job_cpu(descendants),
             "steal": machine.steal_seconds(),
             "throttled": self._cgroup.throttled_seconds(),
             "io_bytes": machine.io_bytes(),
@@ -91,15 +90,14 @@ class JobMeter:
         used = {name: grown.get(name, 0) * share for name in known}
         return used | {"cores": self._cgroup.usable_cores(cores)}
 
-    def _job_cpu(self) -> float:
-        """The times of a process include those of the children that it has waited for."""
-        _, *descendants = self._tree.processes()
-        self.pids = {os.getpid(), *(process.pid for process in descendants)}
-        total = time.process_time() + sum(os.times()[2:4])
-        for process in descendants:
-            with Ignoring(psutil.Error):
-                total += sum(process.cpu_times()[:4])
-        return total
+
+def _job_cpu(descendants: set[int]) -> float:
+    """The times of a process include those of the children that it has waited for."""
+    total = time.process_time() + sum(os.times()[2:4])
+    for pid in descendants:
+        with Ignoring(psutil.Error):
+            total += sum(psutil.Process(pid).cpu_times()[:4])
+    return total
 
 
 class ProcessWatch:

@@ -73,7 +73,7 @@ class Monitor:
         self._stops: list[float] = []
         self._problems_written: set[str] = set()
         self._created = self._clock.now()
-        self.next_round = self._next_reading = 0.0
+        self._next_round = self._next_reading = 0.0
         self._homeless_since = math.inf
         self._reading: Reading | None = None
         self._bytes_at_last_look = math.inf
@@ -83,14 +83,21 @@ class Monitor:
         self._recording.measured_threads.add(threading.get_native_id())
         jitter = random.Random(0)  # The global generator is the experiment's.
         while not self._recording.is_over:
-            if self._clock.now() >= self.next_round:
-                with Boundary("measuring"):
-                    self.round()
-                threads.stay_unlisted()
+            self.do_what_is_due()
+            threads.stay_unlisted()
             with Boundary("sampling the stack"):
                 self._sample(jitter.uniform(0.5, 1.5))
         with Boundary("finishing the journal"):
             self.finish()
+
+    def do_what_is_due(self) -> None:
+        now = self._clock.now()
+        if now >= self._next_reading and not self._clock.paused:
+            with Boundary("looking for growth"):
+                self._take_reading(now)
+        if now >= self._next_round or self._recording.new_trials:
+            with Boundary("measuring"):
+                self._round(now)
 
     def _note_loop(self) -> None:
         self._reader.note_loop(sys._getframe())
@@ -99,7 +106,7 @@ class Monitor:
         clock, hz, began = self._clock, self._attention.hz, self._clock.now()
         switches = machine.voluntary_switches()
         if not hz or clock.paused:
-            delay = min(max(self.next_round - began, 0.01), 1)
+            delay = min(max(self._next_round - began, 0.01), 1)
             self._recording.nap(delay)
         else:
             delay, trainer = jitter / hz, self._windows.trainer.ident
@@ -114,12 +121,11 @@ class Monitor:
         if is_late and (machine.voluntary_switches() or 0) - (switches or 0) < 20:
             self._stops.append((began + delay + clock.now()) / 2)
 
-    def round(self) -> None:
-        recording, now = self._recording, self._clock.now()
-        elapsed = now - self._windows.origin
+    def _round(self, now: float) -> None:
+        recording, elapsed = self._recording, now - self._windows.origin
         is_running = self._windows.updates > 0 and not self._clock.paused
         pause = schedule.round_seconds if is_running else schedule.idle_round_seconds
-        self.next_round = now + pause(elapsed if is_running else now - self._created)
+        self._next_round = now + pause(elapsed if is_running else now - self._created)
         for poll in recording.pollers[:]:
             poll()
         self._windows.election.poll(self._windows.updates)
@@ -127,10 +133,6 @@ class Monitor:
         while recording.loggers:
             self.growth.include(recording.loggers.popleft())
         self._take_windows()
-        if not self._clock.paused and now >= self._next_reading:
-            self._next_reading = now + self.growth.seconds_to_next_reading(elapsed)
-            with Boundary("looking for growth"):
-                self._take_reading(now)
         if recording.has_journal or self._windows.updates:
             with Boundary("hearing from workers"):
                 self._hear_workers()
@@ -153,7 +155,8 @@ class Monitor:
     def _take_windows(self) -> None:
         finished = self._windows.finished
         windows = [finished.popleft() for _ in range(len(finished))]
-        for window, sample in zip(windows, self.completion.samples_of(windows)):
+        samples = self.completion.samples_of(windows, self.growth.child_pids)
+        for window, sample in zip(windows, samples):
             if not any(window.opened < stop < window.closed for stop in self._stops):
                 self._held.append(_Held(window.opened, window.closed, sample))
                 self._attention.note(sample, self.growth.users_data_grows)
@@ -161,6 +164,7 @@ class Monitor:
             self._stops = [stop for stop in self._stops if stop > window.closed]
 
     def _take_reading(self, now: float) -> None:
+        self._next_reading = now + self.growth.seconds_to_next_reading(now - self._windows.origin)
         reading = self.growth.read(now, self._windows.updates, self._windows.trainer.ident)
         if not self._recording.is_over:
             self._held.append(_Held(now, now, reading))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ..model import Sample
 
-_BASELINE_SECONDS = 3.0
+_BASELINE_SECONDS, _BASELINE_EAGERNESS = 3.0, 0.5
 _EAGER_SECONDS = 10.0
 #: How long it takes for dense sampling to be affordable again.
 _RECOVERY_SECONDS = 600.0
@@ -27,7 +27,7 @@ def window_seconds(elapsed: float) -> float:
 
 def round_seconds(elapsed: float) -> float:
     """Between two rounds of the monitor thread."""
-    return min(window_seconds(elapsed), 2 if elapsed < _YOUNG_SECONDS else 5)
+    return max(0.25, min(elapsed / 6, 2), min(elapsed / 100, 10))
 
 
 def idle_round_seconds(waited: float) -> float:
@@ -36,7 +36,7 @@ def idle_round_seconds(waited: float) -> float:
 
 
 def probe_seconds(elapsed: float) -> float:
-    return window_seconds(elapsed) / 8
+    return window_seconds(elapsed) / 4
 
 
 class Attention:
@@ -62,9 +62,10 @@ class Attention:
         if is_baseline:
             self._first.append(sample)
         self.is_slower = _pace(list(self._recent)) > _NOTABLE_RISE * _pace(self._first)
-        self.is_amiss = something_grows or self.is_slower or any(map(_is_notable, self._recent))
-        eagerness = 0.0
-        if self.is_amiss or self._watched_seconds < _BASELINE_SECONDS:
+        needs_lines = something_grows or self.is_slower or any(map(_is_notable, self._recent))
+        self.is_amiss = needs_lines or any(map(_has_measured_loss, self._recent))
+        eagerness = _BASELINE_EAGERNESS * (self._watched_seconds < _BASELINE_SECONDS)
+        if needs_lines:
             self._dense_seconds += sample.seconds
             eagerness = min(1, _EAGER_SECONDS / self._dense_seconds)
         quiet_hz = _YOUNG_HZ if self._watched_seconds < _YOUNG_SECONDS else _OLD_HZ
@@ -72,9 +73,17 @@ class Attention:
 
 
 def _pace(samples: list[Sample]) -> float:
-    """The median time for a step, without what the machine's own speed explains."""
-    paces = sorted(each.step_seconds / (each.probe or 1) ** _USUAL_SENSITIVITY for each in samples)
+    """The median time for a step, without what the machine's speed or its other jobs explain."""
+    paces = sorted(
+        (each.seconds - (each.cpu_wait or 0)) / each.steps / (each.probe or 1) ** _USUAL_SENSITIVITY
+        for each in samples
+    )
     return paces[len(paces) // 2]
+
+
+def _has_measured_loss(sample: Sample) -> bool:
+    losses = (sample.cpu_wait, sample.gc, sample.beat_seconds, sum(sample.calls.values()))
+    return max(loss or 0 for loss in losses) > _NOTABLE_SHARE * sample.seconds
 
 
 def _is_notable(sample: Sample) -> bool:

@@ -6,12 +6,13 @@ import os
 
 import psutil
 
-from . import messages, user_code
+# A forked worker then finds its lookout loaded, and shares those pages with this process.
+from . import lookout, messages, user_code  # noqa: F401
 from .mailbox import Mailbox
 
 _MOST_WORKERS = 64
-#: A worker has a small budget, and is one of several like it.
-_MOST_HZ = 8
+#: A worker has a small budget, and is one of several like it, so it samples less.
+_SHARE_OF_RATE, _MOST_HZ = 0.5, 8
 
 
 class Workers:
@@ -22,7 +23,7 @@ class Workers:
         self._holders: list[tuple[int, str]] = []  # The pid and role of each number, from 1.
 
     def post(self, notice: messages.Notice) -> None:
-        notice.sample_hz = round(min(notice.sample_hz, _MOST_HZ), 1)
+        notice.sample_hz = round(min(_SHARE_OF_RATE * notice.sample_hz, _MOST_HZ), 1)
         self._mailbox.post(messages.encode(notice))
 
     def reports(self) -> list[tuple[int, messages.WorkerReport]]:

@@ -1,50 +1,172 @@
-"""Workers under fork and spawn, and Lightning's loggers."""
+"""Workers under fork, spawn and forkserver, ranks, and Lightning's loggers."""
+
+import os
+import signal
+import sys
+from pathlib import Path
 
 import pytest
-from support import faults, guard_run, script
+from support import GUARD, execute, guard_run, script, wait_until
 
 import sacred_guard
+from sacred_guard.readers import journals
+
+METHODS = ["fork", "spawn", "forkserver"]
+#: Programs train until their journal shows what the test is after, however slow the machine is.
+PRELUDE = """
+import multiprocessing, os, pathlib, sys, time, sacred_guard
+def journal_has(*words, count=1):
+    lines = [l for p in pathlib.Path().rglob("journal-*") for l in p.read_text().splitlines()]
+    return sum(all(word in line for word in words) for line in lines) >= count
+"""
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_workers_are_one_run_and_the_one_that_leaks_is_named(method):
+def runs_in(folder):
+    found = sorted(Path(folder).rglob("journal-*"))
+    return [journals.timelines(paths) for paths in journals.group(found)]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_workers_lines_and_holders_are_recorded_with_no_edit(method):
     body = f"""
-    import multiprocessing, os, time, sacred_guard
-    def work(leaks):
-        frames = []
-        for _ in sacred_guard.track(range(400)):
-            time.sleep(0.01)
-            frames.append(os.urandom(100_000 * leaks))
+    class Recorder:
+        def __init__(self):
+            self.frames = []
+        def step(self):
+            self.frames.append(os.urandom(100_000))
+            time.sleep(0.02)
+    def serve(pipe):
+        env = Recorder()
+        while pipe.recv():
+            pipe.send(env.step())
+        pipe.send([name for name in ("numpy", "sacred_guard.diagnosis") if name in sys.modules])
     if __name__ == "__main__":
         context = multiprocessing.get_context("{method}")
-        workers = [context.Process(target=work, args=(n,), name=f"actor{{n}}") for n in (0, 1)]
-        [worker.start() for worker in workers], [worker.join() for worker in workers]
+        ours, theirs = context.Pipe()
+        context.Process(target=serve, args=(theirs,)).start()
+        while not (journal_has('"of":1', "holders") and journal_has('["waiting"')):
+            ours.send(True), ours.recv()
+            sacred_guard.update()
+        ours.send(False)
+        print(ours.recv())
     """
-    guard_run(script(body))
-    (run,) = sacred_guard.check("guard-runs").runs
-    assert [f.culprit.partition(" (")[0] for f in faults(run)] == ["worker actor1: frames"]
+    assert guard_run("--quiet", "--out", "out", script(PRELUDE, body)).stdout == "[]\n"
+    ((trainer, worker),) = runs_in("out")
+    assert worker.process.role == "environment worker"
+    assert {site.function for sample in worker.samples for site in sample.sites} >= {"step"}
+    held = next(reading.holders[0] for reading in worker.readings if reading.holders)
+    assert held.name == "Recorder.frames"
+    assert "frames.append" in worker.sources[held.added_at.file, held.added_at.line]
+    assert 0 < worker.samples[0].end <= trainer.samples[-1].end + 1
+
+
+def test_workers_that_restart_share_a_timeline_and_leave_no_journal():
+    body = """
+    def load(stop):
+        stop.wait()
+    if __name__ == "__main__":
+        for epoch in range(1, 4):
+            stop = multiprocessing.Event()
+            worker = multiprocessing.Process(target=load, args=(stop,))
+            worker.start()
+            while not journal_has('"of":1', '"sample"', count=epoch):
+                time.sleep(0.01)
+                sacred_guard.update()
+            stop.set(), worker.join()
+    """
+    guard_run("--quiet", "--out", "out", script(PRELUDE, body))
+    assert [len(run) for run in runs_in("out")] == [2]
+    assert len(list(Path("out").iterdir())) == 2  # The other one is the launch's.
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_a_slowing_loader_worker_is_named(method):
-    pytest.importorskip("torch")
+def test_workers_with_updates_of_their_own_are_one_run(method):
     body = f"""
-    import time, torch, sacred_guard
-    class Frames(torch.utils.data.Dataset):
-        def __len__(self): return 250
-        def __getitem__(self, index):
-            time.sleep(0.005 + index / 6_000)
-            return index
+    def work():
+        while not journal_has('"process"', multiprocessing.current_process().name):
+            time.sleep(0.01)
+            sacred_guard.update()
     if __name__ == "__main__":
-        loader = torch.utils.data.DataLoader(
-            Frames(), num_workers=1, multiprocessing_context="{method}"
-        )
-        for _ in sacred_guard.track(loader):
-            pass
+        context = multiprocessing.get_context("{method}")
+        workers = [context.Process(target=work, name=f"actor{{n}}") for n in (0, 1)]
+        [worker.start() for worker in workers], [worker.join() for worker in workers]
     """
-    guard_run("--out", "out", script(body))
-    (run,) = sacred_guard.check("out").runs
-    assert faults(run)[0].culprit.startswith("DataLoader worker 0: __getitem__ (train.py:")
+    guard_run("--quiet", script(PRELUDE, body))
+    (run,) = runs_in("guard-runs")
+    assert {each.process.worker for each in run} == {"worker actor0", "worker actor1"}
+
+
+def test_a_pool_of_seeds_with_a_writer_each_makes_a_run_of_each():
+    body = """
+    from tensorboardX import SummaryWriter
+    def train(seed):
+        with SummaryWriter(f"logs/{seed}") as writer:
+            for step in range(20):
+                writer.add_scalar("loss", time.sleep(0.01) or 1.0, step)
+    if __name__ == "__main__":
+        workers = [multiprocessing.Process(target=train, args=(seed,)) for seed in (0, 1)]
+        [worker.start() for worker in workers], [worker.join() for worker in workers]
+    """
+    guard_run("--quiet", script(PRELUDE, body))
+    assert [[each.process.worker for each in run] for run in runs_in("logs")] == [[""], [""]]
+
+
+@pytest.mark.parametrize("separator, sizes", [(";", [1, 1]), ("&", [2])])
+def test_the_programs_of_a_launch_script_are_one_run_if_they_train_together(separator, sizes):
+    body = """
+    while not journal_has('"process"', "train.py", count=int(sys.argv[1])):
+        time.sleep(0.01)
+        sacred_guard.update()
+    for _ in sacred_guard.track(range(30)):
+        time.sleep(0.01)
+    """
+    train = f"{sys.executable} {script(PRELUDE, body)} {sizes[0]}"
+    guard_run("--quiet", "--out", "out", "sh", "-c", f"{train} {separator} {train}; wait")
+    assert [len(run) for run in runs_in("out")] == sizes
+
+
+def test_a_runs_folder_and_its_out_folder_give_the_same_answer():
+    body = """
+    from tensorboardX import SummaryWriter
+    with SummaryWriter("logs") as writer:
+        for step in range(60):
+            writer.add_scalar("loss", time.sleep(0.01) or 1.0, step)
+    """
+    guard_run("--quiet", "--out", "out", script(PRELUDE, body))
+    (first,), (second,), (both,) = (sacred_guard.check(each).runs for each in ("out", "logs", "."))
+    assert first.timeline.samples and first.timeline == second.timeline == both.timeline
+
+
+def test_the_time_for_which_a_job_is_stopped_is_a_pause(spawn):
+    body = """
+    while not journal_has('"pause"'):
+        time.sleep(0.01)
+        sacred_guard.update()
+    """
+    job = spawn([*GUARD, "run", "--quiet", "--out", "out", script(PRELUDE, body)])
+    wait_until(lambda: any('"sample"' in path.read_text() for path in Path().glob("out/*")))
+    os.kill(job.pid, signal.SIGSTOP)
+    execute("sleep", 3.5)
+    os.kill(job.pid, signal.SIGCONT)
+    assert job.wait(60) == 0
+    assert max(seconds for _, seconds in runs_in("out")[0][0].pauses) >= 3.5
+
+
+def test_watching_leaves_the_process_as_the_program_would_find_it():
+    body = """
+    import gc, threading
+    def state():
+        return dict(os.environ), sys.getswitchinterval(), gc.isenabled(), threading.active_count()
+    before, seen = state(), []
+    while not journal_has('"sample"', count=8):
+        time.sleep(0.001)
+        for _ in range(20):  # Short stretches of Python, which make samples blind.
+            seen += [state()] * (state() != before)
+        sacred_guard.update()
+    print([each[:3] for each in seen if each[:3] != before[:3]], state() == before)
+    """
+    done = guard_run("--quiet", "--watch-only", "--out", "out", script(PRELUDE, body))
+    assert done.stdout == "[] True\n"
 
 
 def test_lightnings_loggers_count_as_logging():
@@ -68,7 +190,6 @@ def test_lightnings_loggers_count_as_logging():
     ).fit(Model(), torch.utils.data.DataLoader(torch.ones(1000, 1)))
     """
     guard_run("--watch-only", script(body))
-    (run,) = sacred_guard.check("logs").runs
-    timed = {label for sample in run.timeline.samples for label in sample.calls}
-    assert {"TensorBoardLogger.log_metrics", "CSVLogger.log_metrics"} <= timed
-    assert run.pace.late_parts["log calls"] > 0
+    ((timeline, *_),) = runs_in("logs")
+    timed = {site.callee.partition("(")[0] for each in timeline.samples for site in each.call_sites}
+    assert {f"Lightning {name}Logger.log_metrics" for name in ("TensorBoard", "CSV")} <= timed

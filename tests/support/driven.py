@@ -14,6 +14,7 @@ class ScriptedMemory:
     """Stands in for the census, whose tests are elsewhere and use real objects."""
 
     users_data_grows = is_slower = False
+    child_pids = frozenset()
 
     def __init__(self, clock):
         self.rss_bytes, self.holders = 1e9, ()
@@ -47,8 +48,7 @@ class DrivenRun:
         if site and not self.recording.clock.paused:
             self.monitor.completion.note(self.recording.clock.last_tick, site, seconds)
         self.now += seconds
-        if self.now >= self.monitor.next_round:
-            self.monitor.round()
+        self.monitor.do_what_is_due()
 
     def log(self, step, name="loss"):
         self.recording.clock.source("logger", Trust.LOGGED).mark(name, step)
