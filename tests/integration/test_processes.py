@@ -44,7 +44,7 @@ def test_a_workers_lines_and_holders_are_recorded_with_no_edit(method):
         context = multiprocessing.get_context("{method}")
         ours, theirs = context.Pipe()
         context.Process(target=serve, args=(theirs,)).start()
-        while not (journal_has('"of":1', "holders") and journal_has('["waiting"')):
+        while not (journal_has('"of":1', '"holders"') and journal_has('["waiting"')):
             ours.send(True), ours.recv()
             sacred_guard.update()
         ours.send(False)
@@ -134,7 +134,8 @@ def test_a_runs_folder_and_its_out_folder_give_the_same_answer():
     """
     guard_run("--quiet", "--out", "out", script(PRELUDE, body))
     (first,), (second,), (both,) = (sacred_guard.check(each).runs for each in ("out", "logs", "."))
-    assert first.timeline.samples and first.timeline == second.timeline == both.timeline
+    assert first.timeline.samples == second.timeline.samples == both.timeline.samples != []
+    assert first.summary == second.summary and first.timeline.process.home.endswith("logs")
 
 
 def test_the_time_for_which_a_job_is_stopped_is_a_pause(spawn):
