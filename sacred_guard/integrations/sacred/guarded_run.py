@@ -50,7 +50,7 @@ def _with_observers_choices(run: Any, settings: Settings) -> Settings:
 def _plain_settings(config: Any) -> Iterator[tuple[str, Any]]:
     """The entries by which the runs of a sweep can be told apart, under dotted names."""
     for name, value in itertools.islice(iterate_flattened(config), _MOST_SETTINGS):
-        if type(value) in (bool, float) or (type(value) is int and value.bit_length() < 64):
+        if type(value) in (bool, int, float) and abs(value) < 2**63:
             yield str(name), value
         elif type(value) is str:
             yield str(name), redact(value)[:_LONGEST_SETTING]
