@@ -12,7 +12,7 @@ import os
 import shutil
 import threading
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple, Protocol, Union
 
@@ -239,10 +239,3 @@ class PieceLog:
     def close(self) -> None:
         if self._file:
             self._file.close()
-
-    # The two methods of the older interface.
-    def prepare(self, edits: Sequence[Edit]) -> tuple[Callable[[], None], int]:
-        return lambda: self.commit(edits), 0
-
-    def note_queued(self) -> None:
-        pass

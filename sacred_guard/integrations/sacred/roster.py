@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Optional
 
 from sacred.observers import FileStorageObserver, MongoObserver, QueueObserver, RunObserver
 from sacred.observers.mongo import QueueCompatibleMongoObserver
@@ -23,7 +23,7 @@ from .watch import PartTimer
 _BEAT_METHODS = ("log_metrics", "heartbeat_event")
 _QUEUED_EVENTS = ("completed", "interrupted", "failed", "resource", "artifact")
 
-Make = Callable[[Any, Patches, Recording, PartTimer], Destination]
+Make = Callable[[Any, Patches, Recording, PartTimer], Optional[Destination]]
 
 
 class _Served(NamedTuple):
@@ -66,17 +66,17 @@ class Roster:
     def _still_fits(self, served: _Served) -> bool:
         if served.destination.is_foreign:
             return True
-        is_known = _maker_for(behind_queue(served.listed), served=True) is not None
+        is_known = _maker_for(behind_queue(served.listed)) is not None
         return is_known and served.destination.still_serves()
 
     def _serve(self, listed: Any) -> _Served:
         observer, patches = behind_queue(listed), Patches()
         if make := _maker_for(observer):
             with Boundary(f"taking over the writes of {type(observer).__name__}"):
-                destination = make(observer, patches, self._recording, self._timer)
-                if observer is not listed:
-                    _bypass_queue(listed, observer, self._patches)
-                return _Served(listed, destination, patches)
+                if destination := make(observer, patches, self._recording, self._timer):
+                    if observer is not listed:
+                        _bypass_queue(listed, observer, self._patches)
+                    return _Served(listed, destination, patches)
             patches.undo()
         if observer is listed or listed._stop_worker_event.is_set():  # No queue is working.
             other = OtherDestination(self._run, observer, self._recording.settings, self._timer)
@@ -104,23 +104,23 @@ def behind_queue(observer: Any) -> Any:
     return observer._covered_observer if is_plain_queue and observer._queue else observer
 
 
-def _maker_for(observer: Any, *, served: bool = False) -> Make | None:
+def _maker_for(observer: Any) -> Make | None:
     """An observer that changes how a beat is saved is not known, and gets the stock calls."""
     if is_stock(observer, FileStorageObserver, *_BEAT_METHODS, "save_json", "save_cout"):
         return FileDestination if observer.dir and observer.run_entry else None
-    if _is_stock_mongo(observer, served=served) and observer.run_entry:
+    if _is_stock_mongo(observer) and observer.run_entry:
         return _mongo_destination
     return None
 
 
-def _mongo_destination(*arguments: Any) -> Destination:
+def _mongo_destination(*arguments: Any) -> Destination | None:
     with OwnImports():  # pymongo takes a tenth of a second to import.
-        from .to_mongo import MongoDestination
-    return MongoDestination(*arguments)
+        from .to_mongo import destination_for
+    return destination_for(*arguments)
 
 
-def _is_stock_mongo(observer: Any, *, served: bool = False) -> bool:
-    methods = _BEAT_METHODS if served else (*_BEAT_METHODS, "save", "final_save")
+def _is_stock_mongo(observer: Any) -> bool:
+    methods = (*_BEAT_METHODS, "save", "final_save")
     kinds = (MongoObserver, QueueCompatibleMongoObserver)
     if not any(is_stock(observer, kind, *methods) for kind in kinds):
         return False

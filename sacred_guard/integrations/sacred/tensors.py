@@ -19,15 +19,18 @@ class Arriving:
     def __init__(self, tensor: Any) -> None:
         self.value: Any = None
         self.has_arrived = False
+        self._device = tensor.device
         self._copy = tensor.to("cpu", non_blocking=True)
         self._copied = sys.modules["torch"].cuda.current_stream(tensor.device).record_event()
 
     def collect(self, *, wait: bool) -> bool:
         copy, copied = self._copy, self._copied
-        if not self.has_arrived and (wait or copied.query()):
-            copied.synchronize()
-            self.value, self.has_arrived = _numbers_of(copy), True
-            self._copy = self._copied = None
+        # On another thread the current device is the first, where a call would create a context.
+        with sys.modules["torch"].cuda.device(self._device):
+            if not self.has_arrived and (wait or copied.query()):
+                copied.synchronize()
+                self.value, self.has_arrived = _numbers_of(copy), True
+                self._copy = self._copied = None
         return self.has_arrived
 
 
@@ -55,7 +58,7 @@ class TensorReader:
 
     def collect(self, *, wait: bool = False) -> None:
         """Take the values that have arrived. Only a thread that logs may call this in mid-run."""
-        if self.on_the_way and not _is_capturing():
+        if self.on_the_way and (wait or not _is_capturing()):
             for arriving in self.on_the_way.copy():
                 if not arriving.collect(wait=wait):
                     return
