@@ -135,14 +135,3 @@ def _read(runs: Collection[Document], metrics: Collection[Document], run_id: Any
         if not lines and len(points["steps"]) > _NEARLY_FULL_POINTS
     ]
     return [sacred_run.timeline_of("MongoDB", run.entry, series, {} if lines else rewritten, notes)]
-
-
-def find_ids(
-    database: Database[Document], prefix: str, run_ids: Sequence[Any], where: Mapping[str, Any]
-) -> list[Any]:
-    return _find_ids(database[_prefixed(prefix, "runs")], run_ids, where)
-
-
-def read(database: Database[Document], prefix: str, run_id: Any) -> list[Timeline]:
-    runs = database[_prefixed(prefix, "runs")]
-    return _read(runs, _metrics_collection(runs, prefix), run_id)

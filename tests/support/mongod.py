@@ -1,12 +1,17 @@
 import contextlib
+import re
+import shlex
 import shutil
 import socket
 import subprocess
 import threading
+from pathlib import Path
 
+import gridfs
 import pymongo
+from sacred.observers import MongoObserver
 
-from . import require
+from . import beat, require
 
 
 def free_port():
@@ -24,7 +29,7 @@ class Mongod:
         self.url = f"mongodb://127.0.0.1:{self.port}"
         self.command = [program, "--dbpath", folder, "--bind_ip", "127.0.0.1", *options]
         self.command += ["--wiredTigerCacheSizeGB", "0.25"]
-        self.client = pymongo.MongoClient(self.url, heartbeatFrequencyMS=500)
+        self.client = pymongo.MongoClient(self.url, heartbeatFrequencyMS=500, directConnection=True)
 
     @property
     def address(self):
@@ -46,6 +51,10 @@ class Mongod:
             self.process.wait()
             self.process = None
 
+    def observer(self, kind=MongoObserver, url=None, **options):
+        quick = {"serverSelectionTimeoutMS": 2000, "heartbeatFrequencyMS": 500}
+        return kind(url=url or self.url, db_name=self.database, **quick | options)
+
     def __enter__(self):
         self.start()
         return self
@@ -53,6 +62,52 @@ class Mongod:
     def __exit__(self, *_):
         self.client.close()
         self.stop()
+
+
+def log(run, steps):
+    for step in steps:
+        run.log_scalar("loss", step * 0.5, step)
+
+
+def ordinary(run):
+    for step in range(5):
+        log(run, [step])
+        run.log_scalar("a.b/$c", step)
+        run.info.setdefault("returns", []).append(step)
+        print("line ✓", step)
+        beat(run)
+    Path("model.txt").write_text("weights")
+    run.add_artifact("model.txt", name="model")
+    run.open_resource("model.txt").close()
+    return {"best": 4}
+
+
+def stored(database, run_id):
+    """A run's documents and files as text, without the ids and times that differ between runs.
+
+    Text tells 1 from 1.0, shows the order of keys, and makes NaN equal to itself.
+    """
+    entry, files = database.runs.find_one({"_id": run_id}), gridfs.GridFS(database)
+    found = database.metrics.find({"run_id": entry.pop("_id")}, {"run_id": 0})
+    metrics = {str(each.pop("_id")): each for each in found}
+    for listed in entry["info"].get("metrics", ()):
+        listed["id"] = metrics[listed["id"]]["name"]
+    for artifact in entry["artifacts"]:
+        file = files.get(artifact.pop("file_id"))
+        name = file.filename.replace(f"/{run_id}/", "/ID/")
+        artifact["file"] = file.read(), name, file.metadata, file._file["contentType"]
+    entry["experiment"]["sources"] = [name for name, _ in entry["experiment"]["sources"]]
+    entry["fail_trace"] = entry.get("fail_trace", [])[-1:]
+    entry["metrics"] = sorted(_timeless(sorted(each.items())) for each in metrics.values())
+    return {name: _timeless(value) for name, value in entry.items()}
+
+
+def _timeless(value):
+    return re.sub(r"datetime\.datetime\(20(?!01,)[^)]*\)", "a time", repr(value))
+
+
+def upload_command(caplog):
+    return shlex.split(re.search("later with: sacred-guard (.*)", caplog.text)[1])
 
 
 class LossyLink:
@@ -78,7 +133,7 @@ class LossyLink:
                 self.sent_bytes += len(request)
                 server.sendall(request)
                 reply = _message(server)
-                if self.lose_every and b"\x02update\x00" in request[:64]:
+                if self.lose_every and re.search(b"\x02(update|insert)\x00", request[:64]):
                     self.writes += 1
                     if self.writes % self.lose_every == 0:
                         self.lost += 1

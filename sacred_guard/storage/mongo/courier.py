@@ -178,7 +178,7 @@ class Courier:
         """What the server takes within a moment never touches the disk."""
         self._shelving_is_queued = False
         count = self._parcels.count
-        if self._hurry.wait(PATIENCE_SECONDS):
+        if not self._is_closed and self._hurry.wait(PATIENCE_SECONDS):
             self._hurry.clear()
             count = self._parcels.count
         try:
