@@ -133,16 +133,15 @@ def test_a_password_is_shown_nowhere(locked, capsys):
         ),
         (
             "127.0.0.1:7",
-            {"username": "ann", "password": "hunter2", "tlsInsecure": True},
-            "mongodb://ann@127.0.0.1:7/db?tls=true&tlsAllowInvalidCertificates=true"
-            "&tlsAllowInvalidHostnames=true&authSource=admin",
+            {"username": "ann", "password": "hunter2", "tlsAllowInvalidHostnames": False},
+            "mongodb://ann@127.0.0.1:7/db?tls=true&tlsAllowInvalidHostnames=false&authSource=admin",
         ),
     ],
 )
 def test_the_upload_address_keeps_all_but_the_password(url, options, expected):
     with pymongo.MongoClient(url, connect=False, **options) as client:
         assert redact(login_address(client["db"])) == expected
-    with pymongo.MongoClient(expected, connect=False) as client:
+    with pymongo.MongoClient(expected, connect=False, password="hunter2") as client:
         assert login_address(client["db"]) == expected
 
 

@@ -71,6 +71,8 @@ def login_address(database: Database[Document]) -> str:
     # pymongo has no public way to tell what a client was made with.
     client_options, address = database.client.options, address_of(database)
     given = {name.lower(): value for name, value in client_options._options.items()}
+    # Any other option of TLS turns it on, too.
+    given["tls"] = True if client_options.pool_options._ssl_context else None
     options = {
         name: _option(name, given[name.lower()])
         for name in _REACHING_OPTIONS
@@ -118,7 +120,8 @@ def connect(url: str) -> Iterator[Database[Document]]:
                 if redact(url) != url
                 else error
             )
-            raise InputError(f"{redact(url)} is not a valid address: {reason}") from None
+            hint = f" (set {PASSWORD_VARIABLE})" * ("password is required" in str(reason))
+            raise InputError(f"{redact(url)} is not a valid address: {reason}{hint}") from None
         with client:
             if not (name := names_in(url)[0]):
                 raise InputError(f"{redact(url)} names no database: add one, as in /sacred")
