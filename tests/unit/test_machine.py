@@ -105,7 +105,7 @@ def cgroup_in(monkeypatch, membership, mounts, folders):
     for name, text in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
-    monkeypatch.setattr(machine, "_PROC", "proc")
+    monkeypatch.setattr(machine.cgroups, "PROC", "proc")
     return machine.Cgroup(41)
 
 
