@@ -52,7 +52,7 @@ def _compiled(shell: Any, cell: str) -> tuple[CodeType, CodeType]:
     `shell.run_cell` would swallow an exception, and "Run all" would then go on to the next cell.
     """
     source = "\n" + shell.transform_cell(cell)  # The first line of the cell is `%%guard`.
-    name = shell.compile.cache(source, shell.execution_count)
+    name = shell.compile.cache(source, shell.displayhook.prompt_count)
     module = shell.transform_ast(shell.compile.ast_parse(source, name))
     has_value = module.body and isinstance(module.body[-1], ast.Expr)
     value = module.body.pop().value if has_value else ast.Constant(None)

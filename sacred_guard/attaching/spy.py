@@ -48,7 +48,7 @@ def snapshot(pid: int) -> list[SpiedThread]:
     """One stack of each thread."""
     done = subprocess.run(_command("dump", pid, "--json"), capture_output=True, check=False)
     if done.returncode:
-        raise SpyError(_first_line(done.stderr))
+        raise SpyError(_reason(done.stderr))
     return [
         SpiedThread(
             thread["os_thread_id"] or thread["thread_id"],
@@ -89,7 +89,7 @@ class Sampling:
 
     def threads(self) -> list[SpiedThread]:
         if self._spy.returncode:
-            raise SpyError(_first_line(self._errors))
+            raise SpyError(_reason(self._errors))
         speedscope = json.loads(self._file.read_bytes())
         frames = [
             SpiedFrame(frame["name"], frame["file"], frame["line"])
@@ -111,6 +111,8 @@ def _command(action: str, pid: int, *options: str) -> list[str]:
     return [program, action, f"--pid={pid}", "--nonblocking", "--full-filenames", *options]
 
 
-def _first_line(errors: bytes) -> str:
-    lines = errors.decode(errors="replace").strip().splitlines()
-    return lines[0].removeprefix("Error: ") if lines else "py-spy ended with no result"
+def _reason(errors: bytes) -> str:
+    """py-spy prints an error and then its causes, of which the last is the system's own."""
+    text = errors.decode(errors="replace").partition("Stack backtrace:")[0]
+    lines = [re.sub(r"^\s*(Error|\d+): ", "", line).strip() for line in text.strip().splitlines()]
+    return " ".join(dict.fromkeys(lines[:1] + lines[-1:])) or "py-spy ended with no result"

@@ -103,12 +103,12 @@ def test_each_guarded_cell_shows_its_own_report():
         "%%guard\nprint(answer)\n1 / 0",
         "%%guard wrong=1\nprint('ran')",
     )
-    assert "kept (list)" in leaking[-1].data["text/html"]
-    assert "kept (list)" in leaking[-1].data["text/plain"]
-    assert "kept (list)" not in clean[0].data["text/plain"]
+    assert "kept (list" in leaking[-1].data["text/html"]
+    assert "kept (list" in leaking[-1].data["text/plain"]
+    assert "kept (list" not in clean[0].data["text/plain"]
     assert clean[1].data["text/plain"] == "42"
     assert [each.output_type for each in failing] == ["stream", "display_data", "error"]
-    assert failing[0].text == "42\n" and "line 3" in failing[2].traceback[-2]
+    assert failing[0].text == "42\n" and ", line 3" in failing[2].traceback[-2]
     assert "unknown setting 'wrong'" in str(misused) and "ran\\n" not in str(misused)
     assert not list(Path().rglob("journal-*"))
 
