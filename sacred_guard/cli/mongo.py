@@ -40,10 +40,15 @@ def _export(arguments: argparse.Namespace) -> int:
 
 
 def _upload(arguments: argparse.Namespace) -> int:
+    from bson.errors import InvalidBSON
+
     from ..storage.mongo.connection import connect
     from ..storage.mongo.courier import send_left_over
 
     with connect(arguments.address) as database:
-        send_left_over(arguments.outbox, database)
+        try:
+            send_left_over(arguments.outbox, database)
+        except InvalidBSON as error:
+            raise InputError(f"a file in {arguments.outbox} is damaged: {error}") from None
     print("uploaded")
     return 0

@@ -159,11 +159,11 @@ class MongoRun:
                 log.commit(edits)
                 names.update(str(edit.key[0]) for edit in edits)
             files = {
-                "run.json": [_as_json(entry)],
                 "config.json": [_as_json(self.entry.get("config", {}))],
                 "info.json": self._info_blocks(),
                 "cout.txt": self._output_blocks(),
                 "metrics.json": log.document(),
+                "run.json": [_as_json(entry)],  # It comes last, since it marks a whole run.
             }
             for name, blocks in files.items():
                 replace_file(folder / name, blocks, Path(scratch))
