@@ -13,6 +13,8 @@ _LOG_CALL = re.compile(
 )
 _LOADS_A_NAME = ("LOAD_METHOD", "LOAD_ATTR")
 _USES_THE_RESULT = ("STORE_", "RETURN_", "YIELD_")
+#: From Python 3.12 on, a comprehension stores its own variable in the function that has it.
+_IN_A_COMPREHENSION = ("FOR_ITER", "SWAP")
 
 
 def log_lines(code: CodeType) -> set[int]:
@@ -22,15 +24,18 @@ def log_lines(code: CodeType) -> set[int]:
         return lines
     starts, line = dict(dis.findlinestarts(code)), 0
     statement: list[int] = []
-    previous = ""
+    method = previous = ""
     for instruction in dis.get_instructions(code):
         line, name = starts.get(instruction.offset) or line, instruction.opname
-        if statement or (name in _LOADS_A_NAME and _LOG_CALL.fullmatch(instruction.argval)):
-            statement.append(line)
-        if name == "POP_TOP" and previous.startswith("CALL"):
+        if not statement and name in _LOADS_A_NAME and _LOG_CALL.fullmatch(instruction.argval):
+            statement, method = [line], instruction.argval
+        elif name == "POP_TOP" and previous.startswith("CALL"):
             lines.update(statement)
             statement = []
-        elif name.startswith(_USES_THE_RESULT) and previous != "FOR_ITER":
+        elif name.startswith(_USES_THE_RESULT) and previous not in _IN_A_COMPREHENSION:
             statement = []
+        elif statement:
+            is_condition = method == "log" and name.startswith("POP_JUMP")
+            statement = [] if is_condition else [*statement, line]
         previous = name
     return lines
