@@ -17,8 +17,8 @@ from .pieces import Edit, Key, PieceLog
 
 #: Joining may take this share of the run's time, and may run ahead of that by the allowance.
 #: So a small file is joined at every beat, and a large one less often as it grows.
-_JOIN_SHARE = 0.002
-_JOIN_ALLOWANCE_SECONDS = 0.1
+_JOIN_SHARE = 0.001
+_JOIN_ALLOWANCE_SECONDS = 0.03
 
 
 class JoinedFile:

@@ -6,6 +6,7 @@ import datetime
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from . import stock_json
@@ -37,15 +38,13 @@ def _microseconds(times: Sequence[float]) -> Any:
 def as_edits(batch: Sequence[Series], known: set[str]) -> list[Edit]:
     """What the batch adds to metrics.json, which already has the `known` names."""
     # One conversion for the batch: numpy's overhead for a call is that of a hundred points.
-    stamps = _microseconds([at for series in batch for at in series.times]).astype("S26").tolist()
+    stamps = _microseconds([at for series in batch for at in series.times]).tolist()
     edits, start, seen = [], 0, set[str]()
     for series in batch:
         name, end = stock_json.key(series.name), start + len(series.times)
-        # isoformat() leaves out a fraction of zero.
-        timestamps = (b'"' + b'","'.join(stamps[start:end]) + b'"').replace(b'.000000"', b'"')
         columns = {
             "steps": stock_json.items(series.steps),
-            "timestamps": timestamps,
+            "timestamps": msgspec.json.encode(stamps[start:end])[1:-1],  # As by isoformat().
             "values": stock_json.items(series.values),
         }
         comma = b"," if name in known or name in seen else b""

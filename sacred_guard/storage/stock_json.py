@@ -10,12 +10,14 @@ from typing import Any
 
 import jsonpickle
 import jsonpickle.handlers
+import msgspec
 import numpy as np
 
 from ..runtime.boundary import Ignoring
 from .codec import PLAIN
 from .history import History
 
+_NUMBERS = {int, float}
 _NUMPY_SCALARS = (np.float64, np.float32, np.int64, np.int32)
 _dumps = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -61,7 +63,13 @@ def _around_number(dtype: Any) -> tuple[str, str, str]:
 
 def items(values: Sequence[Any]) -> bytes:
     """The members of a list, without its brackets."""
-    if PLAIN.issuperset(map(type, values)):
+    kinds = set(map(type, values))
+    if kinds <= _NUMBERS:
+        with Ignoring(ValueError, OverflowError):
+            # msgspec is several times faster, but it would write NaN and infinity as null.
+            if b"null" not in (encoded := msgspec.json.encode(values)):
+                return encoded[1:-1]
+    if kinds <= PLAIN:
         with Ignoring(ValueError):  # Python refuses to print an integer of thousands of digits.
             return _dumps(values)[1:-1].encode()
     return ",".join(map(_piece_or_repr, values)).encode()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-from collections import defaultdict
 from collections.abc import Callable
 from time import perf_counter, time
 from typing import Any
@@ -20,7 +19,7 @@ from .tensors import Arriving, TensorReader
 from .watch import LOG_SCALAR
 
 #: One call in this many is timed, and checks the cap.
-_CHECK_EVERY = 61
+_CHECK_EVERY = 127
 _LONGEST_PLAIN_CALL = 2e-5  # A longer one was interrupted, and must not be multiplied.
 _converting = Boundary("converting a logged value")
 _checking = Boundary("spilling metrics")
@@ -32,11 +31,12 @@ class PendingPoints:
     def __init__(self, logger: Any, recording: Recording, when_full: Callable[[], None]) -> None:
         self._logger, self._recording, self._when_full = logger, recording, when_full
         self._source = recording.clock.source("Sacred", Trust.LOGGED)
+        self._source.steps = logger._metric_step_counter  # Both are the last step of each name.
         self._cap = recording.settings.pending_points
         self._period = min(_CHECK_EVERY, self._cap)
         self._tensors = TensorReader()
         #: For each name, the step, value and time of one point after another.
-        self._points: defaultdict[Any, list[Any]] = defaultdict(list)
+        self._points: dict[Any, list[Any]] = {}
         self.count = 0
         self.log = self._make_log_scalar()
 
@@ -55,13 +55,14 @@ class PendingPoints:
                     value = self._plain(value)
                 if type(step) is not int:
                     step = self._step(metric_name, step)
+                if metric_name not in points:
+                    points.setdefault(metric_name, [])
                 # This one call stores the whole point, so a signal handler cannot tear it.
                 points[metric_name].extend((step, value, now))
                 logger._metric_step_counter[metric_name] = step
             else:
                 kind.log_scalar_metric(logger, metric_name, value, step)
                 step = logger._metric_step_counter.get(metric_name)
-            source.steps[metric_name] = step
             left -= 1
             if left <= 0:
                 left = period
@@ -101,7 +102,7 @@ class PendingPoints:
 
     def add(self, name: Any, step: Any, value: Any, at: float) -> None:
         """A point that was logged elsewhere, and says nothing of this process's pace."""
-        self._points[name].extend((step, value, at))
+        self._points.setdefault(name, []).extend((step, value, at))
 
     def add_from_queue(self, logger: Any) -> None:
         """Take the points that went Sacred's own way: before the run, or through a patch."""
