@@ -1,5 +1,9 @@
 import sys
 
-from .cli import main
+from .runtime.imports import OwnImports
 
-sys.exit(main())
+# `python -m` puts the working folder first on the path, where it could shadow a library.
+with OwnImports():
+    from .cli import main
+
+    sys.exit(main())

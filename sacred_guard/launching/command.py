@@ -44,6 +44,8 @@ def become(executable: str, words: Sequence[str], environment: Mapping[str, str]
     try:
         os.execve(executable, list(words), environment)
     except OSError as error:
+        if error.errno == errno.ENOENT:
+            raise InputError(f"{words[0]}: the interpreter on its #! line is missing") from None
         if error.errno != errno.ENOEXEC:
             raise InputError(f"cannot execute {words[0]}: {error.strerror}") from None
     # A shell takes a file with no `#!` line for a script of its own.

@@ -14,6 +14,8 @@ import signal
 import tempfile
 import time
 
+from ..runtime.imports import OwnImports
+
 
 def start_reporter(*, quiet: bool) -> str:
     """Start the reporter for the calling process, and return the path of its pipe."""
@@ -35,9 +37,10 @@ def start_reporter(*, quiet: bool) -> str:
         if not os.fork():
             try:
                 _keep_only_errors_and(inbox)
-                from .reporter import Reporter  # Only here, so that the program starts at once.
+                with OwnImports():
+                    from .reporter import Reporter  # Only here, so that the program starts at once.
 
-                Reporter(root, launched, quiet).listen(inbox)
+                    Reporter(root, launched, quiet).listen(inbox)
             finally:
                 shutil.rmtree(os.path.dirname(pipe))
     finally:

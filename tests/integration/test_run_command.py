@@ -232,14 +232,11 @@ def test_a_sitecustomize_behaves_as_without_the_guard(text):
 
 def test_the_programs_modules_may_have_the_names_of_libraries():
     names = ("typing", "logging", "dataclasses", "queue", "signal", "wrapt", "psutil", "select")
-    Path("project").mkdir()
     for name in names:
-        script("OWN = True", name=f"project/{name}.py")
-    program = script(
-        f"print(all(__import__(name).OWN for name in {names}))", IS_GUARDED, name="project/train.py"
-    )
-    done = guard_run("--quiet", program)
-    assert (done.stdout, done.stderr) == ("True\nTrue\n", "")
+        script("OWN = True", name=f"{name}.py")
+    program = script(f"print(all(__import__(name).OWN for name in {names}))", IS_GUARDED)
+    done = guard_run(program)
+    assert done.stdout == "True\nTrue\n" and done.stderr.startswith("sacred-guard: no verdict")
 
 
 def test_off_runs_the_command_and_nothing_else():
