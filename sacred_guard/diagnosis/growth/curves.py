@@ -109,34 +109,47 @@ class Curve:
 
     def _rise_from(self, start: int, noise: float) -> Rise | None:
         times, floors = _floors(self.times[start:], self.values[start:], _BLOCKS)
+        if len(times) < 3:
+            return None
+        steps = np.diff(floors)
+        # A few jumps are new phases, or the allocator's doing. Only more of them are a staircase.
+        jumps = len(steps) // _PARTS
+        ordered = np.sort(steps)
+        gradual = float(ordered[: len(steps) - jumps].sum())
+        if gradual <= max(noise, _EVENNESS * _deepest_drop(floors)):
+            return None
+        level = np.cumsum([0, *np.minimum(steps, 2 * ordered[-1 - jumps])])
         marks = np.linspace(0, len(times) - 1, min(_PARTS + 1, len(times))).round().astype(int)
-        rates = np.diff(floors[marks]) / np.diff(times[marks])
-        usual = float(np.median(rates))
-        gain = usual * (times[-1] - times[0])
-        if gain <= max(noise, _EVENNESS * _deepest_drop(floors)) or rates.min() < usual / _EVENNESS:
+        rates = np.diff(level[marks]) / np.diff(times[marks])
+        if rates.min() < np.median(rates) / _EVENNESS:
             return None
-        # A buffer that has emptied before may only be filling again.
-        earlier = _lasting(self.values[: start + 1], (len(self) - start) // _BLOCKS + 2)
-        if gain < 2 * _deepest_drop(earlier) or self._has_stopped(start):
+        if self._has_stopped(start) or level[-1] < 2 * self._earlier_drop(start):
             return None
-        rates = np.minimum(rates, 2 * usual)  # A jump is a new phase, and no part of the rate.
-        rate = float(rates[-2:].mean())
-        low, high = min(rates.min(), rate), max(rates[-3:].max(), rate)
+        recent = marks[max(0, len(marks) - _PARTS)]
+        line = fit(times[recent:], level[recent:], straight=True)
+        rate = max(line.slope(line.pieces[0]).value, float(rates.min()))
         return Rise(
             rate,
-            float(low) * (1 - _LEAST_ERROR),
-            float(high) * (1 + _LEAST_ERROR),
-            float(self.times[start]),
-            float(self.times[-1]),
-            float(times[marks[-3]]),
+            low=min(float(rates.min()), rate) * (1 - _LEAST_ERROR),
+            high=max(float(rates.max()), rate) * (1 + _LEAST_ERROR),
+            onset=float(self.times[start]),
+            end=float(self.times[-1]),
+            measured_from=float(times[recent]),
         )
+
+    def _earlier_drop(self, start: int) -> float:
+        """A buffer that has emptied before may only be filling again."""
+        earlier, own = _lasting(self.values[: start + 1], 2), _lasting(self.values[start:], 2)
+        drop = _deepest_drop(earlier)
+        # Where it goes on emptying, its floors already compare one cycle with another.
+        return 0 if _deepest_drop(own) > drop / 2 else drop
 
     def _has_stopped(self, start: int) -> bool:
         """Whether the last bit of the gain is taking far longer than any before it did."""
         times, floor = self.times[start:], _floor(self.values[start:])
-        levels = np.linspace(floor[0], floor[-1], _LEVELS, endpoint=False)
+        levels = np.linspace(floor[0], floor[-2], _LEVELS, endpoint=False)
         waits = np.diff([*times[np.searchsorted(floor, levels)], times[-1]])
-        return bool(waits[-1] > _EVENNESS / 2 * waits[:-1].max())
+        return bool(waits[-1] > _EVENNESS / 2 * max(*waits[:-1], times[-1] - times[-2]))
 
     def _onset(self, rise: Rise) -> float:
         """Where the floor last turned from nearly level to rising."""
@@ -154,9 +167,12 @@ def _floor(values: Array) -> Array:
 
 
 def _floors(times: Array, values: Array, most: int) -> tuple[Array, Array]:
-    """The lowest reading in each of so many blocks, with its time."""
-    blocks = np.array_split(np.arange(len(values)), min(most, len(values)))
-    lowest = [block[np.argmin(values[block])] for block in blocks]
+    """The lowest reading in each of so many equal spans of time, with its own time."""
+    if len(times) <= most:
+        return times, values
+    edges = np.searchsorted(times, np.linspace(times[0], times[-1], most + 1)[1:-1])
+    blocks = np.split(np.arange(len(values)), edges)
+    lowest = [block[np.argmin(values[block])] for block in blocks if len(block)]
     return times[lowest], values[lowest]
 
 

@@ -126,8 +126,8 @@ class Account:
         onset = min((claim.onset for claim in claims.values()), default=0)
         heaviest = max(claims, key=lambda each: claims[each].rate, default=None)
         total = min(claimed, max(0.0, curve.rate_since(onset)))
-        if whole and claimed >= BLAMED_SHARE * whole.rate:
-            total = whole.rate
+        if whole and claimed >= BLAMED_SHARE * whole.low:
+            total = min(max(claimed, whole.low), max(total, whole.rate))
         elif whole:
             rest = whole.at_rate(whole.rate - claimed)
             kind, container = self._nature_of(rest, pool, claims, heaviest)
