@@ -64,15 +64,20 @@ class Curve:
         return _deepest_drop(self.values)
 
     def gain_since(self, onset: float) -> float:
-        """Zero for a curve that has too few points to tell."""
-        if len(self) < 2:
-            return 0.0
-        before = np.interp(onset, self.times, self.values)
-        return float(self.values[-2:].max() - before)
+        return self._change_since(onset)[0]
 
     def rate_since(self, onset: float) -> float:
-        seconds = self.times[-1] - max(onset, self.times[0]) if len(self) else 0
-        return self.gain_since(onset) / seconds if seconds > 0 else 0.0
+        gain, seconds = self._change_since(onset)
+        return gain / seconds if seconds > 0 else 0.0
+
+    def _change_since(self, onset: float) -> tuple[float, float]:
+        """Of the floor, and over how long. The last reading may have caught a temporary."""
+        if len(self) < 2:
+            return 0.0, 0.0
+        end = len(self) - 1 - (len(self) > LEAST_SAMPLES)
+        floor = _floor(self.values)
+        gain = floor[end] - np.interp(onset, self.times, floor)
+        return max(0.0, float(gain)), float(self.times[end] - max(onset, self.times[0]))
 
     def usual_rate(self) -> float:
         """Of the later half, and unmoved by a few jumps."""
@@ -115,13 +120,12 @@ class Curve:
         # A few jumps are new phases, or the allocator's doing. Only more of them are a staircase.
         jumps = len(steps) // _PARTS
         ordered = np.sort(steps)
-        gradual = float(ordered[: len(steps) - jumps].sum())
-        if gradual <= max(noise, _EVENNESS * _deepest_drop(floors)):
+        if ordered[: len(steps) - jumps].sum() <= _EVENNESS * _deepest_drop(floors):
             return None
         level = np.cumsum([0, *np.minimum(steps, 2 * ordered[-1 - jumps])])
         marks = np.linspace(0, len(times) - 1, min(_PARTS + 1, len(times))).round().astype(int)
         rates = np.diff(level[marks]) / np.diff(times[marks])
-        if rates.min() < np.median(rates) / _EVENNESS:
+        if rates.min() <= max(np.median(rates) / _EVENNESS, noise / (times[-1] - times[0])):
             return None
         if self._has_stopped(start) or level[-1] < 2 * self._earlier_drop(start):
             return None
@@ -139,8 +143,8 @@ class Curve:
 
     def _earlier_drop(self, start: int) -> float:
         """A buffer that has emptied before may only be filling again."""
-        earlier, own = _lasting(self.values[: start + 1], 2), _lasting(self.values[start:], 2)
-        drop = _deepest_drop(earlier)
+        drop = _deepest_drop(_lasting(self.values[: start + (len(self) - start) // _PARTS + 2], 2))
+        own = _lasting(self.values[(start + len(self)) // 2 :], 2)
         # Where it goes on emptying, its floors already compare one cycle with another.
         return 0 if _deepest_drop(own) > drop / 2 else drop
 

@@ -20,6 +20,8 @@ from .curves import Curve, Rise
 _FEWEST_POINTS = 3
 #: A holder that was last seen before this share of the run is no longer there, or stands still.
 _RECENT_SHARE = 0.7
+#: New memory adds to the reserved bytes at least as much as to the resident ones.
+_LEAST_RESERVED_SHARE = 0.8
 #: Growth with less than one Python block for so many bytes is not made of Python objects.
 _NATIVE_BYTES_A_BLOCK = 2_000
 #: Reading an object copies the page that its reference count is on, and no more.
@@ -125,7 +127,7 @@ class Account:
         claimed = sum(claim.rate for claim in claims.values())
         onset = min((claim.onset for claim in claims.values()), default=0)
         heaviest = max(claims, key=lambda each: claims[each].rate, default=None)
-        total = min(claimed, max(0.0, curve.rate_since(onset)))
+        total = min(claimed, curve.rate_since(onset))
         if whole and claimed >= BLAMED_SHARE * whole.low:
             total = min(max(claimed, whole.low), max(total, whole.rate))
         elif whole:
@@ -143,7 +145,7 @@ class Account:
             rise = claim.at_rate(claim.rate * total / claimed)
             share = rise.rate / max(total, whole.rate if whole else 0)
             estimate = _gain(container) * rise.rate / (container.rise or rise).rate
-            gained = min(estimate, share * max(0.0, curve.gain_since(rise.onset)))
+            gained = min(estimate, share * curve.gain_since(rise.onset))
             yield self._source("holder", pool, rise, gained, container)
 
     def _nature_of(
@@ -153,11 +155,11 @@ class Account:
 
         def share_in(read: Callable[[Reading], float | None]) -> float | None:
             curve = self._curve(read)
-            return curve.rate_since(rest.onset) / rest.rate if len(curve) > 1 else None
+            return curve.rate_since(rest.measured_from) / rest.rate if len(curve) > 1 else None
 
         if pool == "memory":
             reserved = share_in(lambda reading: reading.reserved_bytes)
-            if reserved is not None and reserved < BLAMED_SHARE:
+            if reserved is not None and reserved < _LEAST_RESERVED_SHARE:
                 return "preallocated", None
             if (share_in(lambda reading: reading.allocator_free_bytes) or 0) >= BLAMED_SHARE:
                 return "allocator", heaviest
