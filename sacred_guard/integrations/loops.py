@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 import os
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from time import perf_counter
 from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+#: Items that come faster are marked several at a time, or marking would slow their loop.
+_SHORTEST_MARK_SECONDS = 2e-4
 _marking = Boundary("marking an update")
 _SOURCE_NAMES = {trust: trust.name.lower() for trust in Trust}  # An enum's `name` is slow.
 
@@ -54,6 +58,7 @@ def patch_optimizers(module: ModuleType, patches: Patches, settings: Settings) -
 
 def patch_tqdm(module: ModuleType, patches: Patches, settings: Settings) -> None:
     iterating: set[int] = set()
+    counts: dict[str, int] = {}  # Items so far, by the line of the loop.
     stock_iterate = module.tqdm.__iter__
 
     def mark_bar(bar: Any, name: str, step: float | None = None) -> None:
@@ -66,10 +71,18 @@ def patch_tqdm(module: ModuleType, patches: Patches, settings: Settings) -> None
     @functools.wraps(stock_iterate)
     def iterate(bar: Any) -> Iterator[Any]:
         name, items = _place_of_bar(sys._getframe()), stock_iterate(bar)
+        stride, waiting, last_mark = 1, 0, -math.inf
         try:
             iterating.add(id(bar))
             for item in items:
-                mark_bar(bar, name)
+                waiting += 1
+                if waiting >= stride:
+                    now = perf_counter()
+                    seconds_each = max(now - last_mark, 1e-9) / waiting
+                    stride = min(2 * stride, 1 + int(_SHORTEST_MARK_SECONDS / seconds_each))
+                    counts[name] = counts.get(name, 0) + waiting
+                    waiting, last_mark = 0, now
+                    mark_bar(bar, name, counts[name])
                 yield item
         finally:
             iterating.discard(id(bar))

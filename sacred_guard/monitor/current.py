@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from typing import TYPE_CHECKING, Any
 
-from ..runtime import lifetime
+from ..runtime import lifetime, threads
 from ..runtime.boundary import Boundary
 from ..runtime.imports import OwnImports
 from ..runtime.settings import Settings
@@ -27,14 +28,18 @@ _blocks: dict[Recording, list[bytes]] = {}
 def recording(settings: Settings, *, load_here: bool = False) -> Recording:
     """One process with several loggers is one run."""
     if not _fed:
-        # No lock is taken, since a signal handler may raise here. The first thread to add wins.
-        _fed.append(made := _new(settings))
-        if _fed[0] is made:
-            made.start(load_here=load_here)
-        else:
-            _fed.remove(made)
-            made.abandon()
+        threads.sheltered(functools.partial(_begin_feeding, _new(settings), load_here))
     return _fed[0]
+
+
+def _begin_feeding(made: Recording, load_here: bool) -> None:
+    """Of two threads that make a recording at once, the first to add it wins."""
+    _fed.append(made)
+    if _fed[0] is made:
+        made.start(load_here=load_here)
+    else:
+        _fed.remove(made)
+        made.abandon()
 
 
 def writer_opened(settings: Settings, writer: object, folder: str) -> Recording:

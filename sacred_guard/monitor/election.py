@@ -60,15 +60,19 @@ class Election:
             if winner != self._clock.leader:
                 self._clock.take_lead(*winner)
 
-    def regular_logged(self) -> dict[Key, Any]:
-        """The present step of each name that is logged about as often as any other."""
-        steps = {
+    def logged(self) -> dict[Key, Any]:
+        """The present step of each logged name."""
+        return {
             (source, name): step
             for source in list(self._clock.sources.values())
             if source.trust is Trust.LOGGED
             for name, step in list(source.steps.items())
             if is_number(step)
         }
+
+    def regular_logged(self) -> dict[Key, Any]:
+        """The same, for the names that are logged about as often as any other."""
+        steps = self.logged()
         moves = {key: getattr(self._candidates.get(key), "moved", 1) for key in steps}
         needed = _REGULAR_SHARE * max(moves.values(), default=0)
         return {key: step for key, step in steps.items() if moves[key] >= needed}

@@ -8,6 +8,8 @@ import socket
 import sys
 import time
 
+import psutil
+
 from ..model import Process
 from ..runtime import lifetime
 from ..runtime.boundary import Ignoring
@@ -18,7 +20,6 @@ FALLBACK_FOLDER = "guard-runs"
 
 _first_home = lifetime.Home()
 _run_numbers = lifetime.PerProcess(itertools.count)
-_TIME_FORMAT = "%Y%m%d-%H%M%S"
 
 
 def identify(settings: Settings, *, own_run: bool = False, has_writer: bool = False) -> Process:
@@ -27,20 +28,18 @@ def identify(settings: Settings, *, own_run: bool = False, has_writer: bool = Fa
     A Sacred run is always its own. So is a worker with a writer, unless an ancestor trains too.
     """
     number, (rank, ranks_job) = next(_run_numbers.get()), _rank()
-    worker, role = ("", "") if own_run or rank is not None else _worker()
+    worker, role, parent = ("", "", 0) if own_run else _worker()
     found = messages.nearest_notice(mailbox.of_ancestors()) if worker else None
     notice = found[1] if found else None
-    if worker and (number or has_writer) and not (notice and notice.trains):
+    if worker and (number or has_writer or rank is not None) and not (notice and notice.trains):
         worker, role, own_run, notice = "", "", True, None
     launch = os.environ.get(LAUNCH_VARIABLE, "")
     if rank is not None:
         job = ranks_job
     elif worker:
-        job = notice.job if notice else launch or f"workers-of-{os.getppid()}"
-    elif launch and not (own_run or number):
-        job = launch
+        job = notice.job if notice else launch or _job_of(parent, 0)
     else:
-        job = f"{time.strftime(_TIME_FORMAT)}-{os.getpid()}-{number}"
+        job = launch if launch and not (own_run or number) else _job_of(os.getpid(), number)
     return Process(
         job=job,
         host=socket.gethostname(),
@@ -55,6 +54,14 @@ def identify(settings: Settings, *, own_run: bool = False, has_writer: bool = Fa
     )
 
 
+def _job_of(pid: int, number: int) -> str:
+    """A worker can work this out for a parent that has not begun to record."""
+    with Ignoring(psutil.Error):
+        created = time.localtime(psutil.Process(pid).create_time())
+        return f"{time.strftime('%Y%m%d-%H%M%S', created)}-{pid}-{number}"
+    return f"ended-{pid}-{number}"
+
+
 def _fallback_folder(job: str) -> str:
     with Ignoring(OSError):
         return os.path.abspath(os.path.join(FALLBACK_FOLDER, job))
@@ -65,8 +72,7 @@ def _rank() -> tuple[int | None, str]:
     """This process's rank, and the name that all the ranks of its launch work out alike."""
     launch = ("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT")
     job = "-".join(["ranks", *(os.environ.get(name, "").replace("/", "") for name in launch)])
-    loader = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
-    if "MASTER_PORT" not in os.environ or (loader and loader()):
+    if "MASTER_PORT" not in os.environ:
         return None, ""
     if os.environ.get("RANK", "").isdigit():
         return int(os.environ["RANK"]), job
@@ -77,12 +83,14 @@ def _rank() -> tuple[int | None, str]:
     return None, ""
 
 
-def _worker() -> tuple[str, str]:
-    """This process's name and role as a worker, if it is one."""
+def _worker() -> tuple[str, str, int]:
+    """This process's name and role as a worker, if it is one, and the pid of its parent."""
     multiprocessing = sys.modules.get("multiprocessing.process")
-    if multiprocessing and multiprocessing.parent_process():
+    if multiprocessing and (parent := multiprocessing.parent_process()):
         loader = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
         if loader and (info := loader()):
-            return f"DataLoader worker {info.id}", "DataLoader worker"
-        return f"worker {multiprocessing.current_process().name}", "worker"
-    return ("", "") if _first_home.is_here else (f"worker {os.getpid()}", "worker")
+            return f"DataLoader worker {info.id}", "DataLoader worker", parent.pid
+        return f"worker {multiprocessing.current_process().name}", "worker", parent.pid
+    if _first_home.is_here:
+        return "", "", 0
+    return f"worker {os.getpid()}", "worker", os.getppid()

@@ -68,7 +68,7 @@ class JournalWriter:
     """Any thread may add a destination or a line. The rest is the monitor thread's to call."""
 
     def __init__(self, process: Process) -> None:
-        self.process = process
+        self.process, self.has_mirror = process, False
         self.encoder = journal.Encoder(user_code.lines_around)
         self._name = journal.PATTERN.replace(
             "*", re.sub(r"[^\w.-]", "_", f"{process.host}-{process.pid}-{os.urandom(3).hex()}")
@@ -84,22 +84,22 @@ class JournalWriter:
     def folders(self) -> list[Path]:
         return [file.path.parent for file in self._files if not file.is_gone]
 
-    @property
-    def has_mirror(self) -> bool:
-        return any(type(each) is not _File for each in [*self._destinations, *self._joining])
-
     def add_folder(self, folder: Path, *, parents: bool = False) -> None:
         """The file is made at once. Made later, it could appear while its folder is removed."""
         if folder not in self.folders:
             folder.mkdir(parents=parents, exist_ok=True)
             file = _File(folder / self._name)
-            self.add_mirror(file)
+            self._join(file)
             self._files.append(file)
             launch.note_journal(file.path)
 
     def add_mirror(self, mirror: Destination) -> None:
-        mirror(self._header)
-        self._joining.append(mirror)
+        self.has_mirror = True
+        self._join(mirror)
+
+    def _join(self, destination: Destination) -> None:
+        destination(self._header)
+        self._joining.append(destination)
 
     def add_line(self, line: bytes) -> None:
         self._unwritten.append(line)

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 JOURNAL_FOLDER = "guard"
 _MOST_CALL_LINES = 4096
 _SHORTEST_EXIT_WAIT = 2.0
+#: Lets the first update return before loading begins to compete for the GIL.
+_HEAD_START_SECONDS = 0.005
 
 
 class NewTrial(NamedTuple):
@@ -97,6 +99,8 @@ class Recording:
 
     def _run(self) -> None:
         try:
+            if not self._monitor:
+                self.nap(_HEAD_START_SECONDS)
             (self._monitor or self._load()).run()
         finally:
             self._ended.release()
@@ -124,7 +128,7 @@ class Recording:
             self._monitor.sampler.restore_interval()
 
     def become_own_run(self, settings: Settings) -> None:
-        """A Sacred run is one run, whatever writers and optimizers it goes through."""
+        """A Sacred run takes this over, and has a journal whether or not it makes updates."""
         self.own_run, self.settings = True, settings
         self._open_journal()
 
@@ -151,6 +155,11 @@ class Recording:
         return is_wanted and not (self.is_block or self.journal.process.worker)
 
     @property
+    def _has_trials(self) -> bool:
+        """A mirror, such as a block's or MongoDB's, has room for one journal only."""
+        return not (self._writers and self._writers[0].has_mirror)
+
+    @property
     def has_journal(self) -> bool:
         return bool(self._writers)
 
@@ -166,14 +175,14 @@ class Recording:
         return self._home if self._home in folders else next(iter(folders), None)
 
     def writer_opened(self, folder: str) -> None:
-        if not self.own_run:
+        if self._has_trials:
             self.trials.writer_opened(folder)
         if "://" not in folder:
             self._open_journal(has_writer=True)
             self.place(Path(folder, JOURNAL_FOLDER))
 
     def optimizer_stepped(self, optimizer: object) -> None:
-        if not self.own_run:
+        if self._has_trials:
             self.trials.optimizer_stepped(optimizer)
 
     def place(self, folder: Path, *, own_run: bool = False) -> None:
@@ -233,7 +242,9 @@ class Recording:
         return writer
 
     def _begin_trial(self, since: float, origin: float, folder: str | None) -> None:
-        home = Path(folder, JOURNAL_FOLDER) if folder and "://" not in folder else self._home
+        home = self._home  # The trials within a Sacred run all stay in that run's folder.
+        if folder and "://" not in folder and not (self.own_run and home):
+            home = Path(folder, JOURNAL_FOLDER)
         trial = NewTrial(since, self.journal, self.windows.origin)
         writer, self._home = self._new_journal(has_writer=True), None
         if home:

@@ -13,7 +13,8 @@ _BASELINE_SECONDS, _BASELINE_EAGERNESS = 3.0, 0.5
 _EAGER_SECONDS = 10.0
 #: How long it takes for dense sampling to be affordable again.
 _RECOVERY_SECONDS = 600.0
-_YOUNG_SECONDS, _YOUNG_HZ, _OLD_HZ = 300.0, 4.0, 2.0
+#: While all is well, a young run is sampled at the first rate, and an old one at the second.
+_YOUNG_HZ, _OLD_HZ, _OLD_SECONDS = 4.0, 1.0, 600.0
 _NOTABLE_RISE = 1.15
 _NOTABLE_SHARE = 0.08
 #: Training slows less than the probe does when the machine slows: by about this power of it.
@@ -27,7 +28,7 @@ def window_seconds(elapsed: float) -> float:
 
 def round_seconds(elapsed: float) -> float:
     """Between two rounds of the monitor thread."""
-    return max(0.25, min(elapsed / 6, 2), min(elapsed / 100, 10))
+    return max(0.25, min(elapsed / 6, 2), min(elapsed / 60, 10))
 
 
 def idle_round_seconds(waited: float) -> float:
@@ -68,7 +69,7 @@ class Attention:
         if needs_lines:
             self._dense_seconds += sample.seconds
             eagerness = min(1, _EAGER_SECONDS / self._dense_seconds)
-        quiet_hz = _YOUNG_HZ if self._watched_seconds < _YOUNG_SECONDS else _OLD_HZ
+        quiet_hz = _OLD_HZ if self._watched_seconds >= _OLD_SECONDS else _YOUNG_HZ
         self.hz = max(self._full_hz * eagerness, min(self._full_hz, quiet_hz))
 
 

@@ -7,11 +7,13 @@ they start again it was a new trial, and if they go on it was not.
 from __future__ import annotations
 
 import math
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .clock import Trust, is_number
+from ..runtime import threads
+from .clock import Trust
 from .election import Key
 from .windows import Windows
 
@@ -32,7 +34,7 @@ class _Doubt:
         self.old_writers_are_closed = False
         self.optimizers: set[int] = set()
         self.optimizer_steps = 0
-        self.tickets = {"confirm": True}
+        self.confirming = threading.Lock()
         self.restarts = 0.0
         self.first_tick = math.inf
 
@@ -107,7 +109,7 @@ class Trials:
             return
         if self._clock.last_tick > doubt.since:
             doubt.first_tick = min(doubt.first_tick, self._clock.last_tick)
-        steps = self._logged_steps()
+        steps = self._windows.election.logged()
         changed = {key: step for key, step in steps.items() if step != doubt.seen.get(key)}
         known = [step < doubt.reached[key] for key, step in changed.items() if key in doubt.reached]
         furthest = max(doubt.reached.values(), default=0)
@@ -122,7 +124,7 @@ class Trials:
         waited = self._clock.now() - doubt.since
         is_alone = doubt.optimizer_steps > 2 and waited > _LONE_OPTIMIZER_SECONDS
         if doubt.restarts >= 1 or (is_alone and (doubt.folder or not doubt.reached)):
-            self._confirm(doubt)
+            threads.sheltered(lambda: self._confirm(doubt))
         elif waited > max(_PATIENCE_SECONDS, 3 * self._clock.usual_seconds):
             self._dismiss()
 
@@ -132,18 +134,9 @@ class Trials:
         has_steps = any(each.steps for each in sources if each.trust > Trust.PROGRESS_BAR)
         return has_steps and self._windows.updates >= self._updates_before
 
-    def _logged_steps(self) -> dict[Key, Any]:
-        return {
-            (source, name): step
-            for source in list(self._clock.sources.values())
-            if source.trust is Trust.LOGGED
-            for name, step in list(source.steps.items())
-            if is_number(step)
-        }
-
     def _raise_doubt(self) -> _Doubt:
         regular = self._windows.election.regular_logged()
-        self._doubt = doubt = _Doubt(self._clock.now(), regular, self._logged_steps())
+        self._doubt = doubt = _Doubt(self._clock.now(), regular, self._windows.election.logged())
         self._windows.attend_soon()
         return doubt
 
@@ -151,7 +144,7 @@ class Trials:
         self._doubt, self._dismissed = None, self._clock.now()
 
     def _confirm(self, doubt: _Doubt) -> None:
-        if doubt.tickets.pop("confirm", False):  # Two threads may come to the same conclusion.
+        if doubt.confirming.acquire(blocking=False):  # Two threads may reach the same conclusion.
             self._begin(doubt.since, min(doubt.first_tick, self._clock.now()), doubt.folder)
             self._doubt, self._updates_before = None, self._windows.updates + 1
             if doubt.folder:

@@ -13,7 +13,8 @@ _MOST_LABELS, _MOST_SITES = 12, 24
 def trimmed(sample: Sample) -> Sample:
     """With each table cut down to its largest entries."""
     tables = {name: _largest(each) for name, each in vars(sample).items() if isinstance(each, dict)}
-    return Sample(**vars(sample) | tables)
+    fields: dict[str, Any] = vars(sample) | tables
+    return Sample(**fields)
 
 
 def _largest(table: dict[Any, float]) -> dict[Any, float]:

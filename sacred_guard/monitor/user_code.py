@@ -37,10 +37,17 @@ def short_name(path: str) -> str:
     """A file's name, with as many of its folders as tell it from the others that were named."""
     if path not in _short_names:
         parts = path.split(os.sep)
-        endings = (os.sep.join(parts[-count:]) for count in range(1, len(parts)))
-        name = next((each for each in endings if paths.setdefault(each, path) == path), path)
+        names = [*_cell_name(path), *(os.sep.join(parts[-n:]) for n in range(1, len(parts)))]
+        name = next((each for each in names if paths.setdefault(each, path) == path), path)
         paths[name], _short_names[path] = path, name
     return _short_names[path]
+
+
+def _cell_name(path: str) -> list[str]:
+    """A notebook's cell runs from a temporary file, and its user knows it as `In[3]`."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", bool)()
+    describe = getattr(getattr(shell, "compile", None), "format_code_name", None)
+    return list((describe and describe(path)) or ())[1:]
 
 
 def lines_around(file: str, line: int) -> dict[int, str]:

@@ -28,4 +28,4 @@ def test_sampling_is_dense_for_a_while_when_something_goes_amiss_at_any_age(amis
 
 def test_a_steady_run_or_a_slower_machine_is_left_alone():
     assert rate_after(8) == rate_after(8, steps=75, probe=2e-4) == 4
-    assert rate_after(600) == 2
+    assert rate_after(600) == 1
