@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from .. import integrations  # noqa: F401  (It declares which modules are loggers.)
+from ..model.places import Frame, Site
 from ..monitor import user_code
-from ..monitor.sites import Call
+from ..monitor.sites import Call, site_of
 from ..runtime.libraries import is_guard, is_logger
 from .spy import SpiedFrame, Stack
 
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/(.*)|.*/lib(?:64)?/python3[^/]*/(.*)")
 _FROZEN = re.compile(r"<frozen (.*)>")
 #: The system gives a process's start to about a second.
-_CLOCK_SLACK_SECONDS = 2
+_SLACK_SECONDS = 2
 
 
 @functools.cache
@@ -36,6 +38,12 @@ def is_in(frame: SpiedFrame, *modules: str) -> bool:
     return f"{module_of(frame.path)}.".startswith(tuple(f"{module}." for module in modules))
 
 
+def is_calling(stack: Stack, *modules: str) -> bool:
+    """Whether the user's innermost line has called into one of these modules."""
+    libraries = itertools.takewhile(lambda frame: module_of(frame.path), stack)
+    return any(is_in(frame, *modules) for frame in libraries)
+
+
 class Program:
     """The code of the watched process."""
 
@@ -43,18 +51,19 @@ class Program:
         self._folder, self._started = folder, started
         self._package = _installed_program(next(filter(None, main_stacks), ()))
 
-    def calls(self, stack: Stack) -> list[Call]:
-        return [self._call(frame) for frame in stack]
+    def site_of(self, stack: Stack) -> Site | None:
+        return site_of([self._call(frame) for frame in stack])
 
-    def source_around(self, file: str, line: int) -> dict[tuple[str, int], str]:
-        """Nothing if the file was edited after the process began, since its lines have moved."""
-        path = user_code.paths.get(file, "")
-        if (
-            not os.path.isfile(path)
-            or os.path.getmtime(path) > self._started + _CLOCK_SLACK_SECONDS
-        ):
-            return {}
-        return {(file, at): text for at, text in user_code.lines_around(file, line).items()}
+    def sources_of(self, sites: Iterable[Site]) -> dict[tuple[str, int], str]:
+        """A file that was edited after the process began is left out, since its lines have moved."""
+        sources: dict[tuple[str, int], str] = {}
+        for site in sites:
+            for _, file, line in (Frame(site.function, site.file, site.line), *site.callers):
+                path = user_code.paths.get(file, "")
+                if os.path.isfile(path) and os.path.getmtime(path) < self._started + _SLACK_SECONDS:
+                    lines = user_code.lines_around(file, line)
+                    sources |= {(file, number): text for number, text in lines.items()}
+        return sources
 
     def _call(self, frame: SpiedFrame) -> Call:
         module, file = module_of(frame.path), os.path.basename(frame.path)

@@ -62,8 +62,8 @@ def snapshot(pid: int) -> list[SpiedThread]:
 class Sampling:
     """Samples every thread, or only the one that holds the GIL, within a `with` block."""
 
-    def __init__(self, pid: int, seconds: float, file: Path, *, gil_only: bool) -> None:
-        self._file = file
+    def __init__(self, pid: int, seconds: float, file: Path, *, gil_only: bool = False) -> None:
+        self.pid, self._file = pid, file
         self._command = _command(
             "record",
             pid,

@@ -6,17 +6,17 @@ import dataclasses
 import itertools
 import linecache
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ..model import Sample, Site
-from ..monitor.sites import site_of
 from ..runtime.libraries import is_logger
-from .calls import Program, is_in, module_of
+from .calls import Program, is_calling, is_in, module_of
 from .spy import SAMPLES_PER_SECOND, SpiedThread, Stack
 
 #: A main thread that waits for other threads for more of its time has left the loop to one.
 _ONLY_WAITS = 0.95
+_WAITS_FOR_WORKERS = ("multiprocessing", "concurrent.futures", "joblib", "torch.utils.data")
 _OUTPUT_PART = "captured output and its filter"
 
 
@@ -43,6 +43,7 @@ def with_stacks(
     trainer: SpiedThread,
     threads: Sequence[SpiedThread],
     gil_holders: Sequence[SpiedThread],
+    worker_stacks: Sequence[Stack],
 ) -> Sample:
     """Adds where the training thread's time went, and who kept the GIL from it."""
     heart = next((thread for thread in threads if any(map(_is_beating, thread.stacks))), None)
@@ -68,14 +69,11 @@ def with_stacks(
     # The GIL that others hold costs the training thread nothing while it works without it.
     held = sum(sum(table.values()) for table in (beat_parts, loggers, others)) / SAMPLES_PER_SECOND
     own_seconds = window.seconds - (min(held, window.blocked) if window.cpu else 0)
-    sites: Counter[Site] = Counter()
-    for stack, count in Counter(trainer.stacks).items():
-        if site := site_of(program.calls(stack)):
-            sites[site] += count
+    shares = _shares_by_site(program, trainer.stacks, worker_stacks)
     return dataclasses.replace(
         window,
         stack_samples=len(trainer.stacks),
-        sites={site: own_seconds * count / len(trainer.stacks) for site, count in sites.items()},
+        sites={site: own_seconds * share for site, share in shares.items()},
         beats=sum(is_beat for is_beat, _ in itertools.groupby(beating)),
         beat_seconds=beat_seconds,
         # At least this much of its CPU time does not fit between the beats.
@@ -84,6 +82,23 @@ def with_stacks(
         logger_threads=_in_seconds(loggers),
         user_threads=_in_seconds(others),
     )
+
+
+def _shares_by_site(
+    program: Program, stacks: Sequence[Stack], worker_stacks: Sequence[Stack] = ()
+) -> dict[Site, float]:
+    """A wait for workers is put on the lines that a worker is busy with, as far as it is busy."""
+    in_worker = _shares_by_site(program, worker_stacks) if worker_stacks else {}
+    busy = {site: share for site, share in in_worker.items() if not site.waits}
+    shares: dict[Site, float] = defaultdict(float)
+    for stack, count in Counter(stacks).items():
+        if site := program.site_of(stack):
+            share = count / len(stacks)
+            awaited = busy if site.waits and is_calling(stack, *_WAITS_FOR_WORKERS) else {}
+            for line, part in awaited.items():
+                shares[line] += share * part
+            shares[site] += share * (1 - sum(awaited.values()))
+    return shares
 
 
 def _in_seconds(samples: Counter[str]) -> dict[str, float]:
@@ -104,7 +119,7 @@ def _logger_of(thread: SpiedThread) -> str:
 
 
 def _describe(thread: SpiedThread, program: Program) -> str:
-    site = site_of(program.calls(Counter(thread.stacks).most_common(1)[0][0]))
+    site = program.site_of(Counter(thread.stacks).most_common(1)[0][0])
     return f"{site.function} ({site.file})" if site else thread.name
 
 

@@ -1,10 +1,10 @@
-"""Finds the process that trains, below whatever launched it."""
+"""Finds the process that trains, below whatever launched it, and one of its workers."""
 
 from __future__ import annotations
 
 import contextlib
-import itertools
 import os
+import re
 import time
 
 import psutil
@@ -12,7 +12,7 @@ import psutil
 from ..launching.command import is_interpreter
 from ..monitor.tree import ProcessTree
 from . import spy, threads
-from .calls import is_in, module_of
+from .calls import is_calling
 
 #: Where a Python launcher waits for the processes that it has started.
 _LAUNCHING = (
@@ -37,6 +37,17 @@ def find_trainer(tree: ProcessTree) -> psutil.Process:
     return pythons[-1] if pythons else processes[0]  # Python may be embedded in another program.
 
 
+def find_worker(trainer: psutil.Process) -> psutil.Process | None:
+    """One that stands for the rest: of the commonest command, and middling in CPU time."""
+    alike: dict[str, list[tuple[float, psutil.Process]]] = {}
+    for child in filter(runs_python, trainer.children(recursive=True)):
+        with contextlib.suppress(psutil.Error):
+            command = re.sub(r"\d+", "", " ".join(child.cmdline()))
+            alike.setdefault(command, []).append((child.cpu_times().user, child))
+    workers = sorted(max(alike.values(), key=len, default=[]), key=lambda entry: entry[0])
+    return workers[len(workers) // 2][1] if workers else None
+
+
 def runs_python(process: psutil.Process) -> bool:
     """This process and the helpers of `multiprocessing` do not count."""
     facts = {}
@@ -59,5 +70,4 @@ def _is_launcher(process: psutil.Process, later: list[psutil.Process]) -> bool:
         stack = threads.main_thread(spy.snapshot(process.pid), process.pid).stacks[0]
     except spy.SpyError:
         return False
-    libraries = itertools.takewhile(lambda frame: module_of(frame.path), stack)
-    return any(is_in(frame, *_LAUNCHING) for frame in libraries)
+    return is_calling(stack, *_LAUNCHING)

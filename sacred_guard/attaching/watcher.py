@@ -18,7 +18,7 @@ from . import history, notes, spy, threads
 from .calls import Program
 from .clocks import Clocks
 from .logs import LogFinder
-from .trainer import find_trainer
+from .trainer import find_trainer, find_worker
 
 _POLL_SECONDS = 0.1
 _POLLS_IN_A_READING = 5
@@ -44,6 +44,7 @@ def attach(
 class _Watcher:
     def __init__(self, tree: ProcessTree, *, searches_logs: bool) -> None:
         self._trainer = trainer = find_trainer(tree)
+        self._worker = find_worker(trainer)
         # These are read now, because the process may end while it is watched.
         self._name, self._unseen = name_of(trainer), notes.unseen(trainer)
         self._facts = trainer.as_dict(["cwd", "create_time"])
@@ -56,11 +57,17 @@ class _Watcher:
         """What was seen, on a clock that starts with the watch."""
         pid, started = self._trainer.pid, time.time()
         with tempfile.TemporaryDirectory() as folder:
-            everyone = spy.Sampling(pid, seconds, Path(folder, "all"), gil_only=False)
-            holders = spy.Sampling(pid, seconds, Path(folder, "gil"), gil_only=True)
-            with everyone, holders, contextlib.suppress(KeyboardInterrupt):
+            samplings = [
+                spy.Sampling(pid, seconds, Path(folder, "threads")),
+                spy.Sampling(pid, seconds, Path(folder, "gil"), gil_only=True),
+            ]
+            if self._worker:
+                samplings.append(spy.Sampling(self._worker.pid, seconds, Path(folder, "worker")))
+            with contextlib.ExitStack() as running, contextlib.suppress(KeyboardInterrupt):
+                for sampling in samplings:
+                    running.enter_context(sampling)
                 self._poll(seconds, progress)
-            window, sources, remarks = self._window(everyone, holders)
+            window, sources, remarks = self._window(*samplings)
         has_ended = not is_running(pid)
         return Timeline(
             "attach",
@@ -95,7 +102,7 @@ class _Watcher:
         del self._readings[-2:]  # A process frees its memory as it ends, which would hide a leak.
 
     def _window(
-        self, everyone: spy.Sampling, holders: spy.Sampling
+        self, everyone: spy.Sampling, holders: spy.Sampling, worker: spy.Sampling | None = None
     ) -> tuple[Sample, dict[tuple[str, int], str], list[Note]]:
         """The whole watch as one sample, the text of its lines, and why stacks are missing."""
         pid = self._trainer.pid
@@ -108,8 +115,9 @@ class _Watcher:
         trainer, main = threads.training_thread(seen, pid), threads.main_thread(seen, pid)
         program = Program(self._facts["cwd"] or "", self._facts["create_time"], main.stacks)
         window = self._clocks.window(trainer.id)
-        window = threads.with_stacks(window, program, trainer, seen, gil_holders)
-        places = {(site.file, site.line) for site in window.sites}
-        places |= {(caller.file, caller.line) for site in window.sites for caller in site.callers}
-        sources = {key: text for at in places for key, text in program.source_around(*at).items()}
-        return window, sources, []
+        worker_stacks: list[spy.Stack] = []
+        with contextlib.suppress(spy.SpyError):  # A worker may end at any time.
+            if worker and (in_worker := worker.threads()):
+                worker_stacks = threads.main_thread(in_worker, worker.pid).stacks
+        window = threads.with_stacks(window, program, trainer, seen, gil_holders, worker_stacks)
+        return window, program.sources_of(window.sites), []

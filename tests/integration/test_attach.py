@@ -134,6 +134,24 @@ def test_a_loop_in_a_thread_and_a_rival_for_the_gil_are_found(capsys, start, may
     assert [name.split()[0] for name in window.user_threads] == ["spin"]
 
 
+def test_a_wait_for_workers_is_put_on_the_line_that_they_run(capsys, start, may_trace):
+    program = script("""
+        import multiprocessing, time
+        def load_sample(_):
+            time.sleep(0.05)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(flush=True)
+            while True:
+                pool.map(load_sample, range(8))
+    """)
+    job = start(PYTHON, program)
+    workers = psutil.Process(job.pid).children()
+    (window,) = seen_of(capsys, job).observed
+    for process in job, *workers:
+        process.kill()
+    assert max(window.sites, key=window.sites.get).function == "load_sample"
+
+
 def test_the_trainer_is_found_below_its_launchers(start, may_trace):
     script("import subprocess, sys; subprocess.run([sys.executable, 'train.py'])", name="up.py")
     script("import subprocess, sys; subprocess.Popen([sys.executable, '-c', 'input()'])", WAITS)
