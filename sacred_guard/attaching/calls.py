@@ -55,7 +55,7 @@ class Program:
         return site_of([self._call(frame) for frame in stack])
 
     def sources_of(self, sites: Iterable[Site]) -> dict[tuple[str, int], str]:
-        """A file that was edited after the process began is left out, since its lines have moved."""
+        """A file edited since the process began is left out, because its lines have moved."""
         sources: dict[tuple[str, int], str] = {}
         for site in sites:
             for _, file, line in (Frame(site.function, site.file, site.line), *site.callers):

@@ -44,8 +44,10 @@ def find_worker(trainer: psutil.Process) -> psutil.Process | None:
         with contextlib.suppress(psutil.Error):
             command = re.sub(r"\d+", "", " ".join(child.cmdline()))
             alike.setdefault(command, []).append((child.cpu_times().user, child))
-    workers = sorted(max(alike.values(), key=len, default=[]), key=lambda entry: entry[0])
-    return workers[len(workers) // 2][1] if workers else None
+    if not alike:
+        return None
+    commonest = max(alike.values(), key=len)
+    return sorted(commonest, key=lambda entry: entry[0])[len(commonest) // 2][1]
 
 
 def runs_python(process: psutil.Process) -> bool:

@@ -1,8 +1,10 @@
 """`attach`, on real jobs. Each writes a backdated history first, so that no test waits for one."""
 
+import contextlib
 import ctypes
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -49,11 +51,15 @@ def start(spawn):
 
     def start(*words, **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        job = spawn(list(map(str, words)), **pipes, **options)
-        job.stdout.readline()
-        return job
+        jobs.append(spawn(list(map(str, words)), start_new_session=True, **pipes, **options))
+        jobs[-1].stdout.readline()
+        return jobs[-1]
 
-    return start
+    jobs = []
+    yield start
+    for job in jobs:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(job.pid, signal.SIGKILL)  # With its workers.
 
 
 @pytest.fixture(scope="module")
@@ -144,11 +150,7 @@ def test_a_wait_for_workers_is_put_on_the_line_that_they_run(capsys, start, may_
             while True:
                 pool.map(load_sample, range(8))
     """)
-    job = start(PYTHON, program)
-    workers = psutil.Process(job.pid).children()
-    (window,) = seen_of(capsys, job).observed
-    for process in job, *workers:
-        process.kill()
+    (window,) = seen_of(capsys, start(PYTHON, program)).observed
     assert max(window.sites, key=window.sites.get).function == "load_sample"
 
 
