@@ -5,14 +5,12 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import fnmatch
-import os
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 from .. import journal
 from ..errors import InputError
-from ..model import Timeline
-from . import journals, refusals, search, timelines
+from . import journals, refusals, search
 from .formats import Format, Scope, declared
 from .limits import require_readable
 from .runs import RunFiles, formats_of, merged_accounts
@@ -43,32 +41,6 @@ def find_runs(name: str, pattern: Format | None = None) -> Found:
     if not runs:
         raise InputError(f"{store.name} has no such run")
     return Found(runs)
-
-
-def timeline_from(paths: Iterable[str | os.PathLike[str]]) -> Timeline | None:
-    """The history of the job that is writing these files, which may be of any kind.
-
-    Of several runs in one format, such as the trials of a search, the one written last counts.
-    """
-    runs: list[RunFiles] = []
-    for path in map(Path, paths):
-        with contextlib.suppress(InputError, OSError):
-            # A checkpoint may lie beside the logs of an older run, so it leads nowhere.
-            found = find_runs(str(path)).runs
-            runs += [run for run in found if path.is_dir() or run.owns_tree or path in run.paths]
-    runs.sort(key=_last_written)
-    newest = {tuple(account.format for account in run.accounts[:1]): run for run in runs}
-    histories = []
-    for run in sorted(newest.values(), key=lambda run: -run.detail):
-        with contextlib.suppress(InputError, OSError):
-            histories.append(run.read()[0])
-    return timelines.fullest(histories) if histories else None
-
-
-def _last_written(run: RunFiles) -> float:
-    with contextlib.suppress(OSError):
-        return max((path.stat().st_mtime for path in run.paths), default=0)
-    return 0
 
 
 def _from_file(file: File, pattern: Format | None) -> list[RunFiles]:

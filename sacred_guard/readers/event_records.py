@@ -95,14 +95,27 @@ def _holds(checked: bytes) -> bool:
 
 
 def _record_starts(block: bytes) -> tuple[Array, int]:
-    """Where each whole record starts, and where the last one ends."""
-    starts, at, last, framing = [], 0, len(block) - _HEADER, _HEADER + _FOOTER
-    while at <= last:
-        starts.append(at)
-        at += _length_at(block, at)[0] + framing
-    if at > len(block):
-        at = starts.pop()
-    return np.array(starts, dtype=np.int64), at
+    """Where each whole record starts, and where the last one ends.
+
+    A record looks like a small length before a wall time. Such guesses stand for as long as each
+    ends where the next one starts. From there on the lengths are followed one by one.
+    """
+    if len(block) <= _HEADER:
+        return np.empty(0, np.int64), 0
+    data, framing = np.frombuffer(block, np.uint8), _HEADER + _FOOTER
+    lengths = _at_every_byte(data, "<u8")
+    guesses = np.flatnonzero(data[_HEADER:] == _WALL_TIME)
+    guesses = np.append(0, guesses[(guesses > 0) & (lengths[guesses] < len(block))])
+    in_step = guesses[:-1] + lengths[guesses[:-1]].astype(np.int64) + framing == guesses[1:]
+    sure = int(np.argmin(np.append(in_step, False)))
+    rest, at = [], int(guesses[sure])
+    while at + _HEADER <= len(block):
+        end = at + _length_at(block, at)[0] + framing
+        if end > len(block):
+            break
+        rest.append(at)
+        at = end
+    return np.append(guesses[:sure], np.array(rest, np.int64)), at
 
 
 def _at_every_byte(data: Array, kind: str) -> Array:

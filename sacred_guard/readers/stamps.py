@@ -134,7 +134,8 @@ class Stamps:
             return None
         days = np.array([(date - dates[0]).days for date in dates], dtype=float)
         if not has_year:
-            return np.asarray(days + 366 * np.cumsum(np.diff(days, prepend=0) < -300)) * _DAY
+            days += 366 * np.cumsum(np.diff(days, prepend=0) < -300)
+            return days * _DAY
         first = (dates[0] - datetime(1970, 1, 1)).total_seconds()
         if not self._has_zone:
             with contextlib.suppress(OverflowError, OSError, ValueError):

@@ -5,6 +5,11 @@ import itertools
 import json
 from pathlib import Path
 
+import pytest
+from tensorboardX import SummaryWriter
+
+import sacred_guard
+
 START = datetime.datetime(2024, 5, 1, 23, 59)
 STEADY = [0.05] * 2_000
 SLOWING = [0.05 + update / 20_000 for update in range(2_000)]
@@ -36,6 +41,12 @@ def sacred_run(folder, gaps, metrics=1, interval=10, steps=None):
     all_series = {f"metric{number}": series for number in range(metrics)}
     Path(folder, "metrics.json").write_text(json.dumps(all_series, indent=2))
     return Path(folder)
+
+
+def write_events(folder, gaps, start=0, first_step=0, suffix=""):
+    with SummaryWriter(str(folder), filename_suffix=suffix) as writer:
+        for step, at in enumerate(itertools.accumulate(gaps), first_step):
+            writer.add_scalar("loss", 0.5, step, 1.7e9 + start + at)
 
 
 def progress(rates):
@@ -71,3 +82,43 @@ def as_pymarl(rows):
         f"Recent Stats | t_env: {steps:>10} |\n"
         for steps, _, at in rows
     )
+
+
+class Clock:
+    """Stands in for the time that a library reads, so that an hour of training takes no time."""
+
+    def __init__(self, now=1_714_600_000.0):
+        self.now = now
+
+    def __call__(self):
+        return self.now
+
+    def steps(self, slows, count=600, seconds=0.5):
+        """Each step takes `seconds` or, if it slows, up to three times as long by the end."""
+        for step in range(count):
+            self.now += seconds * (1 + 2 * slows * step / count)
+            yield step
+
+
+def timeline_at(path, **options):
+    (run,) = sacred_guard.check(path, **options).runs
+    return run.timeline
+
+
+def seconds_a_step(samples):
+    return sum(sample.seconds for sample in samples) / sum(sample.steps for sample in samples)
+
+
+def assert_judged(path, slows, seconds=0.5, **options):
+    """The verdict and the pace are those of `Clock.steps`. Returns the run's timeline."""
+    (run,) = sacred_guard.check(path, **options).runs
+    assert run.verdict == ("unexplained" if slows else "healthy")
+    samples = run.timeline.samples
+    assert seconds_a_step(samples) == pytest.approx(seconds * (1 + slows), rel=0.1)
+    late = samples[-max(2, len(samples) // 20) :]
+    assert seconds_a_step(late) == pytest.approx(seconds * (1 + 2 * slows), rel=0.1)
+    return run.timeline
+
+
+#: Runs a test on a slowing run, and on its healthy twin.
+both_ways = pytest.mark.parametrize("slows", [False, True], ids=["steady", "slowing"])

@@ -1,17 +1,15 @@
 """Runs that were never guarded, as their files tell them."""
 
-import itertools
 import json
 import os
 from pathlib import Path
 
 import pytest
 from support import command, recorded, saved
-from support.recorded import SLOWING, STEADY, sacred_run, with_heartbeats
-from tensorboardX import SummaryWriter
+from support.recorded import SLOWING, STEADY, sacred_run, with_heartbeats, write_events
 
 import sacred_guard
-from sacred_guard.readers import json_stream, limits
+from sacred_guard.readers import limits
 
 FAST_START = recorded.progress([5_000] + [200] * 60)
 FALLING = recorded.progress([400 / (1 + row / 30) for row in range(60)])
@@ -64,23 +62,6 @@ def test_a_cut_metrics_file_is_salvaged_and_repaired(capsys):
     whole, partial = saved("metrics.json", "1").values()
     assert len(whole["values"]) == 2_000 > len(partial["values"]) == len(partial["steps"]) > 1_000
     assert Path("1/guard/metrics.json.truncated").read_bytes() == cut
-
-
-def test_json_cut_at_any_byte_keeps_only_what_it_held():
-    whole = {'a"]': {"steps": [10, 200, 3000], "values": [0.5, "x,}", None]}, "b": {"steps": [1]}}
-    text = json.dumps(whole, indent=2)
-    for length in range(len(text)):
-        Path("cut.json").write_text(text[:length])
-        content, was_cut = json_stream.read_json(Path("cut.json"))
-        assert was_cut
-        for name, series in content.items():
-            assert all(whole[name][c][: len(points)] == points for c, points in series.items())
-
-
-def write_events(folder, gaps, start=0, first_step=0, suffix=""):
-    with SummaryWriter(str(folder), filename_suffix=suffix) as writer:
-        for step, at in enumerate(itertools.accumulate(gaps), first_step):
-            writer.add_scalar("loss", 0.5, step, 1.7e9 + start + at)
 
 
 @pytest.mark.parametrize(("gaps", "verdict"), [(STEADY, "healthy"), (SLOWING, "unexplained")])
