@@ -108,9 +108,10 @@ def timeline_of(source: str, table: Table, **facts: Any) -> Timeline:
         return Timeline(source, [], **facts)
     clock, is_per_row, name = _best_clock(table)
     order = np.arange(len(table.lines))
+    first_points = () if is_per_row else clock.seconds[list(table.first_rows.values())]
     known = clock.seconds[np.isfinite(clock.seconds)]
     if not is_per_row and (np.diff(known) < 0).sum() > 1 and _may_be_sorted(known):
-        order = np.lexsort((*counters.values(), clock.seconds))
+        order, first_points = np.lexsort((*counters.values(), clock.seconds)), ()
     stretches = {}
     for counted, steps in counters.items():
         rows = order[np.isfinite(steps[order] + clock.seconds[order])]
@@ -132,9 +133,9 @@ def timeline_of(source: str, table: Table, **facts: Any) -> Timeline:
     return timelines.build(
         source,
         found,
-        first_points=() if is_per_row else clock.seconds[list(table.first_rows.values())],
+        first_points=first_points,
         resolution=clock.cut_to,
-        notes=clock.notes,
+        notes=(*table.notes, *clock.notes),
         **{"total_steps": totals[0] if totals else None, **facts},
     )
 
@@ -161,8 +162,10 @@ def _best_clock(table: Table) -> tuple[Clock, bool, str]:
             refusal = refusal or error
             continue
         known = clock.seconds[np.isfinite(clock.seconds)]
-        if len(known) > 2 and (known != known[0]).any():
-            candidates.append((*_interpreted(name, clock, known), name))
+        if len(known) > 2 and known.any():
+            clock, is_per_row = _interpreted(name, clock, known)
+            if is_per_row or np.ptp(known):
+                candidates.append((clock, is_per_row, name))
     if not candidates:
         names = _listed(filter(names_a_time, table.cells))
         raise refusal or InputError(f"the times in {names} are missing, or never change")

@@ -30,7 +30,7 @@ def reason(file: File) -> str:
         return NO_TIMES
     if not file.sample.strip():
         return "it is empty"
-    return "it has no progress lines that check knows; --pattern reads other lines"
+    return "it has no progress lines or step and time columns that check knows; see --pattern"
 
 
 def explained(error: Exception) -> str:

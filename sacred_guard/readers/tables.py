@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
+from ..model import Note
 from . import text
 from .updates import Array
 
@@ -25,7 +26,10 @@ _SAMPLED_RECORDS = 200
 _SPACING = re.compile(r"[\s'\u2019_]")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,.])\d{3})(?:\1\d{3})*")
 _SPREADSHEET_EXPONENT = re.compile(r"\d[.,]?(\d*)E\+(\d+)")
-_SUMMARY_ROW = re.compile(r"(grand |sub)?total|sum|average|mean", re.IGNORECASE)
+#: How a row of totals or a comment begins.
+_NO_DATA = re.compile(r"(grand |sub)?total|sum|average|mean|#[ {].*", re.IGNORECASE)
+#: A cell with a digit, unless it is a spreadsheet's error such as #DIV/0!.
+_HAS_A_NUMBER = re.compile(r"(?!#)\D*\d")
 
 
 @dataclass
@@ -35,6 +39,7 @@ class Table:
     cells: dict[str, list[Any]]
     lines: list[int] = field(default_factory=list)
     first_rows: dict[str, int] = field(default_factory=dict)  # Of every column, wanted or not.
+    notes: tuple[Note, ...] = ()
 
     def add(self, line: int, record: Mapping[str, Any]) -> None:
         for name in record.keys() - self.first_rows.keys():
@@ -49,7 +54,7 @@ class Table:
         written = {
             row: _SPACING.sub("", cell)
             for row, cell in enumerate(column)
-            if isinstance(cell, str) and re.search(r"\d", cell)
+            if isinstance(cell, str) and _HAS_A_NUMBER.match(cell)
         }
         mark = self._decimal_mark(name, written, whole)
         numbers = np.array([_plain_number(cell) for cell in column])
@@ -122,6 +127,10 @@ def _name(written: str) -> str:
     return written.strip().lower()
 
 
+def by_name(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {_name(key): value for key, value in record.items() if value is not None}
+
+
 def read(path: Path, is_header: IsHeader, is_wanted: Callable[[str], object]) -> Table:
     header = _header(text.File(path, named=True).sample, is_header)
     if header is None:
@@ -129,18 +138,24 @@ def read(path: Path, is_header: IsHeader, is_wanted: Callable[[str], object]) ->
     table = Table({name: [] for name in header.names if is_wanted(name)})
     lines = text.lines(path)
     for line, record in _csv_records(lines, header) if header.delimiter else _json_records(lines):
-        table.add(line, record)
+        if record:
+            table.add(line, record)
+        elif not table.notes:
+            harm = f"Line {line} of {path.name} is not valid JSON. Such lines were left out."
+            table.notes = (Note("damaged_input", harm),)
     return table
 
 
 def _json_records(lines: Iterable[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """A record that cannot be read is empty. One that a killed run left unclosed is left out."""
     for number, line in enumerate(lines, 1):
         if (line := line.strip().rstrip(",")).startswith("{") and line.endswith("}"):
             try:
-                record = json.loads(line)
+                if record := by_name(json.loads(line)):
+                    yield number, record
             except (ValueError, RecursionError):
-                continue  # Such as a line that a killed run left half written.
-            yield number, {_name(key): value for key, value in record.items() if value is not None}
+                if line.startswith('{"'):  # A dict that Python printed never was JSON.
+                    yield number, {}
 
 
 def _csv_records(lines: Iterable[str], header: _Header) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -150,12 +165,8 @@ def _csv_records(lines: Iterable[str], header: _Header) -> Iterator[tuple[int, d
     try:
         for cells in rows:
             record = {name: cell.strip() for name, cell in zip(header.names, cells) if cell.strip()}
-            first = next(iter(record.values()), "#")
-            if (
-                first.startswith("#")
-                or _name(first) in header.names
-                or _SUMMARY_ROW.fullmatch(first)
-            ):
+            first = next(iter(record.values()), "")
+            if not first or _NO_DATA.fullmatch(first) or _name(first) in header.names:
                 continue
             if held:
                 yield held

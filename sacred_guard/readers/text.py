@@ -79,4 +79,4 @@ def matches(path: Path, pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
 
 
 def _plain(text: str) -> str:
-    return _TERMINAL_CODES.sub("", text).replace("\b", "")
+    return _TERMINAL_CODES.sub("", text).replace("\b", "").replace("\N{NO-BREAK SPACE}", " ")

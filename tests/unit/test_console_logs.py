@@ -88,7 +88,7 @@ def test_an_inner_bar_serves_where_the_outer_has_few_steps(bar, clock, slows):
 
 
 def test_a_resumed_bar_does_not_begin_at_a_sprint(bar, clock):
-    with bar(total=9_000) as training:
+    with bar(total=9_000, miniters=1) as training:
         clock.now += 1
         training.update(5_000)
         for _ in clock.steps(False):
@@ -157,14 +157,10 @@ def test_ranks_that_print_out_of_turn_are_one_run(slows):
 def test_longer_episodes_are_more_work():
     clock, lengths = Clock(), random.Random(0)
 
-    def episode(number):
-        length = lengths.randint(10, 50) + number
-        return length, f"episode {number} steps {length}"
-
     for number in range(300):
-        length, line = episode(number)
+        length = lengths.randint(10, 50) + number
         clock.now += length * 0.5
-        write_lines([line], clock, str)
+        write_lines([f"episode {number} steps {length}"], clock, str)
     assert assert_judged(LOG, False).counted == "steps"
 
 

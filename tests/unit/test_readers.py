@@ -77,7 +77,8 @@ def test_a_restart_and_a_torn_record_are_noted():
     (path,) = Path("events").glob("*.2")
     path.write_bytes(path.read_bytes()[:-7])
     run = checked("events")
-    assert (run.verdict, kinds(run), run.pace.updates) == ("healthy", ["truncated", "restart"], 997)
+    assert (run.verdict, run.pace.updates) == ("healthy", 997)
+    assert sorted(kinds(run)) == ["pause", "restart", "truncated"]
 
 
 FORMATS = {

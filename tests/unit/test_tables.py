@@ -43,9 +43,13 @@ def as_json_lines(records):
     return "".join(json.dumps(record) + "\n" for record in records)
 
 
+def as_json_array(records):
+    return json.dumps(list(records), indent=1)
+
+
 @both_ways
 @pytest.mark.parametrize("name", TIMES)
-@pytest.mark.parametrize("layout", [as_csv, as_json_lines])
+@pytest.mark.parametrize("layout", [as_csv, as_json_lines, as_json_array])
 def test_any_column_of_times_gives_the_pace(slows, name, layout):
     Path("history.txt").write_text(layout(rows(slows, name, step="train/global_step")))
     # The time of one step, logged every ten steps, stands for all ten.

@@ -7,6 +7,7 @@ import re
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -115,52 +116,61 @@ def read(source: Source) -> Timeline:
     if len(log.stamps) < _LEAST_LINES:
         return Timeline(_SOURCE, [])
     clock = log.stamps.clock()
-    stretches, totals = {}, {}
-    # Where a name has several series, the longest is entered last and stays.
-    by_length = sorted(log.counters.items(), key=lambda entry: len(entry[1].points))
-    for for_evaluation in (False, True):
-        for (name, _, is_evaluation), counter in by_length:
-            if is_evaluation == for_evaluation and (run := _over_the_run(log, name, counter)):
-                lines, steps, totals[name] = run
-                stretches[name] = [Stretch(clock.seconds[lines], steps)]
-        if any(len(each[0].steps) >= _LEAST_LINES for each in stretches.values()):
-            break
-    if not stretches:
+    counts = _counts(log, of_evaluation=False)
+    if not any(len(count.steps) >= _LEAST_LINES for count in counts.values()):
+        counts.update(_counts(log, of_evaluation=True))
+    if not counts:
         raise InputError("its lines have times, but no step, iteration or epoch that rises")
-    found_updates = updates.find(stretches, clock.cut_to)
+    counters = {
+        name: [Stretch(clock.seconds[each.lines], each.steps)] for name, each in counts.items()
+    }
+    found_updates = updates.find(counters, clock.cut_to)
     return timelines.build(
         _SOURCE,
         found_updates,
         first_points=(clock.seconds[int(counter.points[0])] for counter in log.counters.values()),
-        total_steps=totals[found_updates.counted],
+        total_steps=counts[found_updates.counted].total,
         resolution=clock.cut_to,
         notes=clock.notes,
     )
 
 
-def _over_the_run(
-    log: _Log, name: str, counter: _Counter
-) -> tuple[Array, Array, float | None] | None:
-    """The lines, a count that goes on through the epochs, and its total. None for no counter."""
+def _counts(log: _Log, of_evaluation: bool) -> dict[str, _Count]:
+    """Where a name has several series, the longest is entered last and stays."""
+    by_length = sorted(log.counters.items(), key=lambda entry: len(entry[1].points))
+    return {
+        name: count
+        for (name, _, is_evaluation), counter in by_length
+        if is_evaluation == of_evaluation and (count := _over_the_run(log, name, counter))
+    }
+
+
+class _Count(NamedTuple):
+    """A count that rises over the whole run."""
+
+    lines: Array
+    steps: Array
+    total: float | None
+
+
+def _over_the_run(log: _Log, name: str, counter: _Counter) -> _Count | None:
+    """None where these numbers count nothing."""
     lines, steps, epochs = np.array(counter.points).reshape(-1, 3).T
     advances, total = np.diff(steps), counter.total or None
-    new_epoch = (advances < 0) & (np.diff(epochs) > 0)
-    if new_epoch.any() and (advances > 0).sum() >= new_epoch.sum() and "epoch" not in name:
-        across = (advances + total).clip(min=1) if total else np.median(advances[advances > 0])
-        rest = (
-            total - steps[-1] + total * log.epochs_left
-            if total and log.epochs_left is not None
-            else None
-        )
-        steps = np.cumsum(np.append(steps[0], np.where(new_epoch, across, advances)))
-        total = None if rest is None else steps[-1] + rest
-    if updates.rises(steps):
-        return lines.astype(int), steps, total
     # Beside a count of episodes, "steps" that go up and down are each episode's length.
     has_episodes = any("episode" in other for other, _, _ in log.counters)
-    if has_episodes and "step" in name and (advances < 0).any():
-        return lines.astype(int), np.cumsum(steps), None
-    return None
+    if has_episodes and "step" in name and (advances < 0).sum() > (advances > 0).sum() / 3:
+        return _Count(lines.astype(int), np.cumsum(steps), None)
+    new_epoch = (advances < 0) & (np.diff(epochs) > 0)
+    if 0 < new_epoch.sum() <= (advances > 0).sum():
+        across = (advances + total).clip(min=1) if total else np.median(advances[advances > 0])
+        in_last_epoch = steps[-1]
+        steps = np.cumsum(np.append(steps[0], np.where(new_epoch, across, advances)))
+        if total and log.epochs_left is not None:
+            total = steps[-1] - in_last_epoch + total * (1 + log.epochs_left)
+        else:
+            total = None
+    return _Count(lines.astype(int), steps, total) if updates.rises(steps) else None
 
 
 FORMAT = Format(recognises, read, Detail.GUESSED, exclusive=False)
