@@ -28,7 +28,12 @@ def duration(seconds: float) -> str:
 
 def amount(value: float, unit: str) -> str:
     """`unit` is "bytes", or the plural of what is counted."""
-    return size(value) if unit == "bytes" else f"{number(value)} {unit}"
+    if unit == "bytes":
+        return size(value)
+    for name, scale in (("billion", 1e9), ("million", 1e6)):
+        if abs(value) >= scale:
+            return f"{number(value / scale)} {name} {unit}"
+    return f"{number(value)} {unit}"
 
 
 def rate(per_second: float, unit: str) -> str:

@@ -18,7 +18,7 @@ def regular_evaluation(job):
         for _ in range(100):
             job.train()
             yield
-        evaluate(job, 20 + 40 * job.progress)
+        evaluate(job, 40)
 
 
 @case()

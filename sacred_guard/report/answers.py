@@ -12,6 +12,8 @@ from ..units import DAY_SECONDS, amount, duration, number, rate
 from . import costs
 from .views import job_memory
 
+_KINDS = ("job", "processes", "holder")
+
 
 class Answer(NamedTuple):
     headline: str
@@ -53,13 +55,15 @@ def where(run: RunReport) -> Answer:
 
 def what_grows(run: RunReport) -> Answer:
     blamed = [track for track in run.tracks if track.blamed]
-    if track := max(blamed, key=lambda each: each.kind == "holder", default=None):
-        return Answer(f"+{rate(track.per_second, track.unit)}", track.title, alarming=True)
+    if blamed:
+        weighed = max(blamed, key=lambda track: track.unit == "bytes")
+        narrowest = max(blamed, key=lambda track: _KINDS.index(track.kind))
+        return Answer(growth(weighed), narrowest.title, alarming=True)
     if not (memory := job_memory(run)):
         return Answer("Not recorded", "the data holds no memory readings")
     held = f"{memory.title}: {size_now(memory)}"
     if memory.per_second > 0:
-        return Answer(f"+{rate(memory.per_second, memory.unit)}", held)
+        return Answer(growth(memory), held)
     return Answer("Memory is flat", held)
 
 
@@ -84,7 +88,7 @@ def gain(run: RunReport, finding: Finding) -> str:
     left = f" of the {duration(run.remaining_s)} left" if run.remaining_s else ""
     factor = 1 / (1 - share)
     faster = f"{factor:.1f} times as fast" if factor >= 1.5 else f"{factor - 1:.0%} faster"
-    return f"A step would then be {faster}, which wins back {_time_won(run, share)}{left}."
+    return f"Without this cost a step would be {faster}, which wins back {_time_won(run, share)}{left}."
 
 
 def size_now(track: Track) -> str:

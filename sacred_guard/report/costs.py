@@ -15,7 +15,7 @@ from .views import has_slowed
 K = TypeVar("K")
 
 _VISIBLE_SHARE = 0.005
-_CONTEXT_LINES = 3
+_CONTEXT_LINES = 2
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,13 @@ class ListedLine:
     cost: Cost | None
 
 
+def are_compared(run: RunReport) -> bool:
+    """Without a slowdown, early and late differ by noise. `attach` has no early costs at all."""
+    return has_slowed(run) and run.pace is not None and _are_measured(run.pace.early_parts)
+
+
 def of_step(pace: Pace) -> Cost:
-    early = pace.early_step_seconds or pace.late_step_seconds * pace.early_ms / pace.late_ms
-    return Cost(early, pace.late_step_seconds)
+    return Cost(pace.early_step_seconds, pace.late_step_seconds)
 
 
 def by_site(pace: Pace) -> dict[Site, Cost]:
@@ -70,10 +74,9 @@ def by_site(pace: Pace) -> dict[Site, Cost]:
 
 def by_kind(run: RunReport) -> list[tuple[str, Cost]]:
     """Empty where nothing was measured."""
-    if not (pace := run.pace):
+    if not (pace := run.pace) or not _are_measured(pace.late_parts):
         return []
-    parts = _ranked(run, _for_a_step(pace, pace.early_parts, pace.late_parts, unit_ms=1).items())
-    return parts if any(name != "not measured" for name, _ in parts) else []
+    return _ranked(run, _for_a_step(pace, pace.early_parts, pace.late_parts, unit_ms=1).items())
 
 
 def by_line(run: RunReport) -> list[Line]:
@@ -97,12 +100,16 @@ def listing(run: RunReport, location: Location) -> list[ListedLine]:
     exact = [line for line in by_line(run) if not line.site.approximate]
     costs = {(line.site.file, line.site.line): line.cost for line in exact}
     near = range(location.line - _CONTEXT_LINES, location.line + _CONTEXT_LINES + 1)
-    places = [(location.file, line) for line in near if (location.file, line) in sources]
+    places = [(location.file, line) for line in near if sources.get((location.file, line))]
     texts = [sources[place].expandtabs(4).rstrip() for place in places]
-    indent = min((len(text) - len(text.lstrip()) for text in texts if text), default=0)
+    indent = min((len(text) - len(text.lstrip()) for text in texts), default=0)
     return [
         ListedLine(place[1], text[indent:], costs.get(place)) for place, text in zip(places, texts)
     ]
+
+
+def _are_measured(parts: Mapping[str, float]) -> bool:
+    return any(name != "not measured" for name in parts)
 
 
 def _for_a_step(
@@ -120,8 +127,8 @@ def _for_a_step(
 
 def _ranked(run: RunReport, costs: Iterable[tuple[K, Cost]]) -> list[tuple[K, Cost]]:
     least = _VISIBLE_SHARE * run.pace.late_step_seconds if run.pace else 0
-    slowed = has_slowed(run)
+    compared = are_compared(run)
     return sorted(
-        ((key, cost) for key, cost in costs if max(cost.late, cost.early * slowed) >= least),
-        key=lambda item: -(item[1].added if slowed else item[1].late),
+        ((key, cost) for key, cost in costs if max(cost.late, cost.early * compared) >= least),
+        key=lambda item: -(item[1].added if compared else item[1].late),
     )

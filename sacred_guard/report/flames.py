@@ -21,6 +21,9 @@ class Call(NamedTuple):
     place: str
 
 
+_ELSEWHERE = Call("not in your lines", "such as waiting for a core or for another thread")
+
+
 @dataclass
 class _Node:
     cost: Cost = field(default_factory=Cost)
@@ -48,12 +51,13 @@ def graphs(
         for call in _stack(site, sources):
             node = node.calls.setdefault(call, _Node())
             node.cost += cost
-    stages = [
-        stage
-        for stage in (("early", "late") if compared else ("late",))
-        if getattr(root.cost, stage) > 0
-    ]
-    whole = max((getattr(root.cost, stage) for stage in stages), default=0)
+    if not root.calls:
+        return {}
+    step = costs.of_step(pace)
+    rest = Cost(max(0, step.early - root.cost.early), max(0, step.late - root.cost.late))
+    root.calls[_ELSEWHERE] = _Node(rest)
+    stages = ("early", "late") if compared else ("late",)
+    whole = max(getattr(root.cost + rest, stage) for stage in stages)
     return {stage: list(_boxes(root, stage, whole, depth=0, left=0)) for stage in stages}
 
 

@@ -88,7 +88,7 @@ def cell(report: Report) -> str:
 def _section(
     run: RunReport, anchor: str, points: int, row: sweeps.Row | None = None, back: str = ""
 ) -> Markup:
-    pace, timeline = run.pace, run.timeline
+    pace, timeline, compared = run.pace, run.timeline, costs.are_compared(run)
     printed = timeline.printed_rates if timeline else ()
     sources = timeline.sources if timeline else {}
     lanes = {
@@ -101,7 +101,7 @@ def _section(
         anchor=anchor,
         row=row,
         back="All runs" if row else back,
-        slowed=views.has_slowed(run),
+        compared=compared,
         pace_charts=[charts.pace_chart(run, pace, axis, points) for axis in _AXES if pace],
         rate_chart=pace and printed and charts.rate_chart(run, pace, printed, points),
         forecasts=[
@@ -110,7 +110,7 @@ def _section(
             for track in tracks
             if track.forecast
         ],
-        flames=flames.graphs(pace, sources, compared=views.has_slowed(run)) if pace else {},
+        flames=flames.graphs(pace, sources, compared=compared) if pace else {},
         lanes={
             kind: [(track, charts.lane_chart(run, track, points // 2)) for track in tracks]
             for kind, tracks in lanes.items()

@@ -13,7 +13,7 @@ from ..comparing import Change
 from ..model import Report, RunReport
 from ..units import duration, number
 from . import answers, costs, pacing, sweeps
-from .views import MEANINGS, facts, has_slowed, job_memory, printable, shortened
+from .views import MEANINGS, facts, job_memory, printable, shortened
 
 #: Where there is no terminal to give a width.
 PLAIN_WIDTH = 160
@@ -147,24 +147,26 @@ def _where(run: RunReport) -> Iterator[Text]:
         yield Text.assemble(_text(f"{place.file}:{place.line}  ", "bold"), _text(source, "cyan"))
     if not run.pace:
         return
-    whole, slowed = run.pace.late_step_seconds, has_slowed(run)
+    whole, compared = run.pace.late_step_seconds, costs.are_compared(run)
     quoted = {(place.file, place.line) for place in places}
     for line in costs.by_line(run)[:_MOST_LISTED]:
-        change = f"{line.cost.change:>10}" if slowed else ""
+        change = f"{line.cost.change:>11}" if compared else ""
         source = "" if (line.site.file, line.site.line) in quoted else shortened(line.source, 60)
         figures = f"{line.cost.late / whole:4.0%}{change}  {line.title}  "
         yield Text.assemble(_text(figures), _text(source, "dim"))
-    if kinds := sorted(costs.by_kind(run), key=lambda kind: -kind[1].late)[:5]:
-        shares = ", ".join(f"{name} {cost.late / whole:.0%}" for name, cost in kinds)
-        yield _text(f"By kind: {shares}", "dim")
+    kinds = sorted(((cost.late / whole, name) for name, cost in costs.by_kind(run)), reverse=True)
+    if shares := [f"{name} {share:.0%}" for share, name in kinds[:4] if share >= 0.01]:
+        yield _text(f"By kind: {', '.join(shares)}", "dim")
 
 
 def _what_grows(run: RunReport) -> Iterator[Text]:
     memory = job_memory(run)
     tracks = [track for track in run.tracks if track.blamed or track.forecast or track is memory]
+    if sum(track.kind == "processes" for track in run.tracks) == 1:  # It is the whole job.
+        tracks = [track for track in tracks if track.kind != "processes"]
     for track in tracks[: _MOST_LISTED + 1]:
         line = f"{track.title}: {answers.size_now(track)}, {answers.growth(track)}"
-        if track.forecast:
+        if track.forecast and not track.blamed:  # A finding states its own.
             line += f"; {answers.forecast_text(track, track.forecast)}"
         yield _text(line)
 

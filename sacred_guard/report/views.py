@@ -35,7 +35,6 @@ def job_memory(run: RunReport) -> Track | None:
 
 
 def has_slowed(run: RunReport) -> bool:
-    """Only then is early set against late. Elsewhere their difference is noise."""
     return any(finding.symptom in ("slowdown", "stalls") for finding in run.findings)
 
 
@@ -45,7 +44,7 @@ def facts(run: RunReport) -> list[str]:
     if pace := run.pace:
         known.append(f"{number(pace.updates)} updates in {duration(pace.seconds)}")
         if pace.counted:
-            known.append(f"an update is {pace.counted}")
+            known.append(f"counted by {pace.counted}")
     if run.timeline and run.timeline.process and run.timeline.process.watch_only:
         known.append("watched only")
     return known

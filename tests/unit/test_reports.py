@@ -14,7 +14,7 @@ from support.reports import HOUR, hostile, report_of, sweep, week
 
 from sacred_guard import journal
 from sacred_guard.model import Unreadable
-from sacred_guard.report import as_json, html, terminal
+from sacred_guard.report import as_json, flames, html, terminal
 
 SAMPLE = ROOT / "tests/formats/v1/heartbeat"
 
@@ -103,6 +103,22 @@ def test_a_healthy_run_lists_its_time_by_line():
     where = str(week(slowing=False, leaking=False)).partition("Where")[2].splitlines()
     assert "agent.py:63" in where[0] and "loss.backward()" in where[0]
     assert where[1].split()[:2] == ["32%", "collect"]
+
+
+def test_costs_seen_only_late_are_not_set_against_nothing():
+    run = week()
+    attached = replace(run.pace, early_sites={}, early_parts={"not measured": 80})
+    assert "+120 ms" in str(run) and "+125 ms" not in str(replace(run, pace=attached))
+
+
+def test_a_flame_graph_accounts_for_time_outside_the_users_lines():
+    pace = week().pace
+    waiting = replace(pace, late_sites=pace.early_sites)
+    tops = [box for box in flames.graphs(waiting, {}, compared=True)["late"] if box.depth == 0]
+    assert [(box.call.label, box.width) for box in tops] == [
+        ("train", pytest.approx(0.4)),
+        ("not in your lines", pytest.approx(0.6)),
+    ]
 
 
 def test_costs_are_for_a_step_however_many_an_update_has():

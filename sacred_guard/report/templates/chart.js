@@ -80,7 +80,7 @@ class Chart {
 
   draw() {
     const { clientWidth: width, clientHeight: height } = this.element;
-    if (!width) return;
+    if (width <= MARGIN.left + MARGIN.right) return; // It is hidden.
     const lane = this.element.closest(".lane");
     const timed = !lane || !lane.nextElementSibling; // Lanes share the time axis of the last one.
     const margin = { ...(lane ? LANE_MARGIN : MARGIN), ...(timed && { bottom: MARGIN.bottom }) };
