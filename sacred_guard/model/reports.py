@@ -62,6 +62,13 @@ class _Shown:
     def _whole(self) -> Report:
         raise NotImplementedError
 
+    def _label(self) -> str:
+        raise NotImplementedError
+
+    # IPython looks no further for `_repr_pretty_` than the class that defines `__repr__`.
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self._label()}>"
+
     def __str__(self) -> str:
         with OwnImports():
             from ..report import terminal
@@ -78,7 +85,7 @@ class _Shown:
         printer.text(str(self))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class RunReport(_Shown):
     path: str
     verdict: Verdict
@@ -91,9 +98,9 @@ class RunReport(_Shown):
     tracks: tuple[Track, ...] = ()
     remaining_s: float | None = None  # Where a horizon or a total of steps is known.
 
-    def __repr__(self) -> str:
+    def _label(self) -> str:
         culprit = f", {self.findings[0].culprit!r}" if self.findings else ""
-        return f"<RunReport of {self.path!r}: {self.verdict}{culprit}>"
+        return f"{self.path!r}: {self.verdict}{culprit}"
 
     def _whole(self) -> Report:
         return Report((self,))
@@ -108,7 +115,7 @@ class Unreadable:
         return self.error if self.error.startswith("mongodb") else f"{self.path}: {self.error}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report(_Shown):
     """Runs come worst first."""
 
@@ -117,9 +124,9 @@ class Report(_Shown):
     skipped: tuple[Unreadable, ...] = ()  # Passed over, with no effect on the exit code.
     separation: Separation | None = None
 
-    def __repr__(self) -> str:
+    def _label(self) -> str:
         count = len(self.runs)
-        return f"<Report of {count} run{'s' * (count != 1)}: {self.verdict}>"
+        return f"{count} run{'s' * (count != 1)}: {self.verdict}"
 
     def _whole(self) -> Report:
         return self

@@ -45,7 +45,7 @@ def where(run: RunReport) -> Answer:
             return Answer(f"{place.file}:{place.line}", f"in {place.function}", alarming=True)
         if worst.cause == "unexplained":
             return Answer("Not known", "the data does not hold the cause")
-        side = "In logging" if worst.cause == "logging" else "Not in logging"
+        side = "In logging" if worst.cause == "logging" else "No line known"
         return Answer(side, worst.culprit, alarming=True)
     if run.pace and (lines := costs.by_line(run)):
         site, share = lines[0].site, lines[0].cost.late / run.pace.late_step_seconds
@@ -88,7 +88,8 @@ def gain(run: RunReport, finding: Finding) -> str:
     left = f" of the {duration(run.remaining_s)} left" if run.remaining_s else ""
     factor = 1 / (1 - share)
     faster = f"{factor:.1f} times as fast" if factor >= 1.5 else f"{factor - 1:.0%} faster"
-    return f"Without this cost a step would be {faster}, which wins back {_time_won(run, share)}{left}."
+    won = _time_won(run, share) + left
+    return f"Without this cost a step would be {faster}, which wins back {won}."
 
 
 def size_now(track: Track) -> str:

@@ -115,7 +115,8 @@ class Chart {
       const x = this.xOf(value);
       const label = this.axis === "seconds" ? elapsed(value, xStep) : compact(value);
       shape(svg, "line", { class: "base", x1: x, x2: x, y1: this.bottom, y2: this.bottom + 4 });
-      shape(svg, "text", { x, y: this.bottom + 18, "text-anchor": x > this.right - 20 ? "end" : "middle" }, label);
+      const fits = x + 3.3 * label.length <= this.right + MARGIN.right;
+      if (fits) shape(svg, "text", { x, y: this.bottom + 18, "text-anchor": "middle" }, label);
     }
   }
 
