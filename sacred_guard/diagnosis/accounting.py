@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import TypeVar
 
 from ..model import Sample, Site, merge
-from .conclusions import Kind, Part, Stretch
+from .conclusions import Comparison, Kind, Part, Stretch
 
 K = TypeVar("K", bound=Hashable)
 
@@ -95,12 +96,13 @@ def stretch_of(samples: Sequence[Sample]) -> Stretch:
     return Stretch(samples[0].end - samples[0].seconds, whole, account(whole))
 
 
-def function_of(part: Part) -> Hashable:
-    return (part.site.file, part.site.function) if part.site else part
+def gainer(pair: Comparison) -> tuple[Part, float]:
+    """The line that gained most in the function that gained most, and that function's gain."""
+    return heaviest(only(pair.gains(), "code"))
 
 
 def heaviest(
-    table: Mapping[Part, float], group_of: Callable[[Part], Hashable] = function_of
+    table: Mapping[Part, float], group_of: Callable[[Part], Hashable] = attrgetter("function")
 ) -> tuple[Part, float]:
     """The heaviest part of the heaviest group, and the total of that group."""
     if not table:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Union
 
@@ -31,6 +31,7 @@ Kind = Literal[
 Reason = Literal["", "subprocess", "log_value", "straggler", "beat_pattern", "observed", "stopped"]
 LOGGING: tuple[Kind, ...] = ("heartbeat", "log_call", "logger_thread")
 OWN_WORK: tuple[Kind, ...] = ("code", "unseen")
+_GROUPS: list[tuple[Kind, ...]] = [OWN_WORK, LOGGING, ("collection",), ("core_wait",), ("thread",)]
 
 
 class Part(NamedTuple):
@@ -39,6 +40,15 @@ class Part(NamedTuple):
     kind: Kind
     name: str = ""
     site: Site | None = None
+
+    @property
+    def function(self) -> Hashable:
+        """What the lines of one function have in common."""
+        return (self.kind, self.site.file, self.site.function) if self.site else self
+
+    def total_in(self, table: Mapping[Part, float]) -> float:
+        """The total of all the lines of this part's function."""
+        return sum(amount for part, amount in table.items() if part.function == self.function)
 
 
 class Stretch(NamedTuple):
@@ -65,6 +75,16 @@ class Comparison:
     machine: float = 1  # The factor by which the machine's own speed has slowed the program.
 
     @property
+    def stretches(self) -> tuple[Stretch, Stretch]:
+        return self.early, self.late
+
+    @property
+    def lengthening(self) -> float:
+        """The factor by which the steps in an update have grown."""
+        early, late = (each.sample.steps / each.sample.updates for each in self.stretches)
+        return late / early
+
+    @property
     def ratio(self) -> float:
         """As it was measured."""
         return self.late.sample.step_seconds / self.early.sample.step_seconds
@@ -84,8 +104,7 @@ class Comparison:
 
     def share_of_rise(self, gain: float) -> float:
         """A cost that eased does not make the others explain more than all of the rise."""
-        groups = (OWN_WORK, LOGGING, ("collection",), ("core_wait",), ("thread",))
-        added = sum(max(0.0, self.gain_in(kinds)) for kinds in groups)
+        added = sum(max(0.0, self.gain_in(kinds)) for kinds in _GROUPS)
         return min(1.0, max(0.0, gain / added)) if added else 0
 
     @property
@@ -177,3 +196,4 @@ class PrintedRate(NamedTuple):
 
 
 Remark = Union[Shift, RecurringWork, StolenTime, IdleCores, PrintedRate]
+Result = Union[Fault, Remark]

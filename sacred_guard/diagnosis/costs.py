@@ -9,17 +9,15 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ..model import OWN_THREADS, OWN_WORKERS, Cause, Sample, Timeline
+from ..model import OWN_THREADS, OWN_WORKERS, Cause, Sample, Symptom, Timeline
 from . import policy
 from .accounting import fills_its_cores, heaviest, only, top
-from .conclusions import LOGGING, Fault, Kind, Part, Remark, StolenTime, Stretch
+from .conclusions import LOGGING, Fault, Kind, Part, Result, StolenTime, Stretch
 from .rises import Course
 from .series import LEAST_CYCLES, Series, cycles_ending_with
 
 
-def judge_costs(
-    timeline: Timeline, samples: Sequence[Sample], fine: Series
-) -> Iterator[Fault | Remark]:
+def judge_costs(timeline: Timeline, samples: Sequence[Sample], fine: Series) -> Iterator[Result]:
     # A block says little about the cost of heartbeats unless it holds whole intervals.
     cycles = cycles_ending_with(samples, lambda sample: sample.beats > 0)
     by_beat = Series(cycles) if len(cycles) >= LEAST_CYCLES else fine
@@ -81,7 +79,7 @@ def steady_cost(
     if not is_costly(share, sampled, sample):
         return None
     comes_in_stalls = sample.stall_seconds > 0.7 * share * sample.seconds
-    symptom = "stalls" if comes_in_stalls else "overhead"
+    symptom: Symptom = "stalls" if comes_in_stalls else "overhead"
     return Fault(symptom, cause, main_part(parts), timeline, stretch, share)
 
 
@@ -114,7 +112,7 @@ def _method_of(part: Part) -> str:
     return re.sub(r"\(.*\)", "", part.name)
 
 
-def contention(fault: Fault, *, logging_is_costly: bool) -> Iterator[Fault | Remark]:
+def contention(fault: Fault, *, logging_is_costly: bool) -> Iterator[Result]:
     """Says who had the cores for which training waited."""
     stretch = fault.rise.comparison.late if fault.rise else fault.whole
     sample, waited = stretch.sample, stretch.seconds_in(("core_wait",))

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from ..model import Timeline, Verdict
 from . import growth as memory
-from .accounting import function_of
 from .conclusions import Fault
 from .process import Judged, judge_process
 from .waits import followed_into_workers, only_waits, role_of, stragglers
@@ -97,7 +96,7 @@ def _losses(faults: Sequence[Fault], growth: memory.Growth) -> list[Loss]:
     alike: dict[object, list[Fault]] = {}
     for fault in sorted(faults, key=lambda fault: -fault.severity):
         is_spell = fault.rise is not None and fault.rise.ended is not None
-        key = fault.cause, fault.culprit.kind, function_of(fault.culprit), is_spell
+        key = fault.cause, fault.culprit.kind, fault.culprit.function, is_spell
         alike.setdefault(key, []).append(fault)
     worst = _with_one_rise_shared([group[0] for group in alike.values()])
     return [

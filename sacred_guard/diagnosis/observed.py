@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 
 from ..model import Cause, Timeline
 from . import policy
-from .accounting import function_of, heaviest, only
-from .conclusions import LOGGING, Fault, Remark, Stretch
+from .accounting import heaviest, only
+from .conclusions import LOGGING, Fault, Result, Stretch
 from .costs import contention, steady_cost
 from .steady_work import avoidable_work
 
@@ -33,11 +33,9 @@ def standstill(timeline: Timeline, now: Stretch) -> Iterator[Fault]:
         yield Fault("stalls", cause, part, timeline, since, 1, reason="stopped")
 
 
-def judge_observed(
-    timeline: Timeline, now: Stretch, history: Sequence[Fault]
-) -> Iterator[Fault | Remark]:
+def judge_observed(timeline: Timeline, now: Stretch, history: Sequence[Fault]) -> Iterator[Result]:
     logging = steady_cost(timeline, now, LOGGING, "logging")
-    seen: list[Fault | Remark] = [*filter(None, [logging]), *avoidable_work(timeline, now)]
+    seen: list[Result] = [*filter(None, [logging]), *avoidable_work(timeline, now)]
     if waiting := steady_cost(timeline, now, ("core_wait",), "other"):
         seen += contention(waiting, logging_is_costly=logging is not None)
     thread = steady_cost(timeline, now, ("thread",), "other")
@@ -48,17 +46,21 @@ def judge_observed(
             yield fault
             continue
         needed = policy.BLAMED_SHARE**0.5 * fault.share_now
+        # A wait for a core stretches logging too, so logging is set against the time without it.
+        waited = now.seconds_in(("core_wait",)) / now.sample.seconds
         costs = [
-            each for each in (*seen, thread) if isinstance(each, Fault) and each.share >= needed
+            cost
+            for cost in (*seen, thread)
+            if isinstance(cost, Fault) and cost.share >= needed * (1 - waited * (cost is logging))
         ]
         if costs:
-            cost = max(costs, key=lambda each: each.share)
+            cost = costs[0]
             seen = [each for each in seen if each is not cost]
             cause, part, share = cost.cause, cost.culprit, cost.share
         else:
             code = only(now.parts, "code")
             part, seconds = heaviest(code)
-            others = {p: t for p, t in code.items() if function_of(p) != function_of(part)}
+            others = {p: t for p, t in code.items() if p.function != part.function}
             share, next_share = (t / now.sample.seconds for t in (seconds, heaviest(others)[1]))
             cause = "other" if share >= needed > next_share else "unexplained"
         yield dataclasses.replace(

@@ -13,10 +13,10 @@ from ..model.trends import Segment
 from . import policy
 from .accounting import stretch_of
 from .beats import heartbeat_fault
-from .conclusions import Comparison, Fault, PrintedRate, Remark, Shift, Stretch
+from .conclusions import Comparison, Fault, PrintedRate, Remark, Result, Shift, Stretch
 from .costs import judge_costs
 from .observed import judge_observed, standstill
-from .own_work import OwnWork, judge_own_work
+from .own_work import judge_own_work
 from .rises import Course
 from .series import fine_series, is_enough, main_samples, split_off_pauses
 from .steady_work import avoidable_work, idle_cores, recurring_stalls
@@ -69,12 +69,10 @@ def judge_process(timeline: Timeline) -> Judged:
     )
 
 
-def _judge_history(
-    timeline: Timeline, samples: Sequence[Sample]
-) -> tuple[Pacing, list[Fault | Remark]]:
+def _judge_history(timeline: Timeline, samples: Sequence[Sample]) -> tuple[Pacing, list[Result]]:
     fine = fine_series(timeline, samples)
     total = Course(fine, np.log(fine.seconds / fine.steps))
-    work, results = judge_own_work(timeline, samples, fine)
+    courses, results = judge_own_work(timeline, samples, fine)
     beat = timeline.beat_history and heartbeat_fault(timeline, timeline.beat_history, total)
     if beat:
         results = [beat] if beat.explained >= policy.BLAMED_SHARE else [beat, *results]
@@ -89,7 +87,7 @@ def _judge_history(
         for result in steady
         if (result.culprit not in blamed if isinstance(result, Fault) else not has_rise)
     ]
-    pacing = _pacing(total, work, is_explained=any(map(_excuses_a_rise, results)))
+    pacing = _pacing(total, courses, is_explained=any(map(_excuses_a_rise, results)))
     if not any(isinstance(result, Fault) for result in results):
         results += idle_cores(fine.whole)
         rates = [rate for _, rate in timeline.printed_rates]
@@ -98,22 +96,29 @@ def _judge_history(
     return pacing, results
 
 
-def _excuses_a_rise(result: Fault | Remark) -> bool:
+def _excuses_a_rise(result: Result) -> bool:
     kinds = ("longer_updates", "shorter_episodes", "slower_machine")
     return isinstance(result, Shift) and result.kind in kinds
 
 
-def _pacing(total: Course, work: OwnWork, *, is_explained: bool) -> Pacing:
-    series, course = work.series, work.course
-    fitted, blocks = np.exp(total.curve.fitted), total.series.blocks
+def _pacing(total: Course, courses: Sequence[Course], *, is_explained: bool) -> Pacing:
+    fitted, series = np.exp(total.curve.fitted), total.series
     segments = [
-        Segment(total.series.starts[p[0]], blocks[p[-1]].end, *fitted[[p[0], p[-1]]].tolist())
+        Segment(series.starts[p[0]], series.blocks[p[-1]].end, *fitted[[p[0], p[-1]]].tolist())
         for p in total.curve.pieces
     ]
-    # Measured costs that rose too little to count are part of the drift too.
-    costs = np.log(series.seconds / series.own_seconds)
-    line = series.fit(course.logs + costs, course.stable, straight=True)
-    most_drift = math.exp(min(line.rise(line.pieces[0], math.log(policy.WANDER)).high, 10))
-    ends = series.compare(*course.ends())
-    is_slower = min(ends.ratio, math.exp(course.drift.value)) >= policy.LARGE_SLOWDOWN
-    return Pacing(total.series.whole, ends, segments, most_drift, is_slower and not is_explained)
+    ends = [course.series.compare(*course.ends()) for course in courses]
+    is_slower = any(
+        min(pair.ratio, math.exp(course.drift.value)) >= policy.LARGE_SLOWDOWN
+        for pair, course in zip(ends, courses)
+    )
+    most_drift = max(map(_most_drift, courses))
+    return Pacing(series.whole, ends[-1], segments, most_drift, is_slower and not is_explained)
+
+
+def _most_drift(course: Course) -> float:
+    """Measured costs that rose too little to count are part of the drift too."""
+    series = course.series
+    logs = course.logs + np.log(series.seconds / series.own_seconds)
+    line = series.fit(logs, course.stable, straight=True)
+    return math.exp(min(line.rise(line.pieces[0], math.log(policy.WANDER)).high, 10))

@@ -17,6 +17,8 @@ from .fit import MOST_POINTS, Array, Fit, fit
 
 #: Work recurs if it comes at least this often. Fewer long gaps than this are pauses.
 LEAST_CYCLES = 3
+#: A sample does not end exactly with its cycle, and that error weighs less in a longer block.
+_MOST_CYCLE_BLOCKS = 24
 _MOST_PAUSES = 12
 _PAUSE_FACTOR = 5  # Over any gap that is not a pause.
 _FINEST_NOISE = 0.003  # On a log scale. Less would have the fit follow changes of no account.
@@ -123,7 +125,7 @@ def cycles_ending_with(
     """Blocks of whole cycles. What precedes the first end, or follows the last, is left out."""
     numbers = np.cumsum([0, *map(ends, samples)])
     cycles = _grouped(samples, numbers[:-1])[1 : numbers[-1]]
-    size = math.ceil(len(cycles) / MOST_POINTS) or 1
+    size = math.ceil(len(cycles) / _MOST_CYCLE_BLOCKS) or 1
     starts = range(0, len(cycles), size)
     return [list(itertools.chain(*cycles[start : start + size])) for start in starts]
 

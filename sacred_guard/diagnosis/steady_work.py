@@ -4,39 +4,48 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..model import Timeline
+from ..model import Cause, Timeline
 from . import policy
 from .accounting import heaviest, lines_of, only, part_at, scaled
-from .conclusions import Fault, IdleCores, RecurringWork, Remark, Stretch
+from .conclusions import Fault, IdleCores, Part, Reason, RecurringWork, Result, Stretch
 from .costs import is_costly
 from .series import LEAST_CYCLES, calm_pace
 
 
 def avoidable_work(timeline: Timeline, whole: Stretch) -> Iterator[Fault]:
     """A process that is started at each step, or work that is done only to log its result."""
-    sample = whole.sample
-    # A line that reads a value from an accelerator waits there for all the work before it.
-    has_accelerator = any(reading.cuda_bytes for reading in timeline.readings)
+    sample, lines = whole.sample, lines_of(only(whole.parts, "code"))
     in_stalls = scaled(sample.stall_sites, sample.stall_seconds)
-    starts, log_values = {}, {}
-    for site, seconds in lines_of(only(whole.parts, "code")).items():
-        if site.kind == "subprocess":
-            starts[part_at(site)] = seconds
-        elif site.for_log and not site.waits and not has_accelerator:
-            log_values[part_at(site)] = seconds - in_stalls.get(site, 0)
-    for parts in (starts, log_values):
+    starts = {part_at(site): t for site, t in lines.items() if site.kind == "subprocess"}
+    log_values = {
+        part_at(site): seconds - in_stalls.get(site, 0)
+        for site, seconds in lines.items()
+        if site.for_log and not site.waits and site.kind != "subprocess"
+    }
+    suspects: dict[Reason, dict[Part, float]] = {"subprocess": starts}
+    if not _may_be_training(timeline, whole, sum(log_values.values()) / sample.seconds):
+        suspects["log_value"] = log_values
+    for reason, parts in suspects.items():
         part, seconds = heaviest(parts)
         share = seconds / sample.seconds
-        if part.site is None or not is_costly(share, share, sample):
-            continue
-        cause = "logging" if part.site.for_log else "other"
-        if parts is starts:
-            yield Fault("overhead", cause, part, timeline, whole, share, reason="subprocess")
-        elif share < 1 - policy.COSTLY_SHARE:  # Beyond that, the value is the training step's own.
-            yield Fault("overhead", cause, part, timeline, whole, share, reason="log_value")
+        if part.site and is_costly(share, share, sample):
+            cause: Cause = "logging" if part.site.for_log else "other"
+            yield Fault("overhead", cause, part, timeline, whole, share, reason=reason)
 
 
-def recurring_stalls(timeline: Timeline, whole: Stretch) -> Iterator[Fault | Remark]:
+def _may_be_training(timeline: Timeline, whole: Stretch, share: float) -> bool:
+    """Whether the lines of log calls may hold the step itself, as `log(train_step())` does."""
+    if any(reading.cuda_bytes for reading in timeline.readings):
+        return True  # A line that reads a value from an accelerator waits for all the work before.
+    learns = {site.for_log for site in lines_of(whole.parts) if site.kind == "learner"}
+    if False in learns:
+        return False
+    logs_one_value = len({part.name for part in only(whole.parts, "log_call")}) <= 1
+    is_most = share > (policy.BLAMED_SHARE if logs_one_value else 1 - policy.COSTLY_SHARE)
+    return bool(learns) or is_most
+
+
+def recurring_stalls(timeline: Timeline, whole: Stretch) -> Iterator[Result]:
     """Long updates are work, such as evaluation, unless they wait where the others compute."""
     sample = whole.sample
     lost = sample.seconds - sample.steps * calm_pace(sample)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from ..model import Site, Timeline
+from ..model import Sample, Site, Timeline
 from . import policy
-from .accounting import account, function_of, heaviest, only, summed
+from .accounting import account, heaviest, only, summed
 from .conclusions import LOGGING, OWN_WORK, Fault, Part, Stretch
 
 
@@ -27,16 +27,16 @@ def followed_into_workers(fault: Fault, workers: Sequence[Timeline]) -> Fault:
     if fault.rise is None or not is_a_wait(fault.culprit.site):
         return fault
     pair = fault.rise.comparison
-    gains = []
+    gains, computed = [], 0.0
     for worker in workers:
-        early, late = (_work_during(stretch, worker) for stretch in (pair.early, pair.late))
+        early, late = (_work_during(stretch, worker) for stretch in pair.stretches)
         gains.append({p: pair.gain(early.get(p, 0), late.get(p, 0)) for p in {**early, **late}})
-    part, total = heaviest(summed(entry for table in gains for entry in table.items()))
-    if total < policy.BLAMED_SHARE * pair.gain_in(OWN_WORK) or total <= 0:
+        computed += pair.gain(*(_cpu_during(stretch, worker) for stretch in pair.stretches))
+    part, sampled = heaviest(summed(entry for table in gains for entry in table.items()))
+    # CPU time is exact where the samples are few, but it misses a worker that itself waits longer.
+    if sampled <= 0 or max(sampled, computed) < policy.BLAMED_SHARE * pair.gain_in(OWN_WORK):
         return fault
-    each = [
-        sum(t for p, t in table.items() if function_of(p) == function_of(part)) for table in gains
-    ]
+    each = [part.total_in(table) for table in gains]
     worst = workers[each.index(max(each))]
     like = [gain for gain, worker in zip(each, workers) if role_of(worker) == role_of(worst)]
     return dataclasses.replace(
@@ -52,46 +52,39 @@ def role_of(timeline: Timeline) -> str:
     return (timeline.process.role or timeline.process.worker) if timeline.process else ""
 
 
-def _work_during(stretch: Stretch, worker: Timeline) -> dict[Part, float]:
-    """The seconds of each part of a worker's work, while the trainer went through a stretch."""
-    entries = []
+def _during(stretch: Stretch, worker: Timeline) -> Iterator[tuple[Sample, float]]:
+    """A worker's samples while the trainer went through a stretch, and the share of each."""
     for sample in worker.samples:
         overlap = min(sample.end, stretch.end) - max(sample.end - sample.seconds, stretch.start)
         if overlap > 0:
-            parts = only(account(sample), "code", "log_call", "collection")
-            entries += [(p, t * overlap / sample.seconds) for p, t in parts.items()]
-    return summed((part, seconds) for part, seconds in entries if not is_a_wait(part.site))
+            yield sample, overlap / sample.seconds
+
+
+def _cpu_during(stretch: Stretch, worker: Timeline) -> float:
+    return sum(share * (sample.cpu or 0) for sample, share in _during(stretch, worker))
+
+
+def _work_during(stretch: Stretch, worker: Timeline) -> dict[Part, float]:
+    return summed(
+        (part, share * seconds)
+        for sample, share in _during(stretch, worker)
+        for part, seconds in only(account(sample), "code", "log_call", "collection").items()
+        if not is_a_wait(part.site)
+    )
 
 
 def stragglers(ranks: Sequence[tuple[Timeline, Stretch]]) -> Iterator[Fault]:
     """A rank that steadily does work which the others do not, while they wait for it."""
-    shares = [
-        summed((function_of(p), t / whole.sample.seconds) for p, t in whole.parts.items())
-        for _, whole in ranks
-    ]
-    for index, (timeline, whole) in enumerate(ranks if len(ranks) > 1 else ()):
-        others = [other for other in range(len(ranks)) if other != index]
+    for timeline, whole in ranks if len(ranks) > 1 else ():
+        others = [other for _, other in ranks if other is not whole]
         extra = {
             part: seconds / whole.sample.seconds
+            - max(other.parts.get(part, 0) / other.sample.seconds for other in others)
             for part, seconds in only(whole.parts, "code").items()
             if part.site and part.site.kind != "learner" and not is_a_wait(part.site)
         }
-        for part, share in extra.items():
-            elsewhere = max(shares[other].get(function_of(part), 0) for other in others)
-            extra[part] = share * (1 - elsewhere / shares[index][function_of(part)])
         part, share = heaviest(extra)
-        waited = min(
-            ranks[other][1].sample.blocked / ranks[other][1].sample.seconds for other in others
-        )
-        if min(share, waited) >= policy.COSTLY_SHARE:
-            figures = {"others_wait": waited}
-            yield Fault(
-                "overhead",
-                "other",
-                part,
-                timeline,
-                whole,
-                share,
-                reason="straggler",
-                figures=figures,
-            )
+        figures = {"others_wait": min(each.sample.blocked / each.sample.seconds for each in others)}
+        if min(share, *figures.values()) >= policy.COSTLY_SHARE:
+            fault = Fault("overhead", "other", part, timeline, whole, share)
+            yield dataclasses.replace(fault, reason="straggler", figures=figures)

@@ -2,9 +2,12 @@
 
 import dataclasses
 import random
+import re
 
 import pytest
+from support import ROOT
 
+from sacred_guard.diagnosis import policy
 from sacred_guard.judging import judge
 from sacred_guard.model import OWN_THREADS, Process, Reading, Sample, Site, Timeline
 
@@ -374,6 +377,12 @@ def test_steady_work_is_a_finding_only_where_it_is_plainly_avoidable(site, verdi
     assert judged(lambda x: at(site, 0.05)).verdict == "healthy"
 
 
+@pytest.mark.parametrize("kind", ["learner", "code"])
+def test_a_training_step_on_the_line_of_a_log_call_is_not_blamed(kind):
+    sites = {SCAN._replace(kind=kind, for_log=True): 0.7, SCAN._replace(function="collect"): 0.3}
+    assert judged(lambda x: (0, {"sites": sites})).verdict == "healthy"
+
+
 def test_a_log_line_that_may_wait_for_an_accelerator_is_not_blamed():
     readings = [Reading(second, second, 1e9, cuda_bytes=1e9) for second in range(1, 40)]
     assert judged(lambda x: at(SCAN._replace(for_log=True), 1), readings).verdict == "healthy"
@@ -469,3 +478,10 @@ def test_shorter_episodes_with_a_fixed_cost_are_no_slowdown():
 def test_a_much_slower_end_that_noise_may_explain_is_never_healthy():
     paces = [1, 2.5, 0.9, 3, 1.6, 1.2, 4, 3]
     assert judged(lambda x: (paces[round(8 * x)] - 1, {}), count=8).verdict == "too_short"
+
+
+def test_the_manual_gives_every_number_of_policy():
+    page = (ROOT / "docs/verdicts.md").read_text(encoding="utf-8")
+    listed = dict(re.findall(r"^\| `([A-Z_]+)` \| ([\d.]+) \|", page, re.M))
+    numbers = {name: value for name, value in vars(policy).items() if name.isupper()}
+    assert numbers.items() <= {(name, float(value)) for name, value in listed.items()}

@@ -162,11 +162,8 @@ def _rise(fault: Fault, rise: Rise, diagnosis: Diagnosis) -> str:
     if rise.ended:
         when = f"from {moment(onset)} to {moment(rise.ended - diagnosis.shown.origin)}"
     else:
-        when = (
-            f"since {moment(onset)}"
-            if onset > fault.whole.sample.seconds / 50
-            else "since the start"
-        )
+        is_later = onset > max(1, fault.whole.sample.seconds / 50)
+        when = f"since {moment(onset)}" if is_later else "since the start"
     how = " as its stalls grew" if fault.symptom == "stalls" else ""
     if rise.comparison.ratio >= math.sqrt(rise.ratio):
         opening = f"{change(rise.comparison)}{how}, {times_as_slow(rise.comparison.ratio)}, {when}"

@@ -1,0 +1,120 @@
+"""The program's own pace: what is left once measured costs and the machine's speed are out."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+
+import numpy as np
+
+from . import policy
+from .accounting import gainer, only
+from .conclusions import OWN_WORK, Comparison, Rise
+from .fit import Array
+from .rises import Course
+from .series import Series, calm_paces, filled
+
+_FURTHEST_PROBE = math.log(3)  # A probe further than this from the usual one was disturbed.
+
+
+class OwnPace:
+    """With `spread_stalls`, the time of long updates is shared evenly over the run."""
+
+    def __init__(self, series: Series, *, spread_stalls: bool = False) -> None:
+        self.series, seconds = series, series.own_seconds
+        stalled = series.seconds - series.steps * calm_paces(series.blocks)
+        # Stalls that measured costs may have caused are already out of the program's own time.
+        if spread_stalls and stalled.sum() > 2 * (series.length - seconds.sum()):
+            evenly = stalled.sum() * series.steps / series.steps.sum()
+            seconds = np.maximum(seconds - stalled, 0) + evenly
+        self._measured = np.log(seconds / series.steps)
+        self._slowness = _machine_slowness(series, self._measured)
+        self.course = Course(series, self._measured - self._slowness)
+
+    def rise(self) -> Rise | None:
+        """A short run has to slow more, unless one function's share of it confirms the rise."""
+        least = policy.LARGE_SLOWDOWN if self.course.is_short else policy.WANDER
+        if rise := self.course.rise(self.series.own_seconds, least):
+            pair = rise.comparison
+            if _is_beyond_the_machine(pair, *(s.seconds_in(OWN_WORK) for s in pair.stretches)):
+                return self._at_equal_speed(rise)
+        return self._rise_in_a_share()
+
+    def slower_machine(self) -> Rise | None:
+        """A rise in the measured pace that the probe's slowing accounts for."""
+        if self.series.whole.sample.probe:
+            course = Course(self.series, self._measured, may_settle=False)
+            rise = course.rise(self.series.own_seconds)
+            if rise and (1 + _most_due_to_machine(rise.comparison)) ** 2 > rise.ratio:
+                return rise
+        return None
+
+    def _rise_in_a_share(self) -> Rise | None:
+        """A machine that changes its speed leaves the shares of the stack samples as they were."""
+        series, points = self.series, range(self.course.settled, len(self.series))
+        code = [only(parts, "code") for parts in series.accounts]
+        sampled = [point for point in points if code[point]]
+        if len(sampled) < policy.LEAST_SAMPLES:
+            return None
+        ends = series.compare(points[: len(points) // 3], points[-len(points) // 3 :])
+        suspect, _ = gainer(dataclasses.replace(ends, machine=ends.ratio))
+        known = [suspect.total_in(code[point]) / sum(code[point].values()) for point in sampled]
+        shares = np.interp(range(len(series)), sampled, known)
+        # A share that grows by a tenth of what the rest takes slows the run by a tenth.
+        rest = max(1 - shares.mean(), policy.COSTLY_SHARE)
+        rise = Course(series, shares / rest).rise(series.own_seconds)
+        if rise is None:
+            return None
+        rise = self._at_equal_speed(rise)
+        pair = rise.comparison
+        ratio = 1 + pair.gain_in(OWN_WORK) / pair.early.sample.step_seconds
+        # Time that only moved from one function to another has slowed nothing.
+        is_slower = ratio >= max(policy.LEAST_SLOWDOWN, math.sqrt(min(rise.ratio, 2)))
+        held = (suspect.total_in(stretch.parts) for stretch in pair.stretches)
+        if is_slower and _is_beyond_the_machine(pair, *held):
+            return dataclasses.replace(rise, ratio=ratio)
+        return None
+
+    def _at_equal_speed(self, rise: Rise) -> Rise:
+        ends = self.series.column(lambda block: block.end)
+        early, late = (
+            self._slowness[(ends > stretch.start) & (ends <= stretch.end)].mean()
+            for stretch in rise.comparison.stretches
+        )
+        evened = dataclasses.replace(rise.comparison, machine=math.exp(late - early))
+        return dataclasses.replace(rise, comparison=evened)
+
+
+def _machine_slowness(series: Series, paces: Array) -> Array:
+    """How much of each block's pace is due to the machine. Both are on a log scale.
+
+    A program slows by some power of the probe's slowing: 0 if it only waits, and 1 if it is pure
+    Python. The power that fits is the one that leaves its paces smoothest, whatever their shape.
+    """
+    probes = series.column(lambda block: block.probe or 0)
+    if not probes.any():
+        return probes
+    logs = np.log(filled(probes))
+    slowness: Array = np.clip(logs - np.median(logs), -_FURTHEST_PROBE, _FURTHEST_PROBE)
+    tenths = min(range(11), key=lambda tenths: _roughness(paces - slowness * tenths / 10))
+    return slowness * tenths / 10
+
+
+def _roughness(values: Array) -> float:
+    changes = (values[lag:] - values[:-lag] for lag in (1, 2, 4) if lag < len(values))
+    return sum(float(np.abs(change - np.median(change)).sum()) for change in changes)
+
+
+def _most_due_to_machine(pair: Comparison) -> float:
+    """The most that the machine's speed can have added, as a share of the early time."""
+    early, late = pair.early.sample, pair.late.sample
+    if not (early.probe and late.probe and early.cpu):
+        return 0
+    return max(0.0, late.probe / early.probe - 1) * early.cpu / (early.cpu + early.blocked)
+
+
+def _is_beyond_the_machine(pair: Comparison, early_seconds: float, late_seconds: float) -> bool:
+    """A machine that slows smoothly leaves no roughness from which to learn the power."""
+    as_measured = dataclasses.replace(pair, machine=1).gain(early_seconds, late_seconds)
+    due_to_machine = _most_due_to_machine(pair) * early_seconds / pair.early.sample.steps
+    return not due_to_machine or as_measured > policy.WANDER * due_to_machine
