@@ -95,9 +95,9 @@ def _machine_slowness(series: Series, paces: Array) -> Array:
     if not probes.any():
         return probes
     logs = np.log(filled(probes))
-    slowness: Array = np.clip(logs - np.median(logs), -_FURTHEST_PROBE, _FURTHEST_PROBE)
+    slowness = np.clip(logs - np.median(logs), -_FURTHEST_PROBE, _FURTHEST_PROBE)
     tenths = min(range(11), key=lambda tenths: _roughness(paces - slowness * tenths / 10))
-    return slowness * tenths / 10
+    return np.asarray(slowness * tenths / 10)
 
 
 def _roughness(values: Array) -> float:
