@@ -6,6 +6,7 @@ import operator
 import os
 import random
 import re
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from .standby import Standby
 
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 1.0, 10.0
+_EXIT_WAIT_SECONDS = 0.1
 _PLAIN_ROLE = "worker"
 _ENVIRONMENT_NAME = re.compile(r"(^|_)env(s|ironments?)?(_|$)")
 _POOL_MODULES = ("multiprocessing.pool", "concurrent.futures.process", "joblib.")
@@ -35,25 +37,44 @@ class Lookout:
     def __init__(self, standby: Standby, mailboxes: Sequence[Mailbox]) -> None:
         self._standby, self._mailboxes, self._thread = standby, mailboxes, standby.thread
         self._reader = StackReader()
-        self._sampler = StackSampler(self._reader, time.sleep)
+        self._sampler = StackSampler(self._reader, self._nap)
         self._growth = GrowthWatch(worker=True)
         self._collector = CollectorTimer()
         self._jitter = random.Random(os.getpid())  # The global generator is the experiment's.
         self._role = _PLAIN_ROLE
+        self._woken, self._ended = threading.Lock(), threading.Lock()
+        self._woken.acquire()
+        self._ended.acquire()
         self._began = self._next_reading = 0.0
 
     def run(self) -> None:
-        cancel = lifetime.after_fork(self._let_go)
+        home = lifetime.Home()
+        hooks = [
+            lifetime.after_fork(self._let_go),
+            lifetime.at_exit(lambda: home.is_here and self._have_last_report()),
+        ]
         try:
             while not self._standby.is_over:
                 found = messages.nearest_notice(self._mailboxes)
                 if found and found[1].is_running and self._is_at_work():
                     self._report(*found)
                 else:
-                    time.sleep(_SHORTEST_WINDOW / 2)
+                    self._nap(_SHORTEST_WINDOW / 2)
         finally:
-            cancel()
+            self._ended.release()
+            for cancel in hooks:
+                cancel()
             self._let_go()
+
+    def _nap(self, seconds: float) -> None:
+        if not self._standby.is_over:
+            self._woken.acquire(timeout=seconds)
+
+    def _have_last_report(self) -> bool:
+        """A worker that lives for one epoch would otherwise lose much of its life."""
+        self._standby.is_over = True
+        self._woken.release()
+        return self._ended.acquire(timeout=_EXIT_WAIT_SECONDS)
 
     def _let_go(self) -> None:
         self._sampler.restore_interval()
@@ -81,8 +102,6 @@ class Lookout:
         age = perf_counter() - self._began
         seconds = min(max(age / 12, _SHORTEST_WINDOW), _LONGEST_WINDOW)
         sample, reading = self._watch(seconds, notice.sample_hz), None
-        while mailbox.holds_my_report and mailbox.notice() and not self._standby.is_over:
-            time.sleep(_SHORTEST_WINDOW / 4)
         if sample.end >= self._next_reading and not self._standby.is_over:
             self._growth.is_slower = notice.is_slower
             reading = self._growth.read(sample.end, 0, self._thread)
@@ -97,10 +116,11 @@ class Lookout:
         while hz and perf_counter() < began + seconds and not self._standby.is_over:
             delay = self._jitter.uniform(0.5, 1.5) / hz
             site, late = self._sampler.sample(delay, self._thread, may_hurry=may_hurry)
-            if site:
+            if site and not self._standby.is_over:
                 count += 1
                 sites[site] += 1 / hz + late
-        time.sleep(0 if hz else seconds)
+        if not hz:
+            self._nap(seconds)
         end, after = perf_counter(), self._times()
         times = dict(zip(("cpu", "cpu_wait"), map(operator.sub, after, before)))
         fields: dict[str, Any] = {

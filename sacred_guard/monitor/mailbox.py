@@ -18,6 +18,7 @@ from . import machine
 _PREFIX = "sacred-guard-mailbox-"
 _NOTICE, _REPORT = "notice", "report-"
 _STALE_SECONDS = 60
+_MOST_WAITING = 32
 
 
 def _root() -> Path:
@@ -28,7 +29,7 @@ class Mailbox:
     def __init__(self, pid: int) -> None:
         self._pid, self._start = pid, machine.process_start(pid)
         self._folder = _root() / f"{_PREFIX}{pid}-{self._start}"
-        self._posted = b""
+        self._posted, self._left = b"", 0
 
     @property
     def is_open(self) -> bool:
@@ -69,13 +70,11 @@ class Mailbox:
                 return (self._folder / _NOTICE).read_bytes()
         return b""
 
-    @property
-    def holds_my_report(self) -> bool:
-        return os.path.exists(self._folder / f"{_REPORT}{os.getpid()}")
-
     def leave(self, report: bytes) -> None:
+        """An owner that takes no reports, as while it is stopped, is left a few at most."""
+        self._left += 1
         with Ignoring(OSError):
-            self._put(f"{_REPORT}{os.getpid()}", report)
+            self._put(f"{_REPORT}{os.getpid()}-{self._left % _MOST_WAITING}", report)
 
     def _put(self, name: str, content: bytes) -> None:
         draft = self._folder / f"draft-{os.getpid()}"

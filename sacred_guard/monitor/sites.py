@@ -44,7 +44,7 @@ _MODULE_KINDS = {
     "learner": r"torch|jax|tensorflow|keras|flax",
 }
 _WAITING_PACKAGES = ("multiprocessing", "concurrent", "threading", "queue", "selectors", "joblib")
-_WAITING = re.compile(r"_?(wait|recv|poll|select|get|join|acquire|result|retrieve|__enter__)(_|$)")
+_WAITING = re.compile(r"_?(wait|recv|send|poll|select|get|put|join|acquire|result|retrieve)(_|$)")
 _HINTS = {
     # `evaluate_actions` is the usual name for a part of PPO's learning.
     "evaluation": re.compile(r"(?!.*_actions?$).*[./_](eval(uat\w+)?|valid(at\w+)?|test)(_\w*)?$"),
@@ -95,12 +95,22 @@ def _is_wait(innermost: Call) -> bool:
 
 
 def _kind(called: Iterable[Call], around: Iterable[Call], waits: bool) -> str:
-    kinds = {_kind_of_module(call.module) for call in called}
+    kinds = {_kind_of_module(call.module) for call in called if not _is_private_logging(call)}
     # A library that calls the user's environment or dataset says what that code is for.
     outer = {_kind_of_module(call.module) for call in around if not call.is_users}
     kinds |= outer & {"environment", "data", "io"}
     kind = next((kind for kind in ("logging", *_MODULE_KINDS) if kind in kinds), "code")
     return "waiting" if waits and kind in ("code", "learner") else kind
+
+
+def _is_private_logging(call: Call) -> bool:
+    """A log call enters by a public name. `logging` also has private hooks, as around a fork."""
+    return call.function.startswith("_") and _kind_of_module(call.module) == "logging"
+
+
+def is_learning(call: Call) -> bool:
+    is_learners = not call.is_users and _kind_of_module(call.module) == "learner"
+    return is_learners and call.function in ("backward", "step", "apply_gradients")
 
 
 @functools.lru_cache(maxsize=2048)

@@ -21,7 +21,7 @@ from ..runtime.libraries import is_logger
 from . import machine, user_code
 from .frames import Trace, frames_from, stack_of
 from .log_lines import log_lines
-from .sites import Call, site_of
+from .sites import Call, is_learning, site_of
 
 _QUICK_SWITCH_SECONDS = 0.0002
 _SHORTEST_BLIND_WAIT = 0.0003
@@ -57,12 +57,15 @@ class StackReader:
             if len(sites) > _MOST_STACKS or len(self._calls) > _MOST_CODES:
                 sites = self._sites = {}
                 self._calls = {}
+            if any(map(is_learning, self.calls(stack))):
+                self._excuse_log_lines(stack)
             sites[key] = site_of(self.calls(stack))
         return sites[key]
 
     def users_site(self, stack: Sequence[Trace]) -> Site | None:
         """As if the user's innermost line had called no library."""
-        return self.site(list(dropwhile(lambda trace: not self._call(trace).is_users, stack)))
+        depths = [depth for depth, call in enumerate(self.calls(stack)) if call.is_users]
+        return self.site(stack[depths[0] :] if depths else stack)
 
     def calls(self, stack: Sequence[Trace]) -> list[Call]:
         """A forked worker still has its parent's frames below its own, and those are left out."""
@@ -71,6 +74,13 @@ class StackReader:
     def describe(self, thread: threading.Thread) -> str:
         site = self.users_site(stack_of(thread.ident or 0))
         return f"{site.function} ({site.file})" if site else thread.name
+
+    def _excuse_log_lines(self, stack: Sequence[Trace]) -> None:
+        """In `add_scalar("loss", train_step(batch))`, the work is not done for the log's sake."""
+        for code, line, _ in stack:
+            if id(code) in self._calls and line in (logging := self._calls[id(code)][1]):
+                logging.discard(line)
+                self._sites = {}
 
     def _call(self, trace: Trace) -> Call:
         code, line, namespace = trace
@@ -152,16 +162,17 @@ class StackSampler:
         self, stack: list[Trace], waited: float, thread: int, interval: float
     ) -> Site | None:
         is_blind = _SHORTEST_BLIND_WAIT < waited < interval
-        self._blind.append(is_blind)
-        self._hurries |= sum(self._blind) >= _BLIND_SAMPLES_THAT_MATTER
         site = self._reader.users_site(stack) if is_blind else self._reader.site(stack)
+        if is_blind or not (site and site.waits):  # A worker may be idle for most of its time.
+            self._blind.append(is_blind)
+            self._hurries |= sum(self._blind) >= _BLIND_SAMPLES_THAT_MATTER
         self._functions_seen.append(site[1:3] if site and waited >= interval else None)
         if site and is_blind:
             before = self._leads_to.get((site.file, site.line))
             # A single sight may be an accident, such as a collection in a short function.
             if before and self._functions_seen.count(before[1:3]) > 1:
                 return before
-            return site._replace(kind="code", hint="", for_log=False, approximate=True)
+            return site._replace(kind="code", waits=False, for_log=False, approximate=True)
         if site and waited >= interval and any(self._blind):
             self._see_where_it_leads(site, thread, interval)
         return site

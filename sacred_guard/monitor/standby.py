@@ -14,7 +14,7 @@ from .frames import frames_from
 from .launch import OUTERMOST_VARIABLE
 from .loading import late_imports
 
-_FIRST_NAP_SECONDS, _LONGEST_NAP_SECONDS = 0.25, 2.0
+_FIRST_NAP_SECONDS, _LONGEST_NAP_SECONDS = 0.1, 2.0
 #: These serve other processes, and the first of them forks, which is best done with one thread.
 _SERVERS = ("multiprocessing.forkserver import", "resource_tracker import")
 

@@ -12,7 +12,7 @@ from .mailbox import Mailbox
 
 _MOST_WORKERS = 64
 #: A worker has a small budget, and is one of several like it, so it samples less.
-_SHARE_OF_RATE, _MOST_HZ = 0.5, 8
+_SHARE_OF_RATE = 0.5
 
 
 class Workers:
@@ -20,33 +20,36 @@ class Workers:
 
     def __init__(self) -> None:
         self._mailbox = Mailbox(os.getpid())
-        self._holders: list[tuple[int, str]] = []  # The pid and role of each number, from 1.
+        self._latest: list[messages.WorkerReport] = []  # Of each number, from 1.
 
     def post(self, notice: messages.Notice) -> None:
-        notice.sample_hz = round(min(_SHARE_OF_RATE * notice.sample_hz, _MOST_HZ), 1)
+        notice.sample_hz = round(_SHARE_OF_RATE * notice.sample_hz, 1)
         self._mailbox.post(messages.encode(notice))
 
     def reports(self) -> list[tuple[int, messages.WorkerReport]]:
         numbered = []
-        for report in messages.reports_in(self._mailbox):
+        for report in sorted(messages.reports_in(self._mailbox), key=lambda each: each.sample.end):
             for name, path in report.paths.items():
                 user_code.paths.setdefault(name, path)
-            if number := self._number_of(report.pid, report.role):
+            if number := self._number_of(report):
                 numbered.append((number, report))
         return numbered
 
     def close(self) -> None:
         self._mailbox.remove()
 
-    def _number_of(self, pid: int, role: str) -> int:
-        holders = list(enumerate(self._holders))
-        places = [place for place, (held_by, _) in holders if held_by == pid] or [
-            place
-            for place, (held_by, its_role) in holders
-            if its_role == role and not psutil.pid_exists(held_by)
+    def _number_of(self, report: messages.WorkerReport) -> int:
+        latest = list(enumerate(self._latest))
+        places = [place for place, last in latest if last.pid == report.pid] or [
+            place for place, last in latest if _follows(report, last)
         ]
-        place = places[0] if places else len(self._holders)
+        place = places[0] if places else len(self._latest)
         if place >= _MOST_WORKERS:
             return 0
-        self._holders[place : place + 1] = [(pid, role)]
+        self._latest[place : place + 1] = [report]
         return place + 1
+
+
+def _follows(report: messages.WorkerReport, last: messages.WorkerReport) -> bool:
+    began = report.sample.end - report.sample.seconds
+    return last.role == report.role and last.sample.end <= began and not psutil.pid_exists(last.pid)

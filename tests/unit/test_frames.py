@@ -123,6 +123,19 @@ def test_work_for_the_argument_of_a_log_call_is_recognised():
     assert found == {"logged": True, "logarithm": False, "plain": False}
 
 
+def test_a_log_line_under_which_the_model_learns_is_training():
+    reader, library = StackReader(), {"__name__": "torch._tensor"}
+    exec("def backward(then): return then()", library)
+    writer, found = types.SimpleNamespace(add_scalar=id), []
+
+    def look():
+        found.append(reader.site(stack_of(threading.get_ident())[1:]).for_log)
+
+    for step in (look, lambda: library["backward"](look), look):
+        writer.add_scalar(step())
+    assert found == [True, False, False]
+
+
 def wait_for_a_command(child, _):
     child.communicate()
 
