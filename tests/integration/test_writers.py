@@ -15,7 +15,10 @@ from support import execute, guard_run, run_guarded, script, wait_until
 from support.event_files import events_in, log_steps, scalars, steps
 
 import sacred_guard
+from sacred_guard.integrations._calls import time_calls
 from sacred_guard.readers import journals
+from sacred_guard.runtime.patches import Patches
+from sacred_guard.runtime.settings import Settings
 
 
 def summaries(folder):
@@ -192,15 +195,14 @@ def test_lightnings_loggers_are_timed_and_hold_the_journal(name):
     ("initialised", "capturing", "asked"),
     [(False, False, []), (True, True, ["capturing"]), (True, False, ["capturing", "wait"])],
 )
-def test_a_cuda_tensor_is_awaited_only_where_that_is_harmless(
-    monkeypatch, initialised, capturing, asked
-):
+def test_a_cuda_tensor_is_awaited_only_where_that_is_harmless(initialised, capturing, asked):
     """With no GPU at hand, a CPU tensor claims to be on one and torch's replies are scripted."""
     torch, calls = pytest.importorskip("torch"), []
     stream = SimpleNamespace(synchronize=lambda: calls.append("wait"))
-    sacred_guard.install()
-    module = importlib.import_module("torch.utils.tensorboard")
-    with module.SummaryWriter("events") as writer, monkeypatch.context() as patched:
+    with pytest.MonkeyPatch.context() as patched:
+        # The pretence ends inside the log call, so that the monitor never meets it.
+        logger = SimpleNamespace(log=lambda values: patched.undo())
+        time_calls(Patches(), Settings(), logger, "log", "test", reads_tensors=True)
         patched.setattr(torch.Tensor, "is_cuda", True, raising=False)
         patched.setattr(torch.cuda, "_initialized", initialised)
         patched.setattr(torch.cuda, "current_stream", lambda device: stream)
@@ -209,8 +211,8 @@ def test_a_cuda_tensor_is_awaited_only_where_that_is_harmless(
             "is_current_stream_capturing",
             lambda: calls.append("capturing") or capturing,
         )
-        writer.add_scalar("loss", torch.ones(1), 1)
-    assert calls == asked and scalars("events", "loss") == [(1, 1)]
+        logger.log({"loss": torch.ones(1)})
+    assert calls == asked
 
 
 def test_a_writer_and_sacred_are_one_run(library):
@@ -227,12 +229,14 @@ def test_a_writer_and_sacred_are_one_run(library):
     assert "SummaryWriter.add_scalar('a')" in str(timed_calls("runs/1"))
 
 
-def test_curves_are_published_on_request(library):
+def test_curves_are_published_on_request_in_each_trials_folder(library):
     sacred_guard.install(publish=True)
-    with library.SummaryWriter("events") as writer:
-        keep_logging(lambda step: writer.add_scalar("loss", 1, step), "events")
+    for trial in ("first", "second"):
+        with library.SummaryWriter(trial) as writer:
+            keep_logging(lambda step: writer.add_scalar("loss", 1, step), trial)
     sacred_guard.uninstall()
-    assert scalars("events/guard", "guard/update_ms")[0][1] > 0
+    for trial in ("first", "second"):
+        assert scalars(f"{trial}/guard", "guard/update_ms")[0][1] > 0
 
 
 def test_an_unknown_version_keeps_its_own_writer(monkeypatch, problems):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...model import Reading, Sample
-from ...runtime.settings import Settings
+from ...runtime.boundary import Ignoring
 from ...storage import events
 from ...storage.event_file import EventFile
 
@@ -16,43 +17,51 @@ if TYPE_CHECKING:
 
 
 def publish_to(recording: Recording, logdir: str) -> None:
-    """The curves follow the run's journal, so each trial's go to that trial's folder."""
-    folder = os.path.join(os.path.abspath(logdir), "guard")
-    for listener in recording.listeners:
-        if isinstance(listener, _Curves):
-            if recording.folder and os.path.abspath(recording.folder) == folder:
-                listener.move_to(folder)
-            return
-    recording.listeners.append(_Curves(folder, recording.settings))
+    """They get a subfolder, since TensorBoard follows only one live file in each."""
+    curves = next((each for each in recording.listeners if isinstance(each, _Curves)), None)
+    if curves is None:
+        recording.listeners.append(curves := _Curves(recording))
+    curves.folders.append(Path(os.path.abspath(logdir), "guard"))
 
 
 class _Curves:
-    """They get a subfolder, since TensorBoard follows only one live file in each."""
+    """Runs on the monitor's thread, and follows the journal from one trial's folder to the next."""
 
-    def __init__(self, folder: str, settings: Settings) -> None:
-        self._folder, self._settings = "", settings
-        self.move_to(folder)
-
-    def move_to(self, folder: str) -> None:
-        if folder != self._folder:
-            os.makedirs(folder, exist_ok=True)
-            name = f"events.out.tfevents.{int(time.time())}.guard.{os.getpid()}"
-            file = EventFile(os.path.join(folder, name), self._settings, by_path=False)
-            file.write(events.version_record(time.time()))
-            self._folder, self._file, self._updates = folder, file, 0.0
+    def __init__(self, recording: Recording) -> None:
+        self.folders: list[Path] = []
+        self._recording = recording
+        self._file: EventFile | None = None
+        self._updates = 0.0
 
     def __call__(self, sample: Sample, reading: Reading | None) -> None:
-        if not (sample.updates and sample.seconds):
+        if not (sample.updates and sample.seconds and self.folders):
             return
-        # A heartbeat runs on another thread, and costs the time in which training did not run.
-        lost_to_beats = max(0.0, sample.beat_seconds - sample.cpu_during_beats)
-        logging = sum(sample.calls.values()) + min(lost_to_beats, sum(sample.beat_parts.values()))
-        curves = {
-            "update_ms": 1000 * sample.seconds / sample.updates,
-            "logging_share": min(1.0, logging / sample.seconds),
-            "cpu_wait_share": (sample.cpu_wait or 0) / sample.seconds,
-        } | ({"rss_mb": reading.rss_bytes / 1e6} if reading else {})
-        self._updates += sample.updates
-        for name, value in curves.items():
-            prefix = events.scalar_prefix(f"guard/{name}")
-            self._file.write(events.scalar_record(prefix, value, int(self._updates), time.time()))
+        with Ignoring(FileNotFoundError):  # The program has removed its log folder.
+            file = self._current_file()
+            self._updates += sample.updates
+            for name, value in _values(sample, reading).items():
+                prefix = events.scalar_prefix(f"guard/{name}")
+                file.write(events.scalar_record(prefix, value, int(self._updates), time.time()))
+
+    def _current_file(self) -> EventFile:
+        journals = self._recording.folder
+        is_a_writers = journals in self.folders
+        if self._file is None or (is_a_writers and journals != Path(self._file.path).parent):
+            folder = journals if journals and is_a_writers else self.folders[0]
+            folder.mkdir(exist_ok=True)
+            path = folder / f"events.out.tfevents.{int(time.time())}.guard.{os.getpid()}"
+            self._file = EventFile(str(path), self._recording.settings, by_path=False)
+            self._file.write(events.version_record(time.time()))
+            self._updates = 0
+        return self._file
+
+
+def _values(sample: Sample, reading: Reading | None) -> dict[str, float]:
+    # A heartbeat runs on another thread, and costs the time in which training did not run.
+    lost_to_beats = max(0.0, sample.beat_seconds - sample.cpu_during_beats)
+    logging = sum(sample.calls.values()) + min(lost_to_beats, sum(sample.beat_parts.values()))
+    return {
+        "update_ms": 1000 * sample.seconds / sample.updates,
+        "logging_share": min(1.0, logging / sample.seconds),
+        "cpu_wait_share": (sample.cpu_wait or 0) / sample.seconds,
+    } | ({"rss_mb": reading.rss_bytes / 1e6} if reading else {})
