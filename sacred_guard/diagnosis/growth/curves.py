@@ -18,8 +18,8 @@ from ..policy import LEAST_SAMPLES, LEAST_SECONDS
 
 _PARTS = 4
 _BLOCKS = 3 * _PARTS + 1
-#: No part of a stretch may be this many times slower than the usual part, and no setback or
-#: standstill within it may come within this factor of what it would have to be to matter.
+#: No part of a stretch may be this many times slower than another, and the gain must be this
+#: many times its deepest setback.
 _EVENNESS = 4
 _LEVELS = 20
 #: Even an exact count gives a rate that is only this good, since a run's pace varies.
@@ -122,10 +122,10 @@ class Curve:
         ordered = np.sort(steps)
         if ordered[: len(steps) - jumps].sum() <= _EVENNESS * _deepest_drop(floors):
             return None
-        level = np.cumsum([0, *np.minimum(steps, 2 * ordered[-1 - jumps])])
+        level = np.cumsum([0, *np.where(steps > 2 * ordered[-1 - jumps], np.median(steps), steps)])
         marks = np.linspace(0, len(times) - 1, min(_PARTS + 1, len(times))).round().astype(int)
         rates = np.diff(level[marks]) / np.diff(times[marks])
-        if rates.min() <= max(np.median(rates) / _EVENNESS, noise / (times[-1] - times[0])):
+        if rates.min() <= max(rates.max() / _EVENNESS, noise / (times[-1] - times[0])):
             return None
         if self._has_stopped(start) or level[-1] < 2 * self._earlier_drop(start):
             return None

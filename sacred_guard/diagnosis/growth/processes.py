@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -40,8 +41,7 @@ def accounts_of(timelines: Sequence[Timeline]) -> tuple[list[Container], list[So
             continue
         account = Account(timeline, readings)
         containers += account.containers
-        last_of_each = list({r.trial: r for r in (*timeline.readings, readings[-1])}.values())
-        trials = Account(timeline, last_of_each, across_trials=True)
+        trials = Account(timeline, _one_from_each_trial(timeline.readings), across_trials=True)
         for pool in "memory", "cuda", "count":
             own, left = ([s for s in each.sources if s.pool == pool] for each in (account, trials))
             # What grows within a trial and is never freed shows in both, and is told of once.
@@ -51,6 +51,21 @@ def accounts_of(timelines: Sequence[Timeline]) -> tuple[list[Container], list[So
         for name, group in _unrecorded_children(timeline, readings, timelines):
             sources += Account(timeline, group, child=name).sources
     return containers, sources
+
+
+def _one_from_each_trial(readings: Sequence[Reading]) -> list[Reading]:
+    """Spaced by trial and not by time, since a short trial leaves as much as a long one."""
+    trials: dict[int, list[Reading]] = {}
+    for reading in readings:
+        trials.setdefault(reading.trial, []).append(reading)
+    seconds = (readings[-1].at - readings[0].at) / (max(trials) - min(trials) + 1)
+    chosen = []
+    for number, own in sorted(trials.items()):
+        # At either end of a trial, what it owns is half built or half freed.
+        usable = [reading for reading in own if reading.holders] or own
+        at = readings[-1].at - seconds * (max(trials) - number)
+        chosen.append(dataclasses.replace(usable[len(usable) // 2], at=at, holders_age=0))
+    return chosen
 
 
 def _rate(sources: Sequence[Source]) -> float:

@@ -60,6 +60,10 @@ class Census:
         self._library_turn = 0
 
     @property
+    def is_following(self) -> bool:
+        return bool(self._followed)
+
+    @property
     def gained_bytes(self) -> float:
         """How much of the process's growth the followed holders account for."""
         return sum(each.gained_bytes for each in self._followed.values())

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from ...model.memory import RESOURCE, Children, Holder, Reading
 from ...runtime.boundary import Ignoring
 from .. import machine
-from . import system
+from ..machine import system
 from .budget import Budget
-from .system import Status
+from ..machine.system import Status
 
 if TYPE_CHECKING:
     from ..tree import ProcessTree
@@ -70,7 +70,7 @@ class Gauges:
         )
 
     def _descendants(self) -> dict[int, Status]:
-        if self._tree is None:
+        if self._tree is None or not (self._names or system.may_have_children(self._pid)):
             return {}
         from ..tree import name_of
 

@@ -6,34 +6,47 @@ import math
 
 from ...model.memory import Reading
 
-#: A new peak this far above the one that was last searched for calls for another search.
-_SUSPICIOUS_BYTES = 1e6
-_SUSPICIOUS_COPY_BYTES = 16e6
 #: Small objects can fill freed space for a long time before the process itself grows.
 _BYTES_A_BLOCK = 50
 #: The weights of items are estimates, so holders are given the benefit of this factor.
 _WEIGHT_ERROR = 1.25
 _SHORTEST_SPACING, _LONGEST_SPACING = 0.7, 300
+#: Every forked worker copies some pages as it starts, so only a second loss of this size counts.
+_COPIED_BYTES = 8e6
+#: A pass over the heap writes to every object, and so copies the pages that forked processes
+#: share. Where there are many, it waits until this many other searches have failed.
+_MANY_SHARED_BYTES, _SEARCHES_BEFORE_COPYING = 32e6, 6
 
 
 class Suspicion:
-    def __init__(self) -> None:
+    def __init__(self, notable_bytes: float) -> None:
+        """A new peak that is `notable_bytes` above the last one searched for calls for a search."""
         self.searches = 0  # For memory that no holder explained.
-        #: Whether this worker has been copying the pages that it shares with its parent.
-        self.is_copying = False
+        #: Whether the job's memory or any holder reached a new peak at the last reading.
+        self.is_moving = True
         #: At the rate at which the job's memory last reached a new peak.
         self.seconds_until_full = math.inf
+        self._notable_bytes = notable_bytes
         self._first: Reading | None = None
-        self._unexplained = 0.0
+        self._unexplained = self._explained = 0.0
         self._searched_peak = math.inf
         self._has_searched = False
-        self._most_inherited = 0.0
-        self._job_peak, self._noted_at = math.inf, 0.0
-        self._slow_searches = 0
+        self._inherited, self._losses, self._shares_pages = 0.0, 0, False
+        self._job_peak = self._job_peak_at = 0.0
+        self._other_searches = 0
         self._next_search, self._spacing = math.inf, _SHORTEST_SPACING
 
+    @property
+    def is_copying(self) -> bool:
+        """Whether this worker keeps copying the pages that it shares with its parent."""
+        return self._losses == 2
+
+    @property
+    def _is_rising(self) -> bool:
+        return self._unexplained > self._searched_peak + self._notable_bytes
+
     def begin(self) -> None:
-        """Nothing is suspicious before the first search, with which later ones are compared."""
+        """Until now the program was starting, and nothing was suspicious."""
         if self._searched_peak == math.inf:
             self._searched_peak, self._next_search = self._unexplained, 0
 
@@ -50,23 +63,27 @@ class Suspicion:
         if self._has_searched:  # A search takes memory of its own, which must not call for another.
             self._searched_peak = max(self._searched_peak, self._unexplained)
         self._has_searched = False
+        self.is_moving, self._explained = explained_bytes != self._explained, explained_bytes
+        self._note_sharing(reading)
+        self._note_job(reading, age)
 
+    def _note_sharing(self, reading: Reading) -> None:
         inherited = reading.inherited_bytes or 0
-        self._most_inherited = max(self._most_inherited, inherited)
-        self.is_copying = inherited < self._most_inherited - _SUSPICIOUS_COPY_BYTES
+        if inherited < self._inherited - _COPIED_BYTES and not self.is_copying:
+            self._losses += 1
+        self._inherited = inherited
+        shared = inherited + sum(group.inherited_bytes or 0 for group in reading.children)
+        self._shares_pages = shared > _MANY_SHARED_BYTES
 
-        job = reading.rss_bytes + sum(group.rss_bytes for group in reading.children)
-        rise, seconds = job - self._job_peak, age - self._noted_at
-        is_peak = rise > 0 and reading.free_bytes is not None
-        self.seconds_until_full = (
-            (reading.free_bytes or 0) * seconds / rise if is_peak else math.inf
-        )
-        self._job_peak = job if reading is first else max(job, self._job_peak)
-        self._noted_at = age
-
-    @property
-    def _is_rising(self) -> bool:
-        return self._unexplained > self._searched_peak + _SUSPICIOUS_BYTES
+    def _note_job(self, reading: Reading, age: float) -> None:
+        job = reading.rss_bytes + (reading.cuda_bytes or 0)
+        job += sum(group.rss_bytes for group in reading.children)
+        rise, self.seconds_until_full = job - self._job_peak, math.inf
+        if rise > self._notable_bytes / 4:
+            if reading.free_bytes is not None and reading is not self._first:
+                self.seconds_until_full = reading.free_bytes * (age - self._job_peak_at) / rise
+            self._job_peak, self.is_moving = job, True
+        self._job_peak_at = age
 
     def is_due(self, age: float, is_slower: bool) -> bool:
         return age >= self._next_search and (self._is_rising or self.is_copying or is_slower)
@@ -77,10 +94,9 @@ class Suspicion:
             self.searches += 1
             self._searched_peak, depth, backing_off = self._unexplained, self.searches, 1.15
         else:  # A slowdown or a copy is no reason to go on to libraries and counts of objects.
-            self._slow_searches += 1
-            depth, backing_off = 2 if self._slow_searches == 1 else 1, 1.5
-        if self.is_copying:
-            self._most_inherited, self.is_copying = 0, False
+            self._other_searches += 1
+            depth, backing_off = 2 if self._other_searches == 2 else 1, 1.6
+        self._losses += self.is_copying
         self._next_search, self._has_searched = age + self._spacing, True
         self._spacing = min(self._spacing * backing_off, _LONGEST_SPACING)
-        return depth
+        return 1 if self._shares_pages and self.searches <= _SEARCHES_BEFORE_COPYING else depth

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import sys
 import threading
 import time
@@ -13,48 +14,52 @@ from ...runtime import threads
 from ...runtime.imports import OwnImports
 from ...runtime.libraries import is_logger
 from .. import gpu
-from . import allocator
+from ..machine import allocator
 from .budget import Budget
 from .census import Census
 from .gauges import Gauges, commonest
 from .suspicion import Suspicion
 
-_FIRST_SEARCH_SECONDS, _ROUTINE_SPACING, _LONGEST_ROUTINE_SECONDS = 0.8, 2.5, 3_600
-_MOST_VISITS, _MOST_VISITS_IN_A_WORKER = 16_000, 4_000
+_START_UP_SECONDS = 0.8
+#: Each routine search comes at this many times the age of the last, or an hour after it.
+_ROUTINE_SPACING, _HOUR = 3, 3_600
 #: With no update for this long, the census is taken while the training thread works.
 _PATIENCE_SECONDS = 1.0
+_LONGEST_BETWEEN_READINGS = 600
 _LONG_CONTAINER = 100
 
 
 class GrowthWatch:
-    """One for each process, which serves all of its trials."""
+    """One for each process, which serves all of its trials.
+
+    A worker has far less to spend, so it searches only on suspicion, and not as far.
+    """
 
     def __init__(
         self, *, worker: bool = False, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self.tree = None
+        tree = None
         if not worker:
             with OwnImports():
                 from ..tree import ProcessTree
-            self.tree = ProcessTree()
+            tree = ProcessTree()
         #: Set this while steps are slower than they were, and the census looks deeper.
         self.is_slower = False
         #: Whether a long container that the user's code goes through grew at the last look.
         self.users_data_grows = False
         self._clock, self._began = clock, clock()
-        self._gauges = Gauges(self.tree)
-        self._census = Census(_MOST_VISITS_IN_A_WORKER if worker else _MOST_VISITS)
-        self._suspicion = Suspicion()
+        self._gauges = Gauges(tree)
+        self._census = Census(most_visits=4_000 if worker else 16_000)
+        self._suspicion = Suspicion(notable_bytes=3e6 if worker else 1e6)
         self._looking = threading.Lock()
-        self._routine = Budget(reserve=0.04, share=0.0002)
+        self._routine = Budget(reserve=0.03, share=0.0002)
         self._deeper = Budget(reserve=0.8, share=0.0005)
         self._malloc = Budget(reserve=0.1, share=0.0001)
-        self._next_routine = _FIRST_SEARCH_SECONDS
+        self._next_routine = math.inf if worker else _START_UP_SECONDS
         self._next_reading = self._next_malloc = 0.0
-        self._last_chance = -_PATIENCE_SECONDS  # When `look` was last called.
+        self._last_chance = -math.inf  # When `look` was last called.
         self._looked_at: float | None = None  # None again once a reading has taken what it saw.
         self._last: Reading | None = None
-        self._trial = 0
 
     @property
     def child_pids(self) -> set[int]:
@@ -70,13 +75,15 @@ class GrowthWatch:
 
     def begin_trial(self) -> None:
         """Search at once, since what a trial leaves behind is added only once."""
-        self._trial += 1
         self._next_routine = self._next_reading = 0
 
     def seconds_to_next_reading(self, elapsed: float) -> float:
         """Ever longer, but short enough for a hundred readings before memory runs out."""
-        usual = max(0.5, min(elapsed / 20, 2), min(elapsed / 60, 600))
-        seconds = min(usual, max(5, self._suspicion.seconds_until_full / 100))
+        seconds = max(0.5, min(elapsed / 20, 2), elapsed / 60)
+        if elapsed > 3 and not (self._suspicion.is_moving or self.is_slower):
+            seconds *= 2
+        soon_enough = max(5, self._suspicion.seconds_until_full / 100)
+        seconds = min(seconds, soon_enough, _LONGEST_BETWEEN_READINGS)
         self._next_reading = self._age + seconds
         return seconds
 
@@ -84,24 +91,19 @@ class GrowthWatch:
         """Call it on the training thread between updates, where the census races with nothing."""
         age = self._age
         gap, self._last_chance = age - self._last_chance, age
-        if self._last and self._looked_at is None and age + 1.5 * gap >= self._next_reading:
+        if age + 1.5 * gap >= self._next_reading and self._has_work(age):
             thread = threading.get_ident()
             # The census's own thread meets no signal handler, tracer or torch mode.
             threads.sheltered(lambda: self._look(thread))
 
     def read(self, at: float, updates: float, thread: int) -> Reading:
         """Call it on the monitor thread. `thread` is the one that trains."""
-        if (
-            self._last
-            and self._looked_at is None
-            and self._age > self._last_chance + _PATIENCE_SECONDS
-        ):
+        if self._age > self._last_chance + _PATIENCE_SECONDS and self._has_work(self._age):
             self._look(thread)
-        reading = self._gauges.read(at, updates)
         with self._looking:
             seen, gained = self._census.take_seen(), self._census.gained_bytes
             looked_at, self._looked_at = self._looked_at, None
-            now = self._age
+        reading, age = self._gauges.read(at, updates), self._age
         seen += [(None, _with_threads_origin(count)) for count in reading.holders]
         cuda_bytes, cuda_free_bytes = gpu.cuda_memory()
         reading = dataclasses.replace(
@@ -109,16 +111,24 @@ class GrowthWatch:
             python_blocks=sys.getallocatedblocks(),
             cuda_bytes=cuda_bytes,
             cuda_free_bytes=cuda_free_bytes,
+            allocator_free_bytes=self._allocator_free_bytes(age),
             holders=tuple(self._census.with_lines(seen)),
-            allocator_free_bytes=self._allocator_free_bytes(),
-            holders_age=0 if looked_at is None else round(now - looked_at, 3),
-            trial=self._trial,
+            holders_age=0 if looked_at is None else round(age - looked_at, 3),
         )
-        self._suspicion.note(reading, gained, self._age)
-        if self._last and reading.holders:
+        self._suspicion.note(reading, gained, age)
+        if age >= _START_UP_SECONDS:
+            self._suspicion.begin()
+        if self._last and looked_at is not None:
             self.users_data_grows = _users_data_grows(self._last, reading)
         self._last = reading
         return reading
+
+    def _has_work(self, age: float) -> bool:
+        """Never at the first update, and once at most for each reading."""
+        if self._last is None or self._looked_at is not None:
+            return False
+        is_due = age >= self._next_routine or self._suspicion.is_due(age, self.is_slower)
+        return is_due or self._census.is_following or self._suspicion.searches > 1
 
     def _look(self, thread: int) -> None:
         if not self._looking.acquire(blocking=False):
@@ -130,8 +140,7 @@ class GrowthWatch:
                 with self._deeper.spending():
                     self._census.search(thread, depth, inherited=inherited)
             elif age >= self._next_routine and self._routine.allows(age):
-                self._next_routine = min(age * _ROUTINE_SPACING, age + _LONGEST_ROUTINE_SECONDS)
-                suspicion.begin()
+                self._next_routine = min(age * _ROUTINE_SPACING, age + _HOUR)
                 with self._routine.spending():
                     self._census.search(thread)
             self._census.follow(thread, count_objects=suspicion.searches > 1)
@@ -139,10 +148,9 @@ class GrowthWatch:
         finally:
             self._looking.release()
 
-    def _allocator_free_bytes(self) -> float | None:
-        age = self._age
+    def _allocator_free_bytes(self, age: float) -> float | None:
         if self._suspicion.searches and age >= self._next_malloc and self._malloc.allows(age):
-            self._next_malloc = age + min(age / 5, _LONGEST_ROUTINE_SECONDS)
+            self._next_malloc = age + min(age / 5, _HOUR)
             with self._malloc.spending():
                 return allocator.free_bytes()
         return None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...runtime.boundary import Ignoring
 from ...runtime.imports import OwnImports
-from ..machine import read_text
+from .files import read_text
 
 
 class Status(NamedTuple):
@@ -50,6 +50,16 @@ def shared_bytes(pid: int) -> float:
 def _sizes(path: str) -> dict[str, int]:
     lines = re.findall(r"^(\w+):\s+(\d+) kB", read_text(path), re.M)
     return {name: 1024 * int(amount) for name, amount in lines}
+
+
+def may_have_children(pid: int) -> bool:
+    """One system call, which reaps nothing, spares most programs a search of all processes."""
+    if pid != os.getpid() or not hasattr(os, "waitid"):
+        return True
+    with Ignoring(ChildProcessError):
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return True
+    return False
 
 
 def descriptors(pid: int) -> list[int]:
