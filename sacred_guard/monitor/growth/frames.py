@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import dis
+import functools
 import gc
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from ...runtime import lifetime
 
-_SEES_ITS_LOCALS = {"locals", "vars", "exec", "eval"}
 #: The threads that have the collector paused, so that a child forked meanwhile can resume it.
 _pausing: set[int] = set()
 
@@ -60,9 +61,9 @@ def locals_of(frame: FrameType) -> dict[str, Any]:
     if sys.version_info >= (3, 13):
         return dict(frame.f_locals)
     # Before 3.13, reading them fills the dict that locals() returns. That would change what a
-    # function that uses it sees, and would keep the values alive until the next look.
+    # function that keeps it sees, and would keep the values alive until the next look.
     code = frame.f_code
-    if frame.f_trace is not None or _SEES_ITS_LOCALS.intersection(code.co_names):
+    if frame.f_trace is not None or _calls_locals(code):
         return {}
     snapshot = frame.f_locals
     found = dict(snapshot)
@@ -70,3 +71,15 @@ def locals_of(frame: FrameType) -> dict[str, Any]:
         for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
             snapshot.pop(name, None)
     return found
+
+
+@functools.lru_cache(maxsize=256)
+def _calls_locals(code: CodeType) -> bool:
+    """`vars()` is the same call, and the far commoner `vars(arguments)` is not."""
+    if not {"locals", "vars"}.intersection(code.co_names):
+        return False
+    steps = list(dis.get_instructions(code))
+    return any(
+        step.opname == "LOAD_GLOBAL" and step.argval in ("locals", "vars") and "CALL" in then.opname
+        for step, then in zip(steps, steps[1:])
+    )

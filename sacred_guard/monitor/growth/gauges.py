@@ -12,8 +12,8 @@ from ...model.memory import RESOURCE, Children, Holder, Reading
 from ...runtime.boundary import Ignoring
 from .. import machine
 from ..machine import system
-from .budget import Budget
 from ..machine.system import Status
+from .budget import Budget
 
 if TYPE_CHECKING:
     from ..tree import ProcessTree

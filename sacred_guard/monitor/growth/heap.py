@@ -22,6 +22,7 @@ from .frames import collector_paused
 _MOST_TYPES = 3
 _LEAST_GAIN = 100
 _SAMPLE_OBJECTS = 20_000
+_TEE_BLOCK = 128
 #: On a larger heap, merely listing the objects would pause training for too long.
 _MOST_BLOCKS = 3_500_000
 
@@ -102,7 +103,8 @@ def _select(test: Callable[[Iterator[type]], Iterator[bool]], stride: int = 1) -
     if sys.getallocatedblocks() > _MOST_BLOCKS:
         return []
     everything = chain.from_iterable(map(operator.methodcaller("get_objects"), [gc]))
-    sampled, judged = tee(islice(everything, 0, None, stride))
+    # `tee` keeps its last few items. It is among the objects itself, so those would stay alive.
+    sampled, judged = tee(chain(islice(everything, 0, None, stride), repeat((), _TEE_BLOCK)))
     chosen = compress(sampled, test(map(type, judged)))
     with collector_paused():
         return list(chosen)

@@ -26,6 +26,8 @@ _MOST_MEMBERS, _WEIGHED_MEMBERS = 64, 4
 #: Items are weighed again once the length has changed by this factor.
 _REWEIGH = 1.5
 _LONGEST_NAME = 3
+#: Functions, generators and iterators hold variables, and not attributes.
+_NAMELESS_OWNERS = ("builtins", "itertools")
 _BUFFER = re.compile(
     r"buf|memory|storage|replay|cache|transition|experience|^_?(data|items|queue)$", re.I
 )
@@ -210,7 +212,7 @@ class _Member:
             scopes=tuple(filter(None, scopes)),
             files=(*_files_of(users), route.root.file * route.root.is_users),
             methods=methods,
-            is_variable=not route.title,
+            is_attribute=bool(classes) and kind_of(classes[0]).module not in _NAMELESS_OWNERS,
         )
 
     def limit(self, bounds: Sequence[tuple[str, Amount]], find: Finder) -> int | None:

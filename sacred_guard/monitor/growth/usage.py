@@ -29,7 +29,7 @@ class Clues(NamedTuple):
     scopes: tuple[str, ...]  # The function whose variable it is, or the classes of its owner.
     files: tuple[str, ...]  # The likeliest first.
     methods: Methods  # Of the library that owns it, if one does.
-    is_variable: bool
+    is_attribute: bool  # Of an object or a class. Otherwise it is a variable, or in a closure.
     is_assigned: bool = False  # It is built anew or once, so the line to change assigns it.
 
 
@@ -52,7 +52,7 @@ def usage_of(clues: Clues) -> Usage:
         added_at=Frame(best.function, short_name(file), best.line) if best else None,
         used_at=tuple(places)[:_MOST_PLACES],
         bounds=tuple({(file, bound) for file, use in uses for bound in _bounds(use, clues)}),
-        is_loop_variable=clues.is_variable and "loop variable" in own and "assign" not in own,
+        is_loop_variable=not clues.is_attribute and "loop variable" in own and "assign" not in own,
     )
 
 
@@ -101,9 +101,8 @@ def _is_in_scope(use: Use, clues: Clues) -> bool:
 
 def _is_anothers(use: Use, clues: Clues) -> bool:
     """Whether it names an attribute of the same name in some other class."""
-    return use.words[:2] == ("self", clues.names[-1]) and not (
-        clues.is_variable or _is_in_scope(use, clues)
-    )
+    is_its_own = clues.is_attribute and _is_in_scope(use, clues)
+    return use.words[:2] == ("self", clues.names[-1]) and not is_its_own
 
 
 def _is_method(use: Use, name: str, methods: object) -> bool:
@@ -130,7 +129,7 @@ def _adding_rank(use: Use, clues: Clues) -> tuple[int, ...]:
     else:
         return ()
     depth = clues.methods.adders.get(last, 0)
-    is_own = not _is_anothers(use, clues)
+    is_own = not _is_anothers(use, clues) and not (clues.is_attribute and use.words[0] == name)
     return (
         is_own,
         directness > 2,

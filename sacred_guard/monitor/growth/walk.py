@@ -124,6 +124,7 @@ class Walk:
             self._measure(route, value, kind.base)
         elif kind.base is not None or _is_worth_a_visit(value, route.root):
             distance += _NEAR if kind.is_users or kind.base else _FAR
+            distance += _FAR * (type(value) is types.FunctionType)  # Variables name things better.
             heapq.heappush(self._waiting, (distance, next(self._order), route, value))
 
     def _measure(self, route: Route, value: Any, base: Any) -> None:
@@ -143,7 +144,7 @@ class Walk:
             self._visit_attributes(route, value, kind, distance)
             return
         length = kind.base.__len__(value)
-        if kind.base is dict and dict.__contains__(value, "__builtins__"):  # A module's globals.
+        if kind.base is dict and dict.__contains__(value, "__spec__"):  # A module's globals.
             return
         self.lengths.append((route, length))
         is_table = kind.base is dict and length <= _SMALL_DICT
