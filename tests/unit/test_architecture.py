@@ -13,9 +13,10 @@ MAY_IMPORT = {
     "diagnosis": set(),
     "storage": set(),
     "readers": {"storage"},
-    "monitor": {"diagnosis", "storage"},
+    "monitor": {"storage"},
     "report": {"diagnosis"},
-    "integrations": {"diagnosis", "monitor", "storage"},
+    "integrations": {"monitor", "storage"},
+    "runtime": set(),
 }
 
 
@@ -33,7 +34,12 @@ def test_a_layer_imports_only_those_below_it(layer):
         name for path in (ROOT / "sacred_guard" / layer).rglob("*.py") for name in imported_by(path)
     ]
     used = {name.split(".")[1] for name in names if name.startswith("sacred_guard.")}
-    assert used & {*MAY_IMPORT, "cli"} <= {layer, *MAY_IMPORT[layer]}
+    assert used & {*MAY_IMPORT, "cli"} <= {layer, "runtime", *MAY_IMPORT[layer]}
+
+
+def test_storage_knows_no_sacred():
+    for path in (ROOT / "sacred_guard/storage").rglob("*.py"):
+        assert not re.search(r"^ *(from|import) sacred\b", path.read_text("utf-8"), re.M), path
 
 
 def test_every_setting_is_in_the_manual():
