@@ -1,9 +1,12 @@
-"""How much `attach` slows a busy job. Usage: attach.py [PAIRS [SECONDS]]
+"""How much `attach` slows a job that keeps one core busy. Usage: attach.py [SECONDS]
 
-One job runs throughout. Each stretch under `attach`, from its start to its report, is set against
-the stretches before and after it, so that a drift in the machine's speed cancels.
+A machine's speed drifts by more than the effect sought. So `attach` is stopped and continued
+several times a second, from its start to its report, and the job's pace in each running slice is
+set against the stopped slice before it. That overstates the cost, because py-spy makes up for the
+samples that it missed.
 """
 
+import os
 import signal
 import statistics
 import subprocess
@@ -27,45 +30,46 @@ while True:
     if (step := step + 1) % 20 == 0:
         writer.add_scalar("loss", 1.0, step)
 """
+SLICE_SECONDS = 0.2
 
 
-def seconds_a_step(job, during):
-    def position():
-        job.send_signal(signal.SIGUSR1)
-        return map(float, job.stdout.readline().split())
-
-    first_step, began = position()
-    during()
-    last_step, ended = position()
-    return (ended - began) / (last_step - first_step)
+def position(job):
+    job.send_signal(signal.SIGUSR1)
+    return map(float, job.stdout.readline().split())
 
 
-def main(pairs=20, seconds=5):
+def steps_a_second(job, attach, signal_number):
+    os.killpg(attach.pid, signal_number)
+    first_step, began = position(job)
+    time.sleep(SLICE_SECONDS)
+    last_step, ended = position(job)
+    return (last_step - first_step) / (ended - began)
+
+
+def pairs_of_rates(job, seconds):
+    """The job's rate with `attach` stopped, and with it running."""
+    command = [sys.executable, "-m", "sacred_guard", "attach", str(job.pid), f"--seconds={seconds}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=os.setpgrp) as attach:
+        while attach.poll() is None:
+            yield [steps_a_second(job, attach, each) for each in (signal.SIGSTOP, signal.SIGCONT)]
+        assert b"train.py:" in attach.stdout.read(), "no stacks were read"
+
+
+def main(seconds=60):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "train.py").write_text(JOB)
         job = subprocess.Popen([sys.executable, "train.py"], cwd=folder, stdout=subprocess.PIPE)
-
-        def attach():
-            words = ["-m", "sacred_guard", "attach", str(job.pid), f"--seconds={seconds}", "--json"]
-            done = subprocess.run([sys.executable, *words], capture_output=True, text=True)
-            assert "train.py:" in done.stdout, f"no stacks were read: {done.stderr}"
-
         try:
             job.stdout.readline()
             time.sleep(2)
-            alone, ratios = seconds_a_step(job, lambda: time.sleep(seconds)), []
-            for _ in range(pairs):
-                before, attached = alone, seconds_a_step(job, attach)
-                alone = seconds_a_step(job, lambda: time.sleep(seconds))
-                ratios.append(2 * attached / (before + alone))
+            pairs = list(pairs_of_rates(job, seconds))
         finally:
             job.kill()
             job.wait()
-    margin = 2 * statistics.stdev(ratios) / len(ratios) ** 0.5
-    print(
-        f"attached / alone: mean {statistics.mean(ratios):.4f} ± {margin:.4f}, "
-        f"median {statistics.median(ratios):.4f}, in {pairs} pairs"
-    )
+    rate = statistics.mean(attached for _, attached in pairs)
+    losses = [(alone - attached) / rate for alone, attached in pairs]
+    margin = 2 * statistics.stdev(losses) / len(losses) ** 0.5
+    print(f"slowed by {statistics.mean(losses):.2%} ± {margin:.2%}, in {len(pairs)} pairs")
 
 
 if __name__ == "__main__":

@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 from ..errors import InputError
 
-#: In 30 s, this gives each share of the time to within about two points in a hundred.
-SAMPLES_PER_SECOND = 50
+#: These give each share of the time to within about two points in a hundred.
+_SAMPLES_WANTED = 600
+_SLOWEST_HZ, _FASTEST_HZ = 20, 50
 _PATIENCE_SECONDS = 20
 
 
@@ -42,6 +43,7 @@ class SpiedThread(NamedTuple):
     id: int  # The system's id where py-spy can tell it, as it can from Python 3.11 on.
     name: str
     stacks: list[Stack]  # In the order in which they were seen.
+    seconds: float = 0  # The time that those stand for.
 
 
 def snapshot(pid: int) -> list[SpiedThread]:
@@ -64,13 +66,14 @@ class Sampling:
 
     def __init__(self, pid: int, seconds: float, file: Path, *, gil_only: bool = False) -> None:
         self.pid, self._file = pid, file
+        self._hz = min(max(_SLOWEST_HZ, round(_SAMPLES_WANTED / seconds)), _FASTEST_HZ)
         self._command = _command(
             "record",
             pid,
             "--gil" if gil_only else "--idle",
             "--format=speedscope",
             f"--output={file}",
-            f"--rate={SAMPLES_PER_SECOND}",
+            f"--rate={self._hz}",
             f"--duration={math.ceil(1.2 * seconds) + 5}",  # In case this process is killed.
         )
 
@@ -99,7 +102,7 @@ class Sampling:
         for profile in speedscope["profiles"]:
             number, name = re.findall(r'Thread (\w+) "(.*)"', profile["name"], re.DOTALL)[0]
             stacks = [tuple(frames[at] for at in reversed(each)) for each in profile["samples"]]
-            threads.append(SpiedThread(int(number, 0), name, stacks))
+            threads.append(SpiedThread(int(number, 0), name, stacks, len(stacks) / self._hz))
         return threads
 
 

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from ..model import Sample, Site
 from ..runtime.libraries import is_logger
 from .calls import Program, is_calling, is_in, module_of
-from .spy import SAMPLES_PER_SECOND, SpiedThread, Stack
+from .spy import SpiedThread, Stack
 
 #: A main thread that waits for other threads for more of its time has left the loop to one.
 _ONLY_WAITS = 0.95
@@ -50,24 +50,25 @@ def with_stacks(
     beating = list(map(_is_beating, heart.stacks)) if heart else []
     beat_seconds = window.seconds * sum(beating) / max(len(trainer.stacks), len(beating))
 
-    beat_parts: Counter[str] = Counter()
-    loggers: Counter[str] = Counter()
-    others: Counter[str] = Counter()
+    beat_parts: dict[str, float] = defaultdict(float)
+    loggers: dict[str, float] = defaultdict(float)
+    others: dict[str, float] = defaultdict(float)
     uses_tensorboardx = "tensorboardX" in map(_logger_of, threads)
     for holder in gil_holders:
         if holder.id == trainer.id:
             continue
         if heart and holder.id == heart.id:
-            beat_parts.update(map(_beat_part, filter(_is_beating, holder.stacks)))
+            for stack in filter(_is_beating, holder.stacks):
+                beat_parts[_beat_part(stack)] += holder.seconds / len(holder.stacks)
         elif logger := _logger_of(holder):
-            loggers[f"{logger} background threads"] += len(holder.stacks)
+            loggers[f"{logger} background threads"] += holder.seconds
         elif holder.name == "QueueFeederThread" and uses_tensorboardx:  # It feeds each event.
-            loggers["tensorboardX background threads"] += len(holder.stacks)
+            loggers["tensorboardX background threads"] += holder.seconds
         else:
-            others[_describe(holder, program)] += len(holder.stacks)
+            others[_describe(holder, program)] += holder.seconds
 
     # The GIL that others hold costs the training thread nothing while it works without it.
-    held = sum(sum(table.values()) for table in (beat_parts, loggers, others)) / SAMPLES_PER_SECOND
+    held = sum(sum(table.values()) for table in (beat_parts, loggers, others))
     own_seconds = window.seconds - (min(held, window.blocked) if window.cpu else 0)
     shares = _shares_by_site(program, trainer.stacks, worker_stacks)
     return dataclasses.replace(
@@ -78,9 +79,9 @@ def with_stacks(
         beat_seconds=beat_seconds,
         # At least this much of its CPU time does not fit between the beats.
         cpu_during_beats=max(0.0, (window.cpu or 0) - (window.seconds - beat_seconds)),
-        beat_parts=_in_seconds(beat_parts),
-        logger_threads=_in_seconds(loggers),
-        user_threads=_in_seconds(others),
+        beat_parts=dict(beat_parts),
+        logger_threads=dict(loggers),
+        user_threads=dict(others),
     )
 
 
@@ -99,10 +100,6 @@ def _shares_by_site(
                 shares[line] += share * part
             shares[site] += share * (1 - sum(awaited.values()))
     return shares
-
-
-def _in_seconds(samples: Counter[str]) -> dict[str, float]:
-    return {label: count / SAMPLES_PER_SECOND for label, count in samples.items()}
 
 
 def _waits_for_thread(stack: Stack) -> bool:
