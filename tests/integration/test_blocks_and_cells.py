@@ -99,7 +99,7 @@ def test_each_guarded_cell_shows_its_own_report():
         "%load_ext sacred_guard",
         LOOP,
         "%%guard\ntrain(True)",
-        "%%guard watch_only=on\nanswer = 42\ntrain(False)\nanswer",
+        "%%guard watch_only=on\nanswer = 42\ntrain(False, 30)\nanswer",
         "%%guard\nprint(answer)\n1 / 0",
         "%%guard wrong=1\nprint('ran')",
     )
