@@ -7,6 +7,7 @@ import multiprocessing
 import pickle
 import shutil
 import signal
+import sys
 import threading
 from pathlib import Path
 
@@ -16,7 +17,17 @@ import pytest
 from pymongo import monitoring
 from sacred import Experiment
 from sacred.observers import MongoObserver, QueuedMongoObserver
-from support import beat, command, run_experiment, saved, values_of, wait_until
+from support import (
+    EXPERIMENT,
+    beat,
+    command,
+    execute,
+    run_experiment,
+    saved,
+    script,
+    values_of,
+    wait_until,
+)
 from support.mongod import LossyLink, free_port, log, ordinary, stored, upload_command
 
 import sacred_guard
@@ -162,6 +173,47 @@ def test_an_artifact_whose_replies_are_lost_is_stored_once(mongod, problems, mon
     (artifact,) = mongod.db.runs.find_one()["artifacts"]
     assert link.lost and gridfs.GridFS(mongod.db).get(artifact["file_id"]).read() == content
     assert mongod.db.fs.chunks.count_documents({"files_id": artifact["file_id"]}) == 5
+
+
+def test_an_artifact_is_not_held_up_by_beats_that_outpace_the_server(mongod, monkeypatch):
+    def send_after_a_later_beat(upload, items, folder):
+        if runs:
+            last = observer.run_entry["heartbeat"]
+            wait_until(lambda: not runs or observer.run_entry["heartbeat"] != last)
+        original(upload, items, folder)
+
+    def body(run):
+        Path("model.txt").write_text("weights")
+        runs.append(run)
+        run.add_artifact("model.txt")
+        runs.clear()
+        return len(mongod.db.runs.find_one()["artifacts"])
+
+    runs, original, observer = [], Upload.send, mongod.observer()
+    monkeypatch.setattr(Upload, "send", send_after_a_later_beat)
+    assert run_experiment(body, observer, GuardObserver(), beat=0.02).result == 1
+
+
+def test_a_killed_runs_outbox_completes_its_documents(mongod, capsys):
+    program = f"""
+        from sacred.observers import MongoObserver
+        ex.observers[:] = [MongoObserver({mongod.url!r}, {mongod.database!r})]
+
+        @ex.main
+        def main(_run):
+            _run.info["notes"] = "x" * 3_000_000
+            _run._emit_heartbeat()
+            while not glob.glob("guard-runs/outbox-*/manifest.bson"):
+                time.sleep(0.01)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        ex.run(options={{"--capture": "sys"}})
+    """
+    imports = "import glob, sacred_guard.patch"
+    execute(sys.executable, script(imports, EXPERIMENT, program), code=-signal.SIGKILL)
+    assert "too large" in mongod.db.runs.find_one()["info"]["notes"]
+    assert command(capsys, "upload", *Path().glob("guard-runs/outbox-*"), mongod.address)[0] == 0
+    assert len(mongod.db.runs.find_one()["info"]["notes"]) == 3_000_000
 
 
 def test_a_large_result_and_large_output_that_fit_are_shown_whole(mongod, capsys):

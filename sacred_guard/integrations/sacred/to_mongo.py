@@ -159,9 +159,14 @@ class MongoDestination(Destination):
                 return self._outbox.add_last_info(self._entry["info"])
         return False
 
-    def settle(self) -> None:
+    def _deliver(self) -> None:
         if self._outbox.has_ended or not self._is_queued:
             self._courier.deliver()
+        else:
+            self._courier.dispatch()
+
+    def settle(self) -> None:
+        self._deliver()
         if self._outbox.has_ended:
             self._outbox.copy_shown_to(self._entry)
 
@@ -185,9 +190,7 @@ class MongoDestination(Destination):
     def _send_entry(self) -> None:
         with Boundary("saving the run's document"):
             self._outbox.add_entry(self._entry)
-            self._courier.dispatch()
-            if self._outbox.has_ended or not self._is_queued:
-                self._courier.deliver()
+            self._deliver()
 
     def _save_from_child(self) -> None:
         """A forked child has no outbox, and its copy of the streamed fields is out of date."""

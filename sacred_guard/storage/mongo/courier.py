@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import shlex
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pymongo.collection import Collection
@@ -23,6 +22,7 @@ from .connection import PASSWORD_VARIABLE, address_of, login_address, require_se
 from .documents import Document
 from .failures import FAILURES, is_outage, reason_for
 from .parcels import Parcels, one_sender_at_a_time
+from .shelver import Shelver
 from .upload import Upload
 
 _RETRY_SECONDS = 1.0
@@ -30,7 +30,7 @@ _RETRY_SECONDS = 1.0
 _RETRY_AFTER_REFUSAL_SECONDS = 300.0
 #: A server that has taken nothing for this long no longer holds up the program.
 _SILENCE_SECONDS = 5.0
-_POLL_SECONDS = 0.004
+_POLL_SECONDS = 0.02
 _HEALTHY_MEMORY_BYTES = 4 << 20
 
 
@@ -40,16 +40,12 @@ class Courier:
     def __init__(self, parcels: Parcels, runs: Collection[Document], settings: Settings) -> None:
         self._parcels, self._database, self._settings = parcels, runs.database, settings
         self._address = address_of(runs.database)
-        self._sender, self._shelver = Worker("upload"), Worker("outbox")
+        self._sender, self._shelver = Worker("upload"), Shelver(parcels, self._address)
         self.upload = Upload(parcels.manifest, runs, self._sender.note_progress)
         self._losses = Losses(self._address)
-        self._send_is_queued = self._shelving_is_queued = self._views_are_awaited = False
-        self._hurry = threading.Event()
-        self._is_in_outage = self._cannot_shelve = False
+        self._send_is_queued = self._is_in_outage = False
         self._refused_at: float | None = None
-        self._is_ending = self._is_closing = self._is_closed = False
-        # With the folder in place, `upload` can complete the views of a run that is killed.
-        self._shelver.submit(self._make_folder)
+        self._is_ending = self._is_closed = False
 
     @property
     def is_refused(self) -> bool:
@@ -63,8 +59,7 @@ class Courier:
 
     @property
     def has_only_memory(self) -> bool:
-        is_stuck = self._shelver.stuck_seconds > _SILENCE_SECONDS
-        return self.is_behind and (self._cannot_shelve or is_stuck)
+        return self.is_behind and self._shelver.is_failing
 
     def server_answers(self) -> bool:
         if self.is_behind:
@@ -79,11 +74,10 @@ class Courier:
     def has_room_for(self, size: int, contents: Sequence[Content]) -> bool:
         """Wait, while that helps, for memory to be relieved. What has no room is counted lost."""
         if self._memory_bytes() > _HEALTHY_MEMORY_BYTES:
-            self._hurry.set()
             self.dispatch()
-            self._shelver.wait(2 * PATIENCE_SECONDS)
+            self._shelver.shelve_now()
             if self._memory_bytes() > _HEALTHY_MEMORY_BYTES:
-                self._wait_for_server()
+                self.deliver()
         if self.has_only_memory and self._memory_bytes() + size > self._settings.outage_mb * 1e6:
             report_problem(
                 f"overflow of {self._address}",
@@ -101,16 +95,12 @@ class Courier:
         """Start sending, and return at once."""
         if not self._send_is_queued:
             self._send_is_queued = True
-            self._sender.submit(self._send_until_taken)
-        if not self._shelving_is_queued:
-            self._shelving_is_queued = True
-            self._shelver.submit(self._shelve_what_lingers)
+            self._sender.submit(self._send_queued)
+        self._shelver.shelve_soon()
 
     def deliver(self) -> None:
         """Send, and wait until the stock documents show it all, as long as that is in sight."""
-        self._views_are_awaited = True
-        self.dispatch()
-        self._wait_for_server()
+        self._await(lambda: self._send(views_at_any_cost=True))
 
     def expect_end(self) -> None:
         """From now on an outage is waited out, for `exit_wait_seconds` in all."""
@@ -118,19 +108,38 @@ class Courier:
             self._is_ending, self._refused_at = True, None
             self._sender.note_progress()
 
-    def _wait_for_server(self) -> None:
-        if self._is_ending:
-            self._sender.wait(max(self._settings.exit_wait_seconds, PATIENCE_SECONDS))
-        while not (self._is_ending or self._sender.idle or self.is_behind):
-            time.sleep(_POLL_SECONDS)
+    def _await(self, attempt: Callable[[], None]) -> None:
+        def job() -> None:
+            try:
+                self._until_taken(attempt)
+            finally:
+                done.set()
 
-    def _send_until_taken(self) -> None:
+        self.dispatch()
+        if self._is_ending or not self.is_behind:
+            done = threading.Event()
+            self._sender.submit(job)
+            while not done.wait(_POLL_SECONDS) and self._is_worth_waiting():
+                pass
+
+    def _is_worth_waiting(self) -> bool:
+        patience = max(self._settings.exit_wait_seconds, PATIENCE_SECONDS)
+        return self._sender.stuck_seconds < patience if self._is_ending else not self.is_behind
+
+    def _send_queued(self) -> None:
         self._send_is_queued = False
+        self._until_taken(self._send)
+
+    def _send(self, *, views_at_any_cost: bool = False) -> None:
+        self._parcels.send(self.upload.send)
+        self.upload.refresh_views(at_any_cost=views_at_any_cost)
+
+    def _until_taken(self, attempt: Callable[[], None]) -> None:
         if self._refused_at and time.monotonic() < self._refused_at + _RETRY_AFTER_REFUSAL_SECONDS:
             return
         while not self._is_closed:
             try:
-                self._send()
+                attempt()
             except FAILURES as error:
                 threads.stay_unlisted()
                 if not is_outage(error):
@@ -143,15 +152,6 @@ class Courier:
                     self._is_in_outage, self._refused_at = False, None
                     warn(f"{self._address} has caught up")
                 return
-
-    def _send(self) -> None:
-        is_awaited, is_closing = self._views_are_awaited, self._is_closing
-        self._parcels.send(self.upload.send)
-        self.upload.refresh_views(at_any_cost=is_awaited)
-        if is_awaited and not self._send_is_queued:
-            self._views_are_awaited = False
-        if is_closing:
-            self.upload.drop_copies()
 
     def _report_outage(self, reason: str) -> None:
         self._is_in_outage = True
@@ -168,45 +168,19 @@ class Courier:
             f"{message}; training goes on, and the data waits in {place}",
         )
 
-    def _make_folder(self) -> None:
-        try:
-            self._parcels.make_folder()
-        except OSError as error:
-            self._report_no_folder(error)
-
-    def _shelve_what_lingers(self) -> None:
-        """What the server takes within a moment never touches the disk."""
-        self._shelving_is_queued = False
-        count = self._parcels.count
-        if not self._is_closed and self._hurry.wait(PATIENCE_SECONDS):
-            self._hurry.clear()
-            count = self._parcels.count
-        try:
-            self._parcels.shelve(count, self._shelver.note_progress)
-            self._cannot_shelve = False
-        except OSError as error:
-            self._report_no_folder(error)
-
-    def _report_no_folder(self, error: OSError) -> None:
-        self._cannot_shelve = True
-        report_problem(
-            f"outbox for {self._address}",
-            f"cannot write an outbox ({error.strerror}), so if {self._address} is ever away, no "
-            f"more than outage_mb={self._settings.outage_mb:g} can wait for it; set spill_dir",
-        )
-
     def close(self) -> None:
         """Deliver the rest, or leave it in the folder for `upload`."""
-        if self._is_closing:
+
+        def finish() -> None:
+            self._send()
+            self.upload.drop_copies()
+
+        if self._is_closed:
             return
         self.expect_end()
-        self._is_closing = True
-        self.deliver()
+        self._await(finish)
         self._is_closed = True
-        self._hurry.set()
-        self._shelver.submit(self._leave_folder)
-        self._shelver.wait(_SILENCE_SECONDS)
-        self._shelver.close()
+        self._shelver.close(after_last_attempt=self._sender.submit)
         self._sender.submit(self._sender.close)
         if unsaved := self._parcels.in_memory():
             self._losses.add(content for parcel in unsaved for content in parcel.contents)
@@ -214,17 +188,6 @@ class Courier:
         elif self._parcels:
             self._print_upload_command()
         self._losses.report()
-
-    def _leave_folder(self) -> None:
-        with contextlib.suppress(OSError):
-            if not self._parcels:
-                self._parcels.remove_folder()
-                return
-            self._parcels.shelve(self._parcels.count, self._shelver.note_progress)
-            last_attempt = contextlib.ExitStack()
-            last_attempt.enter_context(one_sender_at_a_time(self._parcels.make_folder()))
-            self._sender.submit(last_attempt.close)
-            self._parcels.disown()
 
     def _print_upload_command(self) -> None:
         address = login_address(self._database)

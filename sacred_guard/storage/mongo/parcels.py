@@ -77,10 +77,11 @@ class Parcels:
 
     def send(self, send_trip: Callable[[list[Document], Path | None], object]) -> None:
         """Pass the items on, a few megabytes at a time, and remove those that were taken."""
-        while self._waiting:
+        left = len(self._waiting)  # What comes meanwhile must not keep this from ending.
+        while left:
             trip: list[Parcel] = []
             size = 0
-            while len(trip) < len(self._waiting) and size < _BYTES_A_TRIP:
+            while len(trip) < left and size < _BYTES_A_TRIP:
                 trip.append(self._waiting[len(trip)])
                 size += trip[-1].size
             send_trip(bson.decode_all(b"".join(map(self._data_of, trip)), AS_STORED), self.folder)
@@ -90,6 +91,7 @@ class Parcels:
                 if was_shelved:
                     self._delete(parcel)
                 self._waiting.popleft()
+            left -= len(trip)
 
     def _data_of(self, parcel: Parcel) -> bytes:
         data = parcel.data
