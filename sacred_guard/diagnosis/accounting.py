@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import TypeVar
 
 from ..model import Sample, Site, merge
-from .conclusions import Comparison, Kind, Part, Stretch
+from ..model.conclusions import Comparison, Kind, Part, Stretch
 
 K = TypeVar("K", bound=Hashable)
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from statistics import median
 
 from ..model import BeatHistory, Timeline
+from ..model.conclusions import Fault, Part
 from . import policy
 from .accounting import top
-from .conclusions import Fault, Part
 from .rises import Course
 from .series import LEAST_CYCLES
 

@@ -10,9 +10,9 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 import numpy as np
 
 from ..model import OWN_THREADS, OWN_WORKERS, Cause, Sample, Symptom, Timeline
+from ..model.conclusions import LOGGING, Fault, Kind, Part, Result, StolenTime, Stretch
 from . import policy
 from .accounting import fills_its_cores, heaviest, only, top
-from .conclusions import LOGGING, Fault, Kind, Part, Result, StolenTime, Stretch
 from .rises import Course
 from .series import LEAST_CYCLES, Series, cycles_ending_with
 

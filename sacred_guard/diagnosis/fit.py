@@ -11,11 +11,11 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Union
+from typing import Any, Union
 
 import numpy as np
 
-from ..model.trends import Segment
+from ..model.conclusions import Estimate
 from . import policy
 
 Array = np.ndarray[Any, np.dtype[Any]]
@@ -26,31 +26,18 @@ _SHORTEST_PIECE = 3
 _MOST_PIECES = 8
 
 
-class Estimate(NamedTuple):
-    """A value that surely lies within its margin, in the sense of `policy.SURE_DEVIATIONS`."""
-
-    value: float
-    margin: float
-
-    @property
-    def low(self) -> float:
-        return self.value - self.margin
-
-    @property
-    def high(self) -> float:
-        return self.value + self.margin
-
-
 class Fit:
     """Straight pieces through a series, with jumps allowed between them.
 
     `pieces` holds the indexes of each piece's points in `times`, `values` and `fitted`.
     """
 
-    def __init__(self, times: Array, values: Array, pieces: Sequence[range], floor: float) -> None:
+    def __init__(
+        self, times: Array, values: Array, pieces: Sequence[range], floor: float, memory: float
+    ) -> None:
         self.times, self.values, self.pieces = times, values, tuple(pieces)
         self._design = _design(times, pieces)
-        basis, precisions = _noise_models(len(values))
+        basis, precisions, memories = _noise_models(len(values))
         design, observed = basis @ self._design, basis @ (values - values.mean())
         self._freedom = max(1, len(values) - design.shape[1])
 
@@ -62,6 +49,8 @@ class Fit:
         misfits = ((observed - solutions @ design.T) ** 2 * precisions).sum(axis=1)
         variances = misfits / self._freedom + floor**2
         volumes = np.log(precisions).sum(axis=1)
+        # A wander that remembers longer than the caller expects needs more evidence.
+        volumes -= 4 * np.log(np.maximum(1, memories * np.ptp(times) / len(times) / memory))
         self.likelihood = float(np.max(volumes - len(values) * np.log(variances)) / 2)
 
         # The restricted likelihood allows for the wander that the pieces have absorbed.
@@ -72,11 +61,6 @@ class Fit:
         self._covariance = np.tensordot(weights * variances, inverses, axes=1)
         self._if_independent = variances[0] * inverses[0]
         self.fitted: Array = self._design @ self._coefficients + values.mean()
-
-    @property
-    def segments(self) -> list[Segment]:
-        ends = [[piece[0], piece[-1]] for piece in self.pieces]
-        return [Segment(*self.times[end].tolist(), *self.fitted[end].tolist()) for end in ends]
 
     def change(
         self, early: Sequence[int], late: Sequence[int], most_wander: float = math.inf
@@ -108,18 +92,26 @@ class Fit:
         return Estimate(rise.value / span, rise.margin / span)
 
 
-def fit(times: Numbers, values: Numbers, resolution: float = 0, *, straight: bool = False) -> Fit:
+def fit(
+    times: Numbers,
+    values: Numbers,
+    resolution: float = 0,
+    *,
+    straight: bool = False,
+    memory: float = math.inf,
+) -> Fit:
     """Fit three points or more, at rising times. Noise is never taken to be below `resolution`.
 
     More than `MOST_POINTS` are first averaged in groups. `straight` allows one piece only.
+    `memory` is the time for which a wander is expected to last at most.
     """
     at, series = _thinned(times), _without_outliers(_thinned(values))
     floor = max(resolution, 1e-4 * float(np.ptp(series)), 1e-12)
     whole = (range(len(series)),)
     partitions = [whole] if straight else dict.fromkeys([whole, *_partitions(at, series)])
     # Each piece has a level, a slope and a start. The start was chosen as the best of many.
-    price = 2.5 * math.log(len(series)) + policy.SURE_DEVIATIONS
-    fits = (Fit(at, series, pieces, floor) for pieces in partitions)
+    price = 1.5 * math.log(len(series)) + policy.SURE_DEVIATIONS
+    fits = (Fit(at, series, pieces, floor, memory) for pieces in partitions)
     return max(fits, key=lambda each: each.likelihood - price * len(each.pieces))
 
 
@@ -183,18 +175,16 @@ def _design(times: Array, pieces: Sequence[range]) -> Array:
 
 
 @functools.lru_cache(maxsize=8)
-def _noise_models(count: int) -> tuple[Array, Array]:
-    """A basis of cosines, in which such noise is uncorrelated, and each model's precisions."""
+def _noise_models(count: int) -> tuple[Array, Array, Array]:
+    """Cosines, in which such noise is uncorrelated, and each model's precisions and memory."""
     waves = np.arange(count)
     basis = np.cos(np.pi * np.outer(waves, waves + 0.5) / count)
     basis /= np.linalg.norm(basis, axis=1, keepdims=True)
     roughness = (2 * np.sin(np.pi * waves / (2 * count))) ** 2
-    spectra = [
-        1 + strength * 2 * memory / (1 + roughness * memory**2)
-        for memory in np.geomspace(0.7, max(1, count / 4), 5)  # In points.
-        for strength in (0, 0.1, 0.3, 1, 3, 10, 100)  # The wander's variance over the scatter's.
-    ]
-    return basis, 1 / np.array(spectra)
+    # A model has a memory in points, and a wander's variance over that of the scatter.
+    grid = np.meshgrid(np.geomspace(0.7, max(1, count / 4), 5), [0, 0.1, 0.3, 1, 3, 10, 100])
+    memory, strength = (axis.reshape(-1, 1) for axis in grid)
+    return basis, 1 / (1 + strength * 2 * memory / (1 + roughness * memory**2)), memory[:, 0]
 
 
 def _student(freedom: float) -> float:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..model import Timeline, Verdict
+from ..model.conclusions import Fault
 from . import growth as memory
-from .conclusions import Fault
 from .process import Judged, judge_process
 from .waits import followed_into_workers, only_waits, role_of, stragglers
 

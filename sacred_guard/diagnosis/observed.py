@@ -10,9 +10,9 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from ..model import Cause, Timeline
+from ..model.conclusions import LOGGING, Fault, Result, Stretch
 from . import policy
 from .accounting import heaviest, only
-from .conclusions import LOGGING, Fault, Result, Stretch
 from .costs import contention, steady_cost
 from .steady_work import avoidable_work
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
+from ..model.conclusions import OWN_WORK, Comparison, Part, Rise
 from . import policy
-from .accounting import gainer, only
-from .conclusions import OWN_WORK, Comparison, Rise
+from .accounting import heaviest, only
 from .fit import Array
 from .rises import Course
 from .series import Series, calm_paces, filled
@@ -32,7 +33,7 @@ class OwnPace:
         self.course = Course(series, self._measured - self._slowness)
 
     def rise(self) -> Rise | None:
-        """A short run has to slow more, unless one function's share of it confirms the rise."""
+        """A short run has to slow more, unless one line's share of it confirms the rise."""
         least = policy.LARGE_SLOWDOWN if self.course.is_short else policy.WANDER
         if rise := self.course.rise(self.series.own_seconds, least):
             pair = rise.comparison
@@ -57,8 +58,13 @@ class OwnPace:
         if len(sampled) < policy.LEAST_SAMPLES:
             return None
         ends = series.compare(points[: len(points) // 3], points[-len(points) // 3 :])
-        suspect, _ = gainer(dataclasses.replace(ends, machine=ends.ratio))
-        known = [suspect.total_in(code[point]) / sum(code[point].values()) for point in sampled]
+        gains = only(dataclasses.replace(ends, machine=ends.ratio).gains(), "code")
+        suspect = _line_of(heaviest(gains, _line_of)[0])
+
+        def held(parts: Mapping[Part, float]) -> float:
+            return sum(seconds for part, seconds in parts.items() if _line_of(part) == suspect)
+
+        known = [held(code[point]) / sum(code[point].values()) for point in sampled]
         shares = np.interp(range(len(series)), sampled, known)
         # A share that grows by a tenth of what the rest takes slows the run by a tenth.
         rest = max(1 - shares.mean(), policy.COSTLY_SHARE)
@@ -70,8 +76,9 @@ class OwnPace:
         ratio = 1 + pair.gain_in(OWN_WORK) / pair.early.sample.step_seconds
         # Time that only moved from one function to another has slowed nothing.
         is_slower = ratio >= max(policy.LEAST_SLOWDOWN, math.sqrt(min(rise.ratio, 2)))
-        held = (suspect.total_in(stretch.parts) for stretch in pair.stretches)
-        if is_slower and _is_beyond_the_machine(pair, *held):
+        if is_slower and _is_beyond_the_machine(
+            pair, held(pair.early.parts), held(pair.late.parts)
+        ):
             return dataclasses.replace(rise, ratio=ratio)
         return None
 
@@ -83,6 +90,10 @@ class OwnPace:
         )
         evened = dataclasses.replace(rise.comparison, machine=math.exp(late - early))
         return dataclasses.replace(rise, comparison=evened)
+
+
+def _line_of(part: Part) -> Hashable:
+    return part.site and (part.site.file, part.site.line)
 
 
 def _machine_slowness(series: Series, paces: Array) -> Array:

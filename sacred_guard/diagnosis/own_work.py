@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterator, Sequence
 
 from ..model import Sample, Timeline
+from ..model.conclusions import LOGGING, OWN_WORK, Fault, Part, RecurringWork, Result, Rise, Shift
 from . import policy
 from .accounting import gainer, only
-from .conclusions import LOGGING, OWN_WORK, Fault, Part, RecurringWork, Result, Rise, Shift
 from .own_pace import OwnPace
 from .rises import Course
 from .series import LEAST_CYCLES, Series, cycles_ending_with, cycles_of_pace, fine_series, is_enough

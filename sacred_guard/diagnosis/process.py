@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..model import Sample, Timeline
+from ..model.conclusions import Comparison, Fault, PrintedRate, Remark, Result, Shift, Stretch
 from ..model.trends import Segment
 from . import policy
 from .accounting import stretch_of
 from .beats import heartbeat_fault
-from .conclusions import Comparison, Fault, PrintedRate, Remark, Result, Shift, Stretch
 from .costs import judge_costs
 from .observed import judge_observed, standstill
 from .own_work import judge_own_work

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..model.conclusions import Estimate, Rise
 from . import policy
-from .conclusions import Rise
-from .fit import Array, Estimate, Fit
+from .fit import Array, Fit
 from .series import Series
 
 _WANDER, _LARGE = math.log(policy.WANDER), math.log(policy.LARGE_SLOWDOWN)
@@ -67,22 +67,20 @@ class Course:
 
     def _count_unsettled(self, levels: Sequence[_Level]) -> int:
         """The levels before an early and lasting rise after which the pace is about steady."""
-        first, last, times = levels[0], levels[-1], self.curve.times
+        fitted, length = self.curve.fitted, self.series.length
         for index in range(len(levels) - 1, 0, -1):
-            level, start = levels[index], levels[index].piece[0]
-            if levels[index - 1].piece == level.piece:
+            level, start = levels[index], levels[index].points[0]
+            at, lowest = self.series.elapsed[start - 1], min(each.value for each in levels[:index])
+            # A piece has three points at least, so a shorter phase seems to end later than it did.
+            is_early = at <= self._settling or start <= 4 < len(fitted) / 16
+            stays_up = min(level.value, levels[-1].value) - lowest > _WANDER
+            if start != level.piece.start or not is_early or not stays_up:
                 continue
-            at = self.series.elapsed[start - 1]
-            lowest = min(each.value for each in levels[:index])
-            before, after = (math.expm1(each.value - lowest) for each in (level, last))
-            is_steady = (after - before) / (times[-1] - at) < before / at / 4
-            is_sudden = level.value - levels[index - 1].value > (level.value - lowest) / 2
-            if (
-                at <= self._settling
-                and min(level.value, last.value) - min(first.value, lowest) > _WANDER
-                and is_steady
-                and (is_sudden or at < self.series.length * 2 / 3)
-            ):
+            # After a jump only a sure slope is a drift. After a gradual rise, any may continue it.
+            is_jump = fitted[start] - fitted[start - 1] > (fitted[start] - lowest) * 2 / 3
+            ends = (level.value, levels[-1].value) if is_jump else (fitted[start], fitted[-1])
+            before, after = (math.expm1(value - lowest) for value in ends)
+            if (after - before) / (length - at) < before / at / 4 and (is_jump or at < length / 2):
                 return index
         return 0
 

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from ..model import Sample, Timeline, merge
+from ..model.conclusions import LOGGING, OWN_WORK, Comparison, Kind, Stretch
 from . import policy
 from .accounting import account, summed, top
-from .conclusions import LOGGING, OWN_WORK, Comparison, Kind, Stretch
 from .fit import MOST_POINTS, Array, Fit, fit
 
 #: Work recurs if it comes at least this often. Fewer long gaps than this are pauses.
@@ -55,7 +55,8 @@ class Series:
 
     def fit(self, logs: Array, first: int = 0, *, straight: bool = False) -> Fit:
         middles = self.elapsed - self.seconds / 2
-        return fit(middles[first:], logs[first:], self._noise, straight=straight)
+        memory = policy.WANDER_SECONDS
+        return fit(middles[first:], logs[first:], self._noise, straight=straight, memory=memory)
 
     def stretch(self, points: range) -> Stretch:
         parts = summed(entry for point in points for entry in self.accounts[point].items())
@@ -147,7 +148,12 @@ def cycles_of_pace(samples: Sequence[Sample]) -> list[list[Sample]]:
     repeats = np.flatnonzero((unlike < most / 3) & (most > math.log(policy.WANDER) / 2))
     if not len(repeats):
         return []
-    period = (1 + repeats[0] + unlike[repeats[0] : repeats[0] * 3 // 2 + 1].argmin()) * grid[1]
+    shift = 1 + repeats[0] + unlike[repeats[0] : repeats[0] * 3 // 2 + 1].argmin()
+    # Brief bumps are only noise to the fit, and a staircase repeats itself without coming down.
+    is_gradual = unlike[shift // 2 - 1] > 2 * unlike[0]
+    if not is_gradual or (np.maximum.accumulate(paces) - paces).mean() < most[shift - 1] / 2:
+        return []
+    period = shift * grid[1]
     cycles = _grouped(samples, ((steps[:-1] + steps[1:]) / 2 // period).astype(int))
     return cycles[: int(steps[-1] / period + 0.05)]
 

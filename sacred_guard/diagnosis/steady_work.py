@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..model import Cause, Timeline
+from ..model.conclusions import Fault, IdleCores, Part, Reason, RecurringWork, Result, Stretch
 from . import policy
 from .accounting import heaviest, lines_of, only, part_at, scaled
-from .conclusions import Fault, IdleCores, Part, Reason, RecurringWork, Result, Stretch
 from .costs import is_costly
 from .series import LEAST_CYCLES, calm_pace
 

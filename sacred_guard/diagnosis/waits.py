@@ -6,9 +6,9 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from ..model import Sample, Site, Timeline
+from ..model.conclusions import LOGGING, OWN_WORK, Fault, Part, Stretch
 from . import policy
 from .accounting import account, heaviest, only, summed
-from .conclusions import LOGGING, OWN_WORK, Fault, Part, Stretch
 
 
 def is_a_wait(site: Site | None) -> bool:
@@ -69,7 +69,7 @@ def _work_during(stretch: Stretch, worker: Timeline) -> dict[Part, float]:
         (part, share * seconds)
         for sample, share in _during(stretch, worker)
         for part, seconds in only(account(sample), "code", "log_call", "collection").items()
-        if not is_a_wait(part.site)
+        if not (part.site and part.site.waits)
     )
 
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from ...diagnosis import policy
 from ...diagnosis.accounting import lines_of, scaled
-from ...diagnosis.conclusions import Stretch
 from ...diagnosis.job import Diagnosis, Loss
 from ...diagnosis.process import Judged, Pacing
 from ...model import Pace, RunReport, Timeline
+from ...model.conclusions import Stretch
 from ...units import duration, number
 from .. import growth_wording
 from .findings import finding

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ...diagnosis.conclusions import LOGGING, Fault, Rise
 from ...diagnosis.job import Diagnosis, Loss
 from ...diagnosis.waits import is_a_wait, role_of
 from ...model import Finding, Location
+from ...model.conclusions import LOGGING, Fault, Rise
 from ...units import duration, number
 from .. import advice, growth_wording
 from .phrases import change, line, moment, process_name, process_names, times_as_slow, update_ms

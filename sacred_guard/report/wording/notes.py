@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...diagnosis.conclusions import IdleCores, PrintedRate, RecurringWork, Remark, Shift
 from ...diagnosis.job import Diagnosis
 from ...diagnosis.series import calm_pace
 from ...model import Note
+from ...model.conclusions import IdleCores, PrintedRate, RecurringWork, Remark, Shift
 from ...units import duration, number
 from .phrases import by_group, change, line, moment, process_names
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ...diagnosis.accounting import summed
-from ...diagnosis.conclusions import Comparison, Part
 from ...model import Site, Timeline
+from ...model.conclusions import Comparison, Part
 from ...units import duration, number
 
 _GROUPS = {

@@ -6,8 +6,10 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Union
 
-from ..model import Cause, Sample, Site, Symptom, Timeline
-from .fit import Estimate
+from .places import Site
+from .reports import Cause, Symptom
+from .samples import Sample
+from .timeline import Timeline
 
 Kind = Literal[
     # The parts into which the training thread's time divides.
@@ -32,6 +34,21 @@ Reason = Literal["", "subprocess", "log_value", "straggler", "beat_pattern", "ob
 LOGGING: tuple[Kind, ...] = ("heartbeat", "log_call", "logger_thread")
 OWN_WORK: tuple[Kind, ...] = ("code", "unseen")
 _GROUPS: list[tuple[Kind, ...]] = [OWN_WORK, LOGGING, ("collection",), ("core_wait",), ("thread",)]
+
+
+class Estimate(NamedTuple):
+    """A value that surely lies within its margin."""
+
+    value: float
+    margin: float
+
+    @property
+    def low(self) -> float:
+        return self.value - self.margin
+
+    @property
+    def high(self) -> float:
+        return self.value + self.margin
 
 
 class Part(NamedTuple):
