@@ -59,11 +59,11 @@ class Course:
     def rise(self, seconds: Array, least: float = policy.WANDER) -> Rise | None:
         """The worst rise that counts. `seconds` is the time in each block that it slows."""
         base, *later = self._levels
-        # Within one slow span, the report gives its present state, or else its costliest piece.
+        # The present state comes first, and then the costliest pieces.
         peaks = later[-1:] + sorted(later, key=lambda at: (base.value - at.value) * len(at.piece))
-        rises = (self._rise_to(peak, seconds, math.log(least)) for peak in peaks)
-        costliest = max(filter(None, rises), key=lambda rise: rise.lost_s, default=None)
-        return costliest or self._steady_drift(seconds, least)
+        rises = [rise for peak in peaks if (rise := self._rise_to(peak, seconds, math.log(least)))]
+        most = max((rise.lost_s for rise in rises), default=0)
+        return next((r for r in rises if r.lost_s >= most / 2), self._steady_drift(seconds, least))
 
     def _count_unsettled(self, levels: Sequence[_Level]) -> int:
         """The levels before an early and lasting rise after which the pace is about steady."""
@@ -139,7 +139,7 @@ class Course:
         pieces = list(dict.fromkeys(level.piece for level in self._levels))
         raised = {level.piece for level in self._levels if level.value > floor}
         first = last = pieces.index(peak.piece)
-        while first > 0 and pieces[first - 1] in raised:
+        while first > 0 and (pieces[first - 1] in raised or self._leads_up(pieces[first - 1])):
             first -= 1
         while last + 1 < len(pieces) and pieces[last + 1] in raised:
             last += 1
@@ -147,6 +147,12 @@ class Course:
         while stop > peak.points[-1] + 1 and self._value_at(stop - 1) <= floor:
             stop -= 1
         return range(start, stop)
+
+    def _leads_up(self, piece: range) -> bool:
+        """Whether a piece is the start of a drift that the next one continues."""
+        rise = self._value_at(piece[-1]) - self._value_at(piece[0])
+        jump = self.curve.fitted[piece.stop] - self.curve.fitted[piece[-1]]
+        return bool(rise > max(abs(jump), math.log(policy.LEAST_SLOWDOWN)))
 
     def _value_at(self, point: int) -> float:
         flat = (level.value for level in self._levels if point in level.points)

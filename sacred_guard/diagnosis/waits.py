@@ -52,12 +52,14 @@ def role_of(timeline: Timeline) -> str:
     return (timeline.process.role or timeline.process.worker) if timeline.process else ""
 
 
-def _during(stretch: Stretch, worker: Timeline) -> Iterator[tuple[Sample, float]]:
-    """A worker's samples while the trainer went through a stretch, and the share of each."""
-    for sample in worker.samples:
-        overlap = min(sample.end, stretch.end) - max(sample.end - sample.seconds, stretch.start)
-        if overlap > 0:
-            yield sample, overlap / sample.seconds
+def _during(stretch: Stretch, worker: Timeline) -> list[tuple[Sample, float]]:
+    """A worker's samples, weighted so that they fill a stretch. Its last may not have come yet."""
+    overlaps = [
+        (sample, min(sample.end, stretch.end) - max(sample.end - sample.seconds, stretch.start))
+        for sample in worker.samples
+    ]
+    covered = sum(max(0.0, overlap) for _, overlap in overlaps) / stretch.sample.seconds
+    return [(s, overlap / s.seconds / covered) for s, overlap in overlaps if overlap > 0]
 
 
 def _cpu_during(stretch: Stretch, worker: Timeline) -> float:
