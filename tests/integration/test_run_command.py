@@ -121,8 +121,14 @@ def test_python_under_a_shell_script_is_guarded(words, first_line):
     assert guard_run(*words, "a  b", code=7).stdout == "True\na  b\n"
 
 
-def test_the_pythons_of_one_launch_are_one_run():
-    line = f'"{PYTHON}" {script(MAKES_UPDATES)}'
+def test_pythons_that_train_at_once_under_one_launch_are_one_run():
+    until_both_have_recorded = """
+    from pathlib import Path
+    while sum(b'"sample"' in path.read_bytes() for path in Path("out").iterdir()) < 2:
+        sacred_guard.update()
+        time.sleep(0.01)
+    """
+    line = f'"{PYTHON}" {script(MAKES_UPDATES, until_both_have_recorded, MAKES_UPDATES)}'
     guard_run("--quiet", "--out", "out", "sh", "-c", f"{line} & {line}; wait")
     assert len(sacred_guard.check("out").runs) == 1
 

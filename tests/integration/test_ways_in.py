@@ -148,7 +148,7 @@ def test_an_internal_error_is_logged_once_and_reported(monkeypatch, problems, ca
         beat(run)
         return 7
 
-    monkeypatch.setattr(Monitor, "round", broken)
+    monkeypatch.setattr(Monitor, "_round", broken)
     assert run_guarded(body).result == 7 and values_of("loss") == [0.5]
     assert caplog.text.count("planted") == 1
     assert "planted" in sacred_guard.check(RUN).runs[0].problems[0]
