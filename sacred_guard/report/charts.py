@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby
 from typing import Literal
 
 import numpy as np
@@ -18,8 +18,7 @@ from .views import has_slowed, printable
 Axis = Literal["seconds", "steps"]
 Point = tuple[float, float]
 
-#: A fitted segment is straight over time and curved over steps.
-_SEGMENT_POINTS = 8
+_SEGMENT_POINTS = 16
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ def pace_chart(run: RunReport, pace: Pace, axis: Axis, points: int) -> Chart:
     chart = Chart("Time for a step", "seconds", (0, place(extent_of(run)[1])), axis)
     chart.lines.append(_measured("measured", "measured", blocks, place))
     if pace.segments:
-        chart.lines.append(_fitted("fitted", "fitted", pace, place))
+        chart.lines.append(_fitted(pace, place))
     chart.spans = [
         replace(span, start=_rounded(place(span.start)), end=_rounded(place(span.end)))
         for span in _spans(run, pace, blocks)
@@ -183,17 +182,19 @@ def _measured(
     return Line(label, style, pieces)
 
 
-def _fitted(label: str, style: str, pace: Pace, place: Callable[[float], float]) -> Line:
-    pieces = [
-        _piece(
-            zip(
-                map(place, np.linspace(start, end, _SEGMENT_POINTS) - pace.origin),
-                np.linspace(first, last, _SEGMENT_POINTS),
-            )
-        )
-        for start, end, first, last in pace.segments
-    ]
-    return Line(label, style, pieces)
+def _fitted(pace: Pace, place: Callable[[float], float]) -> Line:
+    """A segment rises by a steady share for each second of work, and stands still in a pause."""
+    pieces = []
+    for start, end, first, last in pace.segments:
+        pauses = sorted((at, at + seconds) for at, seconds in pace.pauses if start <= at < end)
+        edges = np.clip([start, *chain.from_iterable(pauses), end], start, end).reshape(-1, 2)
+        worked = np.cumsum([0, *(edges[:, 1] - edges[:, 0])])
+        levels = first * (last / first) ** (worked / (worked[-1] or 1))
+        count = max(2, _SEGMENT_POINTS // len(edges))
+        for (since, until), low, high in zip(edges - pace.origin, levels, levels[1:]):
+            places = map(place, np.linspace(since, until, count))
+            pieces.append(_piece(zip(places, np.geomspace(low, high, count))))
+    return Line("fitted", "fitted", pieces)
 
 
 def _origin(run: RunReport) -> float:

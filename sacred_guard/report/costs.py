@@ -14,7 +14,7 @@ from .views import has_slowed
 
 K = TypeVar("K")
 
-_VISIBLE_SHARE = 0.005
+_VISIBLE_SHARE, _NOTABLE_SHARE = 0.005, 0.03
 _CONTEXT_LINES = 2
 
 
@@ -126,9 +126,11 @@ def _for_a_step(
 
 
 def _ranked(run: RunReport, costs: Iterable[tuple[K, Cost]]) -> list[tuple[K, Cost]]:
-    least = _VISIBLE_SHARE * run.pace.late_step_seconds if run.pace else 0
-    compared = are_compared(run)
-    return sorted(
-        ((key, cost) for key, cost in costs if max(cost.late, cost.early * compared) >= least),
-        key=lambda item: -(item[1].added if compared else item[1].late),
-    )
+    """What added much to a step comes first, and then whatever takes longest."""
+    step, compared = run.pace.late_step_seconds if run.pace else 0, are_compared(run)
+
+    def weight(cost: Cost) -> tuple[float, float]:
+        return cost.added if compared and cost.added >= _NOTABLE_SHARE * step else 0, cost.late
+
+    visible = [(key, cost) for key, cost in costs if cost.late >= _VISIBLE_SHARE * step]
+    return sorted(visible, key=lambda item: weight(item[1]), reverse=True)

@@ -78,7 +78,7 @@ def test_values_show_on_hover(show):
     move_to(drawn(page, PACE), 1 / 7)
     assert "fitted: 80 ms, 12.5 steps a second" in tip(page)
     move_to(drawn(page, PACE), 102 / 168)
-    assert "pause: 5 h" in tip(page) and "measured" not in tip(page)
+    assert "pause: 5 h" in tip(page) and "steps a second" not in tip(page)
     page.locator(".flame text", has_text="Replay.sample").last.hover(force=True)
     assert "5 ms early, 125 ms late" in tip(page)
 

@@ -59,7 +59,8 @@ def week(slowing=True, leaking=True, samples=1_000, seed=0):
     added = 0.12 * slowing
 
     def step_at(seconds):
-        return STEP + added * max(0, seconds - ONSET) / (WEEK - ONSET)
+        worked = max(0, seconds - ONSET) - PAUSE[1] * (seconds > PAUSE[0])
+        return STEP * (1 + added / STEP) ** (worked / (WEEK - ONSET - PAUSE[1]))
 
     def track(kind, title, start, a_day=0.0, unit="bytes", **more):
         points = [

@@ -134,9 +134,10 @@ class Chart {
     }
     shape(plot, "rect", { class: style, x, width, y, height });
     if (style === "onset" || style === "mark") {
-      const row = plot.querySelectorAll(`text.${style}`).length + (this.limit ? 2 : 0);
+      const row = plot.querySelectorAll("text").length;
+      const baseline = style === "onset" ? this.top + 14 : this.bottom - 8 - 16 * row;
       const [at, anchor] = x > this.right - 130 ? [x - 6, "end"] : [x + 6, "start"];
-      shape(plot, "text", { class: style, x: at, y: this.top + 14 + 16 * row, "text-anchor": anchor }, label);
+      shape(plot, "text", { class: style, x: at, y: baseline, "text-anchor": anchor }, label);
     }
   }
 
