@@ -38,11 +38,14 @@ def render(report: Report, *, framed: bool = False) -> str:
         max(_SWEEP_BYTES // 2, _SWEEP_BYTES - _ROW_BYTES * len(rows)),
         (_section(row.run, f"run{n}", points, row) for n, row in enumerate(rows, 1)),
     )
-    settings = sweeps.columns(rows)[:_MOST_SETTINGS]
+    columns = {
+        "settings": sweeps.columns(rows)[:_MOST_SETTINGS],
+        "memory": any(row.memory_growth for row in rows),
+    }
     table = _as_many_as_fit(
         _SWEEP_BYTES - sum(len(section.encode()) for section in sections),
         (
-            _fill("row.html", row=row, settings=settings, anchor=f"run{n}" * (n <= len(sections)))
+            _fill("row.html", row=row, anchor=f"run{n}" if n <= len(sections) else "", **columns)
             for n, row in enumerate(rows, 1)
         ),
     )
@@ -50,10 +53,10 @@ def render(report: Report, *, framed: bool = False) -> str:
         "sweep.html",
         sweeps.headline(report),
         report=report,
-        settings=settings,
         table=table,
         sections=sections,
         framed=framed,
+        **columns,
     )
 
 

@@ -40,7 +40,10 @@ class Row:
 
     @property
     def culprit(self) -> str:
-        return self.run.findings[0].culprit if self.run.findings else ""
+        if not self.run.findings:
+            return ""
+        worst = self.run.findings[0]
+        return f"{worst.symptom}, cause unknown" if worst.cause == "unexplained" else worst.culprit
 
 
 def rows(report: Report) -> list[Row]:
