@@ -20,10 +20,6 @@ class Patches:
         self.active = True
         self._undo: list[Callable[[], object]] = []
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """cloudpickle copies a wrapper that the program has kept. The copy only passes calls on."""
-        return Patches, (), {"active": False}
-
     def replace(self, owner: Any, name: str, replacement: Any) -> None:
         """Set an attribute of a module, a class or one instance."""
         own = vars(owner).get(name, _ABSENT)

@@ -90,7 +90,7 @@ class GuardedRun:
         if folders:
             recording.place(Path(folders[0], OWN_FOLDER), own_run=True)
         with Boundary("describing a Sacred run"):
-            name = " ".join(str(part) for part in (run.experiment_info["name"], run._id) if part)
+            name = " ".join(map(str, filter(None, [run.experiment_info.get("name"), run._id])))
             recording.describe(name=name, config=dict(_plain_settings(run.config)))
         recording.pollers.append(self._count_info_lists)
         if not settings.watch_only and SACRED.can_fix() and can_replace_heartbeat(run):
