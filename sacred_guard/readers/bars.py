@@ -9,14 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model import Timeline
+from ..model import Note, Timeline
 from . import timelines, true_time, updates
 from .updates import Array
 
-#: A bar with such a label counts only if there is no other.
-_SIDE_WORK = re.compile(r"\b(val|eval|test|sanity|predict|download|load|fetch|map\b|token|filter)")
+#: A bar with such a label counts only if there is no other. "val loss" is a figure, not its work.
+_SIDE_WORK = re.compile(
+    r"^(map|filter)\b"
+    r"|\b(val|eval|test|sanity|predict|download|load|fetch|tokeni)\w*\b(?! loss| acc)"
+)
 #: Epochs may differ this much in length, as they do when batches are packed.
-_SAME_TOTAL = 0.25
+_SAME_TOTAL = 0.1
 _MOST_KINDS_TRIED = 4
 
 
@@ -31,6 +34,11 @@ class Frame(NamedTuple):
     epoch: int | None = None
     epochs: int | None = None
 
+    @property
+    def kind(self) -> tuple[str, int]:
+        """The words after the first may change as a bar goes on."""
+        return self.label.partition(" ")[0], self.total
+
 
 class _Bar:
     def __init__(self, frame: Frame) -> None:
@@ -40,18 +48,17 @@ class _Bar:
     def takes(self, frame: Frame) -> bool:
         """Adds the frame, unless it begins a new bar of the same kind."""
         last = self.last
+        # Ranks draw one bar with counts and clocks that differ a little, so only a halving counts.
+        if frame.done < last.done / 2 or frame.latest < last.earliest / 2:
+            return False
         if frame.done == last.done == last.total:
             # A finished bar is drawn again, but some logs keep only each bar's last drawing.
-            only_ends = frame.epoch is None and len(self._rows) == 3
-            if only_ends or frame.epoch != last.epoch or frame.latest < last.earliest - 1:
+            was_drawn_once = len(self._rows) == 3
+            if frame.epoch != last.epoch or (frame.epoch is None and was_drawn_once):
                 return False
             del self._rows[-3:]
-        elif frame.done < last.done / 2 or (
-            frame.done <= last.done and frame.latest < last.earliest - 1
-        ):
-            return False
         elif frame.done <= last.done:
-            return True  # Drawn again for a new loss, or by another rank.
+            return True  # Drawn again, for a new loss or by another rank.
         self.last = frame
         self._rows.extend((frame.done, frame.earliest, frame.latest))
         return True
@@ -65,9 +72,9 @@ def timeline_of(source: str, frames: Iterable[Frame]) -> Timeline:
     bars: list[_Bar] = []
     drawn: dict[tuple[str, int], _Bar] = {}
     for frame in frames:
-        bar = drawn.get((frame.label, frame.total))
+        bar = drawn.get(frame.kind)
         if bar is None or not bar.takes(frame):
-            bar = drawn[frame.label, frame.total] = _Bar(frame)
+            bar = drawn[frame.kind] = _Bar(frame)
             bars.append(bar)
     bars = [bar for bar in bars if bar.last.done]
     bars = [bar for bar in bars if not _SIDE_WORK.search(bar.last.label)] or bars
@@ -83,16 +90,12 @@ def _longest_kind(bars: Sequence[_Bar]) -> tuple[list[_Bar], list[_Bar]]:
     """The bars of the kind that ran for the longest, and the others."""
     seconds: dict[tuple[str, int], float] = {}
     for bar in bars:
-        key = bar.last.label, bar.last.total
-        seconds[key] = seconds.get(key, 0) + bar.last.latest
-    label, total = max(seconds, key=seconds.__getitem__)
-    # Two totals that both recur are two kinds of work, such as training and validation.
-    recurs = sum((bar.last.label, bar.last.total) == (label, total) for bar in bars) > 2
-    slack = 0.02 if recurs else _SAME_TOTAL
+        seconds[bar.last.kind] = seconds.get(bar.last.kind, 0) + bar.last.latest
+    word, total = max(seconds, key=seconds.__getitem__)
     alike: list[_Bar] = []
     others: list[_Bar] = []
     for bar in bars:
-        is_alike = bar.last.label == label and abs(bar.last.total - total) <= slack * total
+        is_alike = bar.last.kind[0] == word and abs(bar.last.total - total) <= _SAME_TOTAL * total
         (alike if is_alike else others).append(bar)
     return alike, others
 
@@ -107,4 +110,6 @@ def _joined(source: str, bars: Sequence[_Bar]) -> Timeline:
     elif last.total and last.epoch is None and len(bars) == 1:
         steps_left = max(0, last.total - last.done)
     found = updates.find({name: [stretch]})
-    return timelines.build(source, found, resolution=1, steps_left=steps_left)
+    unseen = "The log does not show the time between one bar and the next, so that was not judged."
+    notes = [Note("partial_input", unseen)] if len(bars) > 1 else []
+    return timelines.build(source, found, resolution=1, steps_left=steps_left, notes=notes)

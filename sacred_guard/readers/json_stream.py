@@ -47,6 +47,8 @@ class Document:
     def __iter__(self) -> Iterator[Part]:
         with text.opened(self.path) as self._file:
             try:
+                if self._next() not in "{[":
+                    raise self._invalid("it does not begin as an object or an array does")
                 yield from self._parts(())
                 self._require_end()
             except _CutShort:

@@ -7,7 +7,7 @@ import re
 
 from ..errors import InputError
 from ..model import Timeline
-from . import columns, rates, text
+from . import column_names, columns, rates, text
 from .formats import Detail, Format, Source
 from .tables import Table
 
@@ -22,7 +22,7 @@ def format_for(pattern: str) -> Format:
         compiled = re.compile(pattern)
     except (re.error, RecursionError, OverflowError) as error:
         raise InputError(f"the pattern is not a regular expression: {error}") from None
-    if not any(map(columns.names_a_step, compiled.groupindex)):
+    if not any(map(column_names.names_a_step, compiled.groupindex)):
         raise InputError(f"the pattern needs named groups, as in (?P<step>\\d+): {_GROUPS}")
     return Format(
         functools.partial(_recognises, compiled), functools.partial(_read, compiled), Detail.GUESSED
@@ -35,7 +35,7 @@ def _recognises(pattern: re.Pattern[str], file: text.File) -> bool:
 
 def _read(pattern: re.Pattern[str], source: Source) -> Timeline:
     names = [name.lower() for name in pattern.groupindex]
-    has_time = "rate" in names or any(map(columns.names_a_time, names))
+    has_time = "rate" in names or any(map(column_names.names_a_time, names))
     table = Table({name: [] for name in (names if has_time else [*names, _LINE])})
     for number, line in enumerate(text.lines(source.paths[0]), 1):
         for found in pattern.finditer(line):
@@ -46,9 +46,9 @@ def _read(pattern: re.Pattern[str], source: Source) -> Timeline:
     if not has_time and not any(":" in line for line in table.cells[_LINE]):
         raise InputError(f"its lines have no timestamp, so the pattern needs the groups {_GROUPS}")
     total = float(table.numbers("total", whole=True)[-1]) if "total" in names else None
-    if any(map(columns.names_a_time, table.cells)):
+    if any(map(column_names.names_a_time, table.cells)):
         return columns.timeline_of(_SOURCE, table, total_steps=total)
-    counted = next(filter(columns.names_a_step, names))
+    counted = next(filter(column_names.names_a_step, names))
     figures = zip(
         table.numbers(counted, whole=True).tolist(), (table.numbers("rate") // 1).tolist()
     )

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ..errors import InputError, redact
-from . import columns, tables
+from . import column_names, tables
 from .text import File
 
 NO_TIMES = "it has steps but no times, so it cannot show a pace"
 
 
 def _has_steps(names: Collection[str]) -> bool:
-    return any(map(columns.names_a_step, names))
+    return any(map(column_names.names_a_step, names))
 
 
 def lacks_times(file: File) -> bool:

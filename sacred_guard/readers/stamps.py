@@ -16,6 +16,7 @@ from ..model import Note
 from .updates import Array
 
 _DAY = 86_400
+_FINE_ENOUGH = 0.01
 _TIME = re.compile(
     r"(?<!\d)(\d\d?):(\d\d)(?::(\d\d)(?:[.,:](\d{1,9}))?)?(?!\d)"
     r"(?:\s?([AaPp])\.?[Mm]\b\.?)?(Z\b| ?(?:UTC|GMT)\b|[+-]\d\d:?\d\d\b| [+-]\d{4}\b)?"
@@ -81,6 +82,10 @@ class Clock(NamedTuple):
     cut_to: float = 0  # The unit that they were cut down to, if it is coarse enough to matter.
     notes: tuple[Note, ...] = ()
 
+    @classmethod
+    def cut(cls, seconds: Array, unit: float, notes: tuple[Note, ...] = ()) -> Clock:
+        return cls(seconds, unit if unit > _FINE_ENOUGH else 0, notes)
+
 
 class Stamps:
     """The stamps of one file. Which number is the day shows only when all have been seen."""
@@ -103,14 +108,11 @@ class Stamps:
 
     def clock(self) -> Clock:
         seconds = np.array(self._seconds)
-        cut_to = self._resolution if self._resolution > 0.01 else 0
         if not any(self._dates):
             days = np.cumsum(np.diff(seconds, prepend=seconds[:1]) < -_DAY / 2)
-            return Clock(seconds + days * _DAY, cut_to)
+            return Clock.cut(seconds + days * _DAY, self._resolution)
         readings = {
-            layout: midnights
-            for layout in _LAYOUTS
-            if (midnights := self._midnights(layout)) is not None
+            layout: each for layout in _LAYOUTS if (each := self._midnights(layout)) is not None
         }
         if not readings:
             raise InputError(f"dates such as {next(iter(self._dates))!r} fit no one known layout")
@@ -123,7 +125,8 @@ class Stamps:
             order = ", ".join(units[code] for code in re.findall("%(.)", layout.lower()))
             guess = f"The dates can be read in two ways. They were taken as {order}."
             notes = (Note("ambiguous_input", guess),)
-        return Clock(readings[layout][np.array(self._date_numbers)] + seconds, cut_to, notes)
+        midnights = readings[layout][np.array(self._date_numbers)]
+        return Clock.cut(midnights + seconds, self._resolution, notes)
 
     def _midnights(self, layout: str) -> Array | None:
         has_year = "%y" in layout.lower()
@@ -135,7 +138,7 @@ class Stamps:
         days = np.array([(date - dates[0]).days for date in dates], dtype=float)
         if not has_year:
             days += 366 * np.cumsum(np.diff(days, prepend=0) < -300)
-            return days * _DAY
+            return np.asarray(days * _DAY)
         first = (dates[0] - datetime(1970, 1, 1)).total_seconds()
         if not self._has_zone:
             with contextlib.suppress(OverflowError, OSError, ValueError):

@@ -9,6 +9,7 @@ import pytest
 from tensorboardX import SummaryWriter
 
 import sacred_guard
+from sacred_guard.readers.discovery import find_runs
 
 START = datetime.datetime(2024, 5, 1, 23, 59)
 STEADY = [0.05] * 2_000
@@ -100,9 +101,10 @@ class Clock:
             yield step
 
 
-def timeline_at(path, **options):
-    (run,) = sacred_guard.check(path, **options).runs
-    return run.timeline
+def timeline_at(path):
+    """As it is read, with no time spent on judging it."""
+    (run,) = find_runs(str(path)).runs
+    return run.read()[0]
 
 
 def seconds_a_step(samples):

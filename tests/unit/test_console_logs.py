@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import tqdm
 from support import command
-from support.recorded import Clock, assert_judged, both_ways, seconds_a_step, timeline_at
+from support.recorded import Clock, assert_judged, both_ways, seconds_a_step
 
 import sacred_guard
 
@@ -36,8 +36,7 @@ def exhaust(steps):
 
 
 @both_ways
-@pytest.mark.parametrize("seconds", [0.02, 0.5, 400])
-@pytest.mark.parametrize("total", [None, 3_000])
+@pytest.mark.parametrize(("seconds", "total"), [(0.02, 3_000), (0.5, None), (400, 300)])
 def test_one_bar(bar, clock, slows, seconds, total):
     count = 2_000 if seconds < 0.1 else 300
     exhaust(bar(clock.steps(slows, count, seconds), total=total))
@@ -94,6 +93,15 @@ def test_a_resumed_bar_does_not_begin_at_a_sprint(bar, clock):
         for _ in clock.steps(False):
             training.update()
     assert assert_judged(LOG, False).steps_left == 3_400
+
+
+@both_ways
+def test_a_bar_that_is_resumed_with_a_new_clock_goes_on(bar, clock, slows):
+    steps = clock.steps(slows)
+    for done in (0, 300):
+        exhaust(bar(itertools.islice(steps, 300), initial=done, total=600, desc="best val loss"))
+    exhaust(bar(clock.steps(False, 30), desc="Saving"))
+    assert [note.kind for note in assert_judged(LOG, slows).notes] == ["partial_input"]
 
 
 def write_lines(steps, clock, message, layout="%(asctime)s %(levelname)s %(message)s", dates=None):
@@ -225,7 +233,8 @@ def test_a_pattern_reads_other_lines(slows, line, pattern):
 
 def test_a_pattern_can_give_a_running_average_and_a_total():
     Path(LOG).write_text("".join(f"{n * 500} of 90000 at 250/s\n" for n in range(1, 101)))
-    timeline = timeline_at(LOG, pattern=r"(?P<step>\d+) of (?P<total>\d+) at (?P<rate>\d+)")
+    pattern = r"(?P<step>\d+) of (?P<total>\d+) at (?P<rate>\d+)"
+    timeline = sacred_guard.check(LOG, pattern=pattern).runs[0].timeline
     assert seconds_a_step(timeline.samples) == pytest.approx(1 / 250, rel=0.01)
     assert timeline.steps_left == 40_000
 

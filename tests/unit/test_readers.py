@@ -131,6 +131,8 @@ def test_several_logs_of_one_run_are_one_run():
     [
         ("metrics.json", b"[" * 100_000, "nested"),
         ("metrics.json", b"[1]", "not a JSON object"),
+        ("metrics.json", b"[]", "not a JSON object"),
+        ("metrics.json", b"no JSON at all", "not valid JSON"),
         ("metrics.json", b'{"a": oops,\n"b": 1}', "not valid JSON"),
         ("metrics.json", b'{"a": {"steps": [1], "timestamps": ["noon"]}}', "not ISO dates"),
         ("events.out.tfevents.1", b"not an event file at all", "not a TensorBoard event file"),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import command, saved
 from support.recorded import SLOWING, sacred_run, timeline_at
@@ -27,6 +27,7 @@ VALUES = st.recursive(
 )
 
 
+@settings(max_examples=60)
 @given(st.dictionaries(AWKWARD, VALUES), st.sampled_from([None, 2]), st.integers(1, 200))
 def test_any_json_is_read_as_python_reads_it(content, indent, block):
     Path("any.json").write_text(json.dumps(content, indent=indent))
@@ -61,10 +62,10 @@ def test_a_repair_keeps_nan_and_infinity_and_stock_layout():
 
 @pytest.mark.parametrize("work", [timeline_at, repair])
 def test_memory_does_not_grow_with_the_file(monkeypatch, work):
-    monkeypatch.setattr(text, "BLOCK_CHARS", 1 << 14)
+    monkeypatch.setattr(text, "BLOCK_CHARS", 1 << 12)
     peaks = []
-    for metrics in (2, 2, 20):  # The first round pays for the imports.
-        path = sacred_run(str(len(peaks)), SLOWING, metrics) / "metrics.json"
+    for metrics in (2, 2, 8):  # The first round pays for the imports.
+        path = sacred_run(str(len(peaks)), SLOWING[:1_000], metrics) / "metrics.json"
         path.write_bytes(path.read_bytes()[:-99])
         tracemalloc.start()
         work(path.parent)

@@ -49,12 +49,25 @@ def as_json_array(records):
 
 @both_ways
 @pytest.mark.parametrize("name", TIMES)
-@pytest.mark.parametrize("layout", [as_csv, as_json_lines, as_json_array])
-def test_any_column_of_times_gives_the_pace(slows, name, layout):
-    Path("history.txt").write_text(layout(rows(slows, name, step="train/global_step")))
+def test_any_column_of_times_gives_the_pace(slows, name):
+    Path("history.txt").write_text(as_csv(rows(slows, name, step="train/global_step")))
     # The time of one step, logged every ten steps, stands for all ten.
     timeline = assert_judged("history.txt", slows, 5 if name == "step_time" else 0.5)
     assert (timeline.counted, timeline.notes) == ("train/global_step", ())
+
+
+@pytest.mark.parametrize("layout", [as_json_lines, as_json_array])
+@pytest.mark.parametrize("name", ["timestamp", "datetime"])
+def test_json_gives_what_csv_gives(layout, name):
+    Path("log.csv").write_text(as_csv(rows(True, name)))
+    Path("log.json").write_text(layout(rows(True, name)))
+    assert timeline_at("log.json").samples == timeline_at("log.csv").samples
+
+
+def test_a_line_that_is_no_json_is_left_out_and_named():
+    Path("log.jsonl").write_text(as_json_lines(rows(False, "time")).replace(": 50,", ": 50,,"))
+    (note,) = assert_judged("log.jsonl", False).notes
+    assert "Line 6 of log.jsonl" in note.summary
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from ..updates import Stretch
 from . import Detail, Format, Scope, Source
 
 _START = re.compile(r"t_start\W{1,8}(\d+(?:\.\d+)?)")
-_ENVIRONMENT = re.compile(r"env_id\W{1,8}([\w/.:-]+)")
+_ENVIRONMENT = re.compile(r"env_id\W{1,8}(?!null|None)([\w/.:-]+)")
 #: An environment with less than this share of the busiest one's steps only evaluates.
 _LEAST_SHARE = 0.2
 
@@ -38,11 +38,7 @@ def read(source: Source) -> Timeline:
         launches[-1].append(worker)
     found = updates.find({"the steps of finished episodes": list(map(_together, launches))})
     environment = _ENVIRONMENT.search(File(source.paths[0], named=True).sample)
-    config = (
-        {"env_id": environment[1]}
-        if environment and environment[1].lower() not in ("none", "null")
-        else {}
-    )
+    config = {"env_id": environment[1]} if environment else {}
     return timelines.build("episode monitor", found, config=config)
 
 
@@ -71,12 +67,6 @@ def _together(workers: Sequence[Stretch]) -> Stretch:
     margin = 0.1 * (times[-1] - times[0])
     first = max(worker.times[0] for worker in workers if worker.times[0] <= times[0] + margin)
     last = min(worker.times[-1] for worker in workers if worker.times[-1] >= times[-1] - margin)
-    busiest = max(workers, key=lambda worker: len(worker.times)).times
-    times = (
-        times
-        if len(busiest) < timelines.ENOUGH_UPDATES
-        else np.union1d(busiest, times[(times < busiest[0]) | (times > busiest[-1])])
-    )
     times = times[(times >= first) & (times <= last)]
     return Stretch(times, np.sum([np.interp(times, *worker) for worker in workers], axis=0))
 

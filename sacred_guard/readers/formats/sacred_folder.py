@@ -47,10 +47,14 @@ def read(source: Source) -> Timeline:
 
 
 def _of_an_object(document: Document) -> Iterator[Part]:
+    is_an_array = False
     for part in document:
-        if not part.keys and part.value not in ({}, []):
-            raise InputError("metrics.json is not a JSON object, as Sacred's is")
+        is_an_array = not part.keys and isinstance(part.value, list)
+        if is_an_array and part.value:  # Its first items show whether it is JSON at all.
+            break
         yield part
+    if is_an_array:
+        raise InputError("metrics.json is not a JSON object, as Sacred's is")
 
 
 def _size(path: Path) -> int:

@@ -20,7 +20,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...model import Note, Timeline
-from .. import columns, configs, timelines, updates
+from .. import column_names, configs, timelines, updates
 from ..text import File
 from . import Detail, Format, Scope, Source
 
@@ -79,7 +79,7 @@ class _Run:
             return
         for name, value in row.items():
             self.first_points.setdefault(name, at)
-            if columns.names_a_step(name) and (step := _number(value)) is not None:
+            if column_names.names_a_step(name) and (step := _number(value)) is not None:
                 points[name].extend((at, step))
 
     def _add_stats(self, at: float, stats: dict[str, str]) -> None:
