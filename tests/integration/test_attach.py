@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import EXPERIMENT, GUARD, command, script, wait_until
+from support import EXPERIMENT, GUARD, ROOT, command, script, wait_until
 
 import sacred_guard
 from sacred_guard.attaching import spy
@@ -283,3 +283,9 @@ def test_a_stored_attachment_that_cannot_be_read_says_why(text, message):
     Path(attached.NAME).write_text(text)
     with pytest.raises(sacred_guard.InputError, match=message):
         sacred_guard.check(".")
+
+
+def test_version_1_of_a_stored_attachment_opens_whole():
+    (finding,) = sacred_guard.check(ROOT / "tests/formats/attached_v1").findings
+    assert (finding.cause, finding.culprit) == ("other", "load_batch (train.py:6)")
+    assert finding.location.source.strip() == "time.sleep(loading)"

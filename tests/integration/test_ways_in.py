@@ -138,7 +138,7 @@ def test_an_unknown_sacred_is_only_watched(monkeypatch, problems):
 def test_an_internal_error_is_logged_once_and_reported(monkeypatch, problems, caplog):
     calls = []
 
-    def broken(self):
+    def broken(self, now):
         calls.append(1)
         raise ZeroDivisionError("planted")
 
