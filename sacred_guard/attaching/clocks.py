@@ -13,7 +13,7 @@ import psutil
 from ..model import OWN_THREADS, OWN_WORKERS, Sample
 from ..monitor import machine
 from ..monitor.rivals import describe_process
-from ..monitor.tree import ProcessTree, is_running, total_cpu
+from ..monitor.tree import ProcessTree, is_running
 from .trainer import runs_python
 
 #: Of one core. A process that uses less is no rival worth naming.
@@ -76,7 +76,7 @@ class Clocks:
         return _Totals(
             time.monotonic(),
             {key: machine.thread_times(key, pid) for key in ids},
-            total_cpu(self._tree.look()),
+            self._tree.cpu_seconds(),
             machine.steal_seconds(),
             self._cgroup.throttled_seconds(),
         )

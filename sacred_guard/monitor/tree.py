@@ -3,34 +3,10 @@
 from __future__ import annotations
 
 import os
-import time
-from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
 
 import psutil
 
 from ..runtime.boundary import Ignoring
-
-T = TypeVar("T")
-
-
-class Member(NamedTuple):
-    """One process at one moment. What the system does not tell is None."""
-
-    pid: int
-    parent: int
-    started: float  # As from time.time(). With the pid, it tells one process from a later one.
-    name: str  # Its executable and its script at most: other arguments can hold a password.
-    cpu: float  # Seconds, of all its threads.
-    reaped_cpu: float  # Seconds, of the descendants that have ended and were waited for.
-    threads: int
-    descriptors: int | None
-    rss_bytes: int  # Counts a shared page in each process that maps it, so do not add these up.
-    reserved_bytes: int  # Stays flat while a preallocated buffer fills.
-    #: A shared page is divided among those who map it, so the job's sum counts it once.
-    proportional_bytes: int | None = None
-    #: Pages that no other process maps. Copy-on-write raises this while `rss_bytes` stays flat.
-    private_bytes: int | None = None
 
 
 class ProcessTree:
@@ -42,8 +18,6 @@ class ProcessTree:
 
     def __init__(self, pid: int | None = None) -> None:
         self.root = os.getpid() if pid is None else pid
-        #: CPU seconds that the last `look(pages=True)` took, for callers that keep to a budget.
-        self.pages_cost = 0.0
         self._members = {self.root: psutil.Process(self.root)}
         self._strangers: set[int] = set()
 
@@ -69,25 +43,14 @@ class ProcessTree:
         self._members, self._strangers = members, alive - members.keys()
         return list(members.values())
 
-    def look(self, *, pages: bool = False) -> list[Member]:
-        """Measure each living process.
-
-        `pages` adds proportional and private memory. The kernel walks the page tables for these,
-        which takes some milliseconds for each resident gigabyte, though without the GIL.
-        """
-        began, found = time.thread_time(), []
+    def cpu_seconds(self) -> float:
+        """Of the whole job, with the workers that have ended and were waited for."""
+        total = 0.0
         for process in self.processes():
-            with Ignoring(psutil.Error), process.oneshot():
-                if process.status() != psutil.STATUS_ZOMBIE:
-                    found.append(_measure(process, pages))
-        if pages:
-            self.pages_cost = time.thread_time() - began
-        return found
-
-
-def total_cpu(members: Iterable[Member]) -> float:
-    """Includes workers that came and went between two looks."""
-    return sum(member.cpu + member.reaped_cpu for member in members)
+            with Ignoring(psutil.Error):
+                times = process.cpu_times()
+                total += times.user + times.system + times.children_user + times.children_system
+        return total
 
 
 def is_running(pid: int) -> bool:
@@ -98,30 +61,9 @@ def is_running(pid: int) -> bool:
 
 
 def name_of(process: psutil.Process) -> str:
-    scripts = (word for word in _if_allowed(process.cmdline) or () if word.endswith(".py"))
-    return f"{process.name()} {os.path.basename(next(scripts, ''))}".strip()
-
-
-def _measure(process: psutil.Process, pages: bool) -> Member:
-    times, memory = process.cpu_times(), process.memory_info()
-    walked = _if_allowed(process.memory_full_info) if pages else None
-    return Member(
-        pid=process.pid,
-        parent=process.ppid(),
-        started=process.create_time(),
-        name=name_of(process),
-        cpu=times.user + times.system,
-        reaped_cpu=times.children_user + times.children_system,
-        threads=process.num_threads(),
-        descriptors=_if_allowed(process.num_fds) if hasattr(process, "num_fds") else None,
-        rss_bytes=memory.rss,
-        reserved_bytes=getattr(memory, "data", memory.vms),
-        proportional_bytes=getattr(walked, "pss", None),
-        private_bytes=getattr(walked, "uss", None),
-    )
-
-
-def _if_allowed(read: Callable[[], T]) -> T | None:
+    """Its executable and its script at most, because other arguments can hold a password."""
+    words: list[str] = []
     with Ignoring(psutil.AccessDenied):
-        return read()
-    return None
+        words = process.cmdline()
+    script = next((word for word in words if word.endswith(".py")), "")
+    return f"{process.name()} {os.path.basename(script)}".strip()

@@ -4,12 +4,11 @@ import os
 import subprocess
 import sys
 
-from support import script, wait_until
+from support import script
 
-from sacred_guard.monitor.tree import ProcessTree
+from sacred_guard.monitor.tree import ProcessTree, name_of
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-MEGABYTE = 1 << 20
 
 
 def test_descendants_are_found_however_they_began_and_strangers_are_not(spawn):
@@ -30,41 +29,31 @@ def test_descendants_are_found_however_they_began_and_strangers_are_not(spawn):
     job = spawn([sys.executable, program], **PIPES)
     tree, stranger = ProcessTree(job.pid), spawn(["cat"], **PIPES)
     grandchild, cat = map(int, job.stdout.readline().split())
-    members = {member.pid: member for member in tree.look()}
-    assert members[members[grandchild].parent].parent == job.pid
-    assert (members[cat].name, members[cat].threads, members[cat].descriptors) == ("cat", 1, 3)
-    assert members[job.pid].name.endswith(" train.py")
+    members = {process.pid: process for process in tree.processes()}
+    assert members[members[grandchild].ppid()].ppid() == job.pid
+    assert name_of(members[cat]) == "cat" and name_of(members[job.pid]).endswith(" train.py")
     assert not {stranger.pid, os.getpid()} & members.keys()
 
 
 def test_an_orphan_stays_in_the_tree(spawn):
     job = spawn(["sh", "-c", "exec 3<&0; cat <&3 & echo $!; wait"], **PIPES)
     orphan, tree = int(job.stdout.readline()), ProcessTree(job.pid)
-    tree.look()
+    tree.processes()
     job.kill()
-    wait_until(lambda: [member.pid for member in tree.look()] == [orphan])
+    job.wait()
+    assert [process.pid for process in tree.processes()] == [orphan]
 
 
-def test_shared_pages_count_once_until_they_are_copied(spawn):
-    program = script(f"""
-        import os
-        data = bytearray(b"x") * {64 * MEGABYTE}
-        if os.fork():
-            os.wait()
-        else:
-            input("forked\\n")
-            data[::4096] = bytes(len(data) // 4096)
-            input("written\\n")
+def test_the_jobs_cpu_time_includes_a_worker_that_has_ended(spawn):
+    program = script("""
+        import os, time
+        if not os.fork():
+            while time.process_time() < 0.3:
+                pass
+            os._exit(0)
+        os.wait()
+        input("ended\\n")
     """)
-    job = spawn([sys.executable, program], bufsize=0, **PIPES)
-    tree = ProcessTree(job.pid)
-
-    def megabytes():
-        job.stdout.readline()
-        parent, child = tree.look(pages=True)
-        whole = parent.proportional_bytes + child.proportional_bytes
-        return [size // (64 * MEGABYTE) for size in (whole, child.private_bytes, child.rss_bytes)]
-
-    assert megabytes() == [1, 0, 1]
-    job.stdin.write(b"\n")
-    assert megabytes() == [2, 1, 1]
+    job = spawn([sys.executable, program], **PIPES)
+    job.stdout.readline()
+    assert ProcessTree(job.pid).cpu_seconds() > 0.25
