@@ -13,6 +13,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from ...runtime import lifetime
+from ...runtime.libraries import is_guard
 
 #: The threads that have the collector paused, so that a child forked meanwhile can resume it.
 _pausing: set[int] = set()
@@ -43,7 +44,7 @@ lifetime.after_fork(_resume_in_child)
 
 
 def stack_of(thread: int) -> list[FrameType]:
-    """A thread's frames, innermost first.
+    """A thread's frames, innermost first, without the guard's.
 
     Python 3.11 makes a frame object when it is first asked for, and that allocation can start a
     collection. A finalizer then lets the other thread run on, and the interpreter reads a frame
@@ -52,7 +53,9 @@ def stack_of(thread: int) -> list[FrameType]:
     with collector_paused():
         frames, frame = [], sys._current_frames().get(thread)
         while frame is not None:
-            frames.append(frame)
+            # A frame of this very search would end up holding itself, and all that it had read.
+            if not is_guard(frame.f_globals.get("__name__")):
+                frames.append(frame)
             frame = frame.f_back
     return frames
 

@@ -259,7 +259,7 @@ def _files_of(classes: Sequence[type]) -> Iterator[str]:
 
 
 def _globals_of(file: str) -> Iterator[dict[str, Any]]:
-    for module in list(sys.modules.values()):
+    for module in sys.modules.copy().values():
         if type(module) is types.ModuleType and vars(module).get("__file__") == file:
             yield vars(module)
     yield roots.of_module("__main__")[1]

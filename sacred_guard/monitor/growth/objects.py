@@ -172,7 +172,7 @@ def attributes(value: Any) -> dict[str, Any]:
             continue
     if fields.is_torch_module:  # Its users write `net.head`, not `net._modules['head']`.
         for table in found.get("_modules"), found.pop("_buffers", None):
-            found.update(dict.items(table) if issubclass(type(table), dict) else ())  # type: ignore[arg-type]
+            found.update(dict.copy(table) if issubclass(type(table), dict) else ())  # type: ignore[arg-type]
     return found
 
 

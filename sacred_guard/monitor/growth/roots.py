@@ -53,7 +53,7 @@ class Roots:
         self._loggers[type(logger).__name__] = weakref.ref(logger)
 
     def _of_loggers(self) -> dict[str, Any]:
-        return {name: logger() for name, logger in list(self._loggers.items())}
+        return {name: logger() for name, logger in self._loggers.copy().items()}
 
     def users_modules(self) -> list[str]:
         if len(sys.modules) != self._modules_seen:
@@ -92,7 +92,7 @@ def _of_stack(frames: Iterable[types.FrameType], only: Root | None) -> list[Spac
     spaces, inspected = [], set[int]()
     for frame in frames:
         code, module = frame.f_code, frame.f_globals.get("__name__")
-        if not code.co_flags & inspect.CO_OPTIMIZED or is_guard(module) or is_notebooks(module):
+        if not code.co_flags & inspect.CO_OPTIMIZED or is_notebooks(module):
             continue
         # A profiler that was handed this frame will copy its emptied snapshot back into it.
         if id(frame) in inspected:
@@ -119,7 +119,7 @@ def _namespace(module: Any) -> dict[str, Any]:
 
 
 def _modules() -> Iterator[tuple[str, dict[str, Any]]]:
-    for name, module in list(sys.modules.items()):
+    for name, module in sys.modules.copy().items():
         # The exact type only, since looking at a lazy module would load it.
         if type(module) is types.ModuleType:
             yield name, _namespace(module)
