@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from .places import Frame
 
 #: The `Holder.type` of what is no container: a count of one class's live objects, and a count of
 #: threads, descriptors or processes.
 OBJECTS, RESOURCE = "type", "resource"
+
+#: What can run out: the machine's memory, a GPU's, or a number of threads or the like.
+Pool = Literal["memory", "cuda", "count"]
 
 
 class Lines(NamedTuple):
@@ -41,6 +44,10 @@ class Holder:
     #: "inherited" by a forked worker from its parent, or be "drained" by its library.
     traits: tuple[str, ...] = ()
     containers: int = 1  # Like containers count as one, such as the hooks of every layer.
+
+    @property
+    def pool(self) -> Pool:
+        return "count" if self.type == RESOURCE else "cuda" if "cuda" in self.traits else "memory"
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ..diagnosis.growth import Container, Source
 from ..model import Holder, Site
+from ..model.growth import Container, Source
 from ..model.memory import OBJECTS
 
 

@@ -6,10 +6,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..diagnosis.growth import Container, Fault, Growth, Source
-from ..diagnosis.growth.conclusions import Usage
-from ..diagnosis.growth.processes import role_of
+from ..diagnosis.waits import role_of
 from ..model import Finding, Holder, Location, Note, Timeline
+from ..model.growth import Container, Fault, Growth, Source, Usage
 from ..model.memory import OBJECTS, RESOURCE
 from ..model.trends import Track
 from ..units import amount, duration, number, rate, size
@@ -250,7 +249,7 @@ def _is_large(like: Sequence[Source]) -> bool:
 
 def _is_notable(like: Sequence[Source]) -> bool:
     container = like[0].container
-    return _is_large(like) or container is None or container.curve.gain_since(0) >= _NOTABLE_ITEMS
+    return _is_large(like) or container is None or container.gained >= _NOTABLE_ITEMS
 
 
 def _bounded(like: Sequence[Source]) -> str:
@@ -272,11 +271,11 @@ def _bounded(like: Sequence[Source]) -> str:
 
 
 def _settled(container: Container) -> str:
-    values, holder = container.curve.values, container.holder
-    spread = float(values.max() - values.min())
-    if container.curve.deepest_drop > spread / 2:
+    holder = container.holder
+    if container.empties:
         return f"{_title(holder)} fills and empties."
-    return f"{_title(holder)} grew by {size(spread * holder.item_bytes)}, and has stopped growing."
+    gained = size(container.gained * holder.item_bytes)
+    return f"{_title(holder)} grew by {gained}, and has stopped growing."
 
 
 def _rounded_up(per_second: float) -> float:
@@ -290,7 +289,7 @@ def _usage_track(usage: Usage, growth: Growth) -> Track:
     sources = [s for fault in growth.faults for s in fault.sources if s.pool == usage.pool]
     if not usage.timelines:
         title = "CUDA memory" if usage.pool == "cuda" else "Memory of the job"
-        points, blamed = usage.curve.points, bool(sources)
+        points, blamed = usage.points, bool(sources)
         return Track("job", title, "bytes", points, usage.rate, usage.forecast, blamed)
     kind = _kind_of_process(usage.timelines[0])
     title = usage.child or (_counted(len(usage.timelines), kind) if kind else "main process")
@@ -299,7 +298,7 @@ def _usage_track(usage: Usage, growth: Growth) -> Track:
         for source in sources
         for timeline in usage.timelines
     )
-    return Track("processes", title, "bytes", usage.curve.points, usage.rate, blamed=blamed)
+    return Track("processes", title, "bytes", usage.points, usage.rate, blamed=blamed)
 
 
 def _holder_tracks(growth: Growth) -> Iterator[Track]:
@@ -311,7 +310,7 @@ def _holder_tracks(growth: Growth) -> Iterator[Track]:
         shown.setdefault(container.holder.name, container)
     for each in list(shown.values())[:_MOST_HOLDER_TRACKS]:
         holder, per_second = each.holder, each.rise.rate if each.rise else 0
-        points = each.curve.points
+        points = each.points
         yield Track(
             "holder",
             _title(holder),

@@ -9,13 +9,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
+from ...model.growth import Rise
 from ..fit import Array, Numbers, fit
 from ..policy import LEAST_SAMPLES, LEAST_SECONDS
 
+FEWEST_POINTS = 3
 _PARTS = 4
 _BLOCKS = 3 * _PARTS + 1
 #: No part of a stretch may be this many times slower than another, and the gain must be this
@@ -24,25 +25,6 @@ _EVENNESS = 4
 _LEVELS = 20
 #: Even an exact count gives a rate that is only this good, since a run's pace varies.
 _LEAST_ERROR = 0.05
-
-
-class Rise(NamedTuple):
-    """Growth that still went on at the last reading. Rates are for a second."""
-
-    rate: float
-    low: float
-    high: float
-    onset: float
-    end: float
-    measured_from: float  # The rate is that from here to the end.
-
-    @property
-    def seconds(self) -> float:
-        return self.end - self.onset
-
-    def at_rate(self, rate: float) -> Rise:
-        factor = rate / self.rate
-        return self._replace(rate=rate, low=self.low * factor, high=self.high * factor)
 
 
 class Curve:
@@ -114,7 +96,7 @@ class Curve:
 
     def _rise_from(self, start: int, noise: float) -> Rise | None:
         times, floors = _floors(self.times[start:], self.values[start:], _BLOCKS)
-        if len(times) < 3:
+        if len(times) < FEWEST_POINTS:
             return None
         steps = np.diff(floors)
         # A few jumps are new phases, or the allocator's doing. Only more of them are a staircase.

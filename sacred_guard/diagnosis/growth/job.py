@@ -8,10 +8,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TypeVar
 
 from ...model import Cause, Timeline
+from ...model.growth import Container, Fault, Growth, Source, Usage
 from ...model.trends import Forecast
+from ..waits import role_of
 from . import policy
-from .conclusions import Container, Fault, Growth, Source, Usage
-from .processes import accounts_of, host_of, own_readings, role_of, usages_of
+from .curves import Curve
+from .processes import accounts_of, host_of, own_readings, usages_of
 
 T = TypeVar("T")
 
@@ -29,7 +31,7 @@ def judge_growth(
     containers, sources = accounts_of(timelines)
     pools = [_Pool(each, timelines, horizon) for each in _grouped(sources, _place)]
     found = [fault for pool in pools for fault in pool.faults()]
-    found = sorted((_weighed_among(found, fault) for fault in found), key=lambda f: -f.severity)
+    found = sorted((_weighed_among(found, fault) for fault in found), key=_rank, reverse=True)
     faults = [_joined(like) for like in _grouped(found, lambda fault: _identity(fault.source))]
     blamed = {_identity(fault.source) for fault in faults}
     named = (each for fault in faults for each in (fault.source.container, fault.source.kept_by))
@@ -112,22 +114,13 @@ class _Pool:
         faulty = [like for like in causes if self._pressure(like) >= policy.FAULT_SHARE]
         if not faulty and self._pressure(self._sources) >= policy.FAULT_SHARE:
             faulty = causes[:1]  # None is a fault alone, but together they are.
-        # What a leak's objects pin in the allocator is mended with that leak.
+        faulty += [like for like in causes if like not in faulty and _copied_much(like)]
         leaks = {like[0].container for like in faulty if like[0].kind == "holder"}
-        pinned = [
-            like for like in faulty if like[0].kind == "allocator" and like[0].container in leaks
-        ]
-        for like in causes:
-            if like in faulty and like not in pinned:
-                lost = [
-                    s for each in pinned for s in each if each[0].container is like[0].container
-                ]
-                yield self._fault(like, lost)
-            elif (
-                like[0].kind == "copies"
-                and sum(s.gained for s in like) >= policy.LEAST_COPIED_BYTES
-            ):
-                yield self._fault(like, [])
+        # What a leak's objects pin in the allocator is mended with that leak.
+        pinned = [s for s in self._sources if s.kind == "allocator" and s.container in leaks]
+        for like in faulty:
+            if like[0] not in pinned:
+                yield self._fault(like, [s for s in pinned if s.container is like[0].container])
 
     def _fault(self, like: Sequence[Source], pinned: Sequence[Source]) -> Fault:
         sources = sorted(like, key=lambda source: -source.rise.rate)
@@ -156,6 +149,10 @@ class _Pool:
         return Forecast(self._left, likely, soonest, latest) if likely < math.inf else None
 
 
+def _copied_much(like: Sequence[Source]) -> bool:
+    return like[0].kind == "copies" and sum(s.gained for s in like) >= policy.LEAST_COPIED_BYTES
+
+
 def _seconds_to_take(left: float, rates_and_rooms: Sequence[tuple[float, float]]) -> float:
     """Each source goes on at its rate until it has used up its own room."""
     going = sorted(rates_and_rooms, key=lambda entry: entry[1] / entry[0])
@@ -181,6 +178,12 @@ def _weighed_among(faults: Sequence[Fault], fault: Fault) -> Fault:
     return fault
 
 
+def _rank(fault: Fault) -> tuple[float, bool]:
+    """Where two containers hold the same items, the one whose line is known comes first."""
+    container = fault.source.container
+    return round(fault.severity, 1), bool(container and container.holder.added_at)
+
+
 def _joined(like: Sequence[Fault]) -> Fault:
     """One cause on several machines or GPUs. The worst of them gives the forecast."""
     return dataclasses.replace(
@@ -196,18 +199,19 @@ def _cause(source: Source) -> Cause:
 
 
 def _has_settled(container: Container) -> bool:
-    spread = float(container.curve.values.max() - container.curve.values.min())
-    return container.rise is None and spread * container.holder.item_bytes > policy.NOISE_BYTES
+    return (
+        not container.rise and container.gained * container.holder.item_bytes > policy.NOISE_BYTES
+    )
 
 
 def _with_forecast(usage: Usage, faults: Sequence[Fault]) -> Usage:
     forecasts = [f.forecast for f in faults if f.forecast and f.source.pool == usage.pool]
     if usage.timelines or not forecasts:
         return usage
-    limit = float(usage.curve.values[-1]) + forecasts[0].limit
+    limit = usage.points[-1][1] + forecasts[0].limit
     return dataclasses.replace(usage, forecast=forecasts[0]._replace(limit=limit))
 
 
 def _ruled_out(job: Usage) -> float | None:
-    fastest = job.curve.fastest_possible()
+    fastest = Curve(*zip(*job.points)).fastest_possible()
     return None if fastest is None else max(fastest, job.rate)

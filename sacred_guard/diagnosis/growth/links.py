@@ -6,11 +6,13 @@ import dataclasses
 from collections.abc import Sequence
 
 from ...model import Holder, Site, Timeline
+from ...model.growth import Container, Growth
 from ...model.memory import RESOURCE
-from .conclusions import Container, Growth
 
 #: Time in an operator such as `in` is sampled at the next call, which may be a little further on.
 _LINES_BACK = 2
+#: Fewer new objects than this make no difference to a collection.
+_MANY = 1_000
 
 
 def container_behind(growth: Growth, timeline: Timeline, site: Site | None) -> Container | None:
@@ -21,10 +23,10 @@ def container_behind(growth: Growth, timeline: Timeline, site: Site | None) -> C
         if each.timeline is timeline and each.rise and each.holder.type != RESOURCE
     ]
     if site is None:
-        # A list of numbers or of arrays adds nothing for the collector to visit.
-        tracked = [each for each in growing if each.holder.unit in ("items", "objects")]
-        heaviest = max(tracked, key=lambda each: each.holder.length, default=None)
-        return heaviest if heaviest and heaviest.holder.length > 1_000 else None
+        tracked = [each for each in growing if each.holder.unit != "bytes" and each.gained > _MANY]
+        return max(
+            tracked, key=lambda each: each.gained * (each.holder.item_bytes or 1), default=None
+        )
     for back in range(1 if site.callee and not site.approximate else _LINES_BACK + 1):
         if used := [each for each in growing if _is_used_at(each.holder, site, site.line - back)]:
             return max(used, key=lambda each: (not each.is_bounded, each.holder.length))

@@ -1,5 +1,11 @@
 """Every line between growth that is fine and growth worth acting on. See docs/verdicts.md."""
 
+from ..policy import BLAMED_SHARE as BLAMED_SHARE
+from ..policy import LEAST_SAMPLES as LEAST_SAMPLES
+
+#: Memory is new, and no preallocated buffer, if the reserved bytes rise by this share of it.
+NEW_SHARE = 0.8
+
 #: How long a run is taken to last when nobody says.
 USUAL_HORIZON_SECONDS = 7 * 86_400.0
 

@@ -8,15 +8,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...model import Reading, Timeline
+from ...model.growth import Container, Points, Source, Usage
 from ...model.memory import Children
-from .conclusions import Container, Source, Usage
+from ..waits import role_of
+from . import policy
+from .containers import Record, containers_in
 from .curves import Curve
-from .sources import Account
-
-
-def role_of(timeline: Timeline) -> str:
-    """Empty for a process that leads the job or a rank."""
-    return (timeline.process.role or timeline.process.worker) if timeline.process else ""
+from .sources import sources_in
 
 
 def host_of(timeline: Timeline) -> str:
@@ -35,21 +33,20 @@ def own_readings(timeline: Timeline, lead: Timeline) -> list[Reading]:
 
 
 def accounts_of(timelines: Sequence[Timeline]) -> tuple[list[Container], list[Source]]:
-    containers, sources = [], []
-    for timeline in timelines:
-        if not (readings := own_readings(timeline, timelines[0])):
-            continue
-        account = Account(timeline, readings)
-        containers += account.containers
-        trials = Account(timeline, _one_from_each_trial(timeline.readings), across_trials=True)
-        for pool in "memory", "cuda", "count":
-            own, left = ([s for s in each.sources if s.pool == pool] for each in (account, trials))
+    containers: list[Container] = []
+    sources: list[Source] = []
+    for timeline in filter(lambda each: each.readings, timelines):
+        within = Record(timeline, own_readings(timeline, timelines[0]))
+        across = Record(timeline, _one_from_each_trial(timeline.readings), across_trials=True)
+        containers += (own_containers := list(containers_in(within)))
+        own = list(sources_in(within, own_containers))
+        left_behind = list(sources_in(across, list(containers_in(across))))
+        for pool in {source.pool for source in (*own, *left_behind)}:
             # What grows within a trial and is never freed shows in both, and is told of once.
-            is_left_behind = _rate(left) > 2 * _rate(own)
-            sources += left if is_left_behind else own
-            containers += [s.container for s in left if s.container and is_left_behind]
-        for name, group in _unrecorded_children(timeline, readings, timelines):
-            sources += Account(timeline, group, child=name).sources
+            inside, between = ([s for s in each if s.pool == pool] for each in (own, left_behind))
+            sources += inside if _rate(inside) >= policy.BLAMED_SHARE * _rate(between) else between
+        for group in _unrecorded_children(within, timelines):
+            sources += sources_in(group, ())
     return containers, sources
 
 
@@ -89,18 +86,16 @@ def _tops(timelines: Sequence[Timeline]) -> list[Timeline]:
     return [each for each in leads or timelines if each.readings]
 
 
-def _unrecorded_children(
-    timeline: Timeline, readings: Sequence[Reading], timelines: Sequence[Timeline]
-) -> Iterator[tuple[str, list[Reading]]]:
+def _unrecorded_children(parent: Record, timelines: Sequence[Timeline]) -> Iterator[Record]:
     """Each group of descendants that has no timeline to speak for it, as if it were one process."""
-    names = {group.name for reading in readings for group in reading.children}
-    if not names or not any(timeline is top for top in _tops(timelines)):
+    groups = [(group, reading) for reading in parent.readings for group in reading.children]
+    if not groups or not any(parent.timeline is top for top in _tops(timelines)):
         return
     recorded = _pids([each for each in timelines if each.readings])
-    for name in sorted(names):
-        if not _descendants(timeline, name) & recorded:
-            groups = ((r, group) for r in readings for group in r.children if group.name == name)
-            yield name, [_as_reading(group, reading) for reading, group in groups]
+    for name in sorted({group.name for group, _ in groups}):
+        if not _descendants(parent.timeline, name) & recorded:
+            readings = [_as_reading(*entry) for entry in groups if entry[0].name == name]
+            yield Record(parent.timeline, readings, child=name)
 
 
 def _as_reading(group: Children, parents: Reading) -> Reading:
@@ -124,25 +119,25 @@ def usages_of(timelines: Sequence[Timeline], sources: Sequence[Source]) -> Itera
     for timeline in timelines:
         if timeline.readings:
             kinds.setdefault(role_of(timeline), []).append(timeline)
-    readings = own_readings(tops[0], lead)
-    children = dict(_unrecorded_children(tops[0], readings, timelines))
+    top = Record(tops[0], own_readings(tops[0], lead))
+    children = list(_unrecorded_children(top, timelines))
     for like in kinds.values() if len(kinds) + len(children) > 1 else ():
         own = [s for s in in_memory if not s.child and any(s.timeline is each for each in like)]
         yield Usage(_sum(like, lead, with_children=False), _rate(own), like)
-    for name, group in children.items():
-        curve = Curve([r.at for r in group], [_private(r) for r in group])
-        yield Usage(curve, _rate([s for s in in_memory if s.child == name]), tops[:1], name)
-    if on_gpu := [reading for reading in readings if reading.cuda_bytes]:
-        curve = Curve([r.at for r in on_gpu], [r.cuda_bytes or 0 for r in on_gpu])
+    for group in children:
+        points = [(reading.at, _private(reading)) for reading in group.readings]
+        own = [source for source in in_memory if source.child == group.child]
+        yield Usage(points, _rate(own), tops[:1], group.child)
+    if points := top.curve("cuda_bytes").points:
         own = [s for s in sources if s.pool == "cuda" and s.timeline is tops[0]]
-        yield Usage(curve, _rate(own), pool="cuda")
+        yield Usage(points, _rate(own), pool="cuda")
 
 
 def _private(reading: Reading) -> float:
     return reading.rss_bytes - (reading.inherited_bytes or 0)
 
 
-def _sum(timelines: Sequence[Timeline], lead: Timeline, *, with_children: bool) -> Curve:
+def _sum(timelines: Sequence[Timeline], lead: Timeline, *, with_children: bool) -> Points:
     """Pages that a parent shares with its workers are counted in the parent alone."""
     curves = []
     for timeline in timelines:
@@ -155,4 +150,6 @@ def _sum(timelines: Sequence[Timeline], lead: Timeline, *, with_children: bool) 
         ]
         curves.append(Curve([r.at + shift * (not role_of(timeline)) for r in readings], totals))
     times = curves[0].times
-    return Curve(times, np.sum([np.interp(times, c.times, c.values) for c in curves], axis=0))
+    return Curve(
+        times, np.sum([np.interp(times, c.times, c.values) for c in curves], axis=0)
+    ).points

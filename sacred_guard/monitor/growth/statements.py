@@ -11,6 +11,8 @@ from typing import Literal, NamedTuple, Union
 from .frames import collector_paused
 
 _LARGEST_FILE = 200_000
+#: These methods give what is in a table, where any other call gives something new.
+_LOOK_UPS = {("get",), ("setdefault",), ("values",), ("items",)}
 
 #: The names in an expression such as `self.columns[key].append`, without the subscripts.
 Words = tuple[str, ...]
@@ -123,9 +125,9 @@ class _Reader(ast.NodeVisitor):
         self._here = outer
 
     def _alias(self, target: ast.expr, value: ast.expr) -> None:
-        is_plain = isinstance(value, (ast.Name, ast.Attribute, ast.Subscript))
-        # `self.columns.values()` and `self.columns.setdefault(...)` give what is in the table.
-        words = _words(value) if is_plain else _words(value)[:-1]
+        words = _words(value)
+        if isinstance(value, ast.Call):
+            words = words[:-1] if words[-1:] in _LOOK_UPS else ()
         for name in target.elts[-1:] if isinstance(target, ast.Tuple) else [target]:
             if isinstance(name, ast.Name) and words:
                 self._aliases.setdefault((self._here.function, name.id), set()).add(words)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import linecache
 import re
 from collections.abc import Collection, Iterable, Iterator
+from enum import IntEnum
 from typing import NamedTuple
 
 from ...model.memory import Lines
@@ -42,8 +43,8 @@ class Usage(NamedTuple):
 
 def usage_of(clues: Clues) -> Usage:
     uses = list(_uses(clues))
-    adding = [(rank, file, use) for file, use in uses if (rank := _adding_rank(use, clues))]
-    _, file, best = max(adding, key=lambda entry: entry[0], default=((), "", None))
+    adding = [(file, use) for file, use in uses if _sureness(use, clues)]
+    file, best = max(adding, key=lambda entry: _adding_rank(entry[1], clues), default=("", None))
     reading = [(file, use) for file, use in uses if use.repeats and _goes_through(use, clues)]
     reading.sort(key=lambda entry: not _is_in_scope(entry[1], clues))
     places = dict.fromkeys(Lines(short_name(file), use.line, use.last) for file, use in reading)
@@ -105,40 +106,48 @@ def _is_anothers(use: Use, clues: Clues) -> bool:
     return use.words[:2] == ("self", clues.names[-1]) and not is_its_own
 
 
-def _is_method(use: Use, name: str, methods: object) -> bool:
-    return use.action == "call" and name in use.words[:-1] and use.words[-1] in methods  # type: ignore[operator]
+def _is_method(use: Use, name: str, methods: Collection[str]) -> bool:
+    return use.action == "call" and name in use.words[:-1] and use.words[-1] in methods
+
+
+class _Sureness(IntEnum):
+    """How surely a use adds to the holder."""
+
+    NOT = 0
+    ASSIGNS = 1
+    USES = 2  # As in `next(batches)`, `metric(x, y)` and a call of a cached function.
+    CALLS_ADDER = 3  # A library's method that adds, on an object of another name or indirectly.
+    CHANGES = 4
+    APPENDS = 5
+
+
+def _sureness(use: Use, clues: Clues) -> _Sureness:
+    name, last = clues.names[-1], use.words[-1]
+    if _is_method(use, name, ADDING):
+        return _Sureness.APPENDS
+    if last == name and use.action in ("extend", "set item", *["assign"] * clues.is_assigned):
+        return _Sureness.CHANGES
+    if use.action == "call" and last in clues.methods.adders:
+        is_direct, is_named = not clues.methods.adders[last], _is_named(use, clues)
+        if is_direct and is_named:
+            return _Sureness.CHANGES
+        if is_named or (is_direct and last not in ADDING):
+            return _Sureness.CALLS_ADDER
+    if last in clues.names and use.action in ("call", "read") and use.repeats:
+        return _Sureness.USES
+    return _Sureness.ASSIGNS if last == name and use.action == "assign" else _Sureness.NOT
 
 
 def _adding_rank(use: Use, clues: Clues) -> tuple[int, ...]:
-    """How surely this adds to the holder, or nothing if it does not."""
-    name, last = clues.names[-1], use.words[-1]
-    is_named = not set(clues.names).isdisjoint(use.words)
-    calls_adder = use.action == "call" and last in clues.methods.adders
-    if clues.is_assigned and last == name and use.action == "assign":
-        directness = 4
-    elif _is_method(use, name, ADDING):
-        directness = 6
-    elif last == name and use.action in ("extend", "set item"):
-        directness = 5
-    elif calls_adder and (is_named or last not in ADDING):
-        directness = 4 if is_named and not clues.methods.adders[last] else 3
-    elif last in clues.names and use.action in ("call", "read") and use.repeats:
-        directness = 2  # As in `next(batches)`, `metric(x, y)` and a call of a cached function.
-    elif last == name and use.action == "assign":
-        directness = 1
-    else:
-        return ()
-    depth = clues.methods.adders.get(last, 0)
-    is_own = not _is_anothers(use, clues) and not (clues.is_attribute and use.words[0] == name)
-    return (
-        is_own,
-        directness > 2,
-        use.repeats,
-        directness,
-        _is_in_scope(use, clues),
-        -depth,
-        is_named,
-    )
+    """Among lines that do change it, one in a loop counts for more than its kind of change."""
+    sureness = _sureness(use, clues)
+    is_a_variable = clues.is_attribute and use.words[0] == clues.names[-1]
+    is_own = not is_a_variable and not _is_anothers(use, clues)
+    return is_own, min(sureness, _Sureness.CHANGES), _is_in_scope(use, clues), use.repeats, sureness
+
+
+def _is_named(use: Use, clues: Clues) -> bool:
+    return not set(clues.names).isdisjoint(use.words)
 
 
 def _goes_through(use: Use, clues: Clues) -> bool:
@@ -154,7 +163,7 @@ def _goes_through(use: Use, clues: Clues) -> bool:
     if "__call__" in clues.methods.readers and last in (*clues.names, "self", "forward"):
         return True
     # A library's own registry has no name in the user's code, so there the method alone decides.
-    is_named = not clues.scopes or not set(clues.names).isdisjoint(use.words)
+    is_named = not clues.scopes or _is_named(use, clues)
     return is_named and last in clues.methods.readers
 
 

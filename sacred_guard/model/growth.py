@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from ...model import Cause, Holder, Timeline
-from ...model.trends import Forecast
-from .curves import Curve, Rise
+from .memory import Holder, Pool
+from .reports import Cause
+from .timeline import Timeline
+from .trends import Forecast
 
-#: What can run out: the machine's memory, a GPU's, or a number of threads or the like.
-Pool = Literal["memory", "cuda", "count"]
+Points = Sequence[tuple[float, float]]  # As in `Track`.
 Kind = Literal[
     "holder",  # A container, or a count of threads, descriptors or processes.
     "objects",  # Objects of one class, which no container in sight holds.
@@ -25,20 +25,42 @@ Kind = Literal[
 ]
 
 
+class Rise(NamedTuple):
+    """Growth that still went on at the last reading. Rates are for a second."""
+
+    rate: float
+    low: float
+    high: float
+    onset: float
+    end: float
+    measured_from: float  # The rate is that from here to the end.
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.onset
+
+    def at_rate(self, rate: float) -> Rise:
+        factor = rate / self.rate
+        return self._replace(rate=rate, low=self.low * factor, high=self.high * factor)
+
+
 @dataclass(frozen=True, eq=False)
 class Container:
     """One holder over the run."""
 
     holder: Holder  # As last seen.
     timeline: Timeline
-    curve: Curve  # Of its length.
+    points: Points  # Of its length.
     rise: Rise | None
+    gained: float  # Since the onset of its rise. With no rise, from its lowest to its highest.
+    empties: bool
     seconds_an_update: float  # Or a trial, in `across_trials`. Zero where there are no updates.
     across_trials: bool = False
 
     @property
     def is_bounded(self) -> bool:
-        return self.holder.limit is not None or "drained" in self.holder.traits
+        has_bound = self.holder.limit is not None and self.holder.pool != "count"
+        return has_bound or "drained" in self.holder.traits
 
     @property
     def per_update(self) -> float:
@@ -92,7 +114,7 @@ class Fault:
 class Usage:
     """The memory of the whole job, or of some like processes in it, on the lead's clock."""
 
-    curve: Curve
+    points: Points
     rate: float  # Of the sources that were found in it.
     timelines: Sequence[Timeline] = ()  # Empty for the whole job.
     child: str = ""

@@ -1,0 +1,94 @@
+"""One process's readings as curves, and what each of its holders did over them."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+import numpy as np
+
+from ...model import Holder, Reading, Timeline
+from ...model.growth import Container, Rise
+from ...model.memory import OBJECTS, RESOURCE, Pool
+from . import policy
+from .curves import FEWEST_POINTS, Curve
+
+#: A holder's weight is the median of this many estimates.
+_WEIGHINGS = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """The readings of one process within one trial, or one reading from each of its trials."""
+
+    timeline: Timeline
+    readings: Sequence[Reading]
+    child: str = ""  # The name of the descendants that they describe, if not the process itself.
+    across_trials: bool = False
+
+    def curve(self, field: str) -> Curve:
+        having = [reading for reading in self.readings if getattr(reading, field) is not None]
+        return Curve([each.at for each in having], [getattr(each, field) for each in having])
+
+    @functools.cached_property
+    def used(self) -> dict[Pool, Curve]:
+        # A worker that is forked anew from a parent that has grown has not grown itself.
+        at_fork = np.maximum.accumulate([each.inherited_bytes or 0 for each in self.readings])
+        resident = [each.rss_bytes for each in self.readings] - at_fork
+        times = [each.at for each in self.readings]
+        return {"memory": Curve(times, resident), "cuda": self.curve("cuda_bytes")}
+
+    @functools.cached_property
+    def rises(self) -> dict[Pool, Rise | None]:
+        return {pool: curve.rise(policy.NOISE_BYTES) for pool, curve in self.used.items()}
+
+    def seconds_an_update(self, rise: Rise) -> float:
+        counts = self.curve("trial" if self.across_trials else "updates")
+        rate = counts.rate_since(rise.measured_from) or counts.rate_since(rise.onset)
+        return 1 / rate if rate else 0
+
+
+def containers_in(record: Record) -> Iterator[Container]:
+    seen: dict[tuple[str, str, str], list[tuple[float, Holder]]] = {}
+    for reading in record.readings:
+        for holder in reading.holders:
+            # Two containers can have one name, and then their chains tell them apart.
+            place = holder.chain if holder.type not in (OBJECTS, RESOURCE) else ""
+            at = reading.at - reading.holders_age * (holder.type != RESOURCE)
+            seen.setdefault((holder.name, place, holder.unit), []).append((at, holder))
+    for points in seen.values():
+        times, holders = zip(*points)
+        weight = median(holder.item_bytes for holder in holders[-_WEIGHINGS:])
+        holder = dataclasses.replace(holders[-1], item_bytes=weight)
+        curve = Curve(times, [each.length for each in holders])
+        rise, spread = _rise_of(holder, curve, record), float(np.ptp(curve.values))
+        unseen = min(curve.values[0], rise.rate * (times[0] - rise.onset)) if rise else 0
+        yield Container(
+            holder=holder,
+            timeline=record.timeline,
+            points=curve.points,
+            rise=rise,
+            gained=curve.gain_since(rise.onset) + max(0, unseen) if rise else spread,
+            empties=curve.deepest_drop > spread / 2,
+            seconds_an_update=record.seconds_an_update(rise) if rise else 0,
+            across_trials=record.across_trials,
+        )
+
+
+def _rise_of(holder: Holder, curve: Curve, record: Record) -> Rise | None:
+    first, last = record.readings[0].at, record.readings[-1].at
+    rise = curve.rise(policy.NOISE_COUNT if holder.type == RESOURCE else 0, FEWEST_POINTS)
+    if rise is None or last - rise.end > rise.seconds / 2:  # It is gone, or was let go as idle.
+        return None
+    # A length is exact, so a few readings of it will do where the process's memory agrees.
+    process = record.rises.get(holder.pool)
+    if len(curve) < policy.LEAST_SAMPLES and not (process or record.across_trials):
+        return None
+    if rise.onset > curve.times[0]:
+        return rise
+    # It was growing before it was found: since it was empty, or since the process began to.
+    emptied = rise.onset - curve.values[0] / rise.rate
+    began = min(rise.onset, process.onset) if process else first
+    return rise._replace(onset=float(max(first, emptied, began)))

@@ -1,0 +1,313 @@
+"""Each leak that report/advice.py knows, with that advice applied when `fixed`.
+
+Run as a program with the names of cases, it prints the findings of each as JSON. A case runs in a
+forked process, whose memory is real and whose clock is not, so the machine's speed plays no part.
+"""
+
+import collections
+import ctypes
+import dataclasses
+import functools
+import itertools
+import json
+import logging.handlers
+import multiprocessing
+import os
+import queue
+import subprocess
+import sys
+import threading
+
+import numpy as np
+
+from sacred_guard.diagnosis.growth import judge_growth
+from sacred_guard.model import Timeline
+from sacred_guard.monitor import user_code
+from sacred_guard.monitor.growth.watch import GrowthWatch
+from sacred_guard.report import growth_wording
+
+ROUNDS, SECONDS_A_ROUND, HORIZON, FREE_BYTES = 18, 600, 1e7, 2e9
+CASES, readings = {}, []
+
+
+def case(function):
+    CASES[function.__name__] = function
+    return function
+
+
+def updates(worker=False):
+    now = 0
+    watch = GrowthWatch(worker=worker, clock=lambda: now)
+    for update in range(ROUNDS):
+        yield update
+        now += SECONDS_A_ROUND
+        reading = watch.read(now, update, threading.get_ident())
+        readings.append(dataclasses.replace(reading, free_bytes=FREE_BYTES))
+
+
+def frame():
+    return np.ones(250_000)
+
+
+@case
+def descriptors(fixed):
+    for _ in updates():
+        opened = os.open(os.devnull, os.O_RDONLY)
+        if fixed:
+            os.close(opened)
+
+
+@case
+def threads(fixed):
+    done = threading.Event()
+    for _ in updates():
+        thread = threading.Thread(target=done.wait, args=(0 if fixed else None,), daemon=True)
+        thread.start()
+        if fixed:
+            thread.join()
+
+
+@case
+def processes(fixed):
+    for _ in updates():
+        child = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+        if fixed:
+            child.communicate()
+
+
+@case
+def writers(fixed):
+    from tensorboardX import SummaryWriter
+
+    for update in updates():
+        writer = SummaryWriter(f"runs/{fixed}/{update}")
+        if fixed:
+            writer.close()
+
+
+@case
+def inherited(fixed):
+    count = 300_000
+    boxes = np.ones((count, 8)) if fixed else [[row + 0.5] * 40 for row in range(count)]
+
+    def worker():
+        for update in updates(worker=True):
+            assert all(boxes[row][0] for row in range(update * count // ROUNDS, count)[:15_000:4])
+        return readings
+
+    readings.extend(forked(worker))
+
+
+@case
+def hooks(fixed):
+    layer = sys.modules["torch"].nn.Identity()
+    for _ in updates():
+        handle = layer.register_forward_hook(functools.partial(print, frame()))
+        if fixed:
+            handle.remove()
+
+
+@case
+def handlers(fixed):
+    logger = logging.Logger("agent")
+    for _ in updates():
+        handler = logging.handlers.BufferingHandler(9)
+        handler.buffer.append(frame())
+        logger.addHandler(handler)
+        if fixed:
+            logger.removeHandler(handler)
+
+
+@case
+def metric(fixed):
+    torch, auroc = sys.modules["torch"], sys.modules["torchmetrics"].AUROC(task="binary")
+    for _ in updates():
+        auroc.update(torch.rand(100_000), torch.ones(100_000, dtype=torch.long))
+        if fixed:
+            auroc.reset()
+
+
+@case
+def figures(fixed):
+    plt = sys.modules["matplotlib.pyplot"]
+    for _ in updates():
+        fig = plt.figure()
+        fig.figimage(frame().reshape(500, 500))
+        if fixed:
+            plt.close(fig)
+
+
+@case
+def artists(fixed):
+    axes = sys.modules["matplotlib.pyplot"].gca()
+    image = axes.imshow(np.ones((2, 2)))
+    for _ in updates():
+        if fixed:
+            image.set_data(frame().reshape(500, 500))
+        else:
+            axes.imshow(frame().reshape(500, 500))
+
+
+def loss_with_graph():
+    torch = sys.modules["torch"]
+    return (torch.ones(1, requires_grad=True) * torch.ones(500_000)).sum()
+
+
+@case
+def graph(fixed):
+    total_loss = 0
+    for _ in updates():
+        total_loss += loss_with_graph().item() if fixed else loss_with_graph()
+
+
+@case
+def graphs(fixed):
+    losses = []
+    for _ in updates():
+        losses.append(loss_with_graph().item() if fixed else loss_with_graph())
+
+
+@case
+def cycle(fixed):
+    def forever():
+        while True:
+            yield from loader
+
+    loader = (frame() for _ in range(ROUNDS))
+    batches = forever() if fixed else itertools.cycle(loader)
+    for _ in updates():
+        next(batches)
+
+
+@case
+def views(fixed):
+    heads = []
+    for _ in updates():
+        heads.append(frame()[:4].copy() if fixed else frame()[:4])
+
+
+@case
+def shared(fixed):
+    labels = []
+    for _ in updates():
+        batch = sys.modules["torch"].ones(8).share_memory_()
+        labels.append(batch.clone() if fixed else batch)
+
+
+@case
+def cache(fixed):
+    features = functools.lru_cache(maxsize=100 if fixed else None)(lambda _: frame())
+    for update in updates():
+        features(update)
+
+
+@case
+def backlog(fixed):
+    waiting = queue.Queue(maxsize=100 * fixed)
+    for _ in updates():
+        waiting.put(frame())
+
+
+@case
+def concatenated(fixed):
+    dataset = frame()
+    for _ in updates():
+        dataset = np.concatenate([dataset[-1_000:] if fixed else dataset, frame()])
+
+
+class Node:
+    def __init__(self, parent):
+        self.parent, self.state = parent, np.ones(2_000)
+
+
+@case
+def objects(fixed):
+    leaf = None
+    for _ in updates():
+        for _ in range(150):
+            leaf = Node(None if fixed else leaf)
+
+
+@case
+def table(fixed):
+    seen = {}
+    for update in updates():
+        seen[update] = frame()
+        if fixed:
+            seen.clear()
+
+
+@case
+def tensors(fixed):
+    outputs = []
+    for _ in updates():
+        output = sys.modules["torch"].ones(500_000)
+        outputs.append(output.mean().item() if fixed else output)
+
+
+@case
+def frames(fixed):
+    kept = collections.deque(maxlen=100) if fixed else []
+    for _ in updates():
+        kept.append(frame())
+
+
+@case
+def allocator(fixed):
+    """Small blocks between large ones that are freed, whose holes are too small to use again."""
+    malloc, free, mallopt = (getattr(ctypes.CDLL(None), n) for n in ("malloc", "free", "mallopt"))
+    malloc.restype, free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    mmap_threshold = -3  # What MALLOC_MMAP_THRESHOLD_ sets.
+    mallopt(mmap_threshold, 65_536 if fixed else 30_000_000)
+    for update in updates():
+        large = malloc(size := 4_000_000 + 30_000 * update)
+        ctypes.memset(large, 1, size)
+        # It is too large for a hole, and is never written to, so it takes no memory itself.
+        malloc(size + 10_000) if not fixed else malloc(64)
+        free(large)
+
+
+def forked(function, *arguments):
+    ours, theirs = multiprocessing.Pipe()
+    if not os.fork():
+        try:
+            theirs.send(function(*arguments))
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
+        os._exit(0)
+    theirs.close()
+    result = ours.recv()
+    os.wait()
+    return result
+
+
+def findings_of(name, fixed):
+    CASES[name](fixed)
+    faults = judge_growth([Timeline("journal", [], readings)], HORIZON).faults
+    return [
+        {
+            "culprit": found.culprit,
+            "advice": found.advice,
+            "line": found.location and source_of(found.location),
+        }
+        for found in map(growth_wording.finding, faults)
+    ]
+
+
+def source_of(location):
+    file = user_code.short_name(__file__)
+    return user_code.lines_around(file, location.line)[location.line].strip()
+
+
+if __name__ == "__main__":
+    import matplotlib.pyplot
+    import tensorboardX  # noqa: F401
+
+    matplotlib.use("Agg")
+    if "metric" in sys.argv:
+        import torch
+        import torchmetrics  # noqa: F401
+
+        torch.set_num_threads(1)
+    names = sys.argv[1:]
+    print(json.dumps({n: [forked(findings_of, n, fixed) for fixed in (False, True)] for n in names}))
