@@ -57,6 +57,9 @@ FAULT_SHARE = 0.1
 #: Allocators and caches move a healthy process's memory by this much.
 NOISE_BYTES = 12e6
 
+#: Memory is new, and no preallocated buffer, if the reserved bytes rise by this share of it.
+NEW_SHARE = 0.8
+
 #: The same for threads, descriptors and child processes, which pools start and end.
 NOISE_COUNT = 10
 

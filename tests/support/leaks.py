@@ -46,7 +46,7 @@ def updates(worker=False):
 
 
 def frame():
-    return np.ones(250_000)
+    return np.ones(160_000)
 
 
 @case
@@ -87,12 +87,12 @@ def writers(fixed):
 
 @case
 def inherited(fixed):
-    count = 300_000
-    boxes = np.ones((count, 8)) if fixed else [[row + 0.5] * 40 for row in range(count)]
+    count = 120_000
+    boxes = np.ones((count, 100)) if fixed else [bytes([1]) * 800 for _ in range(count)]
 
     def worker():
         for update in updates(worker=True):
-            assert all(boxes[row][0] for row in range(update * count // ROUNDS, count)[:15_000:4])
+            assert all(boxes[row][0] for row in range(0, update * count // ROUNDS, 4))
         return readings
 
     readings.extend(forked(worker))
@@ -132,7 +132,7 @@ def figures(fixed):
     plt = sys.modules["matplotlib.pyplot"]
     for _ in updates():
         fig = plt.figure()
-        fig.figimage(frame().reshape(500, 500))
+        fig.figimage(frame().reshape(400, 400))
         if fixed:
             plt.close(fig)
 
@@ -143,14 +143,14 @@ def artists(fixed):
     image = axes.imshow(np.ones((2, 2)))
     for _ in updates():
         if fixed:
-            image.set_data(frame().reshape(500, 500))
+            image.set_data(frame().reshape(400, 400))
         else:
-            axes.imshow(frame().reshape(500, 500))
+            axes.imshow(frame().reshape(400, 400))
 
 
 def loss_with_graph():
     torch = sys.modules["torch"]
-    return (torch.ones(1, requires_grad=True) * torch.ones(500_000)).sum()
+    return (torch.ones(1, requires_grad=True) * torch.ones(300_000)).sum()
 
 
 @case
@@ -241,7 +241,7 @@ def table(fixed):
 def tensors(fixed):
     outputs = []
     for _ in updates():
-        output = sys.modules["torch"].ones(500_000)
+        output = sys.modules["torch"].ones(300_000)
         outputs.append(output.mean().item() if fixed else output)
 
 
@@ -260,10 +260,10 @@ def allocator(fixed):
     mmap_threshold = -3  # What MALLOC_MMAP_THRESHOLD_ sets.
     mallopt(mmap_threshold, 65_536 if fixed else 30_000_000)
     for update in updates():
-        large = malloc(size := 4_000_000 + 30_000 * update)
+        large = malloc(size := 2_000_000 + 30_000 * update)
         ctypes.memset(large, 1, size)
         # It is too large for a hole, and is never written to, so it takes no memory itself.
-        malloc(size + 10_000) if not fixed else malloc(64)
+        malloc(size + 10_000)
         free(large)
 
 
@@ -310,4 +310,6 @@ if __name__ == "__main__":
 
         torch.set_num_threads(1)
     names = sys.argv[1:]
-    print(json.dumps({n: [forked(findings_of, n, fixed) for fixed in (False, True)] for n in names}))
+    print(
+        json.dumps({n: [forked(findings_of, n, fixed) for fixed in (False, True)] for n in names})
+    )

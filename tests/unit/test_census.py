@@ -467,3 +467,16 @@ def test_pages_that_a_grandchild_shares_are_counted_once(spawn):
     (group,) = reading.children
     assert reading.rss_bytes > 80e6 and group.rss_bytes > 80e6
     assert group.rss_bytes - group.inherited_bytes < 10e6
+
+
+def test_a_pass_over_the_heap_leaves_no_garbage_that_holds_the_programs_objects(monkeypatch):
+    monkeypatch.setattr(heap, "_MOST_BLOCKS", np.inf)
+    things = [Owner() for _ in range(1_000)]
+    references = list(map(weakref.ref, things))
+    gc.disable()
+    try:
+        heap.count_types(), heap.nameless_iterators()
+        del things
+        assert not any(reference() for reference in references)
+    finally:
+        gc.enable()

@@ -12,7 +12,7 @@ import numpy as np
 from ...model import Holder, Reading, Timeline
 from ...model.growth import Container, Rise
 from ...model.memory import OBJECTS, RESOURCE, Pool
-from . import policy
+from .. import policy
 from .curves import FEWEST_POINTS, Curve
 
 #: A holder's weight is the median of this many estimates.

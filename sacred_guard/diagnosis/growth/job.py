@@ -10,8 +10,8 @@ from typing import TypeVar
 from ...model import Cause, Timeline
 from ...model.growth import Container, Fault, Growth, Source, Usage
 from ...model.trends import Forecast
+from .. import policy
 from ..waits import role_of
-from . import policy
 from .curves import Curve
 from .processes import accounts_of, host_of, own_readings, usages_of
 

@@ -10,8 +10,8 @@ import numpy as np
 from ...model import Reading, Timeline
 from ...model.growth import Container, Points, Source, Usage
 from ...model.memory import Children
+from .. import policy
 from ..waits import role_of
-from . import policy
 from .containers import Record, containers_in
 from .curves import Curve
 from .sources import sources_in

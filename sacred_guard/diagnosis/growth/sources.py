@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from ...model.growth import Container, Kind, Rise, Source
 from ...model.memory import OBJECTS, Pool
-from . import policy
+from .. import policy
 from .containers import Record
 from .curves import Curve
 

@@ -10,7 +10,7 @@ import types
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from itertools import chain, compress, cycle, islice, repeat, tee
+from itertools import chain, compress, cycle, islice, repeat
 from typing import Any
 
 from ...runtime.imports import OwnImports
@@ -22,7 +22,6 @@ from .frames import collector_paused
 _MOST_TYPES = 3
 _LEAST_GAIN = 100
 _SAMPLE_OBJECTS = 20_000
-_TEE_BLOCK = 128
 #: On a larger heap, merely listing the objects would pause training for too long.
 _MOST_BLOCKS = 3_500_000
 
@@ -82,6 +81,7 @@ def count_types() -> tuple[dict[str, int], int]:
     for name, count in objgraph.typestats(counted, shortnames=False).items():
         if not is_guard(name):  # Its own records grow as the search goes on.
             counts[name.rpartition(".")[2]] += count * stride
+    del sample, counted  # This frame may be among them, and would then keep them all.
     return counts, stride
 
 
@@ -102,9 +102,13 @@ def _select(test: Callable[[Iterator[type]], Iterator[bool]], stride: int = 1) -
     """
     if sys.getallocatedblocks() > _MOST_BLOCKS:
         return []
-    everything = chain.from_iterable(map(operator.methodcaller("get_objects"), [gc]))
-    # `tee` keeps its last few items. It is among the objects itself, so those would stay alive.
-    sampled, judged = tee(chain(islice(everything, 0, None, stride), repeat((), _TEE_BLOCK)))
-    chosen = compress(sampled, test(map(type, judged)))
+    everything: list[Any] = []
+    found: list[Any] = []
+    filling = map(everything.extend, map(operator.methodcaller("get_objects"), [gc]))
+    kinds = map(type, islice(everything, 0, None, stride))
+    choosing = compress(islice(everything, 0, None, stride), test(kinds))
     with collector_paused():
-        return list(chosen)
+        found.extend(chain(filling, choosing, map(list.clear, [everything])))
+    chosen = found[1:-1]  # The first step and the last each give a None.
+    found.clear()  # It may be among the objects itself.
+    return chosen

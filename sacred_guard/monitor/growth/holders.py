@@ -174,7 +174,9 @@ class _Member:
         return next((name for name in packages if name not in ("builtins", "abc", "typing")), "")
 
     def is_loggers(self) -> bool:
-        modules = [kind_of(kind).module for kind in self._owners_classes] or [self.route.root.label]
+        modules = [kind_of(kind).module for kind in self._owners_classes] or [
+            self.route.root.module
+        ]
         # The user's own objects are reached through Sacred's experiment and configuration.
         passes_on = modules[0].startswith(("sacred.experiment", "sacred.config"))
         return any(map(is_logger, modules)) and not passes_on

@@ -14,7 +14,7 @@ from ...runtime import threads
 from ...runtime.libraries import is_guard
 from ..user_code import is_users
 from .frames import locals_of, stack_of
-from .objects import is_notebooks
+from .objects import base_of, is_notebooks
 
 _MOST_THREADS = 32
 _NOTEBOOKS_NAME = re.compile(r"In|Out|_[iod]h|_i*|_i?\d+")
@@ -28,6 +28,7 @@ class Root(NamedTuple):
     label: str  # The module's name, or `train()`. Empty for objects that no name leads to.
     is_users: bool
     file: str = ""
+    module: str = ""
 
     @property
     def function(self) -> str:
@@ -81,8 +82,13 @@ class Roots:
 
     def _running(self, thread: int, only: Root | None = None) -> Iterator[Space]:
         others = set(sys._current_frames() if self.in_other_threads else ()) - {*threads.running}
-        for each in (thread, *sorted(others - {thread})[:_MOST_THREADS]):
-            yield from _of_stack(stack_of(each), only)[::-1]
+        yield from _of_stack(stack_of(thread), only)[::-1]
+        for other in sorted(others - {thread})[:_MOST_THREADS]:
+            for root, space in _of_stack(stack_of(other), only)[::-1]:
+                # Such a library is caught in mid-call, where its containers are temporaries.
+                for name in [name for name in space if not root.is_users and base_of(space[name])]:
+                    del space[name]
+                yield root, space
         frames = (getattr(generator(), "gi_frame", None) for generator in self.generators)
         yield from _of_stack(filter(None, frames), only)
 
@@ -99,7 +105,7 @@ def _of_stack(frames: Iterable[types.FrameType], only: Root | None) -> list[Spac
             continue
         space = locals_of(frame)
         inspected.update(id(each) for each in space.values() if type(each) is types.FrameType)
-        root = Root(f"{code.co_name}()", is_users(frame.f_globals), code.co_filename)
+        root = Root(f"{code.co_name}()", is_users(frame.f_globals), code.co_filename, str(module))
         if only in (None, root):
             spaces.append((root, space))
     return spaces
@@ -110,7 +116,7 @@ def of_module(name: str) -> Space:
     space = dict(_namespace(module)) if issubclass(type(module), types.ModuleType) else {}
     if "_oh" in space:  # IPython's history of inputs and results.
         space = {key: each for key, each in space.items() if not _NOTEBOOKS_NAME.fullmatch(key)}
-    return Root(name, is_users(space), str(space.get("__file__") or "")), space
+    return Root(name, is_users(space), str(space.get("__file__") or ""), name), space
 
 
 def _namespace(module: Any) -> dict[str, Any]:

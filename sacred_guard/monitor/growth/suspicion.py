@@ -70,8 +70,8 @@ class Suspicion:
     def _note_sharing(self, reading: Reading) -> None:
         inherited = reading.inherited_bytes or 0
         if inherited < self._inherited - _COPIED_BYTES and not self.is_copying:
-            self._losses += 1
-        self._inherited = inherited
+            self._losses, self._inherited = self._losses + 1, inherited
+        self._inherited = max(self._inherited, inherited)
         shared = inherited + sum(group.inherited_bytes or 0 for group in reading.children)
         self._shares_pages = shared > _MANY_SHARED_BYTES
 

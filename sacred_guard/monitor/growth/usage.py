@@ -116,7 +116,7 @@ class _Sureness(IntEnum):
     NOT = 0
     ASSIGNS = 1
     USES = 2  # As in `next(batches)`, `metric(x, y)` and a call of a cached function.
-    CALLS_ADDER = 3  # A library's method that adds, on an object of another name or indirectly.
+    LIKELY = 3  # It builds the holder anew, or calls a library's method that can add to it.
     CHANGES = 4
     APPENDS = 5
 
@@ -125,17 +125,19 @@ def _sureness(use: Use, clues: Clues) -> _Sureness:
     name, last = clues.names[-1], use.words[-1]
     if _is_method(use, name, ADDING):
         return _Sureness.APPENDS
-    if last == name and use.action in ("extend", "set item", *["assign"] * clues.is_assigned):
+    if last == name and use.action in ("extend", "set item"):
         return _Sureness.CHANGES
+    if last == name and use.action == "assign":
+        return _Sureness.LIKELY if clues.is_assigned else _Sureness.ASSIGNS
     if use.action == "call" and last in clues.methods.adders:
         is_direct, is_named = not clues.methods.adders[last], _is_named(use, clues)
         if is_direct and is_named:
             return _Sureness.CHANGES
         if is_named or (is_direct and last not in ADDING):
-            return _Sureness.CALLS_ADDER
+            return _Sureness.LIKELY
     if last in clues.names and use.action in ("call", "read") and use.repeats:
         return _Sureness.USES
-    return _Sureness.ASSIGNS if last == name and use.action == "assign" else _Sureness.NOT
+    return _Sureness.NOT
 
 
 def _adding_rank(use: Use, clues: Clues) -> tuple[int, ...]:
@@ -143,7 +145,7 @@ def _adding_rank(use: Use, clues: Clues) -> tuple[int, ...]:
     sureness = _sureness(use, clues)
     is_a_variable = clues.is_attribute and use.words[0] == clues.names[-1]
     is_own = not is_a_variable and not _is_anothers(use, clues)
-    return is_own, min(sureness, _Sureness.CHANGES), _is_in_scope(use, clues), use.repeats, sureness
+    return is_own, min(sureness, _Sureness.CHANGES), use.repeats, _is_in_scope(use, clues), sureness
 
 
 def _is_named(use: Use, clues: Clues) -> bool:
