@@ -23,6 +23,7 @@ from hypothesis import strategies as st
 from support.event_files import ENDINGS, events_in, in_child, interrupted_at
 
 import sacred_guard
+from sacred_guard.runtime.boundary import problems, tracebacks
 
 
 class Name(str, enum.Enum):
@@ -182,10 +183,9 @@ def what_it_leaves(module, actions, ending, is_stock):
         if not is_stock:
             sacred_guard.install(history_items=4)
         outcomes = Program(module, is_stock).run(actions)
-        Path("outcomes.json").write_text(json.dumps([*outcomes, *problems.values()]))
+        Path("outcomes.json").write_text(json.dumps([*outcomes, *(problems | tracebacks).values()]))
         ENDINGS[ending]()
 
-    problems = sacred_guard.runtime.boundary.problems
     with tempfile.TemporaryDirectory(dir=".") as folder:
         code = in_child(body)
         files = {
