@@ -20,7 +20,7 @@ PLAIN = {
     "descriptors": ("descriptors", "open file descriptors", None),
     "threads": ("threads", "threads", "threading.Thread("),
     "processes": ("processes", "child processes (cat)", "subprocess.Popen("),
-    "writers": ("writers", "threads", None),
+    "writers": ("writers", "threads", "SummaryWriter("),
     "inherited": ("inherited", "copy-on-write of boxes", "boxes = "),
     "handlers": ("handlers", "logger.handlers", "logger.addHandler("),
     "figures": ("figures", "Gcf.figs", "plt.figure("),

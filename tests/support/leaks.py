@@ -20,6 +20,7 @@ import threading
 
 import numpy as np
 
+import sacred_guard.integrations  # noqa: F401  It declares which modules are loggers.
 from sacred_guard.diagnosis.growth import judge_growth
 from sacred_guard.model import Timeline
 from sacred_guard.monitor import user_code

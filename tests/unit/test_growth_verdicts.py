@@ -171,7 +171,8 @@ def test_a_holder_that_the_process_does_not_bear_out_is_no_fault():
 
 
 def test_memory_that_the_allocator_keeps_is_told_from_what_objects_hold():
-    run = Run(600).leaking(20 * MB, name="scores")
+    run = Run(600)
+    run.holding(run.times, 600, "scores")
     run.unused = MB * run.times
     timeline = run.add(run.unused).timeline()
     (found,) = findings(timeline)

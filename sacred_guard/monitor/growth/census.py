@@ -35,8 +35,8 @@ _NAMELESS = Root("", True)
 _MOST_FILES = 50
 #: By unit, the calls that usually make one more.
 _MAKERS = {
-    "threads": ("Thread", "Timer", "ThreadPoolExecutor", "SummaryWriter"),
-    "descriptors": ("open", "mkstemp", "socket", "Popen", "FileHandler", "SummaryWriter"),
+    "threads": ("Thread", "Timer", "ThreadPoolExecutor"),
+    "descriptors": ("open", "mkstemp", "socket", "Popen", "FileHandler"),
     "processes": ("Popen", "Process", "Pool"),
 }
 
@@ -174,7 +174,7 @@ class Census:
 
     def _with_maker(self, count: Holder) -> Holder:
         if count.name not in self._makers:
-            makers = _MAKERS.get(count.unit, (count.name,))
+            makers = ("SummaryWriter",) if count.logger else _MAKERS.get(count.unit, (count.name,))
             self._makers[count.name] = only_call_of(makers, dict.fromkeys(self._users_files()))
         return dataclasses.replace(count, added_at=self._makers[count.name])
 
