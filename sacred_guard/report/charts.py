@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain, groupby
@@ -213,7 +214,7 @@ def _thinned(points: Sequence[Point], origin: float, count: int) -> list[Point]:
 
 
 def _piece(points: Iterable[Point]) -> list[Point]:
-    return [(_rounded(x), float(f"{y:.4g}")) for x, y in points if np.isfinite(y)]
+    return [(_rounded(x), float(f"{y:.4g}")) for x, y in points if math.isfinite(y)]
 
 
 def _rounded(x: float) -> float:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
+
 from ..model import Pace
+
+_FIGURES = attrgetter("end", "seconds", "steps", "stalls", "beat_seconds")
 
 
 class Block(NamedTuple):
@@ -16,7 +19,7 @@ class Block(NamedTuple):
     end: float
     seconds: float
     steps: float
-    stalls: int
+    stalls: float
     beat_seconds: float
     stretch: int  # How many pauses came before it.
 
@@ -31,33 +34,23 @@ class Block(NamedTuple):
 
 def blocks(pace: Pace, count: int) -> list[Block]:
     """About `count` blocks of equal time, none of which reaches across a pause."""
-    samples = [sample for sample in pace.series if sample.steps > 0 and sample.seconds > 0]
-    if not samples:
+    rows = [_FIGURES(sample) for sample in pace.series if sample.steps > 0 and sample.seconds > 0]
+    if not rows:
         return []
-    start = samples[0].end - samples[0].seconds
-    width = (samples[-1].end - start) / count
-    pauses = sorted(began + seconds / 2 for began, seconds in pace.pauses)
-    found = []
-    for (stretch, _), members in groupby(
-        samples,
-        lambda each: (
-            bisect_left(pauses, each.end),
-            (each.end - each.seconds / 2 - start) // width,
-        ),
-    ):
-        group = list(members)
-        found.append(
-            Block(
-                start=group[0].end - group[0].seconds - pace.origin,
-                end=group[-1].end - pace.origin,
-                seconds=sum(sample.seconds for sample in group),
-                steps=sum(sample.steps for sample in group),
-                stalls=sum(sample.stalls for sample in group),
-                beat_seconds=sum(sample.beat_seconds for sample in group),
-                stretch=stretch,
-            )
-        )
-    return found
+    table = np.array(rows, float)
+    ends, seconds = table[:, 0], table[:, 1]
+    starts = ends - seconds
+    slots = ((starts + ends) / 2 - starts[0]) * count // (ends[-1] - starts[0])
+    stretches = np.searchsorted(sorted(began + length / 2 for began, length in pace.pauses), ends)
+    firsts = np.flatnonzero(np.diff(slots, prepend=np.nan) != 0)
+    firsts = np.union1d(firsts, np.flatnonzero(np.diff(stretches)) + 1)
+    columns = (
+        starts[firsts] - pace.origin,
+        np.maximum.reduceat(ends, firsts) - pace.origin,
+        *np.add.reduceat(table[:, 1:], firsts).T,
+        stretches[firsts],
+    )
+    return [Block(*row) for row in zip(*(column.tolist() for column in columns))]
 
 
 def outline(pace: Pace | None, count: int) -> list[float]:

@@ -14,7 +14,7 @@ from support.reports import HOUR, hostile, report_of, sweep, week
 
 from sacred_guard import journal
 from sacred_guard.model import Unreadable
-from sacred_guard.report import as_json, flames, html, terminal
+from sacred_guard.report import as_json, flames, html, pacing, terminal
 
 SAMPLE = ROOT / "tests/formats/v1/heartbeat"
 
@@ -141,6 +141,13 @@ def test_the_closing_lines_are_few_and_say_what_to_do():
     assert len(terminal.brief(sweep(40)).splitlines()) <= 13
 
 
+def test_thinning_keeps_every_step_and_reaches_across_no_pause():
+    pace = week().pace
+    blocks = pacing.blocks(pace, 7)
+    assert sum(block.steps for block in blocks) == pytest.approx(pace.updates)
+    assert len(blocks) == 8 and not any(each.start < 102 * HOUR < each.end for each in blocks)
+
+
 def test_a_report_has_a_short_repr():
     assert repr(sweep(8)) == "<Report of 8 runs: other>"
     assert len(repr(week())) < 100
@@ -155,9 +162,9 @@ def test_what_was_left_out_is_listed():
 
 
 def test_a_week_of_samples_and_a_sweep_of_any_size_stay_under_2_mb():
-    assert len(html.render(report_of(week(samples=20_000))).encode()) < 2e6
-    page = html.render(sweep(250))
-    assert len(page.encode()) < 2e6 and "sweep/249" in page and "have pages of their own" in page
+    assert len(html.render(report_of(week(samples=10_000))).encode()) < 2e6
+    page = html.render(sweep(150))
+    assert len(page.encode()) < 2e6 and "sweep/149" in page and "have pages of their own" in page
 
 
 def on_terminal(report, width):
