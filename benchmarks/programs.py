@@ -53,6 +53,25 @@ EXAMPLES = [
     ),
 ]
 
+#: The diagnosis was not developed on these. Once it is changed to suit one, that one is spent.
+HELD_OUT = [
+    Program(f"benchmarks/held_out/{name}.py", verdict, culprit)
+    for name, verdict, culprit in (
+        ("novelty_archive", "other", r"\bnovelty\b|behaviours"),
+        ("unindexed_table", "other", "visits"),
+        ("reread_scores", "other", "best_so_far"),
+        ("expired_cache", "other", "infer|targets"),
+        ("swelling_checkpoints", "other", "save|trajectories"),
+        ("cluttered_workers", "other", "clearance|debris"),
+        ("repeated_handlers", "logging", r"info|\.handlers"),
+        ("lifetime_histogram", "logging", "add_histogram"),
+        ("cached_augmentations", "other", "augmented"),
+        ("kept_exceptions", "other", "skipped"),
+        ("kept_futures", "other", "requests"),
+        ("late_probe", "other", "activations"),
+    )
+]
+
 
 def with_twins(programs):
     sick = [program for program in programs if program.verdict != "healthy"]

@@ -1,6 +1,7 @@
 """Runs programs with planted faults, and their healthy twins, and scores the verdicts.
 
-By default they are the loops of cases/, on which the diagnosis was developed.
+By default they are the loops of cases/, on which the diagnosis was developed. Figures of
+accuracy come from `--held-out --core-each`, which takes under 5 minutes on two cores.
 
 Recordings are kept in FOLDER and not made again, so that a change to the diagnosis can be scored
 on the same data in seconds.
@@ -138,10 +139,14 @@ def main():
     parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--only", default="", help="a pattern for the names of cases")
     parser.add_argument("--core-each", action="store_true", help="one trial on each core at once")
-    parser.add_argument("--examples", action="store_true", help="score examples/ instead")
+    chosen = parser.add_mutually_exclusive_group()
+    for flag, listed in ("--examples", programs.EXAMPLES), ("--held-out", programs.HELD_OUT):
+        chosen.add_argument(
+            flag, dest="programs", action="store_const", const=listed, help="score these instead"
+        )
     options = parser.parse_args()
-    if options.examples:
-        trials, scoring = programs.with_twins(programs.EXAMPLES), programs.score
+    if options.programs:
+        trials, scoring = programs.with_twins(options.programs), programs.score
     else:
         trials, scoring = plan(options.time, options.leak, options.healthy), score
     trials = [trial for trial in trials if re.search(options.only, trial.name)]
