@@ -4,17 +4,20 @@ import multiprocessing
 import os
 import sys
 import time
-from pathlib import Path
 
 import psutil
-from harness import GUARDED, PYTHON, measure, medians, run_sacred
+from harness import GUARDED, PYTHON, measure, medians
+
+
+def updater():
+    import sacred_guard
+
+    return sacred_guard.update if "SACRED_GUARD_PID" in os.environ else int
 
 
 def first_updates():
     """The first update, and the longest of those in the next second, while the monitor loads."""
-    import sacred_guard
-
-    update = sacred_guard.update if "SACRED_GUARD_PID" in os.environ else int
+    update = updater()
     gaps, last = [], time.perf_counter()
     end = last + 1
     while last < end:
@@ -24,22 +27,19 @@ def first_updates():
 
 
 def steady(minutes):
-    """CPU beside the work in the last fifth of a run with a million live objects, in percent."""
+    """CPU beside the work in the last sixth of a run with a million live objects, in percent."""
     import numpy as np
 
-    def body(run):
-        heap, weights, step = [[n] for n in range(1_000_000)], np.random.rand(40_000), 0
-        for seconds in (48 * minutes, 12 * minutes):
-            began, cpu, work = time.monotonic(), time.process_time(), 0.0
-            while time.monotonic() < began + seconds:
-                before = time.thread_time()
-                weights = np.tanh(weights) + 0.1
-                time.sleep(0.05)  # A GPU at work.
-                work += time.thread_time() - before
-                run.log_scalar("objects", len(heap), step := step + 1)
-        return 100 * (time.process_time() - cpu - work) / seconds
-
-    return run_sacred(body)
+    update, heap, weights = updater(), [[n] for n in range(1_000_000)], np.random.rand(40_000)
+    for seconds in (50 * minutes, 10 * minutes):
+        began, cpu, work = time.monotonic(), time.process_time(), 0.0
+        while time.monotonic() < began + seconds:
+            before = time.thread_time()
+            weights = np.tanh(weights) + len(heap)
+            time.sleep(0.1)  # A GPU at work.
+            work += time.thread_time() - before
+            update()
+    return 100 * (time.process_time() - cpu - work) / seconds
 
 
 def serve(pipe):
@@ -59,7 +59,7 @@ def worker(method, seconds=30):
     context = multiprocessing.get_context(method)
     ours, theirs = context.Pipe()
     context.Process(target=serve, args=(theirs,)).start()
-    with SummaryWriter(str(Path("events"))) as writer:
+    with SummaryWriter("events") as writer:
         for step in range(50 * seconds):
             ours.send(True)
             writer.add_scalar("reward", ours.recv(), step)
@@ -70,7 +70,7 @@ def worker(method, seconds=30):
 
 
 if __name__ == "__main__":
-    wanted, minutes = (*sys.argv[1:2], "")[0], float((*sys.argv[2:3], 12.5)[0])
+    wanted, minutes = (*sys.argv[1:2], "")[0], float((*sys.argv[2:3], 12)[0])
     for name, under in (("stock", PYTHON), ("guarded", GUARDED)):
         if wanted in ("", "first"):
             got = medians(measure(first_updates, under=under) for _ in range(7))

@@ -11,6 +11,8 @@ from typing import Any
 from ..runtime.libraries import is_guard, is_logger
 
 _STANDARD_LIBRARY = os.path.dirname(linecache.__file__)
+#: cloudpickle gives this file name to the code that it copies, which is that of the script.
+_CLOUDPICKLED = "<dynamic-code>"
 _NEIGHBOURS = 2
 _LONGEST_LINE = 200
 
@@ -35,6 +37,8 @@ def is_users(namespace: Mapping[str, Any]) -> bool:
 
 def short_name(path: str) -> str:
     """A file's name, with as many of its folders as tell it from the others that were named."""
+    if path == _CLOUDPICKLED:
+        path = getattr(sys.modules.get("__main__"), "__file__", None) or path
     if path not in _short_names:
         parts = path.split(os.sep)
         names = [*_cell_name(path), *(os.sep.join(parts[-n:]) for n in range(1, len(parts)))]

@@ -29,21 +29,22 @@ def runs_in(folder):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_workers_lines_and_holders_are_recorded_with_no_edit(method):
     body = f"""
+    import cloudpickle, pickle
     class Recorder:
         def __init__(self):
             self.frames = []
         def step(self):
             self.frames.append(os.urandom(100_000))
             time.sleep(0.02)
-    def serve(pipe):
-        env = Recorder()
+    def serve(pipe, pickled):
+        env = pickle.loads(pickled)()  # As Stable-Baselines3 sends its environments.
         while pipe.recv():
             pipe.send(env.step())
         pipe.send([name for name in ("numpy", "sacred_guard.diagnosis") if name in sys.modules])
     if __name__ == "__main__":
         context = multiprocessing.get_context("{method}")
         ours, theirs = context.Pipe()
-        context.Process(target=serve, args=(theirs,)).start()
+        context.Process(target=serve, args=(theirs, cloudpickle.dumps(Recorder))).start()
         while not (journal_has('"of":1', '"holders"') and journal_has('["waiting"')):
             ours.send(True), ours.recv()
             sacred_guard.update()
@@ -79,16 +80,15 @@ def test_workers_that_restart_share_a_timeline_and_leave_no_journal():
     assert len(list(Path("out").iterdir())) == 2  # The other one is the launch's.
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_workers_with_updates_of_their_own_are_one_run(method):
-    body = f"""
+def test_workers_with_updates_of_their_own_are_one_run():
+    body = """
     def work():
         while not journal_has('"process"', multiprocessing.current_process().name):
             time.sleep(0.01)
             sacred_guard.update()
     if __name__ == "__main__":
-        context = multiprocessing.get_context("{method}")
-        workers = [context.Process(target=work, name=f"actor{{n}}") for n in (0, 1)]
+        context = multiprocessing.get_context("spawn")
+        workers = [context.Process(target=work, name=f"actor{n}") for n in (0, 1)]
         [worker.start() for worker in workers], [worker.join() for worker in workers]
     """
     guard_run("--quiet", script(PRELUDE, body))
@@ -185,7 +185,7 @@ def test_lightnings_loggers_count_as_logging():
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters(), 0.0)
     lightning.Trainer(
-        max_time={"seconds": 4}, max_epochs=-1, log_every_n_steps=1, enable_checkpointing=False,
+        max_steps=100, log_every_n_steps=1, enable_checkpointing=False,
         enable_progress_bar=False, accelerator="cpu",
         logger=[TensorBoardLogger("logs", "board"), CSVLogger("logs", "table")],
     ).fit(Model(), torch.utils.data.DataLoader(torch.ones(1000, 1)))

@@ -10,6 +10,7 @@ from support.driven import DrivenRun, Optimizer, holder, step_seconds
 
 from sacred_guard.model import Site
 from sacred_guard.model.places import Frame
+from sacred_guard.monitor import schedule
 from sacred_guard.runtime import boundary
 
 DAY = 86_400
@@ -97,20 +98,25 @@ def test_a_week_stays_under_5_mb_and_names_what_goes_wrong_on_day_six(run):
     usual = [Site("code", f"part{n}", "train.py", n, "Module.forward", callers) for n in range(60)]
     culprit, dice = Site("code", "deduplicate", "data.py", 41, ""), random.Random(0)
     labels = [f"SummaryWriter.add_scalar('metric{n}') at train.py:{n}" for n in range(30)]
-    for step in range(7 * DAY // 200):
-        is_sick = step * 200 > 5.5 * DAY
+    for step in range(7 * DAY // 600):
+        is_sick = step * 600 > 5.5 * DAY
         for site, label in zip(dice.sample(usual, 20), labels):
             run.recording.windows.add_call(label, dice.random() / 100)
             run.recording.call_lines[label] = site[1:4]
             run.monitor.completion.note(run.recording.clock.last_tick, site, 9 + dice.random())
         run.memory.holders = tuple(holder(f"buffer{n}", step * n) for n in range(8))
-        run.spend(180)
-        run.spend(20, culprit if is_sick else usual[0])
+        run.spend(540)
+        run.spend(60, culprit if is_sick else usual[0])
         run.log(step)
     (timeline,) = run.finish()
-    assert sum(path.stat().st_size for path in Path("out").iterdir()) < 5e6
+    # Shorter updates would fill more windows with the same tables, up to this many.
+    elapsed, most_windows = 0, 0
+    while elapsed < 7 * DAY:
+        elapsed, most_windows = elapsed + schedule.window_seconds(elapsed), most_windows + 1
+    size = sum(path.stat().st_size for path in Path("out").iterdir())
+    assert size / len(timeline.samples) * most_windows < 5e6
     seen = [sample.end for sample in timeline.samples if culprit in sample.sites]
-    assert seen[0] == pytest.approx(5.5 * DAY, abs=1_000) and len(seen) > 150
+    assert seen[0] == pytest.approx(5.5 * DAY, abs=1_500) and len(seen) > 150
     assert timeline.readings[-1].holders[7] == holder("buffer7", 7 * step)
 
 

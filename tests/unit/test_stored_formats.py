@@ -4,17 +4,54 @@ import os
 import shutil
 
 import bson
+import pytest
 from support import ROOT, command, saved, values_of
 
 import sacred_guard
+from sacred_guard import journal
+from sacred_guard.readers import journals
 
 V1 = ROOT / "tests/formats/v1"
+V2 = ROOT / "tests/formats/v2"
 
 
 def test_journal_v1():
     (run,) = sacred_guard.check(V1 / "heartbeat").runs
     assert run.findings[0].culprit == "Sacred heartbeat: FileStorageObserver rewrites metrics.json"
     assert run.timeline.readings and "damaged_input" not in [note.kind for note in run.notes]
+
+
+def test_journal_v2():
+    trainer, worker = journals.timelines(journals.in_folder(V2 / "worker"))
+    assert trainer.finished and trainer.started and not trainer.notes
+    assert {site.kind for sample in trainer.samples for site in sample.sites} >= {"waiting"}
+    holder = worker.readings[-1].holders[0]
+    assert (worker.process.role, holder.name) == ("environment worker", "Recorder.frames")
+    assert "self.frames.append" in worker.sources[holder.added_at.file, holder.added_at.line]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        b"not JSON",
+        b"[]",
+        b'{"record":"sample","end":"late","seconds":1,"updates":1,"steps":1}',
+        b'{"record":"sample","end":1e300,"seconds":1,"updates":1,"steps":1}',
+        b'{"record":"sample","end":1,"seconds":1,"updates":1,"steps":1,"sites":{"999":1}}',
+        b'{"record":"facts","started":[]}',
+    ],
+)
+def test_a_damaged_journal_line_is_noted_and_costs_no_other(line):
+    (path,) = journals.in_folder(V2 / "worker")
+    first, *rest = path.read_bytes().splitlines(keepends=True)
+    damaged = journal.decode([first, line + b"\n", *rest, b'{"record":"sam'])
+    assert [note.summary for note in damaged.notes] == ["1 journal lines were unreadable."]
+    assert damaged.samples == journals.read(path).samples
+
+
+def test_a_journal_of_a_later_version_asks_for_an_upgrade():
+    with pytest.raises(sacred_guard.InputError, match="upgrade"):
+        journal.decode([b'{"record":"process","version":3}\n'])
 
 
 def test_piece_logs_and_owner_v1(capsys):
