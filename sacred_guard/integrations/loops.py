@@ -154,9 +154,13 @@ class UpdateFunction:
     def is_in_main(self) -> bool:
         """A script is not imported, so its functions have to be caught as it defines them."""
         arguments = getattr(sys, "argv", [""])
-        script = os.environ.get(PROGRAM_VARIABLE) or arguments[0]
-        names = {script, os.path.basename(script), os.path.basename(script).removesuffix(".py")}
-        return self.module in {"__main__", *names}
+        script = arguments[0]
+        if script == "-m":  # Python has not yet put the module's file in its place.
+            script = getattr(sys, "orig_argv", arguments)[-len(arguments)]
+        scripts = {script, os.environ.get(PROGRAM_VARIABLE, script)}
+        files = set(map(os.path.basename, scripts))
+        modules = {file.removesuffix(".py") for file in files}
+        return self.module in {"__main__", *scripts, *files, *modules}
 
     def patch(self, module: ModuleType) -> bool:
         *path, name = self._name.split(".")

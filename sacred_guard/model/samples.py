@@ -23,7 +23,7 @@ class Sample:
     process that it works for.
     """
 
-    end: float  # Since shortly before the first update, on its own monotonic clock.
+    end: float  # Since the first update, on its own monotonic clock.
     seconds: float
     updates: float
     steps: float
@@ -44,7 +44,6 @@ class Sample:
     probe: float | None = None  # CPU time of a fixed task: the machine's own speed.
     probes: int = 0  # How many timings that is the mean of.
     gc: float | None = None
-    guard: float | None = None
     beats: int = 0
     beat_seconds: float = 0
     cpu_during_beats: float = 0  # Of the training thread.
