@@ -111,15 +111,20 @@ def seconds_a_step(samples):
     return sum(sample.seconds for sample in samples) / sum(sample.steps for sample in samples)
 
 
-def assert_judged(path, slows, seconds=0.5, **options):
-    """The verdict and the pace are those of `Clock.steps`. Returns the run's timeline."""
-    (run,) = sacred_guard.check(path, **options).runs
-    assert run.verdict == ("unexplained" if slows else "healthy")
-    samples = run.timeline.samples
+def assert_paced(timeline, slows, seconds=0.5):
+    """The pace is that of `Clock.steps`, over the run and at its end. Returns the timeline."""
+    samples = timeline.samples
     assert seconds_a_step(samples) == pytest.approx(seconds * (1 + slows), rel=0.1)
     late = samples[-max(2, len(samples) // 20) :]
     assert seconds_a_step(late) == pytest.approx(seconds * (1 + 2 * slows), rel=0.1)
-    return run.timeline
+    return timeline
+
+
+def assert_judged(path, slows, seconds=0.5, **options):
+    """So is the verdict."""
+    (run,) = sacred_guard.check(path, **options).runs
+    assert run.verdict == ("unexplained" if slows else "healthy")
+    return assert_paced(run.timeline, slows, seconds)
 
 
 #: Runs a test on a slowing run, and on its healthy twin.

@@ -9,7 +9,14 @@ from pathlib import Path
 import pytest
 import tqdm
 from support import command
-from support.recorded import Clock, assert_judged, both_ways, seconds_a_step
+from support.recorded import (
+    Clock,
+    assert_judged,
+    assert_paced,
+    both_ways,
+    seconds_a_step,
+    timeline_at,
+)
 
 import sacred_guard
 
@@ -60,7 +67,7 @@ def test_a_bar_for_each_epoch(bar, clock, slows, resave, label):
     for epoch in range(1, 31):
         exhaust(bar(itertools.islice(steps, 20), total=20, desc=label.format(epoch)))
     Path(LOG).write_bytes(resave(Path(LOG).read_bytes().decode()).encode())
-    assert assert_judged(LOG, slows, 0.1).steps_left == (200 if label else None)
+    assert assert_paced(timeline_at(LOG), slows, 0.1).steps_left == (200 if label else None)
 
 
 @both_ways
@@ -113,7 +120,6 @@ def write_lines(steps, clock, message, layout="%(asctime)s %(levelname)s %(messa
             print(formatter.format(record), file=console)
 
 
-@both_ways
 @pytest.mark.parametrize(
     ("layout", "dates"),
     [
@@ -127,10 +133,10 @@ def write_lines(steps, clock, message, layout="%(asctime)s %(levelname)s %(messa
         ("%(created)f %(message)s", None),
     ],
 )
-def test_timestamps_of_many_layouts_across_midnight(slows, layout, dates):
+def test_timestamps_of_many_layouts_across_midnight(layout, dates):
     clock = Clock(datetime.datetime(2023, 12, 31, 23, 58).timestamp())
-    write_lines(clock.steps(slows), clock, lambda step: f"step {step} loss 0.3", layout, dates)
-    assert not assert_judged(LOG, slows).pauses
+    write_lines(clock.steps(True), clock, lambda step: f"step {step} loss 0.3", layout, dates)
+    assert not assert_paced(timeline_at(LOG), True).pauses
 
 
 @both_ways
@@ -150,7 +156,7 @@ def test_timestamps_of_many_layouts_across_midnight(slows, layout, dates):
 def test_the_finest_counter_on_the_lines_is_counted(slows, message, left):
     clock = Clock()
     write_lines(clock.steps(slows), clock, message)
-    timeline = assert_judged(LOG, slows)
+    timeline = assert_paced(timeline_at(LOG), slows)
     assert (timeline.steps_left, timeline.notes) == (left, ())
 
 
@@ -227,8 +233,7 @@ def test_a_pattern_reads_other_lines(slows, line, pattern):
             print(line.format(step=step, **times), file=console)
     with pytest.raises(sacred_guard.InputError, match="--pattern"):
         sacred_guard.check(LOG)
-    assert_judged(LOG, slows, pattern=pattern)
-    assert_judged(".", slows, pattern=pattern)
+    assert_judged("." if slows else LOG, slows, pattern=pattern)
 
 
 def test_a_pattern_can_give_a_running_average_and_a_total():

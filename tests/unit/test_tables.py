@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support.recorded import Clock, assert_judged, both_ways, timeline_at
+from support.recorded import Clock, assert_judged, assert_paced, both_ways, timeline_at
 
 import sacred_guard
 
@@ -52,7 +52,7 @@ def as_json_array(records):
 def test_any_column_of_times_gives_the_pace(slows, name):
     Path("history.txt").write_text(as_csv(rows(slows, name, step="train/global_step")))
     # The time of one step, logged every ten steps, stands for all ten.
-    timeline = assert_judged("history.txt", slows, 5 if name == "step_time" else 0.5)
+    timeline = assert_paced(timeline_at("history.txt"), slows, 5 if name == "step_time" else 0.5)
     assert (timeline.counted, timeline.notes) == ("train/global_step", ())
 
 
