@@ -33,9 +33,7 @@ class OwnPace:
         self.course = Course(series, self._measured - self._slowness)
 
     def rise(self) -> Rise | None:
-        """A short run has to slow more, unless one line's share of it confirms the rise."""
-        least = policy.LARGE_SLOWDOWN if self.course.is_short else policy.WANDER
-        if rise := self.course.rise(self.series.own_seconds, least):
+        if rise := self.course.rise(self.series.own_seconds, is_of_one_part=False):
             pair = rise.comparison
             if _is_beyond_the_machine(pair, *(s.seconds_in(OWN_WORK) for s in pair.stretches)):
                 return self._at_equal_speed(rise)

@@ -16,6 +16,7 @@ LEAST_SLOWDOWN = 1.06
 #: Healthy runs on shared machines move between levels this far apart, and stay there for hours.
 WANDER = 1.2
 WANDER_SECONDS = 7_200.0
+WANDER_UPDATES = 30  # Where this many take longer, they stand in for those hours.
 
 #: They also have slow spells, which are steeper. A spell that has ended must reach this, and so
 #: must a rise in a short run that no part of the program is seen to cause.

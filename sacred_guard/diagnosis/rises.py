@@ -48,22 +48,34 @@ class Course:
         self.line = series.fit(logs, self.stable, straight=True)
         self.drift = self.line.rise(self.line.pieces[0], _WANDER)
 
-    @property
-    def is_short(self) -> bool:
-        return self.series.length < policy.SETTLING_SECONDS
-
     def ends(self) -> tuple[range, range]:
         """The stretches that stand for the start and the end of a run that has no rise."""
         return _ends_of(range(self.stable, len(self.series)))
 
-    def rise(self, seconds: Array, least: float = policy.WANDER) -> Rise | None:
-        """The worst rise that counts. `seconds` is the time in each block that it slows."""
+    def rise(self, seconds: Array, *, is_of_one_part: bool = True) -> Rise | None:
+        """The worst rise that counts. `seconds` is the time in each block that it slows.
+
+        The machine's wander moves the whole pace but not the share of one part, so more is asked
+        of the pace.
+        """
+        series = self.series
+        is_short = series.length < policy.SETTLING_SECONDS
+        least = _LARGE if is_short and not is_of_one_part else _WANDER
         base, *later = self._levels
         # The present state comes first, and then the costliest pieces.
         peaks = later[-1:] + sorted(later, key=lambda at: (base.value - at.value) * len(at.piece))
-        rises = [rise for peak in peaks if (rise := self._rise_to(peak, seconds, math.log(least)))]
-        most = max((rise.lost_s for rise in rises), default=0)
-        return next((r for r in rises if r.lost_s >= most / 2), self._steady_drift(seconds, least))
+        if rises := [rise for peak in peaks if (rise := self._rise_to(peak, seconds, least))]:
+            return next(r for r in rises if r.lost_s >= max(each.lost_s for each in rises) / 2)
+
+        # A steady drift counts although it is gentler, unless it could be one swing of a wander.
+        is_gentle = self.drift.value < _WANDER and not is_of_one_part
+        doubt = 1 + is_gentle * min(1, 2 * series.wander_seconds / series.length)
+        least = least if is_short else math.log(policy.LEAST_SLOWDOWN)
+        return (
+            self.as_drift(seconds)
+            if self.drift.value > max(least, doubt * self.drift.margin)
+            else None
+        )
 
     def _count_unsettled(self, levels: Sequence[_Level]) -> int:
         """The levels before an early and lasting rise after which the pace is about steady."""
@@ -157,13 +169,6 @@ class Course:
     def _value_at(self, point: int) -> float:
         flat = (level.value for level in self._levels if point in level.points)
         return next(flat, float(self.curve.fitted[point]))
-
-    def _steady_drift(self, seconds: Array, least: float) -> Rise | None:
-        """Wander comes and goes, so a line that fits a long run may be gentler and still count."""
-        least = least if self.is_short else policy.LEAST_SLOWDOWN
-        if self.drift.low <= 0 or self.drift.value < math.log(least):
-            return None
-        return self.as_drift(seconds)
 
     def as_drift(self, seconds: Array) -> Rise:
         return Rise(

@@ -35,6 +35,8 @@ class Series:
         self.steps = self.column(lambda block: block.steps)
         self.elapsed = np.cumsum(self.seconds)  # Without pauses.
         self.length = float(self.elapsed[-1])
+        update = self.length / sum(block.updates for block in self.blocks)
+        self.wander_seconds = max(policy.WANDER_SECONDS, policy.WANDER_UPDATES * update)
         # Rounding errors in printed times cancel along a stretch, except for those at its ends.
         self._noise = max(_FINEST_NOISE, resolution * math.sqrt(len(groups)) / self.length / 2)
 
@@ -55,7 +57,7 @@ class Series:
 
     def fit(self, logs: Array, first: int = 0, *, straight: bool = False) -> Fit:
         middles = self.elapsed - self.seconds / 2
-        memory = policy.WANDER_SECONDS
+        memory = self.wander_seconds
         return fit(middles[first:], logs[first:], self._noise, straight=straight, memory=memory)
 
     def stretch(self, points: range) -> Stretch:
