@@ -101,6 +101,7 @@ def watched_loop(census_seconds):
 
     if guarded:
         sacred_guard.update()  # The first one imports the monitor. No tool's start-up is counted.
+        time.sleep(1)
     began, counted, end = all_cpu(), time.monotonic(), time.monotonic() + 60
     while (now := time.monotonic()) < end:
         before = time.thread_time()

@@ -9,6 +9,7 @@ import _thread
 import dataclasses
 import os
 import sys
+import weakref
 from collections import deque
 from collections.abc import Callable, Hashable
 from pathlib import Path
@@ -68,7 +69,7 @@ class Recording:
         self.is_over = False
         # These pass from the training thread to the monitor thread.
         self.call_lines: dict[str, tuple[str, str, int]] = {}
-        self.loggers: deque[object] = deque()
+        self.loggers: deque[weakref.ref[Any]] = deque()
         self.new_trials: deque[NewTrial] = deque()
         self._writers: list[JournalWriter] = []
         self._home: Path | None = None
@@ -134,7 +135,7 @@ class Recording:
 
     def include(self, logger: object) -> None:
         """Search a logger for growth, even if none of the user's names leads to it."""
-        self.loggers.append(logger)
+        self.loggers.append(weakref.ref(logger))
 
     def note_call(self, label: str, frame: FrameType) -> None:
         """The user's frame that makes the log call of this label."""

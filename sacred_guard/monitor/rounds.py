@@ -8,19 +8,16 @@ import math
 import random
 import sys
 import threading
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from ..model import Finding, Reading, Sample
+from ..model import Finding, Reading
 from ..runtime import lifetime, threads
 from ..runtime.boundary import Boundary, warn
 from . import machine, schedule
 from .clock import Trust
 from .completion import Completion
-from .growth.watch import GrowthWatch
-from .journal_writer import JournalWriter
+from .dispatch import Dispatch, Held, Lineage
 from .messages import Notice
-from .run_record import RunRecord, add_problems
 from .stacks import StackReader, StackSampler
 from .workers import Workers
 
@@ -32,50 +29,27 @@ _LONGEST_HOLD_SECONDS = 60.0
 #: A run with no folder of its own gets one once it has gone on for this long.
 _WORTH_A_FOLDER_SECONDS = 2.0
 _SHORTEST_STOP_SECONDS = 2.0
-_MOST_EARLIER_READINGS = 32
 _NOTABLE_BYTES = 20e6
 
 
-class _Held(NamedTuple):
-    """A record that waits until it is known which trial it belongs to."""
-
-    began: float
-    ended: float
-    record: Sample | Reading
-    worker: tuple[int, int, str] | None = None  # Its number, pid and role.
-
-
-class _Lineage:
-    """What the trials of one process have in common."""
-
-    def __init__(self, now: Callable[[], float]) -> None:
-        self.growth = GrowthWatch(clock=now)
-        self.trials = 0
-        self.readings: list[Reading] = []
-        self.last_writer: JournalWriter | None = None
-
-
-_lineage = lifetime.PerProcess(_Lineage)
+_lineage = lifetime.PerProcess(Lineage)
 
 
 class Monitor:
     def __init__(self, recording: Recording) -> None:
         self._recording, self._windows, self._clock = recording, recording.windows, recording.clock
         now = recording.clock.now
-        self._lineage = _Lineage(now) if recording.stands_apart else _lineage.get(now)
-        self.growth, self._reader = self._lineage.growth, StackReader()
+        lineage = Lineage(now) if recording.stands_apart else _lineage.get(now)
+        self.growth, self._reader = lineage.growth, StackReader()
         self.sampler = StackSampler(self._reader, recording.nap)
         self.completion = Completion(recording, self._reader)
         self._attention = schedule.Attention(recording.settings.sample_hz)
         self._workers = Workers()
-        self._record: RunRecord | None = None
-        self._held: list[_Held] = []
+        self._dispatch = Dispatch(recording, lineage)
         self._stops: list[float] = []
-        self._problems_written: set[str] = set()
         self._created = self._clock.now()
         self._next_round = self._next_reading = 0.0
         self._homeless_since = math.inf
-        self._reading: Reading | None = None
         self._bytes_at_last_look = math.inf
         self._windows.between_updates += [self._note_loop, self.growth.look]
 
@@ -131,26 +105,30 @@ class Monitor:
         self._windows.election.poll(self._windows.updates)
         recording.trials.observe()
         while recording.loggers:
-            self.growth.include(recording.loggers.popleft())
+            if (logger := recording.loggers.popleft()()) is not None:
+                self.growth.include(logger)
         self._take_windows()
         if recording.has_journal or self._windows.updates:
             with Boundary("hearing from workers"):
                 self._hear_workers()
-            self._release(until=max(self._clock.last_counted, now - _LONGEST_HOLD_SECONDS))
+            if self._dispatch.release(max(self._clock.last_counted, now - _LONGEST_HOLD_SECONDS)):
+                self._attention = schedule.Attention(recording.settings.sample_hz)
+                self._next_reading = 0
             self._find_a_home(now)
             with Boundary("judging the live run"):
                 self._warn(now)
-            self._write(recording.journal)
+            self._dispatch.write(recording.journal)
 
     def finish(self) -> None:
         """A program that has ended has freed its memory, so later readings would hide a leak."""
         self._take_windows()
         has_few_updates = self._windows.updates < 3
-        self._release(until=math.inf if has_few_updates else self._clock.last_counted, final=True)
+        until = math.inf if has_few_updates else self._clock.last_counted
+        self._dispatch.release(until, final=True)
         if self._recording.leads:
             self._workers.close()
         if self._recording.has_journal or self._recording.is_block:
-            self._end_record(self._recording.journal)
+            self._dispatch.end_trial(self._recording.journal)
 
     def _take_windows(self) -> None:
         finished = self._windows.finished
@@ -158,7 +136,7 @@ class Monitor:
         samples = self.completion.samples_of(windows, self.growth.child_pids)
         for window, sample in zip(windows, samples):
             if not any(window.opened < stop < window.closed for stop in self._stops):
-                self._held.append(_Held(window.opened, window.closed, sample))
+                self._dispatch.held.append(Held(window.opened, window.closed, sample))
                 self._attention.note(sample, self.growth.users_data_grows)
                 self.growth.is_slower = self._attention.is_slower
             self._stops = [stop for stop in self._stops if stop > window.closed]
@@ -167,7 +145,7 @@ class Monitor:
         self._next_reading = now + self.growth.seconds_to_next_reading(now - self._windows.origin)
         reading = self.growth.read(now, self._windows.updates, self._windows.trainer.ident)
         if not self._recording.is_over:
-            self._held.append(_Held(now, now, reading))
+            self._dispatch.held.append(Held(now, now, reading))
 
     def _hear_workers(self) -> None:
         if not self._recording.leads:
@@ -184,10 +162,12 @@ class Monitor:
         self._workers.post(notice)
         for number, report in self._workers.reports():
             sample, worker = report.sample, (number, report.pid, report.role)
-            self._held.append(_Held(sample.end - sample.seconds, sample.end, sample, worker))
+            self._dispatch.held.append(
+                Held(sample.end - sample.seconds, sample.end, sample, worker)
+            )
             if report.reading:
                 reading = dataclasses.replace(report.reading, updates=self._updates_at(sample.end))
-                self._held.append(_Held(reading.at, reading.at, reading, worker))
+                self._dispatch.held.append(Held(reading.at, reading.at, reading, worker))
 
     def _updates_at(self, moment: float) -> float:
         """A worker's reading arrives a little late."""
@@ -195,68 +175,8 @@ class Monitor:
         since = max(0.0, self._clock.last_counted - moment) / usual if usual else 0
         return max(0.0, self._windows.updates - since)
 
-    def _release(self, until: float, *, final: bool = False) -> None:
-        """Hand each record to its trial. What spans the start of a trial belongs to neither."""
-        doubt = math.inf if final else self._recording.trials.in_doubt_since
-        while self._recording.new_trials:
-            trial = self._recording.new_trials.popleft()
-            self._hand_over(trial.since, trial.writer_before, trial.origin_before)
-            self._end_record(trial.writer_before)
-            self._attention = schedule.Attention(self._recording.settings.sample_hz)
-            self._next_reading = 0
-        if not self._recording.new_trials:
-            self._hand_over(min(until, doubt), None, self._windows.origin)
-
-    def _hand_over(self, until: float, writer: JournalWriter | None, origin: float) -> None:
-        ready = sorted((each for each in self._held if each.ended <= until), key=lambda e: e.ended)
-        self._held = [each for each in self._held if each.ended > until]
-        for began, _, content, worker in ready:
-            if began < (self._record.origin if self._record else origin):
-                continue
-            record = self._record = self._record or self._begin_record(writer, origin)
-            number = worker[0] if worker else 0
-            if worker:
-                record.add_worker(*worker)
-            if isinstance(content, Reading):
-                record.add_reading(dataclasses.replace(content, trial=self._lineage.trials), number)
-                self._reading = self._reading if worker else content
-            else:
-                record.add_sample(content, number)
-                if not worker:
-                    record.state(steps_left=self._recording.steps_left)
-                    self._publish(content)
-
-    def _publish(self, sample: Sample) -> None:
-        for listener in self._recording.listeners:
-            with Boundary("publishing curves"):
-                listener(sample, self._reading)
-
-    def _begin_record(self, writer: JournalWriter | None, origin: float) -> RunRecord:
-        record = RunRecord(writer or self._recording.journal, origin, self._clock.now())
-        if self._lineage.last_writer:
-            self._lineage.last_writer.note_successor()
-        for reading in self._lineage.readings:
-            record.add_reading(reading)
-        return record
-
-    def _end_record(self, writer: JournalWriter) -> None:
-        record, self._record, lineage = self._record, None, self._lineage
-        if record:
-            lineage.readings += record.close()
-            if len(lineage.readings) > _MOST_EARLIER_READINGS:
-                del lineage.readings[1:-1:2]
-            lineage.last_writer, lineage.trials = writer, lineage.trials + 1
-            self.growth.begin_trial()
-        add_problems(writer, self._problems_written)
-        writer.close()
-        self._problems_written, self._homeless_since = set(), math.inf
-
-    def _write(self, writer: JournalWriter) -> None:
-        add_problems(writer, self._problems_written)
-        writer.flush()
-
     def _find_a_home(self, now: float) -> None:
-        if self._recording.journal.folders or not self._record:
+        if self._recording.journal.folders or not self._dispatch.trial:
             self._homeless_since = math.inf
             return
         self._homeless_since = min(self._homeless_since, now)
@@ -265,10 +185,10 @@ class Monitor:
             self._recording.fall_back()
 
     def _warn(self, now: float) -> None:
-        record, settings = self._record, self._recording.settings
+        record, settings = self._dispatch.trial, self._recording.settings
         if not (record and self._recording.warns):
             return
-        held = _job_bytes(self._reading)
+        held = _job_bytes(self._dispatch.reading)
         self._bytes_at_last_look = min(self._bytes_at_last_look, held or math.inf)
         is_amiss = self._attention.is_amiss or held > self._bytes_at_last_look + _NOTABLE_BYTES
         if record.live.is_due(now - record.origin, is_amiss):

@@ -10,7 +10,6 @@ from typing import Any
 
 from .. import journal
 from ..model import Finding, Process, Reading, Sample, merge
-from ..runtime import boundary
 from . import schedule
 from .journal_writer import JournalWriter
 from .live import LiveVerdict
@@ -104,10 +103,3 @@ class RunRecord:
     def _keep(self, record: Process | Sample | Reading, worker: int) -> None:
         self.writer.add(record, worker)
         self.live.add(record, worker)
-
-
-def add_problems(writer: JournalWriter, written: set[str]) -> None:
-    for place in boundary.problems.keys() - written:
-        written.add(place)
-        trace = boundary.tracebacks.get(place, "")
-        writer.add_line(journal.line_of("problem", text=boundary.problems[place], traceback=trace))

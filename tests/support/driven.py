@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sacred_guard.model import Holder, Reading
-from sacred_guard.monitor import rounds
+from sacred_guard.monitor import dispatch, rounds
 from sacred_guard.monitor.clock import Trust
 from sacred_guard.monitor.recording import Recording
 from sacred_guard.readers import journals
@@ -34,7 +34,7 @@ class ScriptedMemory:
 
 class DrivenRun:
     def __init__(self, monkeypatch, **settings):
-        monkeypatch.setattr(rounds, "GrowthWatch", ScriptedMemory)
+        monkeypatch.setattr(dispatch, "GrowthWatch", ScriptedMemory)
         self.now = 1000.0
         settings = Settings.load(**{"out": "out", "quiet": True} | settings)
         self.recording = Recording(settings, stands_apart=True, now=lambda: self.now)
