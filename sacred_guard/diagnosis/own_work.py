@@ -6,6 +6,8 @@ import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from ..model import Sample, Timeline
 from ..model.conclusions import LOGGING, OWN_WORK, Fault, Part, RecurringWork, Result, Rise, Shift
 from . import policy
@@ -97,7 +99,7 @@ def _judge_phase(
 def _explained(timeline: Timeline, series: Series, rise: Rise) -> list[Result]:
     pair = rise.comparison
     early, late = pair.early.sample, pair.late.sample
-    if _has_same_pace_on_finer_axis(early, late):
+    if _has_same_pace_on_finer_axis(series):
         return [Shift("longer_updates", pair)]
     if pair.lengthening * rise.ratio < 1 / policy.WANDER:
         return [Shift("shorter_episodes", pair)]
@@ -144,10 +146,11 @@ def _remarks(timeline: Timeline, pace: OwnPace) -> Iterator[Result]:
             yield Shift("slower_machine", rise.comparison)
 
 
-def _has_same_pace_on_finer_axis(early: Sample, late: Sample) -> bool:
+def _has_same_pace_on_finer_axis(series: Series) -> bool:
     """Where the updates are episodes, a rarely logged count of steps shows that they lengthen."""
-    if min(early.fine_steps, late.fine_steps) <= 0:
-        return False
-    early_rate, late_rate = (sample.fine_steps / sample.seconds for sample in (early, late))
-    is_a_clock = any(abs(late_rate / unit - 1) < 0.02 for unit in (1, 1e3, 1e6, 1e9))
-    return not is_a_clock and (early_rate / late_rate) ** 2 < late.step_seconds / early.step_seconds
+    if np.count_nonzero(series.column(lambda block: block.fine_steps)) < 2 * policy.LEAST_SAMPLES:
+        return False  # It was logged too rarely to give a rate.
+    pair = series.compare(range(len(series) // 2), range(len(series) // 2, len(series)))
+    early, late = (each.sample.fine_steps / each.sample.seconds for each in pair.stretches)
+    is_a_clock = any(math.isclose(late, unit, rel_tol=0.02) for unit in (1, 1e3, 1e6, 1e9))
+    return not is_a_clock and 0 < early < late * math.sqrt(pair.ratio)

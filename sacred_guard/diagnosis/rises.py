@@ -88,11 +88,13 @@ class Course:
             stays_up = min(level.value, levels[-1].value) - lowest > _WANDER
             if start != level.piece.start or not is_early or not stays_up:
                 continue
-            # After a jump only a sure slope is a drift. After a gradual rise, any may continue it.
-            is_jump = fitted[start] - fitted[start - 1] > (fitted[start] - lowest) * 2 / 3
-            ends = (level.value, levels[-1].value) if is_jump else (fitted[start], fitted[-1])
-            before, after = (math.expm1(value - lowest) for value in ends)
-            if (after - before) / (length - at) < before / at / 4 and (is_jump or at < length / 2):
+            # After a jump only a sure slope is a drift. A gradual rise must surely have ended.
+            jump = self.curve.change([start - 1], [start])
+            is_jump = jump.value > max(jump.margin, (fitted[start] - lowest) * 2 / 3)
+            further = self.curve.change([start], [len(fitted) - 1], _WANDER).high
+            last = levels[-1].value if is_jump else level.value + further
+            before, after = (np.expm1(value - lowest) for value in (level.value, last))
+            if (after - before) / (length - at) < before / at / 4:
                 return index
         return 0
 

@@ -482,3 +482,22 @@ def test_a_much_slower_end_that_noise_may_explain_is_never_healthy():
 def test_the_manual_gives_every_number_of_policy():
     page = (ROOT / "docs/verdicts.md").read_text(encoding="utf-8")
     assert [name for name in vars(policy) if name.isupper() and f"`{name}`" not in page] == []
+
+
+@pytest.mark.parametrize(("logged_every", "verdict"), [(1, "healthy"), (15, "other")])
+def test_a_finer_axis_excuses_longer_updates_only_if_it_gives_a_rate(logged_every, verdict):
+    def window(x):
+        is_logged = round(40 * x) % logged_every == 0
+        return x, rescan(x) | {"fine_steps": 5_000 * (1 + x) * logged_every * is_logged}
+
+    assert judged(window).verdict == verdict
+
+
+def test_a_short_and_noisy_drift_is_not_taken_for_settling():
+    def verdict(seed):
+        noise = random.Random(seed)
+        return judged(
+            lambda x: ((1 + 8 * x) ** 0.4 * noise.gauss(1, 0.08) - 1, {}), count=22
+        ).verdict
+
+    assert "healthy" not in set(map(verdict, range(20)))

@@ -75,7 +75,7 @@ def _recurring_work(work: RecurringWork) -> str:
     return (
         f"{whole.stalls} updates took about {duration(whole.stall_seconds / whole.stalls)} instead "
         f"of {duration(usual / whole.updates)}, which is {1 - usual / whole.seconds:.0%} of the "
-        f"run{where}. That fits regular work, such as evaluation."
+        f"run{where}. That fits regular work, such as rollouts or evaluation."
     )
 
 
