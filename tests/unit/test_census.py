@@ -480,3 +480,17 @@ def test_a_pass_over_the_heap_leaves_no_garbage_that_holds_the_programs_objects(
         assert not any(reference() for reference in references)
     finally:
         gc.enable()
+
+
+def test_saving_a_figure_goes_through_the_artists_that_pyplot_keeps():
+    plt = pytest.importorskip("matplotlib.pyplot")
+    plt.switch_backend("Agg")
+
+    def render(path=None):
+        plt.imshow(np.ones((2, 2)))
+        if path:
+            plt.savefig(path)
+
+    holder = grown(render)["Axes._children"]
+    plt.close("all")
+    assert "plt.imshow" in adding_line(holder) and "plt.savefig(path)" in reading_lines(holder)

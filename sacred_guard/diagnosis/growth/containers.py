@@ -82,13 +82,10 @@ def _rise_of(holder: Holder, curve: Curve, record: Record) -> Rise | None:
     rise = curve.rise(policy.NOISE_COUNT if holder.type == RESOURCE else 0, FEWEST_POINTS)
     if rise is None or last - rise.end > rise.seconds / 2:  # It is gone, or was let go as idle.
         return None
-    # A length is exact, so a few readings of it will do where the process's memory agrees.
-    process = record.rises.get(holder.pool)
-    if len(curve) < policy.LEAST_SAMPLES and not (process or record.across_trials):
-        return None
     if rise.onset > curve.times[0]:
         return rise
     # It was growing before it was found: since it was empty, or since the process began to.
     emptied = rise.onset - curve.values[0] / rise.rate
+    process = record.rises.get(holder.pool)
     began = min(rise.onset, process.onset) if process else first
     return rise._replace(onset=float(max(first, emptied, began)))

@@ -173,6 +173,9 @@ def _weighed_among(faults: Sequence[Fault], fault: Fault) -> Fault:
     # Threads and child processes hold descriptors, and it is those that run out first.
     has_owner = any(unit_of(each) in ("threads", "processes") for each in faults)
     is_vague = fault.source.kind in ("native", "python", "unseen")
+    if is_vague and any(each.cause == "logging" for each in faults):
+        # A logger that holds much also copies much.
+        return dataclasses.replace(fault, severity=fault.severity / 4)
     if is_vague or (unit_of(fault) == "descriptors" and has_owner):
         return dataclasses.replace(fault, severity=fault.severity / 2)
     return fault

@@ -44,10 +44,15 @@ def _is_used_at(holder: Holder, site: Site, line: int) -> bool:
 def without(growth: Growth, containers: Sequence[Container]) -> Growth:
     """These cause a slowdown, so they must not be called harmless as well."""
     names = {each.holder.name for each in containers}
-    harmless = [
-        like
-        for like in growth.harmless
-        if not (like[0].container and like[0].container.holder.name in names)
-    ]
-    settled = [each for each in growth.settled if each.holder.name not in names]
-    return dataclasses.replace(growth, harmless=harmless, settled=settled, slowing=containers)
+    # One line can add to several, as a metric's `update` does, and one fix mends them all.
+    lines = {each.holder.added_at for each in containers} - {None}
+
+    def is_told_of(each: Container | None) -> bool:
+        return each is not None and (each.holder.name in names or each.holder.added_at in lines)
+
+    return dataclasses.replace(
+        growth,
+        harmless=[like for like in growth.harmless if not is_told_of(like[0].container)],
+        settled=[each for each in growth.settled if not is_told_of(each)],
+        slowing=containers,
+    )

@@ -20,7 +20,15 @@ _SMALL_OBJECT_BYTES = 512
 
 
 def sources_in(record: Record, containers: Sequence[Container]) -> Iterator[Source]:
-    growing = {each: each.rise for each in containers if each.rise}
+    # A length is exact, so a few readings of it will do where the process's memory agrees.
+    growing = {
+        each: each.rise
+        for each in containers
+        if each.rise
+        if len(each.points) >= policy.LEAST_SAMPLES
+        or record.rises.get(each.holder.pool)
+        or record.across_trials
+    }
     for pool in record.used:
         yield from _bytes(record, pool, growing)
     yield from _counts(record, growing)
@@ -95,7 +103,10 @@ def _nature_of(
         reserved, unused = record.curve("reserved_bytes"), record.curve("allocator_free_bytes")
         if len(reserved) and reserved.rate_since(rest.measured_from) < policy.NEW_SHARE * rest.rate:
             return "preallocated", None
-        if unused.rate_since(rest.measured_from) >= policy.BLAMED_SHARE * rest.rate:
+        if (
+            max(map(unused.rate_since, (rest.onset, rest.measured_from)))
+            >= policy.BLAMED_SHARE * rest.rate
+        ):
             pins = (each for each in heaviest_first if each.holder.item_bytes > _SMALL_OBJECT_BYTES)
             return "allocator", next(pins, None)
     for each in heaviest_first:

@@ -13,6 +13,7 @@ ADDING = frozenset(
     {"append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put", "put_nowait"}
     | {"push", "write"}
 )
+_DRAWING = ("savefig", "draw", "pause", "show", "tight_layout", "print_figure", "add_figure")
 #: How many calls within the class may lie between the user's line and the container.
 _DEEPEST_CALL = 4
 
@@ -22,6 +23,8 @@ class Methods(NamedTuple):
 
     adders: dict[str, int]
     readers: dict[str, int]
+    #: Calls that go through it by way of other objects, whichever of those they are made on.
+    distant_readers: tuple[str, ...] = ()
 
 
 def methods_using(kind: type, attribute: str) -> Methods:
@@ -36,7 +39,10 @@ def methods_using(kind: type, attribute: str) -> Methods:
             sets_item = dis.opmap["STORE_SUBSCR"] in code.co_code[::2]
             adds = sets_item or not ADDING.isdisjoint(code.co_names)
             (adders if adds else readers).add(name)
-    return Methods(_with_callers(adders, words), _with_callers(readers | adders, words))
+    is_drawn = objects.kind_of(kind).module.startswith(("matplotlib.axes", "matplotlib.figure"))
+    return Methods(
+        _with_callers(adders, words), _with_callers(readers | adders, words), _DRAWING * is_drawn
+    )
 
 
 def _library_methods(kind: type) -> Iterator[tuple[str, types.CodeType]]:

@@ -10,6 +10,7 @@ import linecache
 import re
 from collections.abc import Collection, Iterable, Iterator
 from enum import IntEnum
+from itertools import chain
 from typing import NamedTuple
 
 from ...model.memory import Lines
@@ -76,7 +77,7 @@ def _mentioning(pattern: re.Pattern[str], files: Iterable[str]) -> Iterator[str]
 
 def _uses(clues: Clues) -> Iterator[tuple[str, Use]]:
     """Each use that may concern it, and again under each name that its variable stands for."""
-    wanted = {*clues.names, *clues.methods.readers, *clues.methods.adders}
+    wanted = {*clues.names, *chain(*clues.methods)}
     mention = re.compile("|".join(map(re.escape, {*clues.names, *clues.methods.adders})))
     for file in _mentioning(mention, clues.files):
         uses, aliases = statements_of(file)
@@ -133,7 +134,7 @@ def _sureness(use: Use, clues: Clues) -> _Sureness:
         is_direct, is_named = not clues.methods.adders[last], _is_named(use, clues)
         if is_direct and is_named:
             return _Sureness.CHANGES
-        if is_named or (is_direct and last not in ADDING):
+        if is_named or (last not in ADDING and (is_direct or not clues.scopes)):
             return _Sureness.LIKELY
     if last in clues.names and use.action in ("call", "read") and use.repeats:
         return _Sureness.USES
@@ -145,7 +146,9 @@ def _adding_rank(use: Use, clues: Clues) -> tuple[int, ...]:
     sureness = _sureness(use, clues)
     is_a_variable = clues.is_attribute and use.words[0] == clues.names[-1]
     is_own = not is_a_variable and not _is_anothers(use, clues)
-    return is_own, min(sureness, _Sureness.CHANGES), use.repeats, _is_in_scope(use, clues), sureness
+    calls_between = clues.methods.adders.get(use.words[-1], 0)
+    changes = min(sureness, _Sureness.CHANGES)
+    return is_own, changes, -calls_between, use.repeats, _is_in_scope(use, clues), sureness
 
 
 def _is_named(use: Use, clues: Clues) -> bool:
@@ -160,7 +163,7 @@ def _goes_through(use: Use, clues: Clues) -> bool:
         return name in use.words
     if use.action != "call":
         return False
-    if name in use.words[:-1]:
+    if name in use.words[:-1] or last in clues.methods.distant_readers:
         return last not in ADDING
     if "__call__" in clues.methods.readers and last in (*clues.names, "self", "forward"):
         return True
