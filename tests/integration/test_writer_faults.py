@@ -48,6 +48,29 @@ def test_a_handlers_exception_arrives_from_any_line_and_costs_no_point(library, 
     assert line > 50 and steps("events") == list(range(line + 1))
 
 
+def test_a_handlers_exception_arrives_while_a_writer_opens_or_closes(library):
+    def use_once():
+        with library.SummaryWriter(f"events{line}") as writer:
+            writer.add_scalars("group", {"a": 1.0}, 0)
+
+    sacred_guard.install(out="journal")
+    counted = ("sacred_guard.integrations", "sacred_guard.storage.event_file")
+    for line in itertools.count(step=3):
+        if not interrupted_at(line, use_once, lambda module: module.startswith(counted)):
+            break
+    assert line > 100
+
+
+def test_a_folder_can_be_removed_as_soon_as_its_writer_is_closed(library):
+    sacred_guard.install()
+    for trial in range(20):
+        with library.SummaryWriter(f"sweep/{trial}") as writer:
+            log_steps(writer, range(3))
+        shutil.rmtree(f"sweep/{trial}")
+    sacred_guard.uninstall()
+    assert os.listdir("sweep") == []
+
+
 def test_a_handler_may_log_and_flush_in_the_middle_of_any_call(library, disk):
     def handler(*_):
         writer.add_scalar("handled", True, next(handled))
