@@ -18,10 +18,10 @@ class Entry(NamedTuple):
 
     key: str
     advice: str
-    name: str = ""  # A pattern, as is `type`.
+    name: str = ""  # A pattern, as are `type` and `library`.
     type: str = ""
     unit: str = ""
-    library: str = ""
+    library: str = ".*"
     trait: str = ""
     logger: bool = False
 
@@ -30,7 +30,7 @@ class Entry(NamedTuple):
             re.search(self.name, holder.name)
             and re.search(self.type, holder.type)
             and self.unit in ("", holder.unit)
-            and self.library in ("", holder.library)
+            and re.fullmatch(self.library, holder.library)
             and self.trait in ("", *holder.traits)
             and self.logger <= holder.logger
         )
@@ -63,8 +63,16 @@ HOLDERS = (
     Entry(
         "logger",
         "Let the guard cap it: run without `--watch-only`. Or log less often.",
+        library=r"sacred|tensorboard\w*|torch|",
         logger=True,
     ),
+    Entry(
+        "handlers",
+        "Add the handler once, outside the loop, or call `logger.removeHandler(handler)`.",
+        library="logging",
+        name="handlers$",
+    ),
+    Entry("tracker", "Log less often, or smaller values: the logger keeps them all.", logger=True),
     Entry(
         "inherited",
         "Keep `{name}` in a few NumPy arrays or tensors in place of many Python objects. Reading "
@@ -76,12 +84,6 @@ HOLDERS = (
         "Keep the handle that registering a hook returns and call `handle.remove()`, or register "
         "the hooks once.",
         name=r"_hooks$",
-    ),
-    Entry(
-        "handlers",
-        "Add the handler once, outside the loop, or call `logger.removeHandler(handler)`.",
-        library="logging",
-        name="handlers$",
     ),
     Entry(
         "metric",

@@ -1,7 +1,7 @@
 """Each leak is named with its line and its own advice, and is gone once that advice is taken.
 
-The entries for loggers are the guard's own caps, which their tests cover. The one for CUDA needs
-a GPU.
+The entries for loggers are only chosen here, since the guard's caps have tests of their own. The
+one for CUDA needs a GPU.
 """
 
 import importlib.util
@@ -64,7 +64,7 @@ def test_each_leak_gets_its_advice_and_the_advice_cures_it(findings):
 
 def test_every_entry_has_a_case():
     tried = {key for key, _, _ in (PLAIN | WITH_TORCH).values()}
-    assert set(ENTRIES) - tried == {"info", "logger", "cuda"}
+    assert set(ENTRIES) - tried == {"info", "logger", "tracker", "cuda"}
 
 
 @pytest.mark.parametrize(
@@ -72,6 +72,7 @@ def test_every_entry_has_a_case():
     [
         ({"name": "run.info['errors']", "logger": True}, "--cap-info"),
         ({"name": "writer.scalar_dict", "logger": True}, "without `--watch-only`"),
+        ({"name": "Run._queue", "logger": True, "library": "wandb"}, "smaller values"),
         ({"name": "outputs", "traits": ("cuda",)}, "tensor.cpu()"),
     ],
 )
