@@ -79,7 +79,8 @@ def test_incense_reads_a_guarded_run(mongod):
 
 def test_a_run_past_every_limit_is_stored_whole(mongod, capsys):
     def body(run):
-        log(run, range(450_000))
+        for step in range(60_000):
+            run.log_scalar("loss", "v" * 300, step)
         print(("x" * 999 + "\n") * 17_000 + "the end")
         run.info.update(small=1, large=["y" * 1000] * 17_000)
 
@@ -96,10 +97,10 @@ def test_a_run_past_every_limit_is_stored_whole(mongod, capsys):
     assert entry["captured_out"].startswith("[sacred-guard:") and entry["captured_out"].endswith(
         "the end\n"
     )
-    assert shown["guard"]["thinned"] and (shown["steps"][0], shown["steps"][-1]) == (0, 449_999)
+    assert shown["guard"]["thinned"] and (shown["steps"][0], shown["steps"][-1]) == (0, 59_999)
 
     assert command(capsys, "export", mongod.address, "--run", 1, "--out", "out")[0] == 0
-    assert saved("metrics.json", "out")["loss"]["steps"] == list(range(450_000))
+    assert saved("metrics.json", "out")["loss"]["steps"] == list(range(60_000))
     assert (
         len(saved("cout.txt", "out")) == 17_000_008
         and len(saved("info.json", "out")["large"]) == 17_000

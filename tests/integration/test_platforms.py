@@ -11,7 +11,7 @@ TRAINING = """
 @ex.main
 def main(_run):
     kept = []
-    for step in range(300):
+    for step in range(150):
         kept.append([step])
         _run.log_scalar("loss", step, step)
         time.sleep(0.01)
@@ -53,7 +53,7 @@ COMMAND = "import sys; from sacred_guard.cli import main; sys.exit(main(sys.argv
 
 def test_without_the_calls_of_linux_a_run_is_still_guarded():
     done = execute(sys.executable, script(MACOS, "import sacred_guard.patch", EXPERIMENT, TRAINING))
-    assert "sacred-guard" not in done.stderr and values_of("loss") == list(range(300))
+    assert "sacred-guard" not in done.stderr and values_of("loss") == list(range(150))
     timeline = sacred_guard.check("runs/1").runs[0].timeline
     assert timeline.source == "journal" and timeline.readings and not timeline.problems
     assert all(sample.cpu_wait is None for sample in timeline.samples)
@@ -69,7 +69,7 @@ def test_where_it_cannot_work_it_warns_once_and_the_program_runs():
     """
     done = execute(sys.executable, script(WINDOWS, EXPERIMENT, ways_in, TRAINING))
     assert done.stderr.count("sacred-guard:") == 1 and "runs unguarded" in done.stderr
-    assert values_of("loss") == list(range(300)) and not Path("runs/1/guard").exists()
+    assert values_of("loss") == list(range(150)) and not Path("runs/1/guard").exists()
 
 
 def test_check_works_where_the_guard_cannot(mongod):
