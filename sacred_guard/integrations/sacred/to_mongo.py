@@ -111,7 +111,7 @@ class MongoDestination(Destination):
         patches.wrap_for(observer, kind, "save", self._save)
         patches.wrap_for(observer, kind, "final_save", self._final_save)
         # Files that belong anywhere else cannot wait in the outbox.
-        if type(files) is GridFS and vars(files).get("_collection") == self._runs.database["fs"]:
+        if type(files) is GridFS and self._runs.database["fs"] in vars(files).values():
             patches.wrap(files, "put", self._put)
             patches.wrap(files, "exists", self._exists)
             patches.wrap(files, "get", self._get)

@@ -41,7 +41,7 @@ def manifest_of(
 
 
 class Outbox:
-    """Nothing here waits for the server. For that there is `courier`."""
+    """It decides what to send. Its `courier` gets that to the server, and can be awaited."""
 
     def __init__(
         self,
@@ -124,9 +124,8 @@ class Outbox:
         """
         text = json.dumps(flat, separators=(",", ":")).encode()
         if is_small := len(text) < JSON_PER_BSON * LARGEST_BYTES:
-            self._send(
-                "info", pieces.encode([pieces.Edit("put", ("value", 0), text)]), restart=True
-            )
+            whole = pieces.Edit("put", ("value", 0), text)
+            self._send("info", pieces.encode([whole]), restart=True)
         return is_small
 
     def add_journal(self, lines: bytes) -> None:
@@ -145,10 +144,10 @@ class Outbox:
         with self._lock:
             skipped = ("_id",) if self.has_ended else ("_id", *STREAMED_FIELDS)
             changed = self._changed({k: v for k, v in entry.copy().items() if k not in skipped})
-            is_streamed = self._stream_large_result(changed)
-            self._post(
-                [{"fields": changed} | ({"end": True} if is_streamed and self.has_ended else {})]
-            )
+            item: Document = {"fields": changed}
+            if self._stream_large_result(changed) and self.has_ended:
+                item["end"] = True  # The room has to be shared out anew.
+            self._post([item])
 
     def end(self, entry: Document) -> None:
         """Send every field again, as Sacred would, and have the views completed."""

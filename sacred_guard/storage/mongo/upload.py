@@ -92,11 +92,8 @@ class Upload:
         """`GridFS.put` can be repeated only after a delete, so this goes on where it stopped."""
         if not path.exists():
             return
-        files, chunks, file_id = (
-            self._database["fs.files"],
-            self._database["fs.chunks"],
-            options["_id"],
-        )
+        files, chunks = self._database["fs.files"], self._database["fs.chunks"]
+        file_id = options["_id"]
         stored = set(chunks.distinct("n", {"files_id": file_id}))
         with open(path, "rb") as content:
             for number, data in enumerate(iter(lambda: content.read(DEFAULT_CHUNK_SIZE), b"")):
