@@ -9,8 +9,11 @@ from typing import TypeVar
 
 from ..model import Sample, Site, merge
 from ..model.conclusions import Comparison, Kind, Part, Stretch
+from . import policy
 
 K = TypeVar("K", bound=Hashable)
+
+_BUSY = 0.75  # A thread or a job that uses this share of its cores has no idle time to speak of.
 
 
 def account(sample: Sample) -> dict[Part, float]:
@@ -48,7 +51,7 @@ def account(sample: Sample) -> dict[Part, float]:
 
 
 def fills_its_cores(sample: Sample) -> bool:
-    return (sample.job_cpu or 0) > 0.8 * (sample.cores or math.inf) * sample.seconds
+    return (sample.job_cpu or 0) > _BUSY * (sample.cores or math.inf) * sample.seconds
 
 
 def part_at(site: Site) -> Part:
@@ -82,13 +85,13 @@ def _lost_to_beats(sample: Sample) -> float:
     busy = ((sample.cpu or 0) - sample.cpu_during_beats) / outside if outside > 0 else 1
     busy = min(1.0, max(busy, 1e-6))
     clear_steps = sample.steps - sample.overlapped_steps
-    if busy < 0.7 and clear_steps * sample.updates >= 5 * sample.steps > 0:
+    if busy < _BUSY and clear_steps * sample.updates >= policy.LEAST_SAMPLES * sample.steps > 0:
         # A thread that mostly waits has little CPU time to lose, so its updates are compared.
         pace = (sample.seconds - sample.overlapped_seconds) / clear_steps
         lost = sample.overlapped_seconds - sample.overlapped_steps * pace
     else:
         lost = sample.beat_seconds * busy - sample.cpu_during_beats
-    return max(0.0, min(lost, 1.25 * work, sample.seconds))
+    return max(0.0, min(lost, policy.WANDER * work, sample.seconds))
 
 
 def stretch_of(samples: Sequence[Sample]) -> Stretch:

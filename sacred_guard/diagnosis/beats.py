@@ -15,6 +15,7 @@ from .series import LEAST_CYCLES
 
 #: How far the estimate of a beat's cost may be off, on a machine that is not known.
 _SIZE_TOLERANCE = 4
+_ON_TIME_SHARE = 2 / 3  # Of the stalls, which must follow the one before by one interval.
 _STALL_FACTOR = 1.8  # Over the fastest tenth of the updates.
 
 
@@ -39,10 +40,12 @@ def heartbeat_fault(timeline: Timeline, history: BeatHistory, course: Course) ->
     if usual > interval / 4:
         # Updates hardly fit between beats, so stalls run together. Their total must fit instead.
         size = interval * lost / max(span - lost, 1e-9)
-        pattern_fits = on_time >= 0.6 and fast < policy.LARGE_SLOWDOWN * history.early_pace
+        pattern_fits = (
+            on_time >= _ON_TIME_SHARE and fast < policy.LARGE_SLOWDOWN * history.early_pace
+        )
     else:
         size = median(excess for _, _, excess in stalls)
-        pattern_fits = on_time >= 0.7
+        pattern_fits = on_time >= _ON_TIME_SHARE
     share, rise = lost / span, course.as_drift(course.series.seconds)
     pair = rise.comparison
     if not (

@@ -78,7 +78,7 @@ def steady_cost(
     sampled = sum(t for part, t in parts.items() if part.site in sample.sites) / sample.seconds
     if not is_costly(share, sampled, sample):
         return None
-    comes_in_stalls = sample.stall_seconds > 0.7 * share * sample.seconds
+    comes_in_stalls = sample.stall_seconds > policy.BLAMED_SHARE * share * sample.seconds
     symptom: Symptom = "stalls" if comes_in_stalls else "overhead"
     return Fault(symptom, cause, main_part(parts), timeline, stretch, share)
 

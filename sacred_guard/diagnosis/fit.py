@@ -79,7 +79,7 @@ class Fit:
         freedom = self._freedom * min(1.0, scatter / variance)
         margin = min(
             _student(max(freedom, 1)) * math.sqrt(variance),
-            _student(self._freedom) * math.sqrt(scatter) + most_wander,
+            math.hypot(_student(self._freedom) * math.sqrt(scatter), most_wander),
         )
         return Estimate(float(contrast @ self._coefficients), margin)
 

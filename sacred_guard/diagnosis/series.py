@@ -109,7 +109,7 @@ def _was_logging(sample: Sample) -> bool:
 def _are_evenly_spaced(samples: Sequence[Sample], indexes: Sequence[int]) -> bool:
     steps = np.cumsum([sample.steps for sample in samples])
     spacings = np.diff(steps[list(indexes)])
-    return bool(spacings.max() < 1.5 * spacings.min())
+    return bool(spacings.max() < policy.LARGE_SLOWDOWN * spacings.min())
 
 
 def fine_series(timeline: Timeline, samples: Sequence[Sample]) -> Series:

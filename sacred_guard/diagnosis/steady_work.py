@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ..model import Cause, Timeline
 from ..model.conclusions import Fault, IdleCores, Part, Reason, RecurringWork, Result, Stretch
 from . import policy
-from .accounting import heaviest, lines_of, only, part_at, scaled
+from .accounting import fills_its_cores, heaviest, lines_of, only, part_at, scaled
 from .costs import is_costly
 from .series import LEAST_CYCLES, calm_pace
 
@@ -81,5 +81,5 @@ def idle_cores(whole: Stretch) -> Iterator[IdleCores]:
     learning = sum(seconds for site, seconds in lines.items() if site.kind == "learner")
     feeds = feeding >= policy.COSTLY_SHARE * sample.seconds
     computes = (sample.cpu or 0) - learning > sample.seconds / 2
-    if sample.job_cpu < 0.6 * sample.cores * sample.seconds and (feeds or computes):
+    if not fills_its_cores(sample) and (feeds or computes):
         yield IdleCores(whole, feeding / sample.seconds if feeds else 0)
