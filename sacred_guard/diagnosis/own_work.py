@@ -55,7 +55,7 @@ def _new_work(course: Course) -> Shift | None:
             and part.total_in(earlier) == 0 < len(earlier)
             and part.total_in(series.stretch(course.ends()[1]).parts) > 0
         )
-        if function_begins or any(b.new_names for b in series.blocks[point - 1 : point + 2]):
+        if function_begins or any(b.new_names for b in series.blocks[point - 2 : point + 2]):
             return Shift("new_work", pair, part.site)
     return None
 

@@ -68,7 +68,7 @@ class Course:
             return next(r for r in rises if r.lost_s >= max(each.lost_s for each in rises) / 2)
 
         # A steady drift counts although it is gentler, unless it could be one swing of a wander.
-        is_gentle = self.drift.value < _WANDER and not is_of_one_part
+        is_gentle = self._difference(*self.ends()) < _WANDER and not is_of_one_part
         doubt = 1 + is_gentle * min(1, 2 * series.wander_seconds / series.length)
         least = least if is_short else math.log(policy.LEAST_SLOWDOWN)
         return (
@@ -130,12 +130,14 @@ class Course:
         early, late = _ends_of(range(base.points[0], peak.points[-1] + 1))
         if base.points == base.piece:
             early = base.piece
-        late = (
-            range(max(late.start, span.start), late.stop) if len(peak.points) == 1 else peak.piece
-        )
+        later_half = range(max(late.start, (span.start + late.stop) // 2), late.stop)
+        late = peak.piece if peak.points == peak.piece else later_half
+        early = range(early.start, min(early.stop, late.start))
+        if self._difference(early, late) < size.value / 2:
+            return None  # The end of a steep piece overshoots the points.
         jump = self.curve.change([max(0, span.start - 1)], [span.start])
         return Rise(
-            series.compare(range(early.start, min(early.stop, late.start)), late),
+            series.compare(early, late),
             ratio=math.exp(size.value),
             onset=series.starts[self.settled if span.start <= self.stable else span.start],
             ended=None if goes_on else series.blocks[span[-1]].end,
@@ -143,6 +145,9 @@ class Course:
             lost_s=lost,
             growth=_growth(self.curve, math.exp(size.value)) if goes_on else None,
         )
+
+    def _difference(self, early: range, late: range) -> float:
+        return float(self.curve.values[late].mean() - self.curve.values[early].mean())
 
     def _lost(self, seconds: Array, span: range, level: float) -> float:
         """How much sooner these blocks would have been done at that level."""

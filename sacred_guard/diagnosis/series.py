@@ -147,7 +147,7 @@ def cycles_of_pace(samples: Sequence[Sample]) -> list[list[Sample]]:
     changes = (paces[shift:] - paces[:-shift] for shift in shifts)
     unlike = np.array([np.abs(change - change.mean()).mean() for change in changes])
     most = np.maximum.accumulate(unlike)
-    repeats = np.flatnonzero((unlike < most / 3) & (most > math.log(policy.WANDER) / 2))
+    repeats = np.flatnonzero((unlike < most / 2) & (most > math.log(policy.WANDER) / 2))
     if not len(repeats):
         return []
     shift = 1 + repeats[0] + unlike[repeats[0] : repeats[0] * 3 // 2 + 1].argmin()
