@@ -18,7 +18,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support.event_files import ENDINGS, events_in, in_child, interrupted_at
 
@@ -50,6 +50,10 @@ WALLTIMES = st.one_of(st.none(), st.sampled_from([0.0, 12.5, 3, float("nan"), "x
 WRITERS = st.integers(0, 1)
 GROUPS = st.dictionaries(st.sampled_from(["p", "q/r"]), VALUES, max_size=2)
 POINTS = st.tuples(st.just("add_scalar"), WRITERS, TAGS, VALUES, STEPS, WALLTIMES)
+PLAIN_ACTIONS = [
+    *("flush", "rotate", "wipe", "close", "hook", "pickle", "replace"),
+    *("export", "look_at_dict", "close_beneath"),
+]
 ACTIONS = st.one_of(
     POINTS,
     st.tuples(st.just("add_scalar"), WRITERS, st.just("loss"), st.floats(-9, 9), STEPS),
@@ -59,16 +63,18 @@ ACTIONS = st.one_of(
     st.tuples(st.just("add_hparams"), WRITERS, st.just({"rate": 0.1}), st.just({"score": 1})),
     st.tuples(st.just("interrupt"), WRITERS, st.integers(0, 60)),
     st.tuples(st.just("fork"), WRITERS, st.sampled_from(list(ENDINGS))),
-    st.tuples(
-        st.sampled_from(
-            [
-                *("flush", "close", "close_beneath", "replace", "pickle", "hook"),
-                *("rotate", "wipe", "look_at_dict", "export"),
-            ]
-        ),
-        WRITERS,
-    ),
+    st.tuples(st.sampled_from(PLAIN_ACTIONS), WRITERS),
 )
+#: A short run draws few programs, so this one has a point after each action.
+EVERY_ACTION = [
+    each
+    for step, name in enumerate(PLAIN_ACTIONS)
+    for each in (
+        (name, 0),
+        ("add_scalar", 0, "loss", 0.5, step),
+        ("add_scalars", 0, "group", {"p": 0.5}, step),
+    )
+]
 
 
 class Program:
@@ -203,6 +209,7 @@ def test_a_random_program_cannot_tell_that_it_is_guarded(library):
     sacred_guard.uninstall()
 
     @settings(max_examples=int(os.environ.get("WRITER_PROGRAMS", 8)))
+    @example(EVERY_ACTION, "SIGKILL")
     @given(st.lists(ACTIONS, min_size=10, max_size=40), st.sampled_from(list(ENDINGS)))
     def compare(actions, ending):
         stock = what_it_leaves(library, actions, ending, is_stock=True)
