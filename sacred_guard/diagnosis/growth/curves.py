@@ -104,7 +104,8 @@ class Curve:
         ordered = np.sort(steps)
         if ordered[: len(steps) - jumps].sum() <= _EVENNESS * _deepest_drop(floors):
             return None
-        level = np.cumsum([0, *np.where(steps > 2 * ordered[-1 - jumps], np.median(steps), steps)])
+        is_jump, usual = steps > 2 * ordered[-1 - jumps], np.median(steps[len(steps) // 2 :])
+        level = np.cumsum([0, *np.where(is_jump, usual, steps)])
         marks = np.linspace(0, len(times) - 1, min(_PARTS + 1, len(times))).round().astype(int)
         rates = np.diff(level[marks]) / np.diff(times[marks])
         if rates.min() <= max(rates.max() / _EVENNESS, noise / (times[-1] - times[0])):
@@ -113,7 +114,10 @@ class Curve:
             return None
         recent = marks[max(0, len(marks) - _PARTS)]
         line = fit(times[recent:], level[recent:], straight=True)
-        rate = max(line.slope(line.pieces[0]).value, float(rates.min()))
+        slope = line.slope(line.pieces[0])
+        if noise and slope.low * (times[-1] - times[0]) <= noise / 2:
+            return None
+        rate = max(slope.value, float(rates.min()))
         return Rise(
             rate,
             low=min(float(rates.min()), rate) * (1 - _LEAST_ERROR),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ...model.growth import Container, Kind, Rise, Source
 from ...model.memory import OBJECTS, Pool
@@ -69,6 +69,8 @@ def _bytes(record: Record, pool: Pool, growing: dict[Container, Rise]) -> Iterat
         for each, rise in growing.items()
         if each.holder.item_bytes and each.holder.pool == pool
     }
+    if not whole and _unheld_objects(claims, growing):  # They bear out a rise that is near noise.
+        whole = curve.rise(policy.NOISE_BYTES / 2)
     claimed = sum(claims.values())
     allowed = min(claimed, curve.rate_since(min((growing[c].onset for c in claims), default=0)))
     if whole and claimed >= policy.BLAMED_SHARE * whole.low:
@@ -101,7 +103,7 @@ def _nature_of(
     heaviest_first = sorted(claims, key=claims.__getitem__, reverse=True)
     if pool == "memory":
         reserved, unused = record.curve("reserved_bytes"), record.curve("allocator_free_bytes")
-        if len(reserved) and reserved.rate_since(rest.measured_from) < policy.NEW_SHARE * rest.rate:
+        if len(reserved) and not _is_newly_reserved(rest, reserved):
             return "preallocated", None
         if (
             max(map(unused.rate_since, (rest.onset, rest.measured_from)))
@@ -114,14 +116,28 @@ def _nature_of(
         has_many = each.gained >= policy.NOISE_COUNT or record.across_trials
         if has_many and "opaque" in each.holder.traits:
             return "holder", each
-    held = {each.holder.type.rpartition(" of ")[2] for each in claims}
-    if counted := [c for c in growing if c.holder.type == OBJECTS and c.holder.name not in held]:
+    if counted := _unheld_objects(claims, growing):
         # Each object of a class brings dicts and lists with it, whose names say less.
         return "objects", max(counted, key=lambda c: (not c.holder.name.islower(), c.gained))
     blocks = record.curve("python_blocks")
     if len(blocks) < 2 or pool == "cuda":
         return "unseen", None
     return "native" if blocks.usual_rate() * _PAGE_BYTES < rest.rate else "python", None
+
+
+def _unheld_objects(holders: Iterable[Container], growing: Iterable[Container]) -> list[Container]:
+    """The growing counts of those classes whose objects are not the items of a holder."""
+    held = {each.holder.type.rpartition(" of ")[2] for each in holders}
+    return [
+        each for each in growing if each.holder.type == OBJECTS and each.holder.name not in held
+    ]
+
+
+def _is_newly_reserved(rest: Rise, reserved: Curve) -> bool:
+    """New memory counts twice in the reserved bytes, or else once and as steadily as it is used."""
+    steady = reserved.rise(policy.NOISE_BYTES)
+    rate = max(reserved.rate_since(rest.measured_from) / 2, steady.rate if steady else 0)
+    return rate >= policy.NEW_SHARE * rest.rate
 
 
 def _counts(record: Record, growing: dict[Container, Rise]) -> Iterator[Source]:
