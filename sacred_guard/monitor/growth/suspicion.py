@@ -26,12 +26,14 @@ class Suspicion:
         self.is_moving = True
         #: At the rate at which the job's memory last reached a new peak.
         self.seconds_until_full = math.inf
+        #: Whether forked processes share many pages with this one, which a search would copy.
+        self.shares_pages = False
         self._notable_bytes = notable_bytes
         self._first: Reading | None = None
         self._unexplained = self._explained = 0.0
         self._searched_peak = math.inf
         self._has_searched = False
-        self._inherited, self._losses, self._shares_pages = 0.0, 0, False
+        self._inherited, self._losses = 0.0, 0
         self._job_peak = self._job_peak_at = 0.0
         self._other_searches = 0
         self._next_search, self._spacing = math.inf, _SHORTEST_SPACING
@@ -73,7 +75,7 @@ class Suspicion:
             self._losses, self._inherited = self._losses + 1, inherited
         self._inherited = max(self._inherited, inherited)
         shared = inherited + sum(group.inherited_bytes or 0 for group in reading.children)
-        self._shares_pages = shared > _MANY_SHARED_BYTES
+        self.shares_pages = shared > _MANY_SHARED_BYTES
 
     def _note_job(self, reading: Reading, age: float) -> None:
         job = reading.rss_bytes + (reading.cuda_bytes or 0)
@@ -99,4 +101,4 @@ class Suspicion:
         self._losses += self.is_copying
         self._next_search, self._has_searched = age + self._spacing, True
         self._spacing = min(self._spacing * backing_off, _LONGEST_SPACING)
-        return 1 if self._shares_pages and self.searches <= _SEARCHES_BEFORE_COPYING else depth
+        return 1 if self.shares_pages and self.searches <= _SEARCHES_BEFORE_COPYING else depth

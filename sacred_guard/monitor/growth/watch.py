@@ -127,8 +127,13 @@ class GrowthWatch:
         """Never at the first update, and once at most for each reading."""
         if self._last is None or self._looked_at is not None:
             return False
-        is_due = age >= self._next_routine or self._suspicion.is_due(age, self.is_slower)
+        is_due = self._is_routine_due(age) or self._suspicion.is_due(age, self.is_slower)
         return is_due or self._census.is_following or self._suspicion.searches > 1
+
+    def _is_routine_due(self, age: float) -> bool:
+        """Among forked processes it is not worth the pages that it copies, but for a new trial."""
+        is_new_trial = self._next_routine == 0
+        return is_new_trial or (age >= self._next_routine and not self._suspicion.shares_pages)
 
     def _look(self, thread: int) -> None:
         if not self._looking.acquire(blocking=False):
@@ -139,7 +144,7 @@ class GrowthWatch:
                 inherited, depth = suspicion.is_copying, suspicion.take_up(age)
                 with self._deeper.spending():
                     self._census.search(thread, depth, inherited=inherited)
-            elif age >= self._next_routine and self._routine.allows(age):
+            elif self._is_routine_due(age) and self._routine.allows(age):
                 self._next_routine = min(age * _ROUTINE_SPACING, age + _HOUR)
                 with self._routine.spending():
                     self._census.search(thread)
