@@ -65,6 +65,7 @@ class RunFolder:
         self.folder = folder
         self._metrics.move_to(folder)
         self._info.move_to(folder)
+        self._disk.write(partial(self._output.open, folder / "cout.txt"))
 
     def add_metrics(self, batch: Sequence[metrics.Series]) -> None:
         edits = metrics.as_edits(batch, set())

@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from sacred.observers import FileStorageObserver, RunObserver
 from support import run_experiment
@@ -171,6 +171,7 @@ class Program:
         self.observer.dir = shutil.move(self.observer.dir, self._next_folder())
 
     def switch_folder(self):
+        self.beat()  # After an unseen rename, the guard would bring every point along.
         self.observer.dir = self._next_folder()
         os.mkdir(self.observer.dir)
 
@@ -236,7 +237,8 @@ def outcome(sequence, ending, guard_settings):
     home = Path(tempfile.mkdtemp(dir="."))
     code = in_child(home, play, sequence, ending, guard_settings)
     folders = {path.name: files_in(path) for path in home.glob("runs/[!_]*")}
-    if ending in ABRUPT_ENDINGS or any(step[0] in UNFINISHED for step in sequence):
+    # In these cases an info.json stays as it was in mid-run, so only its size is compared.
+    if ending in ABRUPT_ENDINGS or ("switch_folder",) in sequence:
         for files in folders.values():
             files["info.json"] = len(files.get("info.json", ()))
     seen = files_in(home)
@@ -246,11 +248,8 @@ def outcome(sequence, ending, guard_settings):
     return json.dumps([code, seen, folders], sort_keys=True, indent=1)
 
 
-#: After these, a folder's info.json stays as it was in mid-run.
-UNFINISHED = ("switch_folder",)
-
-
-@settings(max_examples=int(os.environ.get("SACRED_PROGRAMS", 30)))
+# Shrinking a failure would take minutes, and the programs are short enough to read.
+@settings(max_examples=int(os.environ.get("SACRED_PROGRAMS", 30)), phases=[Phase.generate])
 @given(
     st.lists(actions, min_size=3, max_size=25),
     st.sampled_from(ENDINGS + ABRUPT_ENDINGS),

@@ -22,8 +22,24 @@ from sacred_guard.monitor import user_code
 from sacred_guard.monitor.growth import heap
 from sacred_guard.monitor.growth.census import Census
 from sacred_guard.monitor.growth.gauges import Gauges
+from sacred_guard.monitor.growth.roots import Roots
 from sacred_guard.monitor.growth.watch import GrowthWatch
 from sacred_guard.monitor.tree import ProcessTree
+
+
+@pytest.fixture(autouse=True)
+def only_this_file_is_the_users(monkeypatch):
+    """The other test modules of this process would offer lines of their own."""
+    modules = Roots.users_modules
+    monkeypatch.setattr(
+        Roots,
+        "users_modules",
+        lambda roots: [
+            name
+            for name in modules(roots)
+            if name == __name__ or not name.startswith(("test_", "support", "conftest"))
+        ],
+    )
 
 
 class Owner:
