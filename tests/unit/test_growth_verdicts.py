@@ -256,3 +256,10 @@ def test_a_slowdown_names_only_a_container_that_it_goes_through_and_that_is_then
     ]
     assert behind[0].holder.name == "net._forward_hooks" and behind[1] is None
     assert growth_wording.notes(growth) and not growth_wording.notes(without(growth, behind[:1]))
+
+
+@pytest.mark.parametrize(("seconds", "is_fault"), [(14, False), (60, True)])
+def test_growth_that_is_still_within_the_noise_is_not_projected_far(seconds, is_fault):
+    timeline = Run(seconds).leaking(22 * GB).timeline()
+    assert bool(findings(timeline)) is is_fault
+    assert is_fault or note_kinds(timeline) == ["small_growth"]

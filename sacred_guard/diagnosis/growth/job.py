@@ -106,8 +106,12 @@ class _Pool:
         return (unbounded + bounded * (bounded > left)) / max(left, 1)
 
     def _projected(self, source: Source) -> float:
-        seconds = min(self._horizon, policy.FURTHEST_PROJECTION * source.rise.seconds)
-        return min(source.room, source.rise.rate * seconds)
+        reach = policy.FURTHEST_PROJECTION * source.rise.seconds
+        if source.pool != "count":
+            # Growth that is still within a process's own noise earns only part of that reach.
+            gained = sum(each.rise.rate * each.rise.seconds for each in self._sources)
+            reach *= min(1, gained / policy.NOISE_BYTES)
+        return min(source.room, source.rise.rate * min(self._horizon, reach))
 
     def faults(self) -> Iterator[Fault]:
         causes = sorted(_grouped(self._sources, _identity), key=self._pressure, reverse=True)
