@@ -73,7 +73,9 @@ def notes(growth: Growth) -> list[Note]:
     found = [Note("bounded_growth", text) for text in bounded[:_MOST_LISTED]]
     if slow:
         listed = "; ".join(slow[:_MOST_LISTED])
-        found.append(Note("small_growth", f"Growing, but by too little so far to act on: {listed}."))
+        found.append(
+            Note("small_growth", f"Growing, but by too little so far to act on: {listed}.")
+        )
     return found
 
 
