@@ -49,7 +49,8 @@ class Line:
     def title(self) -> str:
         if self.site.approximate:
             return f"Python code just before {self.site._replace(callee='')}"
-        return str(self.site)
+        # The label of a timed log call has its own line in it.
+        return str(self.site).removesuffix(f" at {self.site.file}:{self.site.line}")
 
 
 @dataclass(frozen=True)

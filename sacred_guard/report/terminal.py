@@ -111,14 +111,14 @@ def _show_run(run: RunReport, console: Console) -> None:
         opening.append(_text(f"{finding.symptom.capitalize()}: {finding.culprit}", "bold"))
         opening.append(_text(finding.summary))
     _section(console, "", opening if run.findings else [*opening, _text(run.summary)], indent=2)
-    advice = dict.fromkeys(
-        f"{finding.advice} {answers.gain(run, finding)}".strip() for finding in run.findings
-    )
+    advice: dict[str, str] = {}
+    for finding in run.findings:  # One fix may cure several of them.
+        advice.setdefault(finding.advice, f"{finding.advice} {answers.gain(run, finding)}".strip())
     sections = {
         "When": list(_when(run, console)),
         "Where": list(_where(run)),
         "What grows": list(_what_grows(run)),
-        "What to do": list(map(_text, advice)),
+        "What to do": list(map(_text, advice.values())),
         "Notes": [_text(note.summary) for note in run.notes],
         "Guard error": list(map(_text, run.problems)),
     }

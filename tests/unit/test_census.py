@@ -17,6 +17,7 @@ import weakref
 import numpy as np
 import pandas as pd
 import pytest
+from support import run_guarded
 
 from sacred_guard.monitor import user_code
 from sacred_guard.monitor.growth import heap
@@ -510,3 +511,18 @@ def test_saving_a_figure_goes_through_the_artists_that_pyplot_keeps():
     holder = grown(render)["Axes._children"]
     plt.close("all")
     assert "plt.imshow" in adding_line(holder) and "plt.savefig(path)" in reading_lines(holder)
+
+
+def test_the_guards_own_waiting_points_are_no_holder():
+    def body(run):
+        mine = []
+
+        def grow():
+            for step in range(300):
+                run.log_scalar("loss", 1.0, step)
+                mine.append(step)
+
+        return list(grown(grow))
+
+    names = run_guarded(body).result
+    assert "mine" in names and not any("points" in name for name in names)

@@ -8,6 +8,7 @@ import types
 import weakref
 from typing import Any, NamedTuple
 
+from ...runtime.libraries import is_guard
 from ..user_code import is_users
 from . import objects
 from .objects import ATOMS, CONTAINERS, kind_of
@@ -176,6 +177,8 @@ class Walk:
 
 def _is_worth_a_visit(value: Any, root: Root) -> bool:
     if type(value) is types.FunctionType:
+        if is_guard(value.__globals__.get("__name__")):  # Its own buffers are capped.
+            return "__wrapped__" in vars(value)
         return is_users(value.__globals__) or (root.is_users and value.__closure__ is not None)
     if issubclass(type(value), type):  # A class is searched where it is defined.
         return kind_of(value).is_users or kind_of(value).module == root.label
