@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 from support.mongod import Mongod
 
 import sacred_guard
@@ -12,6 +13,9 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
 )
 settings.load_profile("seeded")
+# Hypothesis also draws constants from whichever modules happen to be loaded, which would make the
+# examples depend on the order of the tests.
+providers._get_local_constants = providers.Constants
 
 
 @pytest.fixture(autouse=True)

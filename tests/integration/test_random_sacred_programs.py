@@ -242,7 +242,7 @@ def outcome(sequence, ending, guard_settings):
         for files in folders.values():
             files["info.json"] = len(files.get("info.json", ()))
     seen = files_in(home)
-    if ending == "exit":  # The guard makes one more beat here, which hooks and listeners see.
+    if ending in ("exit", "exec"):  # The guard makes one more beat here, which listeners see.
         seen.pop("seen.txt", None)
     shutil.rmtree(home)
     return json.dumps([code, seen, folders], sort_keys=True, indent=1)
