@@ -19,6 +19,7 @@ from .pieces import Edit, Key, PieceLog
 #: So a small file is joined at every beat, and a large one less often as it grows.
 _JOIN_SHARE = 0.001
 _JOIN_ALLOWANCE_SECONDS = 0.03
+_JOIN_SECONDS_A_BYTE = 1e-9
 
 
 class JoinedFile:
@@ -26,7 +27,8 @@ class JoinedFile:
         self.path = folder / name
         self.log = PieceLog(folder / OWN_FOLDER / LOGS[name])
         self._note_progress = note_progress
-        self._paid_until = 0.0
+        self._began, self._spent_seconds = time.monotonic(), 0.0
+        self._last_join = (0.0, 0)  # Its CPU seconds, and the size of the log then.
         self._commits_shown = 0
         self._bytes_shown: dict[Key, int] = {}
         self._written: tuple[int, int] | None = None
@@ -56,7 +58,10 @@ class JoinedFile:
 
     @property
     def can_afford_join(self) -> bool:
-        return self._paid_until - time.monotonic() < _JOIN_ALLOWANCE_SECONDS / _JOIN_SHARE
+        seconds, size = self._last_join
+        expected = seconds + max(0, self.log.size - size) * _JOIN_SECONDS_A_BYTE
+        earned = _JOIN_ALLOWANCE_SECONDS + _JOIN_SHARE * (time.monotonic() - self._began)
+        return not size or self._spent_seconds + expected <= earned
 
     def join(self) -> None:
         began = time.thread_time()
@@ -65,8 +70,8 @@ class JoinedFile:
             self.log.compact_if_worthwhile()
             self._write(durable=False)
         finally:
-            owed = (time.thread_time() - began) / _JOIN_SHARE
-            self._paid_until = max(self._paid_until, time.monotonic()) + owed
+            self._last_join = time.thread_time() - began, self.log.size
+            self._spent_seconds += self._last_join[0]
 
     def finish(self, content: bytes | None = None) -> None:
         """Write the file for good, from the log unless its content is given, and drop the log."""

@@ -162,26 +162,26 @@ class PieceLog:
         self.commits = 0
         self._file: BinaryIO | None = None
         self._index: Index = {}
-        self._size = 0
+        self.size = 0
         self._lock = threading.RLock()
 
     def commit(self, edits: Sequence[Edit]) -> None:
         """Add one record. After an error the log is as it was, and the call can be repeated."""
-        record = memoryview((b"" if self._size else HEADER) + encode(edits))
+        record = memoryview((b"" if self.size else HEADER) + encode(edits))
         entries = [(edit.action, edit.key, len(edit.data)) for edit in edits]
         with self._lock:
             if self._file is None:
                 self._file = open(self.path, "w+b", buffering=0)  # noqa: SIM115
-            self._file.seek(self._size)
+            self._file.seek(self.size)
             try:
                 written = 0
                 while written < len(record):
                     written += self._file.write(record[written:])
             except OSError:
-                self._file.truncate(self._size)
+                self._file.truncate(self.size)
                 raise
-            self._size += len(record)
-            _apply(self._index, entries, self._size - sum(length for _, _, length in entries))
+            self.size += len(record)
+            _apply(self._index, entries, self.size - sum(length for _, _, length in entries))
             self.commits += 1
 
     def __contains__(self, key: Key) -> bool:
@@ -210,7 +210,7 @@ class PieceLog:
         This also puts the log back at its path, if it is no longer there.
         """
         with self._lock:
-            old, index, size = self._file, self.snapshot(), self._size
+            old, index, size = self._file, self.snapshot(), self.size
         lengths = {key: sum(spans[1::2]) for key, spans in index.items()}
         scattered = sum(len(spans) // 2 - 1 for spans in index.values())
         is_tidy = scattered < _SCATTERED_SPANS and size < 2 * sum(lengths.values()) + BLOCK_BYTES
@@ -223,7 +223,7 @@ class PieceLog:
                 for spans in index.values():
                     new.writelines(reader.read(spans))
                 # First what was committed meanwhile, so that commits wait only for what follows.
-                caught_up = self._size
+                caught_up = self.size
                 new.writelines(_SpanReader(self._cursor()).read((size, caught_up - size)))
                 with self._lock:
                     old.seek(caught_up)
@@ -231,7 +231,7 @@ class PieceLog:
                     compacted, size = scan(new), new.seek(0, os.SEEK_END)
                     os.replace(temporary, self.path)
                     self._file = open(os.dup(new.fileno()), "r+b", buffering=0)  # noqa: SIM115
-                    self._index, self._size = compacted, size
+                    self._index, self.size = compacted, size
             old.close()
         finally:
             temporary.unlink(missing_ok=True)
