@@ -36,7 +36,7 @@ from .watch import OUTPUT_PART, PartTimer
 
 #: The share of a beat's interval that goes to finding edits among the old items of `info`.
 _VERIFY_SHARE = 0.001
-_SHORTEST_VERIFY_SECONDS = 0.0005
+_SHORTEST_VERIFY_SECONDS = 0.0002
 
 
 def can_replace_heartbeat(run: Any) -> bool:
