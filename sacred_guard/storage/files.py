@@ -32,16 +32,3 @@ def replace_file(
 def is_at(file: BinaryIO, path: Path) -> bool:
     """Whether the path still leads to this open file."""
     return path.exists() and os.path.samestat(os.fstat(file.fileno()), path.stat())
-
-
-class Append:
-    """Adds bytes to a file. Called again after an error, it goes on from where it stopped."""
-
-    def __init__(self, path: Path, data: bytes) -> None:
-        self._path = path
-        self._rest = memoryview(data)
-
-    def __call__(self) -> None:
-        with open(self._path, "ab", buffering=0) as file:
-            while self._rest:
-                self._rest = self._rest[file.write(self._rest) :]
