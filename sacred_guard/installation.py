@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 import wrapt
 
 from .integrations import loops, notebook
-from .monitor import current, machine
+from .monitor import current
 from .monitor.clock import Trust
 from .runtime import libraries, lifetime
 from .runtime.boundary import Boundary
 from .runtime.imports import OwnImports
 from .runtime.patches import Patches
-from .runtime.settings import Settings, turned_off
+from .runtime.settings import Settings
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ def install(**settings: Any) -> None:
     global _chosen
     keywords = (_chosen or {}) | settings
     chosen = Settings.load(**keywords)
-    if not can_guard():
+    if not current.can_guard():
         return
     if not (_installed and _installed[1] == chosen):
         uninstall()
@@ -63,14 +63,10 @@ def installed_for_a_block(**settings: Any) -> Iterator[Settings]:
             _unpatch()
 
 
-def can_guard() -> bool:
-    return not turned_off() and machine.can_be_guarded()
-
-
 def update() -> None:
     """Mark one update, where no logger shows them."""
     global _settings_for_marks
-    if _settings_for_marks is None and can_guard():
+    if _settings_for_marks is None and current.can_guard():
         _settings_for_marks = _installed[1] if _installed else Settings.load()
         if not _installed:
             notebook.pause_between_cells(Patches())

@@ -18,7 +18,6 @@ from .model import Note, Process, Reading, Sample, Site, Timeline
 from .model.places import Frame
 
 VERSION = 2
-FOLDER = "guard"
 PATTERN = "journal-*.jsonl"
 END = b'{"record":"end"}\n'
 #: Added after the end of a trial's journal, once the next trial of its process has begun.

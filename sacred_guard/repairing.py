@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from . import journal
 from .errors import InputError
 from .readers.json_stream import Document, read_json
+from .runtime.settings import OWN_FOLDER
 from .storage import pieces
 from .storage.files import replace_file
 from .storage.layout import LOGS, OWNER_FILE, OWNER_VERSION, is_alive
@@ -27,7 +27,7 @@ def repair(folder: Path) -> list[str]:
     """Returns what was done. Repeating it changes nothing."""
     if not (folder / "run.json").is_file():
         raise InputError(f"{folder} is not a Sacred run folder: it has no run.json")
-    own = folder / journal.FOLDER
+    own = folder / OWN_FOLDER
     try:
         if not (own / OWNER_FILE).exists():
             _refuse_if_changing(folder)

@@ -46,7 +46,7 @@ def watch(**settings: Any) -> Iterator[Watched]:
 
     with contextlib.ExitStack() as ending:
         ending.callback(setattr, watched, "_timelines", timelines)
-        if installation.can_guard():
+        if current.can_guard():
             chosen = ending.enter_context(installation.installed_for_a_block(**settings))
             with Boundary("beginning a watched block"):
                 ending.callback(end, current.begin_block(chosen))

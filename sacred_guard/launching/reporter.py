@@ -14,6 +14,7 @@ from ..errors import redact
 from ..model import Report, RunReport
 from ..monitor.launch import END_OF_MESSAGE, Message
 from ..monitor.tree import is_running
+from ..runtime.settings import OWN_FOLDER
 from .roll_call import RollCall
 
 _MOST_FOLDERS_NAMED = 3
@@ -90,13 +91,12 @@ class Reporter:
 
 def _closing_words(journals: Sequence[Path], launched: float) -> str:
     """The verdict on the runs that these journals belong to, as `check` gives it."""
-    from .. import journal  # These take tens of megabytes, which an idle reporter need not hold.
     from ..checking import check
     from ..readers.journals import group
     from ..report import terminal, views
 
     homes = (run[0].parent for run in group(journals))
-    folders = sorted({str(home.parent if home.name == journal.FOLDER else home) for home in homes})
+    folders = sorted({str(home.parent if home.name == OWN_FOLDER else home) for home in homes})
     # A folder may hold the runs of earlier launches too.
     runs = tuple(run for run in check(*folders).runs if _began_since(run, launched))
     named = folders if len(folders) <= _MOST_FOLDERS_NAMED else [os.path.commonpath(folders)]

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from ..runtime import lifetime, threads
 from ..runtime.boundary import Boundary
 from ..runtime.imports import OwnImports
-from ..runtime.settings import Settings
-from . import standby
+from ..runtime.settings import Settings, turned_off
+from . import machine, standby
 
 if TYPE_CHECKING:
     from ..model import Timeline
@@ -23,6 +23,10 @@ _fed: list[Recording] = []
 #: Those that a Sacred run has claimed. One that overlaps another is not fed by other loggers.
 _claimed: dict[Recording, object] = {}
 _blocks: dict[Recording, list[bytes]] = {}
+
+
+def can_guard() -> bool:
+    return not turned_off() and machine.can_be_guarded()
 
 
 def recording(settings: Settings, *, load_here: bool = False) -> Recording:

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..runtime import threads
 from ..runtime.boundary import Ignoring, is_guards_own, report_problem, warn
-from ..runtime.settings import Settings
+from ..runtime.settings import OWN_FOLDER, Settings
 from . import user_code
 from .loading import late_imports
 from .trials import Trials
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from .journal_writer import JournalWriter
     from .rounds import Monitor
 
-JOURNAL_FOLDER = "guard"
 _MOST_CALL_LINES = 4096
 _SHORTEST_EXIT_WAIT = 2.0
 #: Lets the first update return before loading begins to compete for the GIL.
@@ -180,7 +179,7 @@ class Recording:
             self.trials.writer_opened(folder)
         if "://" not in folder:
             self._open_journal(has_writer=True)
-            self.place(Path(folder, JOURNAL_FOLDER))
+            self.place(Path(folder, OWN_FOLDER))
 
     def optimizer_stepped(self, optimizer: object) -> None:
         if self._has_trials:
@@ -245,7 +244,7 @@ class Recording:
     def _begin_trial(self, since: float, origin: float, folder: str | None) -> None:
         home = self._home  # The trials within a Sacred run all stay in that run's folder.
         if folder and "://" not in folder and not (self.own_run and home):
-            home = Path(folder, JOURNAL_FOLDER)
+            home = Path(folder, OWN_FOLDER)
         trial = NewTrial(since, self.journal, self.windows.origin)
         writer, self._home = self._new_journal(has_writer=True), None
         if home:

@@ -197,7 +197,8 @@ class Monitor:
                 if not settings.quiet:
                     warn(_warning_of(finding))
                 if settings.on_finding:
-                    threads.start("on_finding", functools.partial(settings.on_finding, finding))
+                    call = functools.partial(settings.on_finding, finding)
+                    threads.start("on_finding", call, runs_programs_code=True)
 
 
 def _warning_of(finding: Finding) -> str:

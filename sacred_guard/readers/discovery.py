@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .. import journal
 from ..errors import InputError
+from ..runtime.settings import OWN_FOLDER
 from . import journals, refusals, search
 from .formats import Format, Scope, declared
 from .limits import require_readable
@@ -46,7 +47,7 @@ def find_runs(name: str, pattern: Format | None = None) -> Found:
 def _from_file(file: File, pattern: Format | None) -> list[RunFiles]:
     path = file.path
     if fnmatch.fnmatch(file.name, journal.PATTERN):
-        home = path.parent.parent if path.parent.name == journal.FOLDER else path.parent
+        home = path.parent.parent if path.parent.name == OWN_FOLDER else path.parent
         return [RunFiles(str(path), journals=[path], folder=home)]
     formats = [pattern] if pattern else list(formats_of(file, declared()))
     if pattern or (formats and formats[0].run_ids):

@@ -11,11 +11,12 @@ from pathlib import Path
 from .. import journal
 from ..errors import InputError
 from ..model import LAUNCHER, Process, Timeline
+from ..runtime.settings import OWN_FOLDER
 from . import limits
 
 
 def in_folder(folder: Path) -> list[Path]:
-    return sorted([*folder.glob(journal.PATTERN), *(folder / journal.FOLDER).glob(journal.PATTERN)])
+    return sorted([*folder.glob(journal.PATTERN), *(folder / OWN_FOLDER).glob(journal.PATTERN)])
 
 
 def read(path: Path) -> Timeline:
@@ -60,7 +61,7 @@ def _without_spares(processes: dict[Path, Process]) -> dict[Path, Process]:
     """Of two copies, the one in the run's own folder is kept. A launch that recorded is dropped."""
     used = {Path(each.job_folder).resolve() for each in processes.values() if each.job_folder}
     used |= {path.parent.resolve() for path, each in processes.items() if each.program != LAUNCHER}
-    copies = sorted(processes, key=lambda path: path.parent.name == journal.FOLDER)
+    copies = sorted(processes, key=lambda path: path.parent.name == OWN_FOLDER)
     kept = set({path.name: path for path in copies}.values())
     return {
         path: process

@@ -17,6 +17,8 @@ PROGRAM_VARIABLE = "SACRED_GUARD_PROGRAM"
 LAUNCHED_VARIABLE = "SACRED_GUARD_PID"
 #: The same in every process under one `sacred-guard run`.
 LAUNCH_VARIABLE = "SACRED_GUARD_LAUNCH"
+#: The guard's own folder inside a run's folder or a writer's log folder.
+OWN_FOLDER = "guard"
 
 _SWITCH = {"1": True, "true": True, "yes": True, "on": True}
 _SWITCH |= {"0": False, "false": False, "no": False, "off": False}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import functools
 import logging
 import signal
 import sys
@@ -17,20 +18,30 @@ T = TypeVar("T")
 #: The name and the native id of each of the guard's running threads, by its `get_ident()`.
 running: dict[int, tuple[str, int]] = {}
 lifetime.after_fork(running.clear)
+#: The signals that the program was blocking when it last started one of these threads.
+_programs_mask: set[int] = set()
 
 
-def start(name: str, target: Callable[[], object]) -> None:
+def start(name: str, target: Callable[[], object], *, runs_programs_code: bool = False) -> None:
     """Start a thread that `threading.enumerate()` and `active_count()` leave out.
 
     Programs join, print and count the threads that `threading` knows, so this one is started
     below that module. Like a daemon thread, it never delays the interpreter's exit.
+
+    It blocks signals, because one that landed on it would not wake the main thread. But a child
+    process inherits that, so a thread that `runs_programs_code` blocks only what the program does.
     """
+    is_started_by_program = not is_guards_thread()
 
     def run() -> None:
+        global _programs_mask
         running[_thread.get_ident()] = name, threading.get_native_id()
         if hasattr(signal, "pthread_sigmask"):
-            # A signal that landed here would not wake the main thread from a blocking call.
-            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - _faults())
+            if not runs_programs_code:
+                inherited = signal.pthread_sigmask(signal.SIG_BLOCK, _blockable())
+                _programs_mask = inherited if is_started_by_program else _programs_mask
+            elif not is_started_by_program:
+                signal.pthread_sigmask(signal.SIG_SETMASK, _programs_mask)
         try:
             with boundary.Boundary(f"running the {name} thread"):
                 target()
@@ -41,9 +52,11 @@ def start(name: str, target: Callable[[], object]) -> None:
     _thread.start_new_thread(run, ())
 
 
-def _faults() -> set[int]:
-    """These are sent to the thread that caused them, and `faulthandler` has to see them."""
-    return {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT}
+@functools.cache
+def _blockable() -> set[int]:
+    """A fault is sent to the thread that caused it, and `faulthandler` has to see it."""
+    faults = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT}
+    return set[int](signal.valid_signals()) - faults
 
 
 def is_guards_thread() -> bool:
@@ -89,7 +102,7 @@ def sheltered(work: Callable[[], T], seconds: float = -1) -> T:
             done.release()
 
     try:
-        start("sheltered", run)
+        start("sheltered", run, runs_programs_code=True)
     except RuntimeError as error:  # The interpreter is ending, or has too many threads.
         if not boundary.is_guards_own(error):
             raise

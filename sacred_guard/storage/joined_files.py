@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from ..runtime.boundary import report_problem
+from ..runtime.settings import OWN_FOLDER
 from . import pieces
 from .files import replace_file
-from .layout import LOGS, OWN_FOLDER
+from .layout import LOGS
 from .pieces import Edit, Key, PieceLog
 
 #: Joining may take this share of the run's time, and may run ahead of that by the allowance.

@@ -8,7 +8,6 @@ from typing import Any
 
 import psutil
 
-OWN_FOLDER = "guard"
 #: Names the process that writes the run, so that `repair` can tell whether it is alive.
 OWNER_FILE = "owner.json"
 OWNER_VERSION = 1

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from ..runtime.boundary import Boundary, report_problem
-from ..runtime.settings import Settings
+from ..runtime.settings import OWN_FOLDER, Settings
 from ..runtime.worker import Worker
 from . import metrics, stock_json
 from .disk import PATIENCE_SECONDS, Content, DiskQueue
 from .files import BLOCK_BYTES, replace_file
 from .info import InfoTracker
 from .joined_files import JoinedFile, MetricsFile
-from .layout import OWN_FOLDER, OWNER_FILE, OWNER_VERSION, this_process
+from .layout import OWNER_FILE, OWNER_VERSION, this_process
 from .output import OutputEdit
 from .output_file import OutputFile
 from .pieces import Edit

@@ -4,6 +4,8 @@ import logging
 import os
 import pickle
 import signal
+import subprocess
+import sys
 import threading
 import types
 
@@ -57,6 +59,23 @@ def test_a_guards_thread_is_unlisted_and_takes_no_signal_even_after_it_warns(cap
     worker.close()
     ((listed, blocked),) = seen
     assert set(listed) <= set(before) and signal.SIGTERM in blocked and "a thread" in caplog.text
+
+
+def test_a_process_that_the_programs_code_starts_on_a_guards_thread_can_be_signalled():
+    def blocked_in_a_child():
+        code = "import signal; print(*map(int, signal.pthread_sigmask(signal.SIG_BLOCK, [])))"
+        return subprocess.check_output([sys.executable, "-Sc", code], text=True).split()
+
+    seen, before = [], signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGUSR2])
+    try:
+        seen.append(threads.sheltered(blocked_in_a_child))
+        worker, callback = Worker("test"), lambda: seen.append(blocked_in_a_child())
+        worker.submit(lambda: threads.start("callback", callback, runs_programs_code=True))
+        wait_until(lambda: len(seen) == 2)
+        worker.close()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    assert seen == [[str(signal.SIGUSR2.value)]] * 2
 
 
 def test_a_worker_goes_on_after_a_failed_job_and_ends_when_closed(problems):

@@ -19,9 +19,8 @@ from ...monitor.recording import Recording
 from ...runtime import lifetime
 from ...runtime.boundary import Boundary
 from ...runtime.patches import Patches
-from ...runtime.settings import Settings
+from ...runtime.settings import OWN_FOLDER, Settings
 from ...runtime.threads import sheltered
-from ...storage.layout import OWN_FOLDER
 from . import SACRED, watch
 from .beat import IncrementalHeartbeat, can_replace_heartbeat
 from .roster import behind_queue, warn_of_silent_servers

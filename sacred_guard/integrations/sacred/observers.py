@@ -8,21 +8,17 @@ from typing import Any
 from sacred.observers import FileStorageObserver, MongoObserver, RunObserver
 from sacred.run import Run
 
-from ...monitor import machine
+from ...monitor.current import can_guard
 from ...monitor.frames import frames_from
 from ...runtime.boundary import Boundary
 from ...runtime.imports import OwnImports
-from ...runtime.settings import Settings, turned_off
+from ...runtime.settings import Settings
 from .guarded_run import attach
-
-
-def _can_guard() -> bool:
-    return not turned_off() and machine.can_be_guarded()
 
 
 def _attach_to_calling_run(settings: Settings) -> None:
     """Sacred does not tell an observer which run it observes, but that run is the caller."""
-    if not _can_guard():
+    if not can_guard():
         return
     with Boundary("attaching to a Sacred run"):
         for frame in frames_from(sys._getframe()):
@@ -59,7 +55,7 @@ class GuardedMongoObserver(MongoObserver):  # type: ignore[misc]
         with OwnImports():
             from ...storage.mongo.connection import require_server
 
-        if _can_guard():
+        if can_guard():
             require_server(self.runs)
         _attach_to_calling_run(Settings.load())
         return super().started_event(*args, **kwargs)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from ... import journal
 from ...errors import InputError
 from ...model import Note, Timeline
+from ...runtime.settings import OWN_FOLDER
 from ...storage.layout import OWNER_FILE
 from .. import sacred_run
 from ..json_stream import Document, Part, read_json
@@ -40,7 +40,7 @@ def read(source: Source) -> Timeline:
     rewritten = sacred_run.rewritten_in_files(
         metrics.points, _size(folder / "info.json"), _size(folder / "cout.txt")
     )
-    was_fixed = (folder / journal.FOLDER / OWNER_FILE).exists()
+    was_fixed = (folder / OWN_FOLDER / OWNER_FILE).exists()
     return sacred_run.timeline_of(
         "Sacred files", entry, metrics, {} if was_fixed else rewritten, notes
     )
