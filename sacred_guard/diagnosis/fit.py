@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Union
 
 import numpy as np
@@ -26,40 +26,47 @@ _SHORTEST_PIECE = 3
 _MOST_PIECES = 8
 
 
+class _Candidate:
+    """Generalised least squares for one set of pieces, under every model of the noise at once."""
+
+    def __init__(
+        self, times: Array, values: Array, pieces: Sequence[range], floor: float, memory: float
+    ) -> None:
+        self.pieces, self.design = tuple(pieces), _design(times, pieces)
+        count = len(values)
+        basis, precisions, memories, volumes = _noise_models(count)
+        design, observed = basis @ self.design, basis @ (values - values.sum() / count)
+        self.freedom = max(1, count - design.shape[1])
+
+        weighted = design.T * precisions[:, None, :]
+        self.information = weighted @ design
+        self.solutions = np.linalg.solve(self.information, (weighted @ observed)[..., None])[..., 0]
+        misfits = ((observed - self.solutions @ design.T) ** 2 * precisions).sum(axis=1)
+        self.variances = misfits / self.freedom + floor**2
+        # A wander that remembers longer than the caller expects needs more evidence.
+        spacing = (times[-1] - times[0]) / count
+        self.volumes = volumes - 4 * np.log(np.maximum(1, memories * spacing / memory))
+        self.likelihood = float((self.volumes - count * np.log(self.variances)).max() / 2)
+
+
 class Fit:
     """Straight pieces through a series, with jumps allowed between them.
 
     `pieces` holds the indexes of each piece's points in `times`, `values` and `fitted`.
     """
 
-    def __init__(
-        self, times: Array, values: Array, pieces: Sequence[range], floor: float, memory: float
-    ) -> None:
-        self.times, self.values, self.pieces = times, values, tuple(pieces)
-        self._design = _design(times, pieces)
-        basis, precisions, memories = _noise_models(len(values))
-        design, observed = basis @ self._design, basis @ (values - values.mean())
-        self._freedom = max(1, len(values) - design.shape[1])
-
-        # Generalised least squares, under every model of the noise at once.
-        weighted = design.T * precisions[:, None, :]
-        information = weighted @ design
-        inverses = np.linalg.inv(information)
-        solutions = (inverses @ (weighted @ observed)[:, :, None])[:, :, 0]
-        misfits = ((observed - solutions @ design.T) ** 2 * precisions).sum(axis=1)
-        variances = misfits / self._freedom + floor**2
-        volumes = np.log(precisions).sum(axis=1)
-        # A wander that remembers longer than the caller expects needs more evidence.
-        volumes -= 4 * np.log(np.maximum(1, memories * np.ptp(times) / len(times) / memory))
-        self.likelihood = float(np.max(volumes - len(values) * np.log(variances)) / 2)
-
+    def __init__(self, times: Array, values: Array, best: _Candidate) -> None:
+        self.times, self.values, self.pieces = times, values, best.pieces
+        self._design, self._freedom = best.design, best.freedom
         # The restricted likelihood allows for the wander that the pieces have absorbed.
-        merits = volumes - np.linalg.slogdet(information)[1] - self._freedom * np.log(variances)
+        merits = best.volumes - np.linalg.slogdet(best.information)[1]
+        merits -= best.freedom * np.log(best.variances)
         weights = np.exp((merits - merits.max()) / 2)
         weights /= weights.sum()
-        self._coefficients = weights @ solutions
-        self._covariance = np.tensordot(weights * variances, inverses, axes=1)
-        self._if_independent = variances[0] * inverses[0]
+        covariances = best.variances[:, None, None] * np.linalg.inv(best.information)
+        self._coefficients = weights @ best.solutions
+        self._covariance = (weights[:, None, None] * covariances).sum(axis=0)
+        self._if_independent = covariances[0]
         self.fitted: Array = self._design @ self._coefficients + values.mean()
 
     def change(
@@ -107,12 +114,17 @@ def fit(
     """
     at, series = _thinned(times), _without_outliers(_thinned(values))
     floor = max(resolution, 1e-4 * float(np.ptp(series)), 1e-12)
-    whole = (range(len(series)),)
-    partitions = [whole] if straight else dict.fromkeys([whole, *_partitions(at, series)])
     # Each piece has a level, a slope and a start. The start was chosen as the best of many.
     price = 1.5 * math.log(len(series)) + policy.SURE_DEVIATIONS
-    fits = (Fit(at, series, pieces, floor, memory) for pieces in partitions)
-    return max(fits, key=lambda each: each.likelihood - price * len(each.pieces))
+    perfect = -len(series) * math.log(floor)  # The likelihood of pieces that meet every point.
+    best = _Candidate(at, series, [range(len(series))], floor, memory)
+    for pieces in () if straight else _partitions(at, series):
+        needed = best.likelihood + price * (len(pieces) - len(best.pieces))
+        if needed >= perfect:
+            break
+        if (candidate := _Candidate(at, series, pieces, floor, memory)).likelihood > needed:
+            best = candidate
+    return Fit(at, series, best)
 
 
 def _thinned(numbers: Numbers) -> Array:
@@ -129,7 +141,8 @@ def _without_outliers(values: Array) -> Array:
     if len(values) < 3 * _SHORTEST_PIECE:
         return values
     windows = np.lib.stride_tricks.sliding_window_view(values, 2 * reach + 1)
-    usual = np.pad(np.median(windows, axis=1), reach, mode="edge")
+    medians = np.sort(windows, axis=1)[:, reach]
+    usual = medians[np.clip(np.arange(len(values)) - reach, 0, len(medians) - 1)]
     far = 3 * np.quantile(np.abs(np.diff(values)), 0.75)
     values = np.where(np.abs(values - usual) > far, usual, values)
     # A point that straddles a jump belongs to neither side, and would earn a piece of its own.
@@ -139,10 +152,10 @@ def _without_outliers(values: Array) -> Array:
     return values
 
 
-def _partitions(times: Array, values: Array) -> list[tuple[range, ...]]:
+def _partitions(times: Array, values: Array) -> Iterator[tuple[range, ...]]:
     """The best way to cut the series into two pieces, into three, and so on."""
     count, costs = len(values), _misfits(times, values)
-    best, starts, partitions = costs[0], [], []
+    best, starts = costs[0], []
     for _ in range(1, min(_MOST_PIECES, count // _SHORTEST_PIECE)):
         totals = best[:, None] + costs
         best = totals.min(axis=0)
@@ -150,8 +163,7 @@ def _partitions(times: Array, values: Array) -> list[tuple[range, ...]]:
         edges = [count]
         for start_of in reversed(starts):
             edges.insert(0, int(start_of[edges[0]]))
-        partitions.append(tuple(map(range, [0, *edges], edges)))
-    return partitions
+        yield tuple(map(range, [0, *edges], edges))
 
 
 def _misfits(times: Array, values: Array) -> Array:
@@ -168,15 +180,19 @@ def _design(times: Array, pieces: Sequence[range]) -> Array:
     """Two columns for each piece: its level and its slope."""
     design = np.zeros((len(times), 2 * len(pieces)))
     for number, piece in enumerate(pieces):
-        own = times[piece] if np.ptp(times[piece]) else np.array(piece)
-        design[piece, 2 * number] = 1
-        design[piece, 2 * number + 1] = (own - own.mean()) / np.ptp(own)
+        rows = slice(piece.start, piece.stop)
+        own = times[rows] if times[piece[-1]] > times[piece[0]] else np.array(piece)
+        design[rows, 2 * number] = 1
+        design[rows, 2 * number + 1] = (own - own.sum() / len(own)) / (own[-1] - own[0])
     return design
 
 
 @functools.lru_cache(maxsize=8)
-def _noise_models(count: int) -> tuple[Array, Array, Array]:
-    """Cosines, in which such noise is uncorrelated, and each model's precisions and memory."""
+def _noise_models(count: int) -> tuple[Array, Array, Array, Array]:
+    """Cosines, in which such noise is uncorrelated, and three facts about each model of it.
+
+    These are its precision for each cosine, its memory, and the logarithm of its determinant.
+    """
     waves = np.arange(count)
     basis = np.cos(np.pi * np.outer(waves, waves + 0.5) / count)
     basis /= np.linalg.norm(basis, axis=1, keepdims=True)
@@ -184,7 +200,8 @@ def _noise_models(count: int) -> tuple[Array, Array, Array]:
     # A model has a memory in points, and a wander's variance over that of the scatter.
     grid = np.meshgrid(np.geomspace(0.7, max(1, count / 4), 5), [0, 0.1, 0.3, 1, 3, 10, 100])
     memory, strength = (axis.reshape(-1, 1) for axis in grid)
-    return basis, 1 / (1 + strength * 2 * memory / (1 + roughness * memory**2)), memory[:, 0]
+    precisions = 1 / (1 + strength * 2 * memory / (1 + roughness * memory**2))
+    return basis, precisions, memory[:, 0], np.log(precisions).sum(axis=1)
 
 
 def _student(freedom: float) -> float:

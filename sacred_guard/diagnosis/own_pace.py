@@ -105,13 +105,13 @@ def _machine_slowness(series: Series, paces: Array) -> Array:
         return probes
     logs = np.log(filled(probes))
     slowness = np.clip(logs - np.median(logs), -_FURTHEST_PROBE, _FURTHEST_PROBE)
-    tenths = min(range(11), key=lambda tenths: _roughness(paces - slowness * tenths / 10))
-    return np.asarray(slowness * tenths / 10)
+    effects = slowness[:, None] * np.arange(11) / 10  # A column for each power.
+    return np.asarray(effects[:, np.argmin(_roughness(paces[:, None] - effects))])
 
 
-def _roughness(values: Array) -> float:
-    changes = (values[lag:] - values[:-lag] for lag in (1, 2, 4) if lag < len(values))
-    return sum(float(np.abs(change - np.median(change)).sum()) for change in changes)
+def _roughness(columns: Array) -> Array:
+    changes = (columns[lag:] - columns[:-lag] for lag in (1, 2, 4) if lag < len(columns))
+    return np.asarray(sum(np.abs(each - np.median(each, axis=0)).sum(axis=0) for each in changes))
 
 
 def _most_due_to_machine(pair: Comparison) -> float:

@@ -16,6 +16,8 @@ _RECOVERY_SECONDS = 600.0
 #: While all is well, a young run is sampled at the first rate, and an old one at the second.
 _YOUNG_HZ, _OLD_HZ, _OLD_SECONDS = 4.0, 1.0, 600.0
 _NOTABLE_RISE = 1.15
+#: Past this rise nearly every stack sample lands on the added work, so ever fewer are needed.
+_OBVIOUS_RISE = 10
 _NOTABLE_SHARE = 0.08
 #: Training slows less than the probe does when the machine slows: by about this power of it.
 _USUAL_SENSITIVITY = 0.4
@@ -50,7 +52,9 @@ class Attention:
         self._watched_seconds = 0.0
         self._dense_seconds = 0.0  # Fades with time.
         self.hz = full_hz
-        self.is_slower = self.is_amiss = False
+        #: Whether steps take longer in a way that a growing container could cause.
+        self.is_slower = False
+        self.is_amiss = False
 
     def note(self, sample: Sample, something_grows: bool) -> None:
         if self._first and sample.axis != self._first[0].axis:
@@ -62,13 +66,17 @@ class Attention:
         is_baseline = sum(each.seconds for each in self._first) < _BASELINE_SECONDS
         if is_baseline:
             self._first.append(sample)
-        self.is_slower = _pace(list(self._recent)) > _NOTABLE_RISE * _pace(self._first)
-        needs_lines = something_grows or self.is_slower or any(map(_is_notable, self._recent))
+        early, late = _pace(self._first), _pace(list(self._recent))
+        is_slower = late > _NOTABLE_RISE * early
+        self.is_slower = is_slower and any(map(_is_busy, self._recent))
+        needs_lines = something_grows or is_slower or any(map(_is_notable, self._recent))
         self.is_amiss = needs_lines or any(map(_has_measured_loss, self._recent))
         eagerness = _BASELINE_EAGERNESS * (self._watched_seconds < _BASELINE_SECONDS)
         if needs_lines:
             self._dense_seconds += sample.seconds
             eagerness = min(1, _EAGER_SECONDS / self._dense_seconds)
+        if late > _OBVIOUS_RISE * early > 0:
+            eagerness *= _OBVIOUS_RISE * early / late
         quiet_hz = _OLD_HZ if self._watched_seconds >= _OLD_SECONDS else _YOUNG_HZ
         self.hz = max(self._full_hz * eagerness, min(self._full_hz, quiet_hz))
 
@@ -80,6 +88,11 @@ def _pace(samples: list[Sample]) -> float:
         for each in samples
     )
     return paces[len(paces) // 2]
+
+
+def _is_busy(sample: Sample) -> bool:
+    """Going through a container takes CPU time, so a job that only waits is not doing that."""
+    return sample.job_cpu is None or sample.job_cpu > _NOTABLE_SHARE * sample.seconds
 
 
 def _has_measured_loss(sample: Sample) -> bool:

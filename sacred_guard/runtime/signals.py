@@ -10,13 +10,16 @@ import signal
 from types import CodeType, FrameType
 
 _HAS_STAR_ARGUMENTS = 0x04
+_SIGNALS = signal.valid_signals()
 
 
 def came_from_handler(error: BaseException) -> bool:
     """Whether the traceback passes through a handler, below the frame that caught it."""
-    handlers = set(map(_code_of, map(signal.getsignal, signal.valid_signals())))
     entry = error.__traceback__
-    while entry and entry.tb_next:
+    if not (entry and entry.tb_next):
+        return False
+    handlers = set(map(_code_of, filter(callable, map(signal.getsignal, _SIGNALS))))
+    while entry.tb_next:
         caller, entry = entry.tb_frame, entry.tb_next
         if entry.tb_frame.f_code in handlers or _was_given(entry.tb_frame, caller):
             return True

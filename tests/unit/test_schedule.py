@@ -26,6 +26,21 @@ def test_sampling_is_dense_for_a_while_when_something_goes_amiss_at_any_age(amis
     assert rate_after(200, **amiss) == 4
 
 
+def test_a_rise_so_large_that_every_sample_shows_it_gets_fewer_samples():
+    assert rate_after(8, steps=10) == 40
+    assert rate_after(8, steps=5) == pytest.approx(20)
+    assert rate_after(8, steps=0.1) == 4
+
+
+@pytest.mark.parametrize(("job_cpu", "is_searched"), [(0.9, True), (None, True), (0.02, False)])
+def test_containers_are_searched_for_a_slowdown_unless_the_job_only_waits(job_cpu, is_searched):
+    attention = Attention(40)
+    for steps in (100, 100, 100, 50, 50, 50):
+        attention.note(Sample(**USUAL | {"steps": steps, "job_cpu": job_cpu}), False)
+    assert attention.is_amiss
+    assert attention.is_slower == is_searched
+
+
 def test_a_steady_run_or_a_slower_machine_is_left_alone():
     assert rate_after(8) == rate_after(8, steps=75, probe=2e-4) == 4
     assert rate_after(600) == 1

@@ -16,7 +16,7 @@ from typing import Any
 from ...runtime.boundary import Ignoring, report_problem
 from ...runtime.imports import OwnImports
 from .cgroups import Cgroup as Cgroup
-from .files import PROC, counters
+from .files import PROC, counters, stat_fields
 from .files import read_text as read_text
 
 _CALLS_NEEDED = ("fork", "register_at_fork", "pread")
@@ -116,14 +116,9 @@ def io_bytes(pid: int | str = "self") -> float | None:
     return counts["read_bytes:"] + counts["write_bytes:"] if counts else None
 
 
-def _status(pid: int) -> list[str]:
-    """The fields of `stat` from the third on. The second is a name, which may hold anything."""
-    return read_text(f"{PROC}/{pid}/stat").rpartition(")")[2].split()
-
-
 def process_start(pid: int) -> str:
     """Tells a process from a later one with the same pid. Empty if it is gone, or unknown."""
-    return "".join(_status(pid)[19:20])
+    return "".join(stat_fields(pid)[19:20])
 
 
 def ancestors() -> list[int]:
@@ -131,7 +126,7 @@ def ancestors() -> list[int]:
     pids, pid = [], os.getppid()
     while pid:
         pids.append(pid)
-        fields = _status(pid)
+        fields = stat_fields(pid)
         pid = int(fields[1]) if fields else 0
     return pids
 

@@ -24,5 +24,10 @@ def read_text(path: str | Path) -> str:
     return ""
 
 
+def stat_fields(pid: int) -> list[str]:
+    """The fields of `stat` from the third on. The second is a name, which may hold anything."""
+    return read_text(f"{PROC}/{pid}/stat").rpartition(")")[2].split()
+
+
 def counters(text: str) -> dict[str, int]:
     return {line.split()[0]: int(line.split()[1]) for line in text.splitlines()}

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from ...runtime.boundary import Ignoring
 from ...runtime.imports import OwnImports
-from .files import read_text
+from .files import read_text, stat_fields
+
+_SIZE = re.compile(r"\n(VmSize|VmData|VmSwap|RssAnon|RssShmem|Shared_Dirty):\s+(\d+) kB")
 
 
 class Status(NamedTuple):
@@ -21,7 +23,7 @@ class Status(NamedTuple):
 def status_of(pid: int) -> Status | None:
     """Mapped files are left out of the resident memory: the kernel can always drop their pages."""
     sizes = _sizes(f"/proc/{pid}/status")
-    counts = read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()
+    counts = stat_fields(pid)
     if "RssAnon" not in sizes or not counts:
         return None if "RssAnon" in _sizes("/proc/self/status") else _portable_status(pid)
     return Status(
@@ -48,8 +50,7 @@ def shared_bytes(pid: int) -> float:
 
 
 def _sizes(path: str) -> dict[str, int]:
-    lines = re.findall(r"^(\w+):\s+(\d+) kB", read_text(path), re.M)
-    return {name: 1024 * int(amount) for name, amount in lines}
+    return {name: 1024 * int(amount) for name, amount in _SIZE.findall(read_text(path))}
 
 
 def may_have_children(pid: int) -> bool:
