@@ -22,7 +22,7 @@ Array = np.ndarray[Any, np.dtype[Any]]
 Numbers = Union[Sequence[float], Array]
 
 MOST_POINTS = 128
-_SHORTEST_PIECE = 3
+SHORTEST_PIECE = 3
 _MOST_PIECES = 8
 
 
@@ -137,8 +137,8 @@ def _thinned(numbers: Numbers) -> Array:
 
 def _without_outliers(values: Array) -> Array:
     """Replace excursions too short to be a piece with the median of their neighbourhood."""
-    reach = _SHORTEST_PIECE - 1
-    if len(values) < 3 * _SHORTEST_PIECE:
+    reach = SHORTEST_PIECE - 1
+    if len(values) < 3 * SHORTEST_PIECE:
         return values
     windows = np.lib.stride_tricks.sliding_window_view(values, 2 * reach + 1)
     medians = np.sort(windows, axis=1)[:, reach]
@@ -156,7 +156,7 @@ def _partitions(times: Array, values: Array) -> Iterator[tuple[range, ...]]:
     """The best way to cut the series into two pieces, into three, and so on."""
     count, costs = len(values), _misfits(times, values)
     best, starts = costs[0], []
-    for _ in range(1, min(_MOST_PIECES, count // _SHORTEST_PIECE)):
+    for _ in range(1, min(_MOST_PIECES, count // SHORTEST_PIECE)):
         totals = best[:, None] + costs
         best = totals.min(axis=0)
         starts.append(totals.argmin(axis=0))
@@ -171,7 +171,7 @@ def _misfits(times: Array, values: Array) -> Array:
     x, y = (times - times.mean()) / (np.ptp(times) or 1), values - values.mean()
     sums = np.cumsum(np.pad([np.ones_like(x), x, y, x * x, x * y, y * y], [(0, 0), (1, 0)]), axis=1)
     count, sx, sy, sxx, sxy, syy = sums[:, None, :] - sums[:, :, None]
-    too_short, count = count < _SHORTEST_PIECE, np.maximum(count, 1)
+    too_short, count = count < SHORTEST_PIECE, np.maximum(count, 1)
     explained = (sxy - sx * sy / count) ** 2 / np.maximum(sxx - sx**2 / count, 1e-12)
     return np.where(too_short, np.inf, syy - sy**2 / count - explained)
 

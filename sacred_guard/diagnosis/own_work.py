@@ -25,29 +25,30 @@ def judge_own_work(
 ) -> tuple[list[Course], list[Result]]:
     """The courses are those of the last phase that is long enough to judge, the finest first."""
     pace = OwnPace(fine, spread_stalls=True)
-    shift = _new_work(pace.course)
-    if shift is None:
+    if (found_step := _new_work(pace.course)) is None:
         return _judge_phase(timeline, samples, pace)
+    shift, mixed = found_step
     ended = shift.comparison.early.end
-    before = [sample for sample in samples if sample.end <= ended]
+    before = [sample for sample in samples if sample.end <= fine.blocks[mixed[0] - 1].end]
+    after = [sample for sample in samples if sample.end > fine.blocks[mixed[-1]].end]
     courses: list[Course] = [pace.course]
     results: list[Result] = [shift]
-    for phase in filter(is_enough, (before, samples[len(before) :])):
+    for phase in filter(is_enough, (before, after)):
         courses, found = judge_own_work(timeline, phase, fine_series(timeline, phase))
         results += _left_behind(found, ended, fine) if phase is before else found
     return courses, results
 
 
-def _new_work(course: Course) -> Shift | None:
-    """The first step up at which a logged name begins, or a function that then stays."""
-    series, curve = course.series, course.curve
-    for before, after in zip(curve.pieces, curve.pieces[1:]):
-        if curve.change(before[-1:], after[:1]).value < math.log(policy.WANDER):
-            continue
-        pair, point = series.compare(before, after), after.start
+def _new_work(course: Course) -> tuple[Shift, range] | None:
+    """The first step up at which a logged name begins, or a function that then stays.
+
+    Also gives the blocks at the step, which may hold some of each phase.
+    """
+    series = course.series
+    for before, after in course.steps_up():
+        pair, mixed = series.compare(before, after), range(before[-1], after.start + 1)
         part, gain = gainer(pair)
-        # The block before the step may hold its first moments.
-        earlier = only(series.stretch(range(point - 1)).parts, "code")
+        earlier = only(series.stretch(range(mixed.start)).parts, "code")
         function_begins = (
             part.site is not None
             and part.site.kind not in _WAITS
@@ -55,8 +56,9 @@ def _new_work(course: Course) -> Shift | None:
             and part.total_in(earlier) == 0 < len(earlier)
             and part.total_in(series.stretch(course.ends()[1]).parts) > 0
         )
-        if function_begins or any(b.new_names for b in series.blocks[point - 2 : point + 2]):
-            return Shift("new_work", pair, part.site)
+        nearby = series.blocks[mixed.start - 1 : mixed.stop + 1]
+        if function_begins or any(block.new_names for block in nearby):
+            return Shift("new_work", pair, part.site), mixed
     return None
 
 

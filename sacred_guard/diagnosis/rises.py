@@ -6,14 +6,14 @@ Every series here is the logarithm of a time, so that a difference is a ratio.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..model.conclusions import Estimate, Rise
 from . import policy
-from .fit import Array, Fit
+from .fit import SHORTEST_PIECE, Array, Fit
 from .series import Series
 
 _WANDER, _LARGE = math.log(policy.WANDER), math.log(policy.LARGE_SLOWDOWN)
@@ -51,6 +51,19 @@ class Course:
     def ends(self) -> tuple[range, range]:
         """The stretches that stand for the start and the end of a run that has no rise."""
         return _ends_of(range(self.stable, len(self.series)))
+
+    def steps_up(self) -> Iterator[tuple[range, range]]:
+        """The pieces before and after each sudden rise.
+
+        A step that falls within a block can earn a short and steep piece of its own, so the two
+        pieces around a short one are compared as well.
+        """
+        pieces = self.curve.pieces
+        for index, before in enumerate(pieces):
+            for after in pieces[index + 1 : index + 3]:
+                is_near = after.start - before.stop <= SHORTEST_PIECE
+                if is_near and self.curve.change(before[-1:], after[:1]).value >= _WANDER:
+                    yield before, after
 
     def rise(self, seconds: Array, *, is_of_one_part: bool = True) -> Rise | None:
         """The worst rise that counts. `seconds` is the time in each block that it slows.
@@ -142,7 +155,7 @@ class Course:
             onset=series.starts[self.settled if span.start <= self.stable else span.start],
             ended=None if goes_on else series.blocks[span[-1]].end,
             is_sudden=jump.value > min(size.value / 2, _LARGE),
-            lost_s=lost,
+            lost_s=max(lost, self._lost_in(late, early, seconds)),
             growth=_growth(self.curve, math.exp(size.value)) if goes_on else None,
         )
 
@@ -152,6 +165,10 @@ class Course:
     def _lost(self, seconds: Array, span: range, level: float) -> float:
         """How much sooner these blocks would have been done at that level."""
         return max(0.0, float(seconds[span] @ -np.expm1(level - self.curve.values[span])))
+
+    def _lost_in(self, late: range, early: range, seconds: Array) -> float:
+        """A rise has cost at least this, even if quick blocks on its way make up for it in sum."""
+        return float(seconds[late].sum() * -math.expm1(-self._difference(early, late)))
 
     def _span_around(self, peak: _Level, floor: float) -> range:
         """The points of the peak's piece, and of its neighbours as far as they are raised too."""
@@ -178,17 +195,16 @@ class Course:
         return next(flat, float(self.curve.fitted[point]))
 
     def as_drift(self, seconds: Array) -> Rise:
+        early, late = self.ends()
+        level = _measured(self.line, range(1), self.line.fitted[0])
+        lost = self._lost(seconds, range(self.stable, len(seconds)), level)
         return Rise(
-            self.series.compare(*self.ends()),
+            self.series.compare(early, late),
             ratio=math.exp(self.drift.value),
             onset=self.series.starts[self.settled],
             ended=None,
             is_sudden=False,
-            lost_s=self._lost(
-                seconds,
-                range(self.stable, len(seconds)),
-                _measured(self.line, range(1), self.line.fitted[0]),
-            ),
+            lost_s=max(lost, self._lost_in(late, early, seconds)),
             growth=_growth(self.line, math.exp(self.drift.value)),
         )
 

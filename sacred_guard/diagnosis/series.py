@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -94,10 +95,15 @@ def split_off_pauses(samples: Sequence[Sample]) -> tuple[list[Sample], list[Samp
             was_running = any(samples[index].stall_sites for index in gaps)
             if count < LEAST_CYCLES or not (was_running or _are_evenly_spaced(samples, gaps)):
                 paused = {index for index in gaps if not _was_logging(samples[index])}
-    return (
-        [sample for index, sample in enumerate(samples) if index not in paused],
-        [samples[index] for index in sorted(paused)],
-    )
+    kept: list[Sample] = []
+    new_names = 0  # New work often begins with a long gap, as when it is first compiled.
+    for index, sample in enumerate(samples):
+        if index in paused:
+            new_names += sample.new_names
+        else:
+            kept.append(dataclasses.replace(sample, new_names=new_names) if new_names else sample)
+            new_names = 0
+    return kept, [samples[index] for index in sorted(paused)]
 
 
 def _was_logging(sample: Sample) -> bool:

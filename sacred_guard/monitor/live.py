@@ -6,7 +6,7 @@ import dataclasses
 import math
 import re
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..model import Finding, Process, Reading, RunReport, Sample, Timeline, merge
 from .loading import late_imports
@@ -20,6 +20,8 @@ _LONGEST_WAIT_SECONDS, _LONGEST_CALM_WAIT_SECONDS = 600.0, 1800.0
 _YOUNG_SECONDS, _CLEAR_SEVERITY, _URGENT_SECONDS = 30.0, 0.2, 600.0
 _CLEAR_UNEXPLAINED_SEVERITY = 0.3
 _MUCH_WORSE = 3
+#: A look is worth making, and can confirm another, once there is this share more to see.
+_MORE_TO_SEE = 0.4
 
 
 def load_judge() -> Callable[..., RunReport]:
@@ -63,13 +65,24 @@ class _CoarseCopy:
         self.samples.append(sample)
 
 
+class _Suspect(NamedTuple):
+    """A finding that one look has made, and that a later look has yet to confirm."""
+
+    confirmed_from: float
+    badness: float
+
+
 class LiveVerdict:
-    """Looking again and again would multiply false alarms, so two looks in a row have to agree."""
+    """Looking again and again would multiply false alarms, so two looks have to agree.
+
+    Two looks at nearly the same data agree on a fluke too. So the second one counts only once it
+    has seen a good deal more of the finding than the first, or finds it much worse.
+    """
 
     def __init__(self) -> None:
         self._copies: dict[int, _CoarseCopy] = {}
         self._last_look = 0.0
-        self._suspects: set[Hashable] = set()
+        self._suspects: dict[Hashable, _Suspect] = {}
         self._told: dict[Hashable, float] = {}
 
     def add(self, record: Process | Sample | Reading, worker: int = 0) -> None:
@@ -83,7 +96,7 @@ class LiveVerdict:
         """A look costs as much as a minute of sampling, so a run that seems well gets few."""
         last = self._last_look
         if is_amiss or self._suspects:
-            wait = min(0.4 * last, _LONGEST_WAIT_SECONDS)
+            wait = min(_MORE_TO_SEE * last, _LONGEST_WAIT_SECONDS)
             return elapsed >= max(_FIRST_LOOK_SECONDS, last + wait)
         wait = min(last, _LONGEST_CALM_WAIT_SECONDS)
         return elapsed >= max(_FIRST_CALM_LOOK_SECONDS, last + wait)
@@ -104,10 +117,27 @@ class LiveVerdict:
             for identity, finding in clear.items()
             if _badness(finding) >= _MUCH_WORSE * self._told.get(identity, 0)
         }
-        agreed = [identity for identity in news if identity in self._suspects]
-        self._told |= {identity: _badness(news[identity]) for identity in agreed}
-        self._suspects = news.keys() - agreed
-        return [news[identity] for identity in reversed(agreed)]
+        agreed = [each for identity, each in news.items() if self._confirms(identity, each)]
+        self._suspects = {
+            identity: suspect
+            for identity, suspect in self._suspects.items()
+            if suspect.confirmed_from > elapsed or identity in news
+        }
+        return agreed[::-1]
+
+    def _confirms(self, identity: Hashable, finding: Finding) -> bool:
+        """Note what the latest look has found, and say whether it is now to be told."""
+        now, badness, earlier = self._last_look, _badness(finding), self._suspects.get(identity)
+        if earlier and (now >= earlier.confirmed_from or badness >= _MUCH_WORSE * earlier.badness):
+            self._told[identity] = badness
+            del self._suspects[identity]
+            return True
+        # Growth is known from exact counts, and what was told before needs no new proof.
+        is_in_doubt = finding.symptom != "growth" and identity not in self._told
+        due = now + is_in_doubt * _MORE_TO_SEE * (now - finding.evidence["onset_s"])
+        earlier = earlier or _Suspect(due, badness)
+        self._suspects[identity] = earlier._replace(confirmed_from=min(due, earlier.confirmed_from))
+        return False
 
 
 def _identity(finding: Finding) -> Hashable:

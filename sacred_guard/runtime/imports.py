@@ -40,6 +40,9 @@ class OwnImports:
         if self._clashes:
             sys.meta_path.remove(self)
             _set_aside.update(self._exchange(self._programs))
+            if linux := _set_aside.get("psutil._pslinux"):
+                # psutil looks itself up by name to find /proc, and would meet the user's module.
+                vars(linux)["get_procfs_path"] = lambda: "/proc"
 
     def find_spec(self, name: str, *_: object, **__: object) -> "ModuleSpec | None":
         is_wanted = name in self._clashes and _thread.get_ident() == self._thread

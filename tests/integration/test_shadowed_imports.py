@@ -46,8 +46,7 @@ def test_a_project_may_use_any_name_that_only_the_guard_imports(way_in):
     alone, _ = modules_and_shadows(execute(sys.executable, script(TRAINING), "[]"))
     with_guard, _ = modules_and_shadows(guarded([]))
     names = sorted({*with_guard, "statistics"} - {*alone, *sys.builtin_module_names})
-    # psutil looks itself up by name at each call, so it cannot work under a project's psutil.py.
-    spared = ("sacred_guard", "sitecustomize", "psutil")
+    spared = ("sacred_guard", "sitecustomize")
     names = [name for name in names if name not in spared and not name.startswith("_")]
     for name in names:
         Path(f"{name}.py").write_text(f"is_the_projects = True\nprint('imported {name}')\n")

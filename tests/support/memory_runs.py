@@ -89,10 +89,11 @@ class Run:
         )
 
 
-def healthy(seed):
+def healthy(seed, seconds=None):
     """From 20 seconds to 30 days, with one of the things that look like a leak and are none."""
     random = np.random.default_rng([seed, 1])
-    run = Run(np.exp(random.uniform(np.log(20), np.log(30 * DAY))), seed).noisy()
+    drawn_seconds = np.exp(random.uniform(np.log(20), np.log(30 * DAY)))
+    run = Run(seconds or drawn_seconds, seed).noisy()
     name, size = random.choice(["buffer", None]), random.uniform(20, 2_000) * MB
     a_day = size * DAY / run.seconds
     return random.choice(

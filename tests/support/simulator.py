@@ -108,11 +108,9 @@ def healthy_plan(seed):
 def simulate(plan):
     random, count = np.random.default_rng(plan.seed), plan.updates
     usual, x = plan.seconds / count, (np.arange(count) + 0.5) / count
-    speed = np.exp(
-        random.normal(0, plan.scatter, count)
-        + plan.correlated * _correlated(random, count, 10)
-        + _wander(random, plan)
-    )
+    noise = random.normal(0, plan.scatter, count) + plan.correlated * _correlated(random, count, 10)
+    machine = _wander(random, plan)
+    speed, probes = np.exp(noise + machine), _probes(plan, machine)
     work = usual * speed * (1 - plan.speed_up * x)
     work *= np.where(x < plan.warm_up, 3, 1) * np.where(x < plan.collection, 0.15, 1)
     if plan.sorted_epochs:
@@ -142,6 +140,7 @@ def simulate(plan):
         if plan.guarded:
             spent = {site: column[start:stop].sum() for site, column in lines.items()}
             fields = _stack_samples(random, spent, total, has_stalls=len(stalls) > 0)
+            fields["probe"] = float(probes[start:stop].mean())
         samples.append(
             Sample(
                 end=float(ends[stop - 1]),
@@ -179,6 +178,12 @@ def _wander(random, plan):
         changes = np.cumsum(random.random(plan.updates) < 1 / memory)
         return random.uniform(-reach / 2, reach / 2, plan.updates + 1)[changes]
     return reach / 2 * np.tanh(_correlated(random, plan.updates, memory) / 2)
+
+
+def _probes(plan, machine):
+    """The guard times a fixed task, which feels the machine's wander up to twice as strongly."""
+    random = np.random.default_rng([plan.seed, 3])
+    return 1e-4 * np.exp(random.uniform(1, 2) * machine + random.normal(0, 0.05, plan.updates))
 
 
 def _stack_samples(random, spent, seconds, *, has_stalls):

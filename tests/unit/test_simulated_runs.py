@@ -1,7 +1,11 @@
 """Properties of the verdict, on seeded runs of 20 seconds to 30 days."""
 
+import dataclasses
+
+import numpy as np
 import pytest
 from support import simulator
+from support.replay import warnings_during
 from support.simulator import DAY, HOUR, LOAD, MINUTE, Plan, healthy_plan, simulate
 
 from sacred_guard.judging import judge
@@ -90,6 +94,49 @@ def test_learning_that_starts_late_is_a_phase_and_hides_no_later_fault():
     sick = simulate(plan.but(fault=simulator.step(1, at=0.8)))
     (finding,) = judge("run", [sick.timeline]).findings
     assert finding.evidence["onset_s"] == pytest.approx(sick.onset_s, rel=0.05)
+
+
+def test_learning_that_starts_with_a_long_gap_is_still_a_phase():
+    timeline = simulate(Plan(collection=0.4, updates=400)).timeline
+    samples = [
+        dataclasses.replace(each, end=each.end + HOUR * (index >= 160))
+        for index, each in enumerate(timeline.samples)
+    ]
+    assert samples[160].new_names
+    samples[160] = dataclasses.replace(samples[160], seconds=HOUR, longest=HOUR)
+    run = judge("run", [dataclasses.replace(timeline, samples=samples)])
+    assert run.verdict == "healthy"
+    assert {note.kind for note in run.notes} == {"pause", "phase_change"}
+
+
+def test_a_phase_that_begins_within_a_block_is_no_slowdown_at_any_moment():
+    timeline = simulate(healthy_plan(1623).but(guarded=False)).timeline
+    begins = next(at for at, each in enumerate(timeline.samples[1:]) if each.new_names)
+    for count in range(begins + 10, begins + 70, 3):
+        so_far = dataclasses.replace(timeline, samples=timeline.samples[:count])
+        assert not judge("run", [so_far]).findings
+
+
+@pytest.mark.parametrize("seed", [1050, 1145, 1410])
+def test_a_fluke_that_two_close_looks_agree_on_gives_no_warning(seed):
+    assert warnings_during(simulate(healthy_plan(seed).but(guarded=True)).timeline) == []
+
+
+@pytest.mark.parametrize(("size", "latest"), [(2, 0.1), (0.3, 0.2)])
+def test_a_late_step_is_warned_of_soon_and_once(size, latest):
+    run = simulate(Plan(fault=simulator.step(size, at=0.7), guarded=True))
+    ((at, finding),) = warnings_during(run.timeline)
+    assert finding.culprit == str(LOAD)
+    assert 0 < at - run.onset_s < latest * run.onset_s
+
+
+def test_a_rise_has_cost_something_even_after_a_quick_spell():
+    def fault(x):
+        return np.interp(x, [0.18, 0.4, 0.8], [0, -0.9, 1])
+
+    plan = Plan(10 * MINUTE, updates=400, seed=345, fault=fault, scatter=0.014, correlated=0.286)
+    (finding,) = judged(plan).findings
+    assert finding.evidence["lost_s"] > MINUTE
 
 
 def test_healthy_says_what_it_ruled_out_and_is_right_about_it():
