@@ -53,17 +53,23 @@ class Course:
         return _ends_of(range(self.stable, len(self.series)))
 
     def steps_up(self) -> Iterator[tuple[range, range]]:
-        """The pieces before and after each sudden rise.
+        """The stretches before and after each sudden rise.
 
-        A step that falls within a block can earn a short and steep piece of its own, so the two
-        pieces around a short one are compared as well.
+        The fit can take a step for a steep slope. So the pieces on either side of a short one are
+        compared as well, and so are the points around each block in which a logged name begins.
         """
-        pieces = self.curve.pieces
+        pieces, values = self.curve.pieces, self.curve.values
         for index, before in enumerate(pieces):
             for after in pieces[index + 1 : index + 3]:
                 is_near = after.start - before.stop <= SHORTEST_PIECE
                 if is_near and self.curve.change(before[-1:], after[:1]).value >= _WANDER:
                     yield before, after
+        for point in range(SHORTEST_PIECE, len(values) - SHORTEST_PIECE):
+            before = range(point - SHORTEST_PIECE, point)
+            after = range(point + 1, point + 1 + SHORTEST_PIECE)
+            has_new_name = self.series.blocks[point].new_names
+            if has_new_name and values[after].min() - values[before].max() >= _WANDER:
+                yield before, after
 
     def rise(self, seconds: Array, *, is_of_one_part: bool = True) -> Rise | None:
         """The worst rise that counts. `seconds` is the time in each block that it slows.
@@ -82,7 +88,7 @@ class Course:
 
         # A steady drift counts although it is gentler, unless it could be one swing of a wander.
         is_gentle = self._difference(*self.ends()) < _WANDER and not is_of_one_part
-        doubt = 1 + is_gentle * min(1, 2 * series.wander_seconds / series.length)
+        doubt = 1 + is_gentle * min(1, 2 * series.wander_seconds / series.length) ** 2
         least = least if is_short else math.log(policy.LEAST_SLOWDOWN)
         return (
             self.as_drift(seconds)

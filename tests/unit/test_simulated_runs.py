@@ -117,6 +117,12 @@ def test_a_phase_that_begins_within_a_block_is_no_slowdown_at_any_moment():
         assert not judge("run", [so_far]).findings
 
 
+@pytest.mark.parametrize("seed", [22_874, 659_804_149])
+def test_a_start_of_learning_that_the_fit_takes_for_a_slope_is_a_phase(seed):
+    run = judged(healthy_plan(seed))
+    assert run.verdict == "healthy" and "new work" in run.notes[0].summary
+
+
 @pytest.mark.parametrize("seed", [1050, 1145, 1410])
 def test_a_fluke_that_two_close_looks_agree_on_gives_no_warning(seed):
     assert warnings_during(simulate(healthy_plan(seed).but(guarded=True)).timeline) == []
