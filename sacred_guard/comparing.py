@@ -15,7 +15,7 @@ class Change:
 
     @property
     def speed_up(self) -> float | None:
-        """By the time for a step late in each run."""
+        """This compares the time that a step takes late in each run."""
         if not self.before.pace or not self.after.pace:
             return None
         return self.before.pace.late_step_seconds / self.after.pace.late_step_seconds

@@ -45,7 +45,7 @@ class Clocks:
                 self._last = totals
 
     def window(self, thread: int) -> Sample:
-        """From the start to the last `read`. An unknown thread is taken to be the main one."""
+        """The sample up to the last `read`. An unknown thread is taken to be the main one."""
         first, last = self._first, self._last
         spent = {
             key: (after[0] - before[0], after[1] - before[1])

@@ -107,7 +107,7 @@ def _folders_of(process: psutil.Process) -> list[Path]:
 
 
 def _changed_since(moment: float, roots: Sequence[Path]) -> list[Path]:
-    """Latest first. Folders that changed since then are searched before the others."""
+    """The latest file comes first. Folders that changed since then are searched first."""
     found: dict[Path, float] = {}
     waiting, seen, deadline = deque(roots), set(roots), time.monotonic() + _SEARCH_SECONDS
     while waiting and time.monotonic() < deadline:
@@ -155,7 +155,7 @@ def _has_neighbour(trainer: psutil.Process, job: set[int]) -> bool:
 
 
 def _is_live_sacred_run(path: Path) -> bool:
-    """For a watch that is too short to meet a beat."""
+    """A watch can be too short to see a beat, so a recent beat of a running run counts too."""
     with contextlib.suppress(OSError):
         return (
             path.name in sacred_run.MARKERS

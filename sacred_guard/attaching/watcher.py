@@ -81,7 +81,7 @@ class _Watcher:
         )
 
     def found_logs(self) -> list[Sequence[Path]]:
-        """The surer ones first."""
+        """Groups of files that may be the job's logs. The surer group comes first."""
         return [self._finder.proven(), self._finder.inferred()] if self._finder else []
 
     def _poll(self, seconds: float, progress: Callable[[float], object]) -> None:

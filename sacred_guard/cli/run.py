@@ -87,7 +87,7 @@ def _extend_to_guard(environment: dict[str, str], words: Sequence[str]) -> None:
 
 
 def _note_launch(out: Path) -> None:
-    """So that `check` can say `too_short` of a program that shows no update at all."""
+    """Record the launch, so that `check` can say `too_short` of a program with no update."""
     process = Process("launch", socket.gethostname(), os.getpid(), time.time(), LAUNCHER)
     try:
         out.mkdir(parents=True, exist_ok=True)

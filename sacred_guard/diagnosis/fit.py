@@ -72,7 +72,7 @@ class Fit:
     def change(
         self, early: Sequence[int], late: Sequence[int], most_wander: float = math.inf
     ) -> Estimate:
-        """From the mean of the fit at some points to its mean at others.
+        """The change from the mean of the fit at some points to its mean at others.
 
         A series alone cannot show how far it might wander, so the caller may say.
         """

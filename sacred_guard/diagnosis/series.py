@@ -179,7 +179,7 @@ def calm_paces(samples: Sequence[Sample]) -> Array:
 
 
 def filled(values: Array) -> Array:
-    """With each zero, which stands for no measurement, replaced from its neighbours."""
+    """Replace each zero, which stands for no measurement, from its neighbours."""
     known = np.flatnonzero(values)
     return np.asarray(np.interp(range(len(values)), known, values[known]))
 

@@ -103,7 +103,7 @@ class Comparison:
 
     @property
     def ratio(self) -> float:
-        """As it was measured."""
+        """The ratio as it was measured, with the machine's own speed left in."""
         return self.late.sample.step_seconds / self.early.sample.step_seconds
 
     def gain(self, early_seconds: float, late_seconds: float) -> float:

@@ -56,7 +56,7 @@ class Source:
             self.tick(step)
 
     def catch_up(self, name: Any, count: int) -> None:
-        """For a counter that is polled: each unit that it has advanced was an update."""
+        """Count an update for each unit by which a polled counter has advanced."""
         self.steps[name] = count
         if name == self.lead:
             self.tick(count, polled=True)
@@ -135,7 +135,7 @@ class UpdateClock:
 
     @property
     def usual_seconds(self) -> float:
-        """Of a recent update."""
+        """The time that a recent update has usually taken."""
         return self._usual_gap
 
     def take_lead(self, source: Source, name: Any) -> None:

@@ -65,7 +65,7 @@ class Completion:
         return trimmed(Sample(end=window.closed, **fields))
 
     def _take_sightings(self, window: Window) -> dict[str, object]:
-        """Only those of updates that have ended, so what follows the last update is never pace."""
+        """Take the samples of ended updates only, so what follows the last one is never pace."""
         stalled = set(self._recording.clock.stalled.copy()) if window.tally.stalls else ()
         sites: dict[Site, float] = defaultdict(float)
         stall_sites: dict[Site, float] = defaultdict(float)

@@ -17,7 +17,7 @@ _ONCE = ((),)
 
 
 def frames_from(frame: FrameType | None) -> list[FrameType]:
-    """Innermost first. Only for the calling thread's own frames."""
+    """The stack, innermost frame first. Use this only on the calling thread's own frames."""
     frames = []
     while frame is not None:
         frames.append(frame)

@@ -57,7 +57,7 @@ def _wait_for_verdict() -> None:
 
 
 def _tell(kind: str, text: str) -> bool:
-    """Never waits. False if there is no reporter, or it has gone."""
+    """This never waits. It returns False if there is no reporter, or if it has gone."""
     if reporter := os.environ.get(REPORTER_VARIABLE):
         with Ignoring(OSError):
             pipe = os.open(reporter, os.O_WRONLY | os.O_NONBLOCK)

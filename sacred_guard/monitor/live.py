@@ -147,7 +147,7 @@ def _identity(finding: Finding) -> Hashable:
 
 
 def _badness(finding: Finding) -> float:
-    """For time, what is lost against what is used. For a resource, how near its end is."""
+    """For time, this is what is lost over what is used. For a resource, it is its urgency."""
     if finding.symptom == "growth":
         return 1 / min(max(finding.evidence.get("full_in_s") or math.inf, 60), 1e9)
     share = min(max(finding.share_now or finding.severity, 0.01), 0.999)

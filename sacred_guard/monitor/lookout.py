@@ -131,5 +131,5 @@ class Lookout:
         return trimmed(Sample(end, end - began, 0, 0, stack_samples=count, **fields))
 
     def _times(self) -> tuple[float, ...]:
-        """Of the main thread, whose id is the pid."""
+        """The times of the main thread, whose id is the pid."""
         return machine.thread_times(os.getpid()) or (time.process_time(),)

@@ -40,7 +40,7 @@ class Mailbox:
         return False
 
     def post(self, notice: bytes) -> None:
-        """For the owner. Without a folder to write in, its workers are seen from outside only."""
+        """The owner calls this. With no folder to write in, it sees workers from outside only."""
         with Ignoring(OSError):
             if not self.is_open:
                 _remove_stale()
@@ -64,7 +64,7 @@ class Mailbox:
             shutil.rmtree(self._folder, ignore_errors=True)
 
     def notice(self) -> bytes:
-        """For a worker. It is empty once the owner has stopped recording, or has ended."""
+        """A worker reads this. It is empty once the owner has stopped recording, or has ended."""
         with Ignoring(OSError):
             if self.is_open and machine.process_start(self._pid) == self._start:
                 return (self._folder / _NOTICE).read_bytes()

@@ -106,7 +106,7 @@ class Recording:
             self._ended.release()
 
     def nap(self, seconds: float) -> None:
-        """For the monitor thread, which `finish` wakes."""
+        """The monitor thread sleeps here, so that `finish` can wake it."""
         if not self.is_over:
             self._woken.acquire(timeout=seconds)
 
@@ -121,7 +121,7 @@ class Recording:
             self._ended.acquire(timeout=max(self.settings.exit_wait_seconds, _SHORTEST_EXIT_WAIT))
 
     def abandon(self) -> None:
-        """In a forked child, where the recording is the parent's and its thread is gone."""
+        """A forked child calls this, since the recording is the parent's and its thread is gone."""
         self.is_over = True
         self.windows.close()
         if self._monitor:
@@ -165,7 +165,7 @@ class Recording:
 
     @property
     def journal(self) -> JournalWriter:
-        """Of the present trial."""
+        """The journal of the present trial."""
         return self._open_journal()
 
     @property
@@ -206,7 +206,7 @@ class Recording:
                 writer.add_folder(Path(process.job_folder), parents=True)
 
     def fall_back(self) -> None:
-        """For a run whose folder is missing, removed or closed to writing."""
+        """Find another home for a run whose folder is missing, removed or closed to writing."""
         writer = self.journal
         if self.is_block or (writer.has_mirror and writer.process.rank is None):
             return

@@ -29,12 +29,12 @@ def window_seconds(elapsed: float) -> float:
 
 
 def round_seconds(elapsed: float) -> float:
-    """Between two rounds of the monitor thread."""
+    """The time between two rounds of the monitor thread."""
     return max(0.25, min(elapsed / 6, 2), min(elapsed / 60, 10))
 
 
 def idle_round_seconds(waited: float) -> float:
-    """The same, before the first update."""
+    """The time between two rounds, while the first update has yet to come."""
     return min(max(waited / 20, 0.05), 1)
 
 

@@ -63,7 +63,7 @@ class StackReader:
         return sites[key]
 
     def users_site(self, stack: Sequence[Trace]) -> Site | None:
-        """As if the user's innermost line had called no library."""
+        """The site that the stack would have if the user's innermost line had called no library."""
         depths = [depth for depth, call in enumerate(self.calls(stack)) if call.is_users]
         return self.site(stack[depths[0] :] if depths else stack)
 

@@ -44,7 +44,7 @@ class ProcessTree:
         return list(members.values())
 
     def cpu_seconds(self) -> float:
-        """Of the whole job, with the workers that have ended and were waited for."""
+        """The CPU time of the whole job, with the workers that have ended and were waited for."""
         total = 0.0
         for process in self.processes():
             with Ignoring(psutil.Error):
@@ -54,7 +54,7 @@ class ProcessTree:
 
 
 def is_running(pid: int) -> bool:
-    """False as well for a process that has ended and has not been waited for."""
+    """A process that has ended, and has not yet been waited for, is not running either."""
     with Ignoring(psutil.NoSuchProcess):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     return False

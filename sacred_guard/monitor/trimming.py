@@ -11,7 +11,7 @@ _MOST_LABELS, _MOST_SITES = 12, 24
 
 
 def trimmed(sample: Sample) -> Sample:
-    """With each table cut down to its largest entries."""
+    """The sample, with each table cut down to its largest entries."""
     tables = {name: _largest(each) for name, each in vars(sample).items() if isinstance(each, dict)}
     fields: dict[str, Any] = vars(sample) | tables
     return Sample(**fields)

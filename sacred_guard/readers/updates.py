@@ -111,7 +111,7 @@ def _joined(stretches: Sequence[Stretch]) -> tuple[Array, Array, Array]:
 
 
 def _one_at_a_time(stretches: Sequence[Stretch]) -> list[Stretch]:
-    """In order of time. Ranks that wrote side by side tell one story, so the first one stays."""
+    """Put them in order of time. Of ranks that wrote side by side, only the first is kept."""
     kept: list[Stretch] = []
     for stretch in sorted(stretches, key=lambda each: each.times[0]):
         if not kept or (stretch.times[0] + stretch.times[-1]) / 2 >= kept[-1].times[-1]:

@@ -225,7 +225,7 @@ def for_source(source: Source) -> str:
 
 
 def for_container(container: Container) -> str:
-    """For a container that slows each step."""
+    """The advice for a container that slows each step."""
     entry = entry_for(container.holder)
     return (_RESCANNED if entry.key == "list" else entry.advice).format(name=container.holder.name)
 

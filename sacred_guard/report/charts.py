@@ -164,7 +164,7 @@ def _onsets(run: RunReport, *, of_growth: bool) -> list[Span]:
 
 
 def _placing(blocks: Sequence[pacing.Block], axis: Axis) -> Callable[[float], float]:
-    """From seconds to a place on the axis."""
+    """Gives the function that turns seconds into a place on the axis."""
     if axis == "seconds":
         return float
     totals = [0.0, *accumulate(block.steps for block in blocks)]

@@ -153,7 +153,7 @@ def _by_update(per_second: float, seconds: float, across_trials: bool) -> tuple[
 
 
 def _pace(source: Source) -> str:
-    """In one process. Such as "+1 item and 103 kB an update"."""
+    """The growth in one process, such as "+1 item and 103 kB an update"."""
     container, clock = source.container, (source.seconds_an_update, source.across_trials)
     added, period = _by_update(source.rise.rate, *clock)
     text = _amount(added, _unit(source))
@@ -165,7 +165,7 @@ def _pace(source: Source) -> str:
 
 
 def _onset_s(fault: Fault) -> float:
-    """From the first update. Growth that the first reading shows was there from the start."""
+    """Seconds from the first update. Growth that the first reading shows began at the start."""
     timeline, onset = fault.source.timeline, min(source.rise.onset for source in fault.sources)
     origin = min((sample.end - sample.seconds for sample in timeline.samples[:1]), default=0)
     was_there = onset <= timeline.readings[0].at and not timeline.observed

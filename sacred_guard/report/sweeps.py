@@ -92,7 +92,7 @@ def separation_text(found: Separation) -> str:
 
 
 def sweep_data(report: Report) -> dict[str, Any]:
-    """For the JSON. The rows come in the order of its runs."""
+    """The sweep as the JSON has it. The rows come in the order of its runs."""
     found = report.separation
     return {
         "rows": [

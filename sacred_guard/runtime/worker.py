@@ -51,7 +51,7 @@ class Worker:
             self._wake.put(None)
 
     def note_progress(self) -> None:
-        """For a long job to show that it is not stuck."""
+        """A long job calls this to show that it is not stuck."""
         self._progressed = time.monotonic()
 
     def wait(self, patience: float, backlog_bytes: int | None = None) -> bool:

@@ -36,7 +36,7 @@ def flatten(value: Any) -> Any:
 
 
 def document(value: Any) -> bytes:
-    """A whole file, to the byte."""
+    """The content of a whole file, with the very bytes that Sacred would write."""
     return json.dumps(flatten(value), sort_keys=True, indent=2).encode()
 
 

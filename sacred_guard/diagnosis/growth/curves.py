@@ -53,7 +53,7 @@ class Curve:
         return gain / seconds if seconds > 0 else 0.0
 
     def _change_since(self, onset: float) -> tuple[float, float]:
-        """Of the floor, and over how long. The last reading may have caught a temporary."""
+        """The floor's gain, and its duration. The last reading may have caught a temporary."""
         if len(self) < 2:
             return 0.0, 0.0
         end = len(self) - 1 - (len(self) > LEAST_SAMPLES)
@@ -62,7 +62,7 @@ class Curve:
         return max(0.0, float(gain)), float(self.times[end] - max(onset, self.times[0]))
 
     def usual_rate(self) -> float:
-        """Of the later half, and unmoved by a few jumps."""
+        """The median rate of the later half, which a few jumps do not move."""
         rates = (np.diff(self.values) / np.diff(self.times))[len(self) // 2 - 1 :]
         return float(np.median(rates))
 
@@ -167,7 +167,7 @@ def _floors(times: Array, values: Array, most: int) -> tuple[Array, Array]:
 
 
 def _lasting(values: Array, readings: int) -> Array:
-    """Without the peaks that lasted for fewer readings than this."""
+    """The values, without the peaks that lasted for fewer readings than this."""
     width = min(readings, len(values))
     return np.asarray(np.lib.stride_tricks.sliding_window_view(values, width).min(axis=1))
 

@@ -238,7 +238,7 @@ class IncrementalHeartbeat:
         self._inbox.close()
 
     def _become_child(self) -> None:
-        """After a fork. The child's copy of what was waiting is the parent's to save."""
+        """This runs after a fork. The child's copy of what was waiting is the parent's to save."""
         logger = self._run._metrics
 
         def log_scalar_metric(metric_name: Any, value: Any, step: Any = None) -> None:

@@ -30,7 +30,7 @@ class Destination:
         raise NotImplementedError
 
     def add_output(self, edit: OutputEdit) -> None:
-        """For a destination that does not take the whole text at each beat."""
+        """This is for a destination that does not take the whole text at each beat."""
 
     def beat(self, beat: Beat) -> None:
         raise NotImplementedError

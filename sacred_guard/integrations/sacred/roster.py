@@ -41,7 +41,7 @@ class Roster:
 
     @property
     def destinations(self) -> list[Destination]:
-        """In the order in which Sacred calls their observers."""
+        """They come in the order in which Sacred calls their observers."""
         return [served.destination for served in self._served.values()]
 
     def retries_writes_of(self, observer: Any) -> bool:

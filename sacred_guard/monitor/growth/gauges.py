@@ -101,7 +101,7 @@ class Gauges:
         return tuple(sorted(groups, key=lambda group: -group.rss_bytes)[:_MOST_GROUPS])
 
     def _inherited_by(self, name: str, pid: int, status: Status) -> float | None:
-        """As of the last walk of its pages, which is repeated only while they may be changing."""
+        """The figure is from the last walk of its pages, which is repeated while they change."""
         if status.rss_bytes < _SMALL_BYTES:
             return 0
         last = self._walks.get(name)

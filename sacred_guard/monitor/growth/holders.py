@@ -150,7 +150,7 @@ class _Member:
         return some[0][1] if some else None
 
     def name(self, is_family: bool) -> str:
-        """As its owner would search for it: `Owner.attribute`, or the variable."""
+        """The name that its owner would search for: `Owner.attribute`, or the variable."""
         route, steps = self.route, list(self.route.own_steps)
         while is_family and len(steps) > 1 and type(steps[-1]) is Item:
             steps.pop()

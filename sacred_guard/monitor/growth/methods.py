@@ -19,7 +19,7 @@ _DEEPEST_CALL = 4
 
 
 class Methods(NamedTuple):
-    """By name, with the number of calls that lie between each and the container."""
+    """Maps each method's name to the number of calls between it and the container."""
 
     adders: dict[str, int]
     readers: dict[str, int]

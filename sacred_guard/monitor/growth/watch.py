@@ -78,7 +78,7 @@ class GrowthWatch:
         self._next_routine = self._next_reading = 0
 
     def seconds_to_next_reading(self, elapsed: float) -> float:
-        """Ever longer, but short enough for a hundred readings before memory runs out."""
+        """The wait grows with the run, but leaves time for 100 readings before memory runs out."""
         seconds = max(0.5, min(elapsed / 20, 2), elapsed / 60)
         if elapsed > 3 and not (self._suspicion.is_moving or self.is_slower):
             seconds *= 2
@@ -124,7 +124,7 @@ class GrowthWatch:
         return reading
 
     def _has_work(self, age: float) -> bool:
-        """Never at the first update, and once at most for each reading."""
+        """There is no work at the first update, and at most one look for each reading."""
         if self._last is None or self._looked_at is not None:
             return False
         is_due = self._is_routine_due(age) or self._suspicion.is_due(age, self.is_slower)
