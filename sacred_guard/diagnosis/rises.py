@@ -119,10 +119,19 @@ class Course:
 
     def _count_warming(self, levels: Sequence[_Level]) -> int:
         """Warm-up is a falling pace, or a short level that the run then leaves far behind."""
-        for index, (level, following) in enumerate(zip(levels, levels[1:])):
-            is_brief = len(level.points) < len(self.series) / 4
-            needed = 0 if following.piece == level.piece else _WANDER if is_brief else math.inf
-            if level.value - following.value <= needed:
+        for index, level in enumerate(levels[:-1]):
+            is_brief = len(level.piece) < len(self.series) / 4
+            later = next((each for each in levels[index:] if each.piece != level.piece), level)
+            is_left_behind = level.value - later.value > _WANDER
+            if level.points == level.piece:
+                is_warming = is_brief and is_left_behind
+            elif level.points.start == level.piece.start:
+                is_warming = level.value > levels[index + 1].value or (is_brief and is_left_behind)
+            else:
+                # A line through a warm-up ends below its points, and the next level is truer.
+                reached = np.median(self.curve.values[level.piece[-SHORTEST_PIECE:]])
+                is_warming = is_left_behind or (is_brief and later.value - reached < _WANDER)
+            if not is_warming:
                 return index
         return len(levels) - 1
 

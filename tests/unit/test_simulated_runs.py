@@ -123,6 +123,20 @@ def test_a_start_of_learning_that_the_fit_takes_for_a_slope_is_a_phase(seed):
     assert run.verdict == "healthy" and "new work" in run.notes[0].summary
 
 
+@pytest.mark.parametrize(("seed", "count"), [(659_802_252, 110), (659_802_305, 110)])
+def test_no_part_of_a_warm_up_is_the_level_that_a_run_is_held_to(seed, count):
+    timeline = simulate(healthy_plan(seed).but(guarded=True, sorted_epochs=0)).timeline
+    so_far = dataclasses.replace(timeline, samples=timeline.samples[:count])
+    assert not judge("run", [so_far]).findings
+
+
+def test_a_step_at_the_end_of_a_warm_up_is_still_found():
+    def fault(x):
+        return np.where(x < 0.2, 0.5 - 2.5 * x, 0.4)
+
+    assert judged(Plan(fault=fault)).verdict == "unexplained"
+
+
 @pytest.mark.parametrize("seed", [1050, 1145, 1410])
 def test_a_fluke_that_two_close_looks_agree_on_gives_no_warning(seed):
     assert warnings_during(simulate(healthy_plan(seed).but(guarded=True)).timeline) == []
