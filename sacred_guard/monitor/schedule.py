@@ -54,6 +54,7 @@ class Attention:
         self.hz = full_hz
         #: Whether steps take longer in a way that a growing container could cause.
         self.is_slower = False
+        #: Whether time is being lost, so that the run is worth judging more often.
         self.is_amiss = False
 
     def note(self, sample: Sample, something_grows: bool) -> None:
@@ -69,10 +70,10 @@ class Attention:
         early, late = _pace(self._first), _pace(list(self._recent))
         is_slower = late > _NOTABLE_RISE * early
         self.is_slower = is_slower and any(map(_is_busy, self._recent))
-        needs_lines = something_grows or is_slower or any(map(_is_notable, self._recent))
+        needs_lines = is_slower or any(map(_is_notable, self._recent))
         self.is_amiss = needs_lines or any(map(_has_measured_loss, self._recent))
         eagerness = _BASELINE_EAGERNESS * (self._watched_seconds < _BASELINE_SECONDS)
-        if needs_lines:
+        if needs_lines or something_grows:
             self._dense_seconds += sample.seconds
             eagerness = min(1, _EAGER_SECONDS / self._dense_seconds)
         if late > _OBVIOUS_RISE * early > 0:

@@ -36,7 +36,6 @@ from .watch import OUTPUT_PART, PartTimer
 
 #: The share of a beat's interval that goes to finding edits among the old items of `info`.
 _VERIFY_SHARE = 0.001
-_SHORTEST_VERIFY_SECONDS = 0.0002
 
 
 def can_replace_heartbeat(run: Any) -> bool:
@@ -180,7 +179,7 @@ class IncrementalHeartbeat:
         run, now = self._run, datetime.datetime.now(datetime.timezone.utc).replace(tzinfo=None)
         self._gather(last=last)
         run.captured_out = self._output.tail()
-        budget = max(_VERIFY_SHARE * run.beat_interval, _SHORTEST_VERIFY_SECONDS)
+        budget = _VERIFY_SHARE * run.beat_interval
         return Beat(
             run.info, run.captured_out, now, run.result, math.inf if exact else budget, last
         )

@@ -39,7 +39,8 @@ class Statements(NamedTuple):
     aliases: dict[tuple[str, str], set[Words]]
 
 
-@functools.lru_cache(maxsize=16)
+# Each holder is sought in the same files in turn, so a cache that is too small for them never hits.
+@functools.lru_cache(maxsize=128)
 def statements_of(path: str) -> Statements:
     text = "".join(linecache.getlines(path))
     reader = _Reader()

@@ -60,26 +60,25 @@ def usage_of(clues: Clues) -> Usage:
 
 def only_call_of(names: Collection[str], files: Iterable[str]) -> Frame | None:
     """The line that calls one of these again and again, unless there are several."""
-    mention = re.compile("|".join(map(re.escape, names)))
     lines = {
         Frame(use.function, short_name(file), use.line)
-        for file in _mentioning(mention, files)
+        for file in _mentioning(names, files)
         for use in statements_of(file).uses
         if use.action == "call" and use.repeats and use.words[-1] in names
     }
     return lines.pop() if len(lines) == 1 else None
 
 
-def _mentioning(pattern: re.Pattern[str], files: Iterable[str]) -> Iterator[str]:
+def _mentioning(names: Iterable[str], files: Iterable[str]) -> Iterator[str]:
     """Searching a file's text is far cheaper than parsing it."""
+    pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, names))})\b")
     return (file for file in files if pattern.search("".join(linecache.getlines(file))))
 
 
 def _uses(clues: Clues) -> Iterator[tuple[str, Use]]:
     """Each use that may concern it, and again under each name that its variable stands for."""
     wanted = {*clues.names, *chain(*clues.methods)}
-    mention = re.compile("|".join(map(re.escape, {*clues.names, *clues.methods.adders})))
-    for file in _mentioning(mention, clues.files):
+    for file in _mentioning({*clues.names, *clues.methods.adders}, clues.files):
         uses, aliases = statements_of(file)
         for use in uses:
             is_binding = use.action in ("assign", "loop variable")
