@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,21 +15,40 @@ def replace_file(
     path: Path, blocks: Iterable[bytes], scratch: Path, *, durable: bool = False
 ) -> os.stat_result:
     """Readers see the old file or the new one, whole. `scratch` is a folder on the same disk."""
-    temporary = scratch / f"{path.name}.{os.getpid()}.tmp"
-    try:
+    with _replacing(path, scratch) as temporary:
         with open(temporary, "wb", buffering=BLOCK_BYTES) as file:
             file.writelines(blocks)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        written = temporary.stat()
+        return os.stat(temporary)
+
+
+def replace_small_file(path: Path, content: bytes, scratch: Path) -> None:
+    """The same in four system calls, since each of them takes the GIL from training and back."""
+    with _replacing(path, scratch) as temporary:
+        descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+        try:
+            while content:
+                content = content[os.write(descriptor, content) :]
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def _replacing(path: Path, scratch: Path) -> Iterator[str]:
+    temporary = os.path.join(scratch, f"{path.name}.{os.getpid()}.tmp")
+    try:
+        yield temporary
         os.replace(temporary, path)
-        return written
     except BaseException:
-        temporary.unlink(missing_ok=True)
+        Path(temporary).unlink(missing_ok=True)
         raise
 
 
 def is_at(file: BinaryIO, path: Path) -> bool:
     """Whether the path still leads to this open file."""
-    return path.exists() and os.path.samestat(os.fstat(file.fileno()), path.stat())
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), os.stat(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import stat
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -114,7 +115,11 @@ class MetricsFile(JoinedFile):
 
         This is how a run resumes in an old folder, or from a copy of an old run's file.
         """
-        if not self.path.is_file() or (found := _signature(self.path.stat())) == self._written:
+        try:
+            status = os.stat(self.path)
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        if not stat.S_ISREG(status.st_mode) or (found := _signature(status)) == self._written:
             return
         try:
             adopted = dict(_pieces_of(json.loads(self.path.read_bytes())))

@@ -26,12 +26,11 @@ class OutputFile:
         if self._writing_at is None:
             void = self._settled_bytes - kept + self._open_line_bytes
             self._writing_at = max(0, file.seek(0, os.SEEK_END) - void)
-        file.seek(self._writing_at)
-        rest = memoryview(settled + open_line)
-        while rest:
-            rest = rest[file.write(rest) :]
+        text, done = memoryview(settled + open_line), 0
+        while done < len(text):
+            done += os.pwrite(file.fileno(), text[done:], self._writing_at + done)
         if self._open_line_bytes or edit.restart:
-            file.truncate()
+            file.truncate(self._writing_at + done)
         self._writing_at = None
         self._settled_bytes, self._open_line_bytes = kept + len(settled), len(open_line)
 

@@ -14,7 +14,7 @@ from ..runtime.settings import OWN_FOLDER, Settings
 from ..runtime.worker import Worker
 from . import metrics, stock_json
 from .disk import PATIENCE_SECONDS, Content, DiskQueue
-from .files import BLOCK_BYTES, replace_file
+from .files import BLOCK_BYTES, replace_small_file
 from .info import InfoTracker
 from .joined_files import JoinedFile, MetricsFile
 from .layout import OWNER_FILE, OWNER_VERSION, this_process
@@ -53,8 +53,12 @@ class RunFolder:
         self._output.open(self.folder / "cout.txt")
 
     def _replace(self, path: Path, content: bytes) -> None:
-        (self.folder / OWN_FOLDER).mkdir(exist_ok=True)
-        replace_file(path, [content], self.folder / OWN_FOLDER)
+        scratch = self.folder / OWN_FOLDER
+        try:
+            replace_small_file(path, content, scratch)
+        except FileNotFoundError:
+            scratch.mkdir(exist_ok=True)
+            replace_small_file(path, content, scratch)
 
     def _note_progress(self) -> None:
         self._joiner.note_progress()
