@@ -75,11 +75,13 @@ class Course:
         """The worst rise that counts. `seconds` is the time in each block that it slows.
 
         The machine's wander moves the whole pace but not the share of one part, so more is asked
-        of the pace.
+        of the pace, as far as the job uses the machine's cores at all.
         """
-        series = self.series
-        is_short = series.length < policy.SETTLING_SECONDS
-        least = _LARGE if is_short and not is_of_one_part else _WANDER
+        series, whole = self.series, self.series.whole.sample
+        is_short, least = series.length < policy.SETTLING_SECONDS, _WANDER
+        if is_short and not is_of_one_part:
+            busy = 1 if whole.job_cpu is None else min(1, whole.job_cpu / whole.seconds)
+            least += busy * (_LARGE - _WANDER)
         base, *later = self._levels
         # The present state comes first, and then the costliest pieces.
         peaks = later[-1:] + sorted(later, key=lambda at: (base.value - at.value) * len(at.piece))

@@ -278,6 +278,16 @@ def test_a_modest_rise_with_no_rising_share_needs_a_long_stretch(seconds, growth
     assert judge("run", [dataclasses.replace(line, samples=samples)]).verdict == verdict
 
 
+@pytest.mark.parametrize(("busy", "verdict"), [(1, "healthy"), (0.05, "other")])
+def test_a_modest_rise_in_a_job_that_only_waits_is_not_put_down_to_the_machine(busy, verdict):
+    def window(x):
+        seconds = 1 + 0.32 * x
+        cpu = busy * seconds
+        return seconds - 1, {"cpu": cpu, "job_cpu": cpu, "sites": {TRAIN: seconds}}
+
+    assert judged(window).verdict == verdict
+
+
 def judged_long(window, **fields):
     """An hour in place of a minute, so that nothing is put down to the program's start."""
     return judge("run", [dataclasses.replace(hours(window), **fields)])
