@@ -193,6 +193,7 @@ class Monitor:
         is_amiss = self._attention.is_amiss or held > self._bytes_at_last_look + _NOTABLE_BYTES
         if record.live.is_due(now - record.origin, is_amiss):
             self._bytes_at_last_look = math.inf
+            self.growth.excuse_rise()
             for finding in record.look(now, settings.horizon):
                 if not settings.quiet:
                     warn(_warning_of(finding))

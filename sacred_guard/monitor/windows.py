@@ -20,6 +20,8 @@ from .tally import Tally
 
 #: A window with more than this share outside its updates says too little about them.
 _MOST_UNCOUNTED = 0.25
+#: The meters are not read again after a pause of the guard's that is this share of a window.
+_NEGLIGIBLE_SHARE = 0.002
 
 
 class Window(NamedTuple):
@@ -130,7 +132,9 @@ class Windows:
             with Boundary("looking between two updates"):
                 action()
         # The guard's own pause is kept out of the next update.
-        self._opened = self._meters()
+        ended = clock.now()
+        has_paused = ended - meters.at > _NEGLIGIBLE_SHARE * (self._cut_due - now)
+        self._opened = self._meters() if has_paused else meters._replace(at=ended)
         if not clock.paused:
             clock.last_tick = self._opened.at
 

@@ -17,13 +17,30 @@ def rate_after(seconds, since=3, something_grows=False, **changed):
     return attention.hz
 
 
-@pytest.mark.parametrize(
-    "amiss",
-    [{"steps": 75}, {"stall_seconds": 0.2}, {"sites": {WRITE: 0.2}}, {"something_grows": True}],
-)
+@pytest.mark.parametrize("amiss", [{"steps": 75}, {"stall_seconds": 0.2}, {"sites": {WRITE: 0.2}}])
 def test_sampling_is_dense_for_a_while_when_something_goes_amiss_at_any_age(amiss):
     assert rate_after(8, **amiss) == rate_after(3_005, since=3_000, **amiss) == 40
     assert rate_after(200, **amiss) == 4
+
+
+def test_a_container_that_grows_and_costs_no_time_yet_gets_half_the_rate():
+    assert rate_after(8, something_grows=True) == 20
+    assert rate_after(3_005, since=3_000, something_grows=True) == 20
+
+
+@pytest.mark.parametrize("power", [0.4, 0.7, 1])
+@pytest.mark.parametrize(("own_slowdown", "is_amiss"), [(1, False), (1.3, True)])
+def test_a_machine_whose_speed_swings_neither_makes_nor_hides_a_slowdown(
+    power, own_slowdown, is_amiss
+):
+    attention, answers = Attention(40), []
+    for second in range(60):
+        machine = 1.8 if second // 7 % 2 else 1
+        steps = 100 / machine**power / (own_slowdown if second >= 31 else 1)
+        attention.note(Sample(**USUAL | {"steps": steps, "probe": machine * 1e-4}), False)
+        answers.append(attention.is_amiss)
+    assert answers[:31] == [False] * 31
+    assert answers[33:] == [is_amiss] * 27
 
 
 def test_a_rise_so_large_that_every_sample_shows_it_gets_fewer_samples():

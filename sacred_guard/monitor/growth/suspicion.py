@@ -11,6 +11,9 @@ _BYTES_A_BLOCK = 50
 #: The weights of items are estimates, so holders are given the benefit of this factor.
 _WEIGHT_ERROR = 1.25
 _SHORTEST_SPACING, _LONGEST_SPACING = 0.7, 300
+#: The second search passes over the whole heap, which can take 0.2 s. It waits for this much
+#: unexplained growth, which is half of what the diagnosis needs before it reports any.
+_BYTES_WORTH_THE_HEAP = 6e6
 #: Every forked worker copies some pages as it starts, so only a second loss of this size counts.
 _COPIED_BYTES = 8e6
 #: A pass over the heap writes to every object, and so copies the pages that forked processes
@@ -21,7 +24,8 @@ _MANY_SHARED_BYTES, _SEARCHES_BEFORE_COPYING = 32e6, 6
 class Suspicion:
     def __init__(self, notable_bytes: float) -> None:
         """A new peak that is `notable_bytes` above the last one searched for calls for a search."""
-        self.searches = 0  # For memory that no holder explained.
+        #: How deep the searches for memory that no holder explains have gone.
+        self.searches = 0
         #: Whether the job's memory or any holder reached a new peak at the last reading.
         self.is_moving = True
         #: At the rate at which the job's memory last reached a new peak.
@@ -32,7 +36,8 @@ class Suspicion:
         self._first: Reading | None = None
         self._unexplained = self._explained = 0.0
         self._searched_peak = math.inf
-        self._has_searched = False
+        self._searched_bytes = 0.0
+        self._has_taken_memory = False
         self._inherited, self._losses = 0.0, 0
         self._job_peak = self._job_peak_at = 0.0
         self._other_searches = 0
@@ -52,6 +57,10 @@ class Suspicion:
         if self._searched_peak == math.inf:
             self._searched_peak, self._next_search = self._unexplained, 0
 
+    def excuse_rise(self) -> None:
+        """The guard has taken memory of its own, so the next reading must not call for a search."""
+        self._has_taken_memory = True
+
     def note(self, reading: Reading, explained_bytes: float, age: float) -> None:
         first = self._first = self._first or reading
         # A preallocated buffer that fills adds to the resident memory alone.
@@ -62,9 +71,9 @@ class Suspicion:
         blocks = (reading.python_blocks or 0) - (first.python_blocks or 0)
         grown = max(allocated, blocks * _BYTES_A_BLOCK) + (reading.cuda_bytes or 0)
         self._unexplained = grown - _WEIGHT_ERROR * explained_bytes
-        if self._has_searched:  # A search takes memory of its own, which must not call for another.
+        if self._has_taken_memory:
             self._searched_peak = max(self._searched_peak, self._unexplained)
-        self._has_searched = False
+        self._has_taken_memory = False
         self.is_moving, self._explained = explained_bytes != self._explained, explained_bytes
         self._note_sharing(reading)
         self._note_job(reading, age)
@@ -93,12 +102,14 @@ class Suspicion:
     def take_up(self, age: float) -> int:
         """Note that a search is being made, and return how deep it should go."""
         if self._is_rising:
-            self.searches += 1
+            self._searched_bytes += self._unexplained - self._searched_peak
+            self.searches += not self.searches or self._searched_bytes >= _BYTES_WORTH_THE_HEAP
             self._searched_peak, depth, backing_off = self._unexplained, self.searches, 1.15
         else:  # A slowdown or a copy is no reason to go on to libraries and counts of objects.
             self._other_searches += 1
             depth, backing_off = 2 if self._other_searches == 2 else 1, 1.6
         self._losses += self.is_copying
-        self._next_search, self._has_searched = age + self._spacing, True
+        self._next_search = age + self._spacing
+        self.excuse_rise()
         self._spacing = min(self._spacing * backing_off, _LONGEST_SPACING)
         return 1 if self.shares_pages and self.searches <= _SEARCHES_BEFORE_COPYING else depth

@@ -73,6 +73,10 @@ class GrowthWatch:
         """Search a logger too, even if none of the user's names leads to it."""
         self._census.roots.include_logger(logger)
 
+    def excuse_rise(self) -> None:
+        """Call it after other work of the guard's that takes memory, such as a live verdict."""
+        self._suspicion.excuse_rise()
+
     def begin_trial(self) -> None:
         """Search at once, since what a trial leaves behind is added only once."""
         self._next_routine = self._next_reading = 0
