@@ -51,6 +51,7 @@ class Monitor:
         self._next_round = self._next_reading = 0.0
         self._homeless_since = math.inf
         self._bytes_at_last_look = math.inf
+        self._has_judged = False
         self._windows.between_updates += [self._note_loop, self.growth.look]
 
     def run(self) -> None:
@@ -193,7 +194,11 @@ class Monitor:
         is_amiss = self._attention.is_amiss or held > self._bytes_at_last_look + _NOTABLE_BYTES
         if record.live.is_due(now - record.origin, is_amiss):
             self._bytes_at_last_look = math.inf
-            self.growth.excuse_rise()
+            # Only the first look takes new memory. Late in a run there may be a look between any
+            # two readings, and excusing them all would hide a leak.
+            if not self._has_judged:
+                self.growth.excuse_rise()
+            self._has_judged = True
             for finding in record.look(now, settings.horizon):
                 if not settings.quiet:
                     warn(_warning_of(finding))

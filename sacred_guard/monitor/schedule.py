@@ -104,7 +104,7 @@ class Attention:
         power = self._sensitivity.power
         early, late = _pace(self._first, power), _pace(self._recent, power)
         is_slower = late > _NOTABLE_RISE * early
-        self.is_slower = is_slower and any(map(_is_busy, self._recent))
+        self.is_slower = is_slower and _is_busy(sample)
         needs_lines = is_slower or any(map(_is_notable, self._recent))
         self.is_amiss = needs_lines or any(map(_has_measured_loss, self._recent))
         eagerness = _BASELINE_EAGERNESS * (self._watched_seconds < _BASELINE_SECONDS)

@@ -17,7 +17,10 @@ class ScriptedMemory:
     child_pids = frozenset()
 
     def __init__(self, clock):
-        self.rss_bytes, self.holders = 1e9, ()
+        self.rss_bytes, self.holders, self.excused_rises = 1e9, (), 0
+
+    def excuse_rise(self):
+        self.excused_rises += 1
 
     def look(self):
         pass

@@ -54,6 +54,13 @@ def test_a_steady_run_is_never_warned_of(monkeypatch, caplog):
     assert not caplog.messages
 
 
+def test_only_the_first_live_verdict_excuses_a_rise_in_memory(monkeypatch):
+    run = DrivenRun(monkeypatch, quiet=False)
+    train(run, 60, leaked=5)
+    run.finish()
+    assert run.memory.excused_rises == 1
+
+
 def test_on_finding_must_be_a_function_and_horizon_a_time():
     for setting in ({"on_finding": "print"}, {"horizon": "soon"}):
         with pytest.raises(sacred_guard.InputError, match=next(iter(setting))):

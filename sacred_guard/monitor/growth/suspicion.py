@@ -11,9 +11,9 @@ _BYTES_A_BLOCK = 50
 #: The weights of items are estimates, so holders are given the benefit of this factor.
 _WEIGHT_ERROR = 1.25
 _SHORTEST_SPACING, _LONGEST_SPACING = 0.7, 300
-#: The second search passes over the whole heap, which can take 0.2 s. It waits for this much
-#: unexplained growth, which is half of what the diagnosis needs before it reports any.
-_BYTES_WORTH_THE_HEAP = 6e6
+#: A deeper search can take 0.2 s, so each depth waits for this much more unexplained growth.
+#: Every kind of search has then been made by the time that the diagnosis reports any growth.
+_BYTES_FOR_EACH_DEPTH = 3e6
 #: Every forked worker copies some pages as it starts, so only a second loss of this size counts.
 _COPIED_BYTES = 8e6
 #: A pass over the heap writes to every object, and so copies the pages that forked processes
@@ -103,8 +103,11 @@ class Suspicion:
         """Note that a search is being made, and return how deep it should go."""
         if self._is_rising:
             self._searched_bytes += self._unexplained - self._searched_peak
-            self.searches += not self.searches or self._searched_bytes >= _BYTES_WORTH_THE_HEAP
-            self._searched_peak, depth, backing_off = self._unexplained, self.searches, 1.15
+            is_earned = self._searched_bytes >= (self.searches + 1) * _BYTES_FOR_EACH_DEPTH
+            goes_deeper = is_earned or not self.searches
+            self.searches += goes_deeper
+            depth = self.searches if goes_deeper else 1
+            self._searched_peak, backing_off = self._unexplained, 1.15
         else:  # A slowdown or a copy is no reason to go on to libraries and counts of objects.
             self._other_searches += 1
             depth, backing_off = 2 if self._other_searches == 2 else 1, 1.6

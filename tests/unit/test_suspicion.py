@@ -1,0 +1,41 @@
+"""When the census searches, and how deep."""
+
+from sacred_guard.model import Reading
+from sacred_guard.monitor.growth.suspicion import Suspicion
+
+
+def depths_for(megabytes, explained_share=0.0, excused=()):
+    """The depth of each search, for readings that are an hour apart."""
+    suspicion, depths = Suspicion(notable_bytes=1e6), []
+    for hour, grown in enumerate(each * 1e6 for each in [0, *megabytes]):
+        age = hour * 3600
+        if hour in excused:
+            suspicion.excuse_rise()
+        reading = Reading(age, hour, rss_bytes=1e9 + grown, reserved_bytes=2e9 + grown)
+        suspicion.note(reading, explained_share * grown, age)
+        suspicion.begin()
+        if suspicion.is_due(age, is_slower=False):
+            depths.append(suspicion.take_up(age))
+    return depths
+
+
+def test_a_fast_leak_is_searched_deeper_each_time():
+    assert depths_for(range(50, 500, 50)) == [1, 2, 3, 4, 5]
+
+
+def test_a_slow_leak_reaches_every_depth_in_turn():
+    depths = depths_for([0.1 * hour for hour in range(250)])
+    assert [depth for depth in depths if depth > 1] == [2, 3, 4, 5, 6, 7]
+
+
+def test_a_small_rise_after_memory_has_settled_gets_a_shallow_search():
+    assert depths_for([4, 4, 6.5, 6.5, 6.5, 6.5, 8, 8]) == [1, 2, 1]
+
+
+def test_growth_that_a_holder_explains_is_not_searched():
+    assert depths_for(range(50, 500, 50), explained_share=0.9) == []
+
+
+def test_the_guards_own_memory_is_not_searched():
+    assert depths_for([0, 5, 5, 5]) == [1]
+    assert depths_for([0, 5, 5, 5], excused=[2]) == []
