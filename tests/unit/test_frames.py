@@ -57,12 +57,15 @@ def test_reading_a_stack_keeps_no_variable_alive_and_leaves_the_collector_as_it_
 def test_collections_are_timed_with_no_python_code():
     timer, calls = CollectorTimer(), []
     others, gc.callbacks[:] = gc.callbacks[:-1], gc.callbacks[-1:]
-    gc.collect()  # What it frees may have finalizers.
+    gc.freeze()  # What other tests have left behind may have finalizers, which are Python code.
+    heap = [[] for _ in range(300_000)]
     before, began = timer.seconds(), time.thread_time()
     sys.setprofile(lambda frame, event, _: calls.append(event))
     gc.collect()
     sys.setprofile(None)
     spent = time.thread_time() - began
+    gc.unfreeze()
+    heap.clear()
     timer.close()
     assert gc.callbacks == []
     gc.callbacks[:] = others
