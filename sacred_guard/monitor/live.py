@@ -82,6 +82,7 @@ class LiveVerdict:
     def __init__(self) -> None:
         self._copies: dict[int, _CoarseCopy] = {}
         self._last_look = 0.0
+        self._was_healthy = False
         self._suspects: dict[Hashable, _Suspect] = {}
         self._told: dict[Hashable, float] = {}
 
@@ -92,11 +93,16 @@ class LiveVerdict:
         elif worker <= _MOST_WORKERS:
             self._copies.setdefault(worker, _CoarseCopy(record)).process = record
 
-    def is_due(self, elapsed: float, is_amiss: bool) -> bool:
-        """A look costs as much as a minute of sampling, so a run that seems well gets few."""
+    def is_due(self, elapsed: float, is_amiss: bool, is_worsening: bool) -> bool:
+        """A look costs as much as a minute of sampling, so a run that seems well gets few.
+
+        So does one with a steady loss that the last look found harmless, such as the stalls of an
+        agent that collects and learns in turn.
+        """
         last = self._last_look
-        if is_amiss or self._suspects:
-            wait = min(_MORE_TO_SEE * last, _LONGEST_WAIT_SECONDS)
+        if is_amiss or is_worsening or self._suspects:
+            is_cleared = self._was_healthy and not (is_worsening or self._suspects)
+            wait = min(last if is_cleared else _MORE_TO_SEE * last, _LONGEST_WAIT_SECONDS)
             return elapsed >= max(_FIRST_LOOK_SECONDS, last + wait)
         wait = min(last, _LONGEST_CALM_WAIT_SECONDS)
         return elapsed >= max(_FIRST_CALM_LOOK_SECONDS, last + wait)
@@ -110,7 +116,8 @@ class LiveVerdict:
             )
             for _, copy in sorted(self._copies.items())
         ]
-        findings = load_judge()("", timelines, horizon).findings
+        report = load_judge()("", timelines, horizon)
+        findings, self._was_healthy = report.findings, report.verdict == "healthy"
         clear = {_identity(each): each for each in reversed(findings) if _is_clear(each, elapsed)}
         news = {
             identity: finding

@@ -14,6 +14,7 @@ from ..model import Finding, Reading
 from ..runtime import lifetime, threads
 from ..runtime.boundary import Boundary, warn
 from . import machine, schedule
+from .attention import Attention
 from .clock import Trust
 from .completion import Completion
 from .dispatch import Dispatch, Held, Lineage
@@ -43,7 +44,7 @@ class Monitor:
         self.growth, self._reader = lineage.growth, StackReader()
         self.sampler = StackSampler(self._reader, recording.nap)
         self.completion = Completion(recording, self._reader)
-        self._attention = schedule.Attention(recording.settings.sample_hz)
+        self._attention = Attention(recording.settings.sample_hz)
         self._workers = Workers()
         self._dispatch = Dispatch(recording, lineage)
         self._stops: list[float] = []
@@ -51,7 +52,6 @@ class Monitor:
         self._next_round = self._next_reading = 0.0
         self._homeless_since = math.inf
         self._bytes_at_last_look = math.inf
-        self._has_judged = False
         self._windows.between_updates += [self._note_loop, self.growth.look]
 
     def run(self) -> None:
@@ -113,7 +113,7 @@ class Monitor:
             with Boundary("hearing from workers"):
                 self._hear_workers()
             if self._dispatch.release(max(self._clock.last_counted, now - _LONGEST_HOLD_SECONDS)):
-                self._attention = schedule.Attention(recording.settings.sample_hz)
+                self._attention = Attention(recording.settings.sample_hz)
                 self._next_reading = 0
             self._find_a_home(now)
             with Boundary("judging the live run"):
@@ -191,15 +191,13 @@ class Monitor:
             return
         held = _job_bytes(self._dispatch.reading)
         self._bytes_at_last_look = min(self._bytes_at_last_look, held or math.inf)
-        is_amiss = self._attention.is_amiss or held > self._bytes_at_last_look + _NOTABLE_BYTES
-        if record.live.is_due(now - record.origin, is_amiss):
+        has_grown = held > self._bytes_at_last_look + _NOTABLE_BYTES
+        is_amiss, is_worsening = self._attention.is_amiss, self._attention.is_worsening or has_grown
+        if record.live.is_due(now - record.origin, is_amiss, is_worsening):
             self._bytes_at_last_look = math.inf
-            # Only the first look takes new memory. Late in a run there may be a look between any
-            # two readings, and excusing them all would hide a leak.
-            if not self._has_judged:
-                self.growth.excuse_rise()
-            self._has_judged = True
-            for finding in record.look(now, settings.horizon):
+            with self.growth.own_work():
+                findings = record.look(now, settings.horizon)
+            for finding in findings:
                 if not settings.quiet:
                     warn(_warning_of(finding))
                 if settings.on_finding:

@@ -1,5 +1,6 @@
 """Drives a real recording by a fake clock, with no thread and no waiting."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 from sacred_guard.model import Holder, Reading
@@ -17,10 +18,10 @@ class ScriptedMemory:
     child_pids = frozenset()
 
     def __init__(self, clock):
-        self.rss_bytes, self.holders, self.excused_rises = 1e9, (), 0
+        self.rss_bytes, self.holders = 1e9, ()
 
-    def excuse_rise(self):
-        self.excused_rises += 1
+    def own_work(self):
+        return nullcontext()
 
     def look(self):
         pass

@@ -1,8 +1,8 @@
 """Plays a finished timeline to the live verdict, as the monitor would have during the run."""
 
 from sacred_guard.model import Sample
+from sacred_guard.monitor.attention import Attention
 from sacred_guard.monitor.live import LiveVerdict
-from sacred_guard.monitor.schedule import Attention
 
 
 def warnings_during(timeline):
@@ -18,7 +18,8 @@ def warnings_during(timeline):
             held = record.rss_bytes
             continue
         attention.note(record, something_grows=False)
-        if live.is_due(now, attention.is_amiss or held > held_at_last_look + 20e6):
+        is_worsening = attention.is_worsening or held > held_at_last_look + 20e6
+        if live.is_due(now, attention.is_amiss, is_worsening):
             held_at_last_look = held
             given += [(now, each) for each in live.look(now, None, sources=timeline.sources)]
     return given

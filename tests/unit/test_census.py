@@ -5,6 +5,7 @@ import functools
 import gc
 import itertools
 import logging
+import mmap
 import os
 import queue
 import signal
@@ -24,6 +25,7 @@ from sacred_guard.monitor.growth import heap
 from sacred_guard.monitor.growth.census import Census
 from sacred_guard.monitor.growth.gauges import Gauges
 from sacred_guard.monitor.growth.roots import Roots
+from sacred_guard.monitor.growth.suspicion import Suspicion
 from sacred_guard.monitor.growth.watch import GrowthWatch
 from sacred_guard.monitor.tree import ProcessTree
 
@@ -427,6 +429,25 @@ def test_the_first_update_is_not_searched_and_a_leak_of_day_six_is_named(monkeyp
         kept.append(np.ones(5_000_000))
         reading = watched.next_reading()
     assert "kept" in [holder.name for holder in reading.holders]
+
+
+@pytest.mark.parametrize("is_the_guards", [True, False])
+def test_memory_that_training_takes_during_a_live_verdict_is_searched(monkeypatch, is_the_guards):
+    def take():
+        pages = mmap.mmap(-1, 2 << 20, mmap.MAP_SHARED)  # Each small page is then a fault.
+        pages[:: mmap.PAGESIZE] = bytes(len(pages) // mmap.PAGESIZE)
+        kept.append(pages)
+
+    watched, kept, excused = Watched(monkeypatch), [], []
+    monkeypatch.setattr(Suspicion, "excuse", lambda _, taken: excused.append(taken))
+    with watched.watch.own_work():
+        for _ in range(20):
+            if is_the_guards:
+                take()
+            else:
+                (trainer := threading.Thread(target=take)).start()
+                trainer.join()
+    assert excused == [pytest.approx(42e6 * is_the_guards, abs=5e6)]
 
 
 def test_a_signal_handlers_exception_passes_through_a_look(monkeypatch):

@@ -7,7 +7,8 @@ import pytest
 from support.driven import DrivenRun, holder
 
 import sacred_guard
-from sacred_guard.model import Site
+from sacred_guard.model import Process, Sample, Site
+from sacred_guard.monitor.live import LiveVerdict
 
 LEARN = Site("learner", "learn", "train.py", 10, "")
 LOAD = Site("code", "load_batch", "data.py", 41, "")
@@ -54,11 +55,15 @@ def test_a_steady_run_is_never_warned_of(monkeypatch, caplog):
     assert not caplog.messages
 
 
-def test_only_the_first_live_verdict_excuses_a_rise_in_memory(monkeypatch):
-    run = DrivenRun(monkeypatch, quiet=False)
-    train(run, 60, leaked=5)
-    run.finish()
-    assert run.memory.excused_rises == 1
+def test_a_steady_loss_that_was_found_harmless_is_judged_less_often_than_one_that_grows():
+    live = LiveVerdict()
+    live.add(Process("job", "host", 1, 0))
+    for second in range(1, 101):
+        live.add(Sample(second, 1, 100, 100))
+    assert live.look(100, None) == []
+    assert live.is_due(140, is_amiss=True, is_worsening=True)
+    assert not live.is_due(199, is_amiss=True, is_worsening=False)
+    assert live.is_due(200, is_amiss=True, is_worsening=False)
 
 
 def test_on_finding_must_be_a_function_and_horizon_a_time():

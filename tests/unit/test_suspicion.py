@@ -4,13 +4,12 @@ from sacred_guard.model import Reading
 from sacred_guard.monitor.growth.suspicion import Suspicion
 
 
-def depths_for(megabytes, explained_share=0.0, excused=()):
+def depths_for(megabytes, explained_share=0.0, excused=None):
     """The depth of each search, for readings that are an hour apart."""
     suspicion, depths = Suspicion(notable_bytes=1e6), []
     for hour, grown in enumerate(each * 1e6 for each in [0, *megabytes]):
         age = hour * 3600
-        if hour in excused:
-            suspicion.excuse_rise()
+        suspicion.excuse(1e6 * (excused or {}).get(hour, 0))
         reading = Reading(age, hour, rss_bytes=1e9 + grown, reserved_bytes=2e9 + grown)
         suspicion.note(reading, explained_share * grown, age)
         suspicion.begin()
@@ -20,12 +19,12 @@ def depths_for(megabytes, explained_share=0.0, excused=()):
 
 
 def test_a_fast_leak_is_searched_deeper_each_time():
-    assert depths_for(range(50, 500, 50)) == [1, 2, 3, 4, 5]
+    assert depths_for(range(50, 500, 50)) == list(range(1, 10))
 
 
 def test_a_slow_leak_reaches_every_depth_in_turn():
     depths = depths_for([0.1 * hour for hour in range(250)])
-    assert [depth for depth in depths if depth > 1] == [2, 3, 4, 5, 6, 7]
+    assert [depth for depth in depths if depth > 1] == [2, 3, 4, 5, 6, 7, 8]
 
 
 def test_a_small_rise_after_memory_has_settled_gets_a_shallow_search():
@@ -38,4 +37,8 @@ def test_growth_that_a_holder_explains_is_not_searched():
 
 def test_the_guards_own_memory_is_not_searched():
     assert depths_for([0, 5, 5, 5]) == [1]
-    assert depths_for([0, 5, 5, 5], excused=[2]) == []
+    assert depths_for([0, 5, 5, 5], excused={2: 5}) == []
+
+
+def test_a_leak_is_searched_although_the_guard_takes_memory_before_every_reading():
+    assert depths_for(range(5, 30, 5), excused=dict.fromkeys(range(6), 1)) == [1, 2, 3, 4, 5]

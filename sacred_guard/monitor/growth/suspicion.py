@@ -12,20 +12,19 @@ _BYTES_A_BLOCK = 50
 _WEIGHT_ERROR = 1.25
 _SHORTEST_SPACING, _LONGEST_SPACING = 0.7, 300
 #: A deeper search can take 0.2 s, so each depth waits for this much more unexplained growth.
-#: Every kind of search has then been made by the time that the diagnosis reports any growth.
 _BYTES_FOR_EACH_DEPTH = 3e6
 #: Every forked worker copies some pages as it starts, so only a second loss of this size counts.
 _COPIED_BYTES = 8e6
 #: A pass over the heap writes to every object, and so copies the pages that forked processes
-#: share. Where there are many, it waits until this many other searches have failed.
-_MANY_SHARED_BYTES, _SEARCHES_BEFORE_COPYING = 32e6, 6
+#: share. Where there are many, it waits until the searches to this depth have failed.
+_MANY_SHARED_BYTES, _DEEPEST_WITHOUT_COPYING = 32e6, 6
 
 
 class Suspicion:
     def __init__(self, notable_bytes: float) -> None:
         """A new peak that is `notable_bytes` above the last one searched for calls for a search."""
         #: How deep the searches for memory that no holder explains have gone.
-        self.searches = 0
+        self.depth = 0
         #: Whether the job's memory or any holder reached a new peak at the last reading.
         self.is_moving = True
         #: At the rate at which the job's memory last reached a new peak.
@@ -36,8 +35,7 @@ class Suspicion:
         self._first: Reading | None = None
         self._unexplained = self._explained = 0.0
         self._searched_peak = math.inf
-        self._searched_bytes = 0.0
-        self._has_taken_memory = False
+        self._searched_bytes = self._guards_bytes = 0.0
         self._inherited, self._losses = 0.0, 0
         self._job_peak = self._job_peak_at = 0.0
         self._other_searches = 0
@@ -57,9 +55,9 @@ class Suspicion:
         if self._searched_peak == math.inf:
             self._searched_peak, self._next_search = self._unexplained, 0
 
-    def excuse_rise(self) -> None:
-        """The guard has taken memory of its own, so the next reading must not call for a search."""
-        self._has_taken_memory = True
+    def excuse(self, taken_bytes: float) -> None:
+        """The guard has taken this memory for its own work, which is no reason to search."""
+        self._guards_bytes += taken_bytes
 
     def note(self, reading: Reading, explained_bytes: float, age: float) -> None:
         first = self._first = self._first or reading
@@ -70,10 +68,7 @@ class Suspicion:
         )
         blocks = (reading.python_blocks or 0) - (first.python_blocks or 0)
         grown = max(allocated, blocks * _BYTES_A_BLOCK) + (reading.cuda_bytes or 0)
-        self._unexplained = grown - _WEIGHT_ERROR * explained_bytes
-        if self._has_taken_memory:
-            self._searched_peak = max(self._searched_peak, self._unexplained)
-        self._has_taken_memory = False
+        self._unexplained = grown - self._guards_bytes - _WEIGHT_ERROR * explained_bytes
         self.is_moving, self._explained = explained_bytes != self._explained, explained_bytes
         self._note_sharing(reading)
         self._note_job(reading, age)
@@ -103,16 +98,15 @@ class Suspicion:
         """Note that a search is being made, and return how deep it should go."""
         if self._is_rising:
             self._searched_bytes += self._unexplained - self._searched_peak
-            is_earned = self._searched_bytes >= (self.searches + 1) * _BYTES_FOR_EACH_DEPTH
-            goes_deeper = is_earned or not self.searches
-            self.searches += goes_deeper
-            depth = self.searches if goes_deeper else 1
+            is_earned = self._searched_bytes >= (self.depth + 1) * _BYTES_FOR_EACH_DEPTH
+            goes_deeper = is_earned or not self.depth
+            self.depth += goes_deeper
+            depth = self.depth if goes_deeper else 1
             self._searched_peak, backing_off = self._unexplained, 1.15
         else:  # A slowdown or a copy is no reason to go on to libraries and counts of objects.
             self._other_searches += 1
             depth, backing_off = 2 if self._other_searches == 2 else 1, 1.6
         self._losses += self.is_copying
         self._next_search = age + self._spacing
-        self.excuse_rise()
         self._spacing = min(self._spacing * backing_off, _LONGEST_SPACING)
-        return 1 if self.shares_pages and self.searches <= _SEARCHES_BEFORE_COPYING else depth
+        return 1 if self.shares_pages and self.depth <= _DEEPEST_WITHOUT_COPYING else depth

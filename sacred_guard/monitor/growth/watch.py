@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from ...model.memory import Holder, Reading
 from ...runtime import threads
 from ...runtime.imports import OwnImports
 from ...runtime.libraries import is_logger
-from .. import gpu
-from ..machine import allocator
+from .. import gpu, machine
+from ..machine import allocator, system
 from .budget import Budget
 from .census import Census
 from .gauges import Gauges, commonest
@@ -73,9 +75,17 @@ class GrowthWatch:
         """Search a logger too, even if none of the user's names leads to it."""
         self._census.roots.include_logger(logger)
 
-    def excuse_rise(self) -> None:
-        """Call it after other work of the guard's that takes memory, such as a live verdict."""
-        self._suspicion.excuse_rise()
+    @contextmanager
+    def own_work(self) -> Iterator[None]:
+        """What the guard takes within this block, as for a live verdict, is not searched for.
+
+        The process's size also rises by what training takes meanwhile, and the pages that this
+        thread touches include those that it gives back. So the lesser of the two is excused.
+        """
+        resident, touched = _resident_bytes(), machine.touched_bytes()
+        yield
+        taken = min(_resident_bytes() - resident, machine.touched_bytes() - touched)
+        self._suspicion.excuse(max(0, taken))
 
     def begin_trial(self) -> None:
         """Search at once, since what a trial leaves behind is added only once."""
@@ -132,7 +142,7 @@ class GrowthWatch:
         if self._last is None or self._looked_at is not None:
             return False
         is_due = self._is_routine_due(age) or self._suspicion.is_due(age, self.is_slower)
-        return is_due or self._census.is_following or self._suspicion.searches > 1
+        return is_due or self._census.is_following or self._suspicion.depth > 1
 
     def _is_routine_due(self, age: float) -> bool:
         """Among forked processes it is not worth the pages that it copies, but for a new trial."""
@@ -146,23 +156,28 @@ class GrowthWatch:
             age, suspicion = self._age, self._suspicion
             if suspicion.is_due(age, self.is_slower) and self._deeper.allows(age):
                 inherited, depth = suspicion.is_copying, suspicion.take_up(age)
-                with self._deeper.spending():
+                with self._deeper.spending(), self.own_work():
                     self._census.search(thread, depth, inherited=inherited)
             elif self._is_routine_due(age) and self._routine.allows(age):
                 self._next_routine = min(age * _ROUTINE_SPACING, age + _HOUR)
                 with self._routine.spending():
                     self._census.search(thread)
-            self._census.follow(thread, count_objects=suspicion.searches > 1)
+            self._census.follow(thread, count_objects=suspicion.depth > 1)
             self._looked_at = self._age
         finally:
             self._looking.release()
 
     def _allocator_free_bytes(self, age: float) -> float | None:
-        if self._suspicion.searches and age >= self._next_malloc and self._malloc.allows(age):
+        if self._suspicion.depth and age >= self._next_malloc and self._malloc.allows(age):
             self._next_malloc = age + min(age / 5, _HOUR)
             with self._malloc.spending():
                 return allocator.free_bytes()
         return None
+
+
+def _resident_bytes() -> float:
+    status = system.status_of(os.getpid())
+    return status.rss_bytes if status else 0
 
 
 def _users_data_grows(before: Reading, now: Reading) -> bool:

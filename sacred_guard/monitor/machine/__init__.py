@@ -89,6 +89,13 @@ def voluntary_switches() -> int | None:
     return int(resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw)
 
 
+def touched_bytes() -> int:
+    """The new pages that the calling thread has used. Some systems only count for the process."""
+    resource = _resource()
+    usage = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF))
+    return int(usage.ru_minflt * resource.getpagesize())
+
+
 @functools.cache
 def _resource() -> Any:
     """Imported late, because Windows has no such module."""

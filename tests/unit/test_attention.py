@@ -3,7 +3,7 @@
 import pytest
 
 from sacred_guard.model import Sample, Site
-from sacred_guard.monitor.schedule import Attention
+from sacred_guard.monitor.attention import Attention
 
 WRITE = Site("logging", "train", "train.py", 30, "logging Logger.info")
 USUAL = {"end": 0, "seconds": 1, "updates": 100, "steps": 100, "probe": 1e-4}
@@ -26,6 +26,14 @@ def test_sampling_is_dense_for_a_while_when_something_goes_amiss_at_any_age(amis
 def test_a_container_that_grows_and_costs_no_time_yet_gets_half_the_rate():
     assert rate_after(8, something_grows=True) == 20
     assert rate_after(3_005, since=3_000, something_grows=True) == 20
+    assert rate_after(200, something_grows=True) == 4
+
+
+@pytest.mark.parametrize(("share", "dense_until"), [(0.8, 10), (0.5, 13)])
+def test_steady_stalls_are_sampled_densely_only_until_their_lines_are_known(share, dense_until):
+    assert rate_after(dense_until, stall_seconds=share) == 40
+    assert rate_after(dense_until + 3, stall_seconds=share) == 4
+    assert rate_after(dense_until + 3, stall_seconds=share, steps=75) > 30
 
 
 @pytest.mark.parametrize("power", [0.4, 0.7, 1])
