@@ -5,12 +5,14 @@ from __future__ import annotations
 import argparse
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
-from ..model import Report, Timeline
 from ..runtime.settings import seconds_in
 from .showing import show
+
+if TYPE_CHECKING:
+    from ..model import Timeline
 
 #: The stacks are kept in memory until the end, so a watch has a limit.
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 1, 3600
@@ -39,6 +41,7 @@ def declare(commands: Any) -> None:
 
 def _attach(arguments: argparse.Namespace) -> int:
     from ..judging import judge
+    from ..model import Report
     from ..readers import attached
 
     # Whatever can be refused is refused before the wait.

@@ -8,11 +8,13 @@ import os
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
-from ..model import Report
 from .showing import show
+
+if TYPE_CHECKING:
+    from ..model import Report
 
 # Each command imports what it needs when it runs, so that `run` starts its program at once.
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import argparse
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
-from ..model import Report, RunReport
 from .showing import console, save_page
+
+if TYPE_CHECKING:
+    from ..model import RunReport
 
 
 def declare(commands: Any) -> None:
@@ -23,6 +25,7 @@ def declare(commands: Any) -> None:
 
 def _compare(arguments: argparse.Namespace) -> int:
     from ..comparing import Change
+    from ..model import Report
     from ..report import as_json, html, terminal
 
     change = Change(_one_run(arguments.before), _one_run(arguments.after))

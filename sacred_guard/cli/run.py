@@ -12,10 +12,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import journal
 from ..launching import command
 from ..launching.detaching import start_reporter
-from ..model import LAUNCHER, Process
 from ..monitor import launch, machine
 from ..runtime import settings
 from ..runtime.boundary import warn
@@ -88,6 +86,9 @@ def _extend_to_guard(environment: dict[str, str], words: Sequence[str]) -> None:
 
 def _note_launch(out: Path) -> None:
     """Record the launch, so that `check` can say `too_short` of a program with no update."""
+    from .. import journal
+    from ..model import LAUNCHER, Process
+
     process = Process("launch", socket.gethostname(), os.getpid(), time.time(), LAUNCHER)
     try:
         out.mkdir(parents=True, exist_ok=True)

@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..model import Report
-
 if TYPE_CHECKING:
     from rich.console import Console
+
+    from ..model import Report
 
 
 def console() -> Console:

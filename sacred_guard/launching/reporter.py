@@ -9,13 +9,16 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..errors import redact
-from ..model import Report, RunReport
 from ..monitor.launch import END_OF_MESSAGE, Message
 from ..monitor.tree import is_running
 from ..runtime.settings import OWN_FOLDER
 from .roll_call import RollCall
+
+if TYPE_CHECKING:
+    from ..model import RunReport
 
 _MOST_FOLDERS_NAMED = 3
 _WHY_UNHEARD = "Python ignores the guard under -I, -E or -S, and when PYTHONPATH is replaced"
@@ -35,7 +38,7 @@ class Reporter:
         while not self._is_over:
             age, is_alive = time.monotonic() - began, is_running(self._root)
             # A young job is answered quickly, and an old one is watched cheaply.
-            patience = min(1.0, 0.02 + age / 100) if is_alive else 0
+            patience = min(1.0, 0.02 + age / 20) if is_alive else 0
             if select.select([inbox], [], [], patience)[0]:
                 *messages, unread = (unread + os.read(inbox, 1 << 16)).split(END_OF_MESSAGE)
                 for message in messages:
@@ -92,6 +95,7 @@ class Reporter:
 def _closing_words(journals: Sequence[Path], launched: float) -> str:
     """The verdict on the runs that these journals belong to, as `check` gives it."""
     from ..checking import check
+    from ..model import Report
     from ..readers.journals import group
     from ..report import terminal, views
 
