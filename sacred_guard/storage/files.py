@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from ..runtime.boundary import Ignoring
+
 BLOCK_BYTES = 1 << 20
 
 
@@ -33,6 +35,22 @@ def replace_small_file(path: Path, content: bytes, scratch: Path) -> None:
                 content = content[os.write(descriptor, content) :]
         finally:
             os.close(descriptor)
+
+
+def overwrite_alike(path: Path, content: bytes) -> bool:
+    """Write over a file of the same size, or return False.
+
+    A kill may leave a mix of the old bytes and the new, so every such mix has to be valid. In
+    return this needs no new file, which ext4 would send to the disk as soon as it is renamed.
+    """
+    with Ignoring(OSError):
+        descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+        try:
+            is_alike = os.fstat(descriptor).st_size == len(content)
+            return is_alike and os.write(descriptor, content) == len(content)
+        finally:
+            os.close(descriptor)
+    return False
 
 
 @contextmanager

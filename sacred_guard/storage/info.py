@@ -57,24 +57,28 @@ class InfoTracker:
 
     def changes(self, info: dict[Any, Any], verify_seconds: float) -> Iterator[Edit]:
         """The edits that bring the saved pieces up to date. All of them must be applied."""
-        leaves = dict(self._leaves(info, ())) if info else {}
+        leaves: dict[Key, Any] = {}
+        if info:
+            self._find_leaves(info, (), leaves)
         for path in self._saved.keys() - leaves.keys():
             yield from self._forget(path)
         sequences = []
         for path, value in leaves.items():
             form, items = _shape(value)
-            if path in self._saved and self._saved[path].form != form:
-                yield from self._forget(path)
-            saved = self._saved.setdefault(path, _Saved(form))
+            saved = self._saved.get(path)
+            if saved is None or saved.form != form:
+                yield from self._forget(path) if saved else ()
+                saved = self._saved[path] = _Saved(form)
             if form == "value":
                 yield from self._rewrite(path, saved, items, 0)
             else:
-                yield from self._follow(path, saved, items)
+                if len(items) != saved.length:
+                    yield from self._follow(path, saved, items)
                 sequences.append((path, saved, items))
         self.has_history = any(isinstance(items, History) for _, _, items in sequences)
         yield from self._verify(sequences, verify_seconds)
 
-    def _leaves(self, value: Any, path: Key) -> Iterator[tuple[Key, Any]]:
+    def _find_leaves(self, value: Any, path: Key, leaves: dict[Key, Any]) -> None:
         branches: list[tuple[Any, Any]] = []
         if len(path) < _DEEPEST_BRANCH:
             if isinstance(value, dict) and len(value) <= _WIDEST_BRANCH:
@@ -84,9 +88,9 @@ class InfoTracker:
             elif type(value) is list and len(value) <= _SHORT_LIST and any(map(_is_long, value[:])):
                 branches = list(enumerate(value[:]))
         if not branches:
-            yield path, value
+            leaves[path] = value
         for part, item in branches:
-            yield from self._leaves(item, (*path, part))
+            self._find_leaves(item, (*path, part), leaves)
 
     def _cap_lists(self, mapping: dict[Any, Any]) -> None:
         sole = {0: [0]}

@@ -17,10 +17,12 @@ from .files import replace_file
 from .layout import LOGS
 from .pieces import Edit, Key, PieceLog
 
-#: Joining may take this share of the run's time, and may run ahead of that by the allowance.
-#: So a small file is joined at every beat, and a large one less often as it grows.
-_JOIN_SHARE = 0.001
-_JOIN_ALLOWANCE_SECONDS = 0.03
+#: Joining may take this share of the run's time. So at Sacred's usual interval a small file is
+#: joined at every beat, and a large one less often as it grows.
+_JOIN_SHARE = 0.0005
+#: With quicker beats, this much more is spent on the joins that a reader would miss most: when the
+#: file lacks a notable share of its content, or when logging has paused.
+_JOIN_ALLOWANCE_SECONDS, _NOTABLE_SHARE = 0.03, 0.05
 _JOIN_SECONDS_A_BYTE = 1e-9
 
 
@@ -29,9 +31,9 @@ class JoinedFile:
         self.path = folder / name
         self.log = PieceLog(folder / OWN_FOLDER / LOGS[name])
         self._note_progress = note_progress
-        self._began, self._spent_seconds = time.monotonic(), 0.0
+        self._joined_at, self._allowance_seconds = time.monotonic(), _JOIN_ALLOWANCE_SECONDS
         self._last_join = (0.0, 0)  # Its CPU seconds, and the size of the log then.
-        self._commits_shown = 0
+        self._commits_shown = self._commits_at_last_beat = 0
         self._bytes_shown: dict[Key, int] = {}
         self._written: tuple[int, int] | None = None
 
@@ -58,12 +60,19 @@ class JoinedFile:
     def is_behind(self) -> bool:
         return self.log.commits > self._commits_shown
 
-    @property
-    def can_afford_join(self) -> bool:
+    def is_worth_joining(self) -> bool:
+        """Ask this once at each beat, since that is how it learns that logging has paused."""
+        has_paused = self.log.commits == self._commits_at_last_beat
+        self._commits_at_last_beat = self.log.commits
         seconds, size = self._last_join
-        expected = seconds + max(0, self.log.size - size) * _JOIN_SECONDS_A_BYTE
-        earned = _JOIN_ALLOWANCE_SECONDS + _JOIN_SHARE * (time.monotonic() - self._began)
-        return not size or self._spent_seconds + expected <= earned
+        added, shown = max(0, self.log.size - size), self._written[0] if self._written else 0
+        is_missed = has_paused or added >= _NOTABLE_SHARE * shown
+        affordable = self._earned_seconds + is_missed * self._allowance_seconds
+        return not size or seconds + added * _JOIN_SECONDS_A_BYTE <= affordable
+
+    @property
+    def _earned_seconds(self) -> float:
+        return _JOIN_SHARE * (time.monotonic() - self._joined_at)
 
     def join(self) -> None:
         began = time.thread_time()
@@ -73,7 +82,9 @@ class JoinedFile:
             self._write(durable=False)
         finally:
             self._last_join = time.thread_time() - began, self.log.size
-            self._spent_seconds += self._last_join[0]
+            left = self._allowance_seconds + self._earned_seconds - self._last_join[0]
+            self._allowance_seconds = min(max(0.0, left), _JOIN_ALLOWANCE_SECONDS)
+            self._joined_at = time.monotonic()
 
     def finish(self, content: bytes | None = None) -> None:
         """Write the file for good, from the log unless its content is given, and drop the log."""

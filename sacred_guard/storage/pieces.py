@@ -22,6 +22,7 @@ from .files import BLOCK_BYTES, is_at
 HEADER = b'{"format":"sacred-guard pieces","version":1}\n'
 _RECENT_BYTES = 4 << 20
 _SCATTERED_SPANS = 4_000
+_dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 #: Dict keys and list indices, then "value", "list" or "dict", then the number of the piece.
 Key = tuple[Union[str, int], ...]
@@ -42,7 +43,7 @@ def encode(edits: Sequence[Edit]) -> bytes:
 
 
 def _head(entries: Iterable[tuple[str, Key, int]]) -> bytes:
-    return json.dumps(list(entries), separators=(",", ":")).encode() + b"\n"
+    return _dumps(list(entries)).encode() + b"\n"
 
 
 def _apply(index: Index, entries: Iterable[Any], offset: int) -> None:

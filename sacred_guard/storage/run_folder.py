@@ -7,14 +7,14 @@ import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..runtime.boundary import Boundary, report_problem
 from ..runtime.settings import OWN_FOLDER, Settings
 from ..runtime.worker import Worker
 from . import metrics, stock_json
 from .disk import PATIENCE_SECONDS, Content, DiskQueue
-from .files import BLOCK_BYTES, replace_small_file
+from .files import BLOCK_BYTES, overwrite_alike, replace_small_file
 from .info import InfoTracker
 from .joined_files import JoinedFile, MetricsFile
 from .layout import OWNER_FILE, OWNER_VERSION, this_process
@@ -24,6 +24,14 @@ from .pieces import Edit
 
 #: How long a disk may do nothing before a caller that expects written files gives up on it.
 _SETTLE_SECONDS = 4 * PATIENCE_SECONDS
+
+
+class Entry(NamedTuple):
+    """The content of run.json, cut around the time of the beat where that is known."""
+
+    before: bytes
+    stamp: bytes = b""
+    after: bytes = b""
 
 
 class RunFolder:
@@ -38,7 +46,7 @@ class RunFolder:
         self._output = OutputFile()
         self._tracker = InfoTracker(settings)
         self._open_line = ""
-        self._latest_entry = self._written_entry = b""
+        self._latest_entry = self._written_entry = Entry(b"")
         self._entry_is_queued = False
         self._disk.write(self._claim)
 
@@ -105,18 +113,21 @@ class RunFolder:
             if edits:
                 self._disk.write(partial(self._info.commit, edits), size)
 
-    def save_entry(self, content: bytes) -> None:
+    def save_entry(self, entry: Entry) -> None:
         """Replace run.json. During an outage only its latest content waits."""
-        self._latest_entry = content
+        self._latest_entry = entry
         if not self._disk.in_trouble or not self._entry_is_queued:
             self._disk.write(self._write_entry)
             self._entry_is_queued = True
 
     def _write_entry(self) -> None:
         self._entry_is_queued = False
-        if (content := self._latest_entry) is not self._written_entry:
-            self._replace(self.folder / "run.json", content)
-            self._written_entry = content
+        entry, written, path = self._latest_entry, self._written_entry, self.folder / "run.json"
+        if entry is not written:
+            is_only_later = entry.stamp and entry._replace(stamp=written.stamp) == written
+            if not (is_only_later and overwrite_alike(path, b"".join(entry))):
+                self._replace(path, b"".join(entry))
+            self._written_entry = entry
 
     def refresh(self, *, at_any_cost: bool = False) -> None:
         """After the queued writes, bring the stock files up to date if the budget allows."""
@@ -127,7 +138,7 @@ class RunFolder:
         if self._joiner.wait(math.inf if at_any_cost else 0):
             self._metrics.adopt_outside_changes()
             for file in (self._metrics, self._info):
-                if file.is_behind and (at_any_cost or file.can_afford_join):
+                if file.is_behind and (at_any_cost or file.is_worth_joining()):
                     self._joiner.submit(partial(self._join, file))
 
     def _join(self, file: JoinedFile) -> None:

@@ -19,6 +19,7 @@ from .history import History
 
 _NUMBERS = {int, float}
 _NUMPY_SCALARS = (np.float64, np.float32, np.int64, np.int32)
+_unless_too_large = Ignoring(ValueError, OverflowError)
 _dumps = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -65,7 +66,7 @@ def items(values: Sequence[Any]) -> bytes:
     """The members of a list, without its brackets."""
     kinds = set(map(type, values))
     if kinds <= _NUMBERS:
-        with Ignoring(ValueError, OverflowError):
+        with _unless_too_large:
             # msgspec is several times faster, but it would write NaN and infinity as null.
             if b"null" not in (encoded := msgspec.json.encode(values)):
                 return encoded[1:-1]

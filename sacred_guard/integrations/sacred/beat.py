@@ -35,7 +35,7 @@ from .stock import is_stock
 from .watch import OUTPUT_PART, PartTimer
 
 #: The share of a beat's interval that goes to finding edits among the old items of `info`.
-_VERIFY_SHARE = 0.001
+_VERIFY_SHARE = 0.0005
 
 
 def can_replace_heartbeat(run: Any) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +17,7 @@ from ...storage import stock_json
 from ...storage.fingerprint import fingerprint
 from ...storage.metrics import Series
 from ...storage.output import OutputEdit
-from ...storage.run_folder import RunFolder
+from ...storage.run_folder import Entry, RunFolder
 from .destinations import Beat, Destination
 from .watch import PartTimer
 
@@ -32,7 +31,7 @@ class FileDestination(Destination):
         self._observer, self._timer, self._home = observer, timer, Home()
         self._name, self._dir = type(observer).__name__, observer.dir
         self._folder = RunFolder(Path(observer.dir).absolute(), recording.settings)
-        self._entry: tuple[int, bytes] | None = None
+        self._entry: tuple[int, Entry] | None = None
         self._is_complete = False
         self._folder.settle()  # The program may move the folder as soon as it begins.
         patches.wrap_for(observer, FileStorageObserver, "save_json", self._save_json)
@@ -76,14 +75,14 @@ class FileDestination(Destination):
         constant = entry | {"heartbeat": _BEAT_TIME}
         checksum = fingerprint(list(constant.items()))
         if self._entry is None or self._entry[0] != checksum:
-            self._entry = checksum, stock_json.document(constant)
-        placeholder, stamp = (json.dumps(at).encode() for at in (_BEAT_TIME, entry["heartbeat"]))
-        self._folder.save_entry(self._entry[1].replace(placeholder, stamp))
+            parts = stock_json.document(constant).partition(_BEAT_TIME.encode())
+            self._entry = checksum, Entry(*parts)
+        self._folder.save_entry(self._entry[1]._replace(stamp=entry["heartbeat"].encode()))
 
     def _save_json(self, original: Any, obj: Any, filename: Any) -> None:
         """Only run.json is written by the guard too, so only its writes need putting in order."""
         if filename == "run.json" and self._home.is_here and self.still_serves():
-            self._folder.save_entry(stock_json.document(obj))
+            self._folder.save_entry(Entry(stock_json.document(obj)))
             self._folder.settle()
         else:
             original(obj, filename)
