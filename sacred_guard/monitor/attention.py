@@ -18,6 +18,8 @@ _RECOVERY_SECONDS = 600.0
 #: While all is well, a young run is sampled at the first rate, and an old one at the second.
 _YOUNG_HZ, _OLD_HZ, _OLD_SECONDS = 4.0, 1.0, 600.0
 _NOTABLE_RISE = 1.15
+#: A container that grows never lets the pace recover, so a briefer rise is not searched for one.
+_LASTING_SECONDS = 2.0
 #: Past this rise nearly every stack sample lands on the added work, so ever fewer are needed.
 _OBVIOUS_RISE = 10
 _NOTABLE_SHARE = 0.08
@@ -67,7 +69,7 @@ class Attention:
         self._first: list[Sample] = []
         self._recent: deque[Sample] = deque(maxlen=_RECENT_SAMPLES)
         self._sensitivity = _Sensitivity()
-        self._watched_seconds = 0.0
+        self._watched_seconds = self._worse_seconds = 0.0
         self._dense_seconds = self._sightings = 0.0  # Both fade with time.
         self.hz = full_hz
         #: Whether steps take longer in a way that a growing container could cause.
@@ -93,7 +95,8 @@ class Attention:
         power = self._sensitivity.power
         early, late = _pace(self._first, power), _pace(self._recent, power)
         self.is_worsening = late > _NOTABLE_RISE * early
-        self.is_slower = self.is_worsening and _is_busy(sample)
+        self._worse_seconds = self._worse_seconds + sample.seconds if self.is_worsening else 0
+        self.is_slower = self._worse_seconds >= _LASTING_SECONDS and _is_busy(sample)
         has_suspect = any(_suspect_seconds(s) > _NOTABLE_SHARE * s.seconds for s in self._recent)
         has_loss = has_suspect or any(map(_has_measured_loss, self._recent))
         self.is_amiss = self.is_worsening or has_loss

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..model import Sample, Site
 from .gpu import GpuWatch
-from .rivals import JobMeter, ProcessWatch, ThreadWatch
+from .rivals import JobMeter, ProcessWatch, ThreadWatch, describe_process
 from .stacks import StackReader
 from .trimming import trimmed
 from .windows import Window
@@ -25,7 +25,8 @@ _MOST_SIGHTINGS = 100_000
 class Completion:
     def __init__(self, recording: Recording, reader: StackReader) -> None:
         self._recording, self._windows = recording, recording.windows
-        self._threads, self._job, self._gpu = ThreadWatch(reader.describe), JobMeter(), GpuWatch()
+        self._threads, self._job = ThreadWatch(reader.describe), JobMeter()
+        self._gpu = GpuWatch(describe_process)
         self._processes: ProcessWatch | None = None
         #: Seconds and counts of stack samples, by the start of their update and their site.
         self._sightings: dict[tuple[float, Site], tuple[float, int]] = {}

@@ -11,12 +11,11 @@ import functools
 import os
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from ..runtime.boundary import Ignoring
 from ..runtime.imports import OwnImports
-from .rivals import describe_process
 from .tally import Tally
 
 
@@ -71,8 +70,9 @@ def _unreserved_bytes(card: Any, reserved: int) -> int:
 class GpuWatch:
     """In a container NVML reports the host's pids, so there this finds nothing."""
 
-    def __init__(self) -> None:
-        self._since = time.time()
+    def __init__(self, describe: Callable[[int], str]) -> None:
+        """`describe` names a process by its pid."""
+        self._describe, self._since = describe, time.time()
 
     def count(self, tally: Tally, own_pids: Collection[int]) -> None:
         """Add the seconds for which others have computed on this process's card."""
@@ -81,7 +81,7 @@ class GpuWatch:
             with Ignoring(nvml.NVMLError):  # It is also raised when there are no new samples.
                 for pid, share in _shares_of_main_card(nvml, since).items():
                     if pid not in own_pids:
-                        tally.gpu_rivals[describe_process(pid)] += share * (self._since - since)
+                        tally.gpu_rivals[self._describe(pid)] += share * (self._since - since)
 
 
 def _shares_of_main_card(nvml: Any, since: float) -> dict[int, float]:

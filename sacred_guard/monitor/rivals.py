@@ -16,6 +16,7 @@ from ..runtime.boundary import Ignoring
 from ..runtime.libraries import is_logger
 from ..runtime.settings import LAUNCHED_VARIABLE
 from . import machine
+from .machine import system
 from .tally import Tally
 from .tree import ProcessTree, name_of
 
@@ -93,11 +94,7 @@ class JobMeter:
 
 def _job_cpu(descendants: set[int]) -> float:
     """The times of a process include those of the children that it has waited for."""
-    total = time.process_time() + sum(os.times()[2:4])
-    for pid in descendants:
-        with Ignoring(psutil.Error):
-            total += sum(psutil.Process(pid).cpu_times()[:4])
-    return total
+    return time.process_time() + sum(os.times()[2:4]) + sum(map(system.cpu_seconds, descendants))
 
 
 class ProcessWatch:

@@ -125,6 +125,9 @@ class StackSampler:
         if self._hurries and may_hurry:
             stack, waited = self._look_in_a_hurry(delay, thread, interval)
             site = self._reader.site(stack)
+            # Once no recent sample has had to wait for the GIL, none of them could have been blind.
+            self._blind.append(waited > 0)
+            self._hurries = any(self._blind)
         else:
             stack, waited = self._look(delay, thread)
             site = self._corrected(stack, waited, thread, interval)

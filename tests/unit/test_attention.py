@@ -66,6 +66,14 @@ def test_containers_are_searched_for_a_slowdown_unless_the_job_only_waits(job_cp
     assert attention.is_slower == is_searched
 
 
+def test_a_slow_moment_is_sampled_densely_and_not_searched_for_a_container():
+    attention, answers = Attention(40), []
+    for steps in [25] * 20 + [10] * 4 + [25] * 4:
+        attention.note(Sample(**USUAL | {"seconds": 0.25, "steps": steps}), False)
+        answers.append((attention.hz, attention.is_slower))
+    assert set(answers[20:]) == {(4, False), (40, False)}
+
+
 def test_a_steady_run_or_a_slower_machine_is_left_alone():
     assert rate_after(8) == rate_after(8, steps=75, probe=2e-4) == 4
     assert rate_after(600) == 1

@@ -232,3 +232,12 @@ def test_the_switch_interval_changes_only_where_that_is_needed_and_allowed(look,
     sampler.take(9, may_hurry)
     is_quick = min(sampler.intervals) <= stacks._QUICK_SWITCH_SECONDS
     assert is_quick == (look == BLIND and may_hurry) and sys.getswitchinterval() == usual
+
+
+@pytest.mark.parametrize("later", [BLIND, DIRECT])
+def test_the_switch_interval_is_left_alone_again_once_no_sample_waits_for_the_gil(later):
+    sampler = ScriptedSampler([BLIND] * 5 + [later] * 35)
+    sampler.take(35, may_hurry=True)
+    sampler.intervals.clear()
+    sampler.take(5, may_hurry=True)
+    assert (min(sampler.intervals) <= stacks._QUICK_SWITCH_SECONDS) == (later == BLIND)

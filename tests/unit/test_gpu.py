@@ -10,6 +10,7 @@ import pynvml
 import pytest
 
 from sacred_guard.monitor import gpu
+from sacred_guard.monitor.rivals import describe_process
 from sacred_guard.monitor.tally import Tally
 
 torch = pytest.importorskip("torch")
@@ -106,7 +107,7 @@ def machine(monkeypatch):
 def rivals():
     """The seconds of each, in a window of ten."""
     tally = Tally()
-    gpu.GpuWatch().count(tally, {ME, CHILD})
+    gpu.GpuWatch(describe_process).count(tally, {ME, CHILD})
     return dict(tally.gpu_rivals)
 
 

@@ -44,6 +44,20 @@ def _portable_status(pid: int) -> Status:
     return Status(memory.rss, memory.vms, process.num_threads())
 
 
+def cpu_seconds(pid: int) -> float:
+    """With the children that it has waited for, or zero once it is gone.
+
+    On Linux this takes a third of the system calls that psutil makes.
+    """
+    if counts := stat_fields(pid):
+        return sum(map(int, counts[11:15])) / os.sysconf("SC_CLK_TCK")
+    with OwnImports():
+        import psutil
+    with Ignoring(psutil.Error):
+        return sum(psutil.Process(pid).cpu_times()[:4])
+    return 0
+
+
 def shared_bytes(pid: int) -> float:
     """Written pages that another process maps too. This takes milliseconds for each gigabyte."""
     return _sizes(f"/proc/{pid}/smaps_rollup").get("Shared_Dirty", 0)
