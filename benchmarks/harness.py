@@ -1,5 +1,6 @@
 """Runs one measurement in a new process and an empty folder, and passes its figures back."""
 
+import contextlib
 import importlib
 import json
 import os
@@ -9,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import psutil
@@ -18,7 +20,7 @@ PYTHON = (sys.executable,)
 GUARDED = (*PYTHON, "-m", "sacred_guard", "run")
 
 
-def measure(job, *arguments, under=PYTHON, timeout=None):
+def measure(job, *arguments, under=PYTHON, timeout=None, on_start=None):
     """Call `job(*arguments)` through the launcher `under`, and return what it returns."""
     module = Path(job.__code__.co_filename).stem
     command = [*under, __file__, module, job.__name__, json.dumps(arguments)]
@@ -31,6 +33,8 @@ def measure(job, *arguments, under=PYTHON, timeout=None):
             text=True,
             env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
         )
+        if on_start:
+            on_start(launcher)
         try:
             _, errors = launcher.communicate(timeout=timeout)
         except subprocess.TimeoutExpired:
@@ -40,6 +44,32 @@ def measure(job, *arguments, under=PYTHON, timeout=None):
         if not Path(folder, "figures.json").exists():
             sys.exit(f"{job.__name__} failed:\n{errors[-2000:]}")
         return json.loads(Path(folder, "figures.json").read_text())
+
+
+def side_by_side(job, *arguments):
+    """The figures of the job unguarded and guarded, run at the same time on one core each.
+
+    The cores of a shared machine change their speed independently, so the two jobs trade cores
+    twice a second. With no core to spare, all of the guard's work delays the job that it guards.
+    """
+    cores, launchers = sorted(os.sched_getaffinity(0))[:2], []
+    with ThreadPoolExecutor(2) as pool:
+        runs = [
+            pool.submit(measure, job, *arguments, under=under, on_start=launchers.append)
+            for under in (PYTHON, GUARDED)
+        ]
+        while wait(runs, timeout=0.5).not_done:
+            cores.reverse()
+            for launcher, core in zip(launchers, cores):
+                hold_to_core(launcher, core)
+    return [run.result() for run in runs]
+
+
+def hold_to_core(launcher, core):
+    with contextlib.suppress(psutil.Error, OSError):  # Any of them may end at any moment.
+        for process in launcher, *launcher.children(recursive=True):
+            for thread in os.listdir(f"/proc/{process.pid}/task"):
+                os.sched_setaffinity(int(thread), {core})
 
 
 def medians(results):

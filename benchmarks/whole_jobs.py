@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from harness import GUARDED, PYTHON, measure
+from harness import side_by_side
 
 TARGET = 1.01
 
@@ -79,14 +79,6 @@ def fingerprint(network):
     return f"{len(points)} points, {hashlib.sha256(weights + repr(points).encode()).hexdigest()}"
 
 
-def paired(job, pairs, scale):
-    """The order alternates, so that a machine whose speed drifts favours neither."""
-    for number in range(pairs):
-        order = (GUARDED, PYTHON) if number % 2 else (PYTHON, GUARDED)
-        figures = {under: measure(job, scale, under=under) for under in order}
-        yield figures[PYTHON], figures[GUARDED]
-
-
 def interval(ratios):
     """The geometric mean, and the ends of its 95% confidence interval."""
     from scipy.stats import t
@@ -107,7 +99,7 @@ def main():
         parser.error(f"give at least 2 pairs, and jobs among {', '.join(jobs)}")
     all_agree = True
     for name in options.jobs or jobs:
-        runs = list(paired(jobs[name], options.pairs, options.scale))
+        runs = [side_by_side(jobs[name], options.scale) for _ in range(options.pairs)]
         ratio, low, high = interval(ours["seconds"] / stock["seconds"] for stock, ours in runs)
         agree = len({run["result"] for pair in runs for run in pair}) == 1
         all_agree &= agree
