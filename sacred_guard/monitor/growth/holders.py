@@ -14,6 +14,7 @@ from ...model.memory import Holder, Lines
 from ...runtime.libraries import is_logger
 from ..user_code import is_users, short_name
 from . import objects, roots
+from .classes import bases_of, name_of, namespace_of
 from .methods import Methods, methods_using
 from .objects import ATOMS, CONTAINERS, kind_of
 from .roots import Root
@@ -142,7 +143,7 @@ class _Member:
         owner = self._owner
         if owner is None:
             return ()
-        return objects.bases_of(owner if issubclass(type(owner), type) else type(owner))
+        return bases_of(owner if issubclass(type(owner), type) else type(owner))
 
     def _newest(self) -> Any:
         is_container = self.base in CONTAINERS
@@ -157,7 +158,7 @@ class _Member:
         start = route.title or ("" if route.root.function else _prefix(route.root))
         names = [at for at, step in enumerate(steps) if is_name(step)]
         if len(names) > _LONGEST_NAME and self._owners_classes:  # Deep inside a library.
-            start, steps = objects.name_of(self._owners_classes[0]), steps[names[-1] :]
+            start, steps = name_of(self._owners_classes[0]), steps[names[-1] :]
         return f"{start}{_spell(steps)}".lstrip(".")
 
     def type_name(self) -> str:
@@ -201,10 +202,10 @@ class _Member:
         users = [
             base
             for each in self.chain[:-1]
-            for base in objects.bases_of(type(each))
+            for base in bases_of(type(each))
             if kind_of(base).is_users
         ]
-        scopes = [route.title, *map(objects.name_of, users)]
+        scopes = [route.title, *map(name_of, users)]
         if route.root.is_users:
             scopes.append(route.root.function or "<module>")
         elif not users:
@@ -246,8 +247,8 @@ class _Member:
             value = next((space[amount[0]] for space in spaces if amount[0] in space), None)
             names = amount[1:]
         for name in names:
-            classes = objects.bases_of(type(value))
-            spaces = (objects.attributes(value), *map(objects.namespace_of, classes))
+            classes = bases_of(type(value))
+            spaces = (objects.attributes(value), *map(namespace_of, classes))
             value = next((space[name] for space in spaces if name in space), None)
         return value
 
@@ -255,7 +256,7 @@ class _Member:
 def _files_of(classes: Sequence[type]) -> Iterator[str]:
     """By their methods, because a class in a notebook has no file of its own."""
     for kind in classes:
-        for member in objects.namespace_of(kind).values():
+        for member in namespace_of(kind).values():
             if type(member) is types.FunctionType and is_users(member.__globals__):
                 yield member.__code__.co_filename
 

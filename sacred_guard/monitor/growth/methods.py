@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from . import objects
+from .classes import bases_of, namespace_of
 
 ADDING = frozenset(
     {"append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put", "put_nowait"}
@@ -46,10 +47,10 @@ def methods_using(kind: type, attribute: str) -> Methods:
 
 
 def _library_methods(kind: type) -> Iterator[tuple[str, types.CodeType]]:
-    for base in objects.bases_of(kind):
+    for base in bases_of(kind):
         if objects.kind_of(base).is_users:
             continue
-        for name, member in objects.namespace_of(base).items():
+        for name, member in namespace_of(base).items():
             for _ in range(_DEEPEST_CALL):  # Through decorators.
                 if type(member) is not types.FunctionType or name in ("__init__", "__setstate__"):
                     break

@@ -10,58 +10,25 @@ import io
 import itertools
 import sys
 import types
-import weakref
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from ...runtime.libraries import is_guard
 from ..user_code import is_users
-from . import graphs
+from . import graphs, inline
+from .classes import bases_of, by_type, module_of, name_of, namespace_of, view_of
 from .frames import locals_of
-
-T = TypeVar("T")
 
 CONTAINERS = (list, dict, set, collections.deque, tuple)
 BUFFERS = (str, bytes, bytearray, array.array, io.BytesIO)
 CACHE = type(functools.lru_cache(len))
 #: By id, because hashing a class would run the code of its metaclass.
 ATOMS = frozenset(map(id, (int, float, bool, complex, type(None), types.CodeType, range)))
-_TYPE_FIELDS = type.__dict__
 
 
 def library_class(module: str, name: str) -> Any:
     """A class for `issubclass`, which matches nothing unless the program has loaded it."""
     loaded = sys.modules.get(module)
     return vars(loaded).get(name, ()) if issubclass(type(loaded), types.ModuleType) else ()
-
-
-def by_type(function: Callable[[Any], T]) -> Callable[[Any], T]:
-    """Remembers an answer for each class, without hashing the class or keeping it alive."""
-    known: dict[int, tuple[weakref.ref[type], T]] = {}
-
-    @functools.wraps(function)
-    def remembered(kind: type) -> T:
-        entry = known.get(id(kind))
-        if entry is None or entry[0]() is not kind:
-            if len(known) > 4_096:
-                known.clear()
-            entry = known[id(kind)] = weakref.ref(kind), function(kind)
-        return entry[1]
-
-    return remembered
-
-
-def name_of(kind: type) -> str:
-    return str(_TYPE_FIELDS["__name__"].__get__(kind))
-
-
-def bases_of(kind: type) -> tuple[type, ...]:
-    """The class itself and all that it inherits from, apart from `object`."""
-    return tuple(_TYPE_FIELDS["__mro__"].__get__(kind)[:-1])
-
-
-def namespace_of(kind: type) -> dict[str, Any]:
-    return dict(_TYPE_FIELDS["__dict__"].__get__(kind))
 
 
 class Kind(NamedTuple):
@@ -77,10 +44,7 @@ class Kind(NamedTuple):
 
 @by_type
 def kind_of(kind: type) -> Kind:
-    try:
-        module = str(_TYPE_FIELDS["__module__"].__get__(kind))
-    except AttributeError:
-        module = ""
+    module = module_of(kind)
     home = sys.modules.get(module)
     measured = (
         *(*CONTAINERS, *BUFFERS, io.StringIO, CACHE),
@@ -143,7 +107,7 @@ def _fields_of(kind: type) -> _Fields:
 def _descriptor(kind: type, name: str) -> Any:
     """The interpreter's own accessor for a field, whatever a subclass has put in its place."""
     for base in bases_of(kind):
-        member = _TYPE_FIELDS["__dict__"].__get__(base).get(name)
+        member = view_of(base).get(name)
         if type(member) is types.GetSetDescriptorType or type(member) is types.MemberDescriptorType:
             return member
     return None
@@ -161,19 +125,26 @@ def attributes(value: Any) -> dict[str, Any]:
     fields = _fields_of(kind)
     if fields.is_native_wrapper:
         return {f"<{number}>": each for number, each in enumerate(gc.get_referents(value))}
-    try:
-        found = dict(_descriptor(kind, "__dict__").__get__(value)) if fields.has_dict else {}
-    except Exception:  # An extension type's accessor can return or raise anything.
-        found = {}
+    slots = {}
     for name in fields.slots:
         try:
-            found[name] = _descriptor(kind, name).__get__(value)
+            slots[name] = _descriptor(kind, name).__get__(value)
         except AttributeError:
             continue
+    found = _beside_slots(value, slots) | slots if fields.has_dict else slots
     if fields.is_torch_module:  # Its users write `net.head`, not `net._modules['head']`.
         for table in found.get("_modules"), found.pop("_buffers", None):
             found.update(dict.copy(table) if issubclass(type(table), dict) else ())  # type: ignore[arg-type]
     return found
+
+
+def _beside_slots(value: Any, slots: dict[str, Any]) -> dict[str, Any]:
+    # A container's referents are its items, which may be millions.
+    found = inline.attributes(value, slots.values()) if base_of(value) is None else None
+    try:
+        return dict(_descriptor(type(value), "__dict__").__get__(value)) if found is None else found
+    except Exception:  # An extension type's accessor can return or raise anything.
+        return {}
 
 
 def _function_attributes(function: types.FunctionType) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ...runtime.libraries import is_guard
 from ..user_code import is_users
 from . import objects
+from .classes import name_of
 from .objects import ATOMS, CONTAINERS, kind_of
 from .roots import Root
 
@@ -162,7 +163,7 @@ class Walk:
     ) -> None:
         is_class = issubclass(type(value), type)
         if is_class:
-            self.classes.setdefault(objects.name_of(value), weakref.ref(value))
+            self.classes.setdefault(name_of(value), weakref.ref(value))
         elif kind.module not in ("builtins", "weakref") and kind.name not in self.classes:
             self.classes[kind.name] = weakref.ref(type(value))
         if title := _title(route, value, kind, is_class):
@@ -188,7 +189,7 @@ def _is_worth_a_visit(value: Any, root: Root) -> bool:
 def _title(route: Route, value: Any, kind: objects.Kind, is_class: bool) -> str:
     """The name for what this object holds, or nothing if the name that led here says more."""
     if is_class:
-        return objects.name_of(value)
+        return name_of(value)
     if type(value) is types.FunctionType:
         return value.__name__ if is_users(value.__globals__) else ""
     # A framework's own variables are called `self` and the like.

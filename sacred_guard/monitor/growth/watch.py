@@ -54,7 +54,7 @@ class GrowthWatch:
         self._census = Census(most_visits=4_000 if worker else 16_000)
         self._suspicion = Suspicion(notable_bytes=3e6 if worker else 1e6)
         self._looking = threading.Lock()
-        self._routine = Budget(reserve=0.03, share=0.0002)
+        self._routine = Budget(reserve=0.06, share=0.0002)
         self._deeper = Budget(reserve=0.8, share=0.0005)
         self._malloc = Budget(reserve=0.1, share=0.0001)
         self._next_routine = math.inf if worker else _START_UP_SECONDS
@@ -160,7 +160,7 @@ class GrowthWatch:
                     self._census.search(thread, depth, inherited=inherited)
             elif self._is_routine_due(age) and self._routine.allows(age):
                 self._next_routine = min(age * _ROUTINE_SPACING, age + _HOUR)
-                with self._routine.spending():
+                with self._routine.spending(), self.own_work():
                     self._census.search(thread)
             self._census.follow(thread, count_objects=suspicion.depth > 1)
             self._looked_at = self._age
