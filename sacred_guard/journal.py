@@ -7,6 +7,7 @@ recurs from record to record, such as a site or the name of a holder, is written
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Union
@@ -109,8 +110,13 @@ def _line(content: dict[str, Any]) -> bytes:
 
 def _given(record: Any) -> dict[str, Any]:
     """The fields that differ from their defaults."""
-    values = ((field, getattr(record, field.name)) for field in dataclasses.fields(record))
-    return {field.name: value for field, value in values if value not in (field.default, {})}
+    absent = _absent_values(record.__class__).items()
+    return {name: value for name, empty in absent if (value := getattr(record, name)) not in empty}
+
+
+@functools.cache
+def _absent_values(kind: Any) -> dict[str, tuple[Any, ...]]:
+    return {field.name: (field.default, {}) for field in dataclasses.fields(kind)}
 
 
 def _is_number(value: object) -> bool:

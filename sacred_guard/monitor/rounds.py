@@ -160,8 +160,7 @@ class Monitor:
             sample_hz=self._attention.hz,
             is_slower=self._attention.is_slower,
         )
-        self._workers.post(notice)
-        for number, report in self._workers.reports():
+        for number, report in self._workers.exchange(notice):
             sample, worker = report.sample, (number, report.pid, report.role)
             self._dispatch.held.append(
                 Held(sample.end - sample.seconds, sample.end, sample, worker)

@@ -19,6 +19,8 @@ def trimmed(sample: Sample) -> Sample:
 
 def _largest(table: dict[Any, float]) -> dict[Any, float]:
     """The rest are summed by what they have in common, so the total stays the same."""
+    if not table:
+        return {}
     entries = sorted(dict(table).items(), key=lambda entry: -entry[1])
     most = _MOST_SITES if entries and isinstance(entries[0][0], Site) else _MOST_LABELS
     kept = dict(entries[:most])

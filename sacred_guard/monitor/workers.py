@@ -8,6 +8,7 @@ import psutil
 
 # A forked worker then finds its lookout loaded, and shares those pages with this process.
 from . import lookout, messages, user_code  # noqa: F401
+from .machine import system
 from .mailbox import Mailbox
 
 _MOST_WORKERS = 64
@@ -20,13 +21,18 @@ class Workers:
 
     def __init__(self) -> None:
         self._mailbox = Mailbox(os.getpid())
+        self._notice: messages.Notice | None = None
+        self._had_children = False
         self._latest: list[messages.WorkerReport] = []  # Of each number, from 1.
 
-    def post(self, notice: messages.Notice) -> None:
+    def exchange(self, notice: messages.Notice) -> list[tuple[int, messages.WorkerReport]]:
+        """Post the notice, and return the new reports, each with its worker's number."""
         notice.sample_hz = round(_SHARE_OF_RATE * notice.sample_hz, 1)
+        had_children, self._had_children = self._had_children, system.may_have_children(os.getpid())
+        if notice == self._notice and not (had_children or self._had_children):
+            return []  # Most programs have no workers, and then the mailbox needs no visit.
+        self._notice = notice
         self._mailbox.post(messages.encode(notice))
-
-    def reports(self) -> list[tuple[int, messages.WorkerReport]]:
         numbered = []
         for report in sorted(messages.reports_in(self._mailbox), key=lambda each: each.sample.end):
             for name, path in report.paths.items():

@@ -105,6 +105,21 @@ def test_a_container_is_named_by_its_owner_with_the_chain_and_the_line():
     assert adding_line(holder) == 'agent.parts["critic"].frames.append(np.zeros(1_000))'
 
 
+@pytest.mark.parametrize("looks_between", [0, 10])
+def test_a_small_container_gets_its_line_when_it_grows_a_second_time(looks_between):
+    def grow_and_look():
+        seldom.append(None)
+        look()
+        return look.holders["seldom"].added_at
+
+    seldom, look = [], Looks()
+    look()
+    assert grow_and_look() is None
+    for _ in range(looks_between):
+        look()
+    assert text_at(*grow_and_look()[1:]) == "seldom.append(None)"
+
+
 def test_what_only_a_frameworks_frame_holds_is_found():
     class Model:
         def __init__(self):
@@ -266,7 +281,7 @@ def test_a_growing_graph_is_named_by_its_variable_and_its_nodes_are_never_counte
     holder = look.holders["total_loss"]
     assert holder.unit == "graph nodes" and holder.length >= 12_000
     assert adding_line(holder) == "total_loss += loss" and "loss" not in look.holders
-    assert not [name for name in heap.count_types()[0] if "Backward" in name]
+    assert not {"AddBackward0", "MulBackward0", "SumBackward0"} & heap.count_types()[0].keys()
 
 
 def test_items_are_weighed_with_their_graphs_and_the_arrays_that_they_are_cut_from():

@@ -51,6 +51,7 @@ class Census:
         self._most_visits, self._visits = most_visits, _FIRST_VISITS
         self._lengths: dict[int, int] = {}  # By `Route.identity`.
         self._followed: dict[tuple[str, str, int], Followed] = {}
+        self._found: set[tuple[str, str, int]] = set()  # The families that were ever followed.
         self._types = heap.TypeCounts()
         self._counted: dict[str, int] = {}
         self._seen: list[tuple[Followed, Holder]] = []
@@ -125,6 +126,7 @@ class Census:
                 gains[route.family] += round(length * (1 - self._lengths[identity] / total))
         if len(self._lengths) > 2 * self._most_visits:
             self._lengths.clear()
+            self._found.clear()
         self._lengths.update(totals)
         # The user's own containers first, since lengths in different units say little.
         ranked = sorted(grown, key=lambda key: (grown[key][0].root.is_users, gains[key]))
@@ -134,6 +136,8 @@ class Census:
                 known.routes = grown[family] + [r for r in known.routes if r.identity not in again]
             else:
                 self._followed[family] = Followed(grown[family], gains[family])
+                self._followed[family].has_changed_again = family in self._found
+                self._found.add(family)
 
     def _follow_largest(self, lengths: Sequence[tuple[Route, int]]) -> None:
         large = [entry for entry in lengths if entry[0].root.is_users or entry[0].title]
@@ -166,11 +170,16 @@ class Census:
 
     def with_lines(self, seen: Sequence[Seen]) -> list[Holder]:
         """This reads the user's files. It is safe during another look, which need not wait."""
-        lined = (
-            each.with_lines(holder, self._users_files) if each else self._with_maker(holder)
-            for each, holder in seen
-        )
-        return list(filter(None, lined))
+        return [lined for each, holder in seen if (lined := self._lined(each, holder))]
+
+    def _lined(self, followed: Followed | None, holder: Holder) -> Holder | None:
+        """Reading the files is not worth it for the many containers that grow a little, once."""
+        if followed is None:
+            return self._with_maker(holder)
+        matters = followed.gained_bytes > _LIGHT_BYTES or "inherited" in holder.traits
+        if matters or followed.has_changed_again:
+            return followed.with_lines(holder, self._users_files)
+        return holder
 
     def _with_maker(self, count: Holder) -> Holder:
         if count.name not in self._makers:

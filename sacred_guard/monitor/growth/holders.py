@@ -46,6 +46,8 @@ class Followed:
         self.holder: Holder | None = None  # As last seen.
         self.gained = growth  # In units of its length, since it was first seen.
         self.idle_looks = 0
+        #: Whether it has changed at any look but the one that found it.
+        self.has_changed_again = False
         self._usage: Usage | None = None
         self._traits = traits
         self._clues: Clues | None = None
@@ -79,6 +81,7 @@ class Followed:
         if before:
             self.gained += length - int(before.length)
             self.idle_looks = self.idle_looks + 1 if length == before.length else 0
+            self.has_changed_again |= not self.idle_looks
         return self.holder
 
     def _describe(self, members: list[_Member]) -> Holder:
