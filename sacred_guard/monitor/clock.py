@@ -134,6 +134,11 @@ class UpdateClock:
         self._usual_pace = pace * (1.1 if gap > pace * advance else 0.91)
 
     @property
+    def logged_names(self) -> int:
+        logged = (each for each in list(self.sources.values()) if each.trust is Trust.LOGGED)
+        return sum(min(len(each.steps), MOST_NAMES) for each in logged)
+
+    @property
     def usual_seconds(self) -> float:
         """The time that a recent update has usually taken."""
         return self._usual_gap

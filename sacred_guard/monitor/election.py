@@ -41,7 +41,6 @@ class Election:
                 candidate = self._candidates.get((source, name))
                 if candidate is None:
                     self._candidates[source, name] = _Candidate(step)
-                    self._clock.tally.new_names += source.trust is Trust.LOGGED
                 elif step is not candidate.step and (advance := advance_of(candidate.step, step)):
                     moved.append((candidate, max(advance, 0)))
                     candidate.step = step

@@ -60,7 +60,7 @@ class Windows:
         self._axis = ""
         self._cut_due = self._probe_due = 0.0
         self._alerted = -math.inf
-        self._cuts_from_elsewhere = 0
+        self._cuts_from_elsewhere = self._names_counted = 0
         self._closed = False
 
     @property
@@ -125,6 +125,9 @@ class Windows:
             probe, probes = self._speed.take_mean()
         if opened and tally.seconds > max(0, (1 - _MOST_UNCOUNTED) * (now - opened.at)):
             used = _used(opened, meters, share=min(1, tally.seconds / (now - opened.at)))
+            # A new name is evidence of new work only in the very window in which it begins.
+            names, self._names_counted = self._names_counted, clock.logged_names
+            tally.new_names = max(0, self._names_counted - names)
             fine_steps = self.election.take_fine_steps()
             measured = {"axis": axis, "fine_steps": fine_steps, "probe": probe, "probes": probes}
             self.finished.append(Window(opened.at, clock.last_counted, tally, measured | used))

@@ -45,14 +45,15 @@ def test_a_counter_that_resets_keeps_its_pace(replay):
     assert step_seconds(timeline) == pytest.approx(0.002)
 
 
-def test_a_name_that_begins_late_is_counted_where_it_begins(replay):
+@pytest.mark.parametrize("first_turn", [410, 500, 870])
+def test_a_name_that_begins_late_is_counted_where_it_begins(replay, first_turn):
     def log(run, turn):
         run.log(turn, "reward")
-        if turn > 500:
+        if turn >= first_turn:
             run.log(turn, "loss")
 
     (sample,) = [sample for sample in replay(log).samples[1:] if sample.new_names]
-    assert 5 < sample.end < 6
+    assert -0.001 < sample.end - first_turn / 100 < sample.seconds + 0.001
 
 
 LOOPS = {
