@@ -50,7 +50,10 @@ class OwnPace:
 
     def _rise_in_a_share(self) -> Rise | None:
         """A machine that changes its speed leaves the shares of the stack samples as they were."""
-        series, points = self.series, range(self.course.settled, len(self.series))
+        series = self.series
+        if self.course.settled:  # An earlier phase did other work, and is nothing to compare with.
+            series = Series([[block] for block in series.blocks[self.course.settled :]])
+        points = range(len(series))
         code = [only(parts, "code") for parts in series.accounts]
         sampled = [point for point in points if code[point]]
         if len(sampled) < policy.LEAST_SAMPLES:

@@ -511,3 +511,17 @@ def test_a_short_and_noisy_drift_is_not_taken_for_settling():
         ).verdict
 
     assert "healthy" not in set(map(verdict, range(20)))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_few_stack_samples_that_open_a_new_phase_do_not_stand_for_the_one_before(seed):
+    dice = random.Random(seed)
+
+    def window(x):
+        if x < 0.45:
+            return -0.75, {"cpu": 0.25, "steps": 50, "updates": 50}
+        seen = dice.choices([TRAIN, SCAN], k=1 if x < 0.52 else 12)
+        sites = {site: seen.count(site) for site in seen}
+        return -0.75, {"cpu": 0.25, "steps": 5, "updates": 5, "sites": sites}
+
+    assert judged(window).verdict == "healthy"
