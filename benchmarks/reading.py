@@ -67,13 +67,13 @@ def with_reader(folder):
     formats.declared()  # Imports are left out on both sides.
 
     def read():
-        assert discovery.find_runs(folder).runs[0].read()[0].samples
+        assert discovery.find_runs(folder).runs[0].read()[0].windows
 
     return timed(read)
 
 
 def with_repair(folder):
-    from sacred_guard.repairing import repair
+    from sacred_guard.api.repairing import repair
 
     path = Path(folder, "metrics.json")
     os.truncate(path, path.stat().st_size - 1_000)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sacred_guard.judging import judge
+from sacred_guard.api.judging import judge
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support import memory_runs, simulator
@@ -39,7 +39,7 @@ FAULTS = {
 
 def with_memory(timeline, memory):
     recorded = memory.timeline()
-    return dataclasses.replace(timeline, readings=recorded.readings, sources=recorded.sources)
+    return dataclasses.replace(timeline, snapshots=recorded.snapshots, sources=recorded.sources)
 
 
 def verdict_of_healthy(seed):
@@ -47,7 +47,7 @@ def verdict_of_healthy(seed):
     plan = healthy_plan(seed)
     timeline = simulate(plan).timeline
     if plan.guarded:
-        timeline = with_memory(timeline, memory_runs.healthy(seed, timeline.samples[-1].end))
+        timeline = with_memory(timeline, memory_runs.healthy(seed, timeline.windows[-1].end))
     run = judge("simulated", [timeline])
     if run.findings:
         print(f"flagged, seed {seed}: {run.summary}")
@@ -60,7 +60,7 @@ def is_warned_of(seed):
     So these runs have neither, and any warning is due to noise or to the repeated looks.
     """
     timeline = simulate(healthy_plan(seed).but(guarded=True, sorted_epochs=0)).timeline
-    memory = memory_runs.Run(timeline.samples[-1].end, seed).noisy()
+    memory = memory_runs.Run(timeline.windows[-1].end, seed).noisy()
     warnings = warnings_during(with_memory(timeline, memory))
     for at, finding in warnings:
         print(f"warned at second {at:.0f}, seed {seed}: {finding.summary}")

@@ -4,18 +4,18 @@ from .runtime.imports import OwnImports
 
 TYPE_CHECKING = False  # Importing typing here could meet a module of the user's.
 if TYPE_CHECKING:
-    from .checking import check
-    from .errors import InputError
-    from .installation import install, track, uninstall, update
+    from .api.checking import check
+    from .api.installation import install, track, uninstall, update
+    from .api.watching import Watched, watch
     from .integrations.sacred.observers import (
         GuardedFileStorageObserver,
         GuardedMongoObserver,
         GuardObserver,
     )
     from .model import Finding, Note, Report, RunReport
+    from .model.errors import InputError
     from .readers.mongo import open_mongo_run
     from .storage.history import History, cap_lists
-    from .watching import Watched, watch
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,17 +41,17 @@ __all__ = [
 
 # Names load on first use, so that the training process imports nothing for reports.
 _HOMES = {
-    "checking": "check",
-    "errors": "InputError",
-    "installation": "install track uninstall update",
+    "api.checking": "check",
+    "model.errors": "InputError",
+    "api.installation": "install track uninstall update",
     "integrations.sacred.observers": (
         "GuardedFileStorageObserver GuardedMongoObserver GuardObserver"
     ),
-    "magic": "load_ipython_extension",
+    "api.magic": "load_ipython_extension",
     "model": "Finding Note Report RunReport",
     "readers.mongo": "open_mongo_run",
     "storage.history": "History cap_lists",
-    "watching": "Watched watch",
+    "api.watching": "Watched watch",
 }
 
 if not TYPE_CHECKING:

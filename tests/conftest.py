@@ -65,3 +65,9 @@ def mongod(shared_mongod):
     shared_mongod.start()
     shared_mongod.database = f"test{os.urandom(4).hex()}"
     return shared_mongod
+
+
+@pytest.fixture(params=["torch.utils.tensorboard", "tensorboardX"])
+def library(request):
+    """Each of the two libraries that have a SummaryWriter."""
+    return pytest.importorskip(request.param)

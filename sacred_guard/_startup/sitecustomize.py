@@ -32,9 +32,9 @@ def _guard():
         from sacred_guard.runtime.imports import OwnImports
 
         with OwnImports():
-            from sacred_guard.monitor import launch
+            from sacred_guard.runtime import reporter_pipe
 
-        launch.wait_for_verdict_at_exit()
+        reporter_pipe.wait_for_verdict_at_exit()
         import sacred_guard.patch  # noqa: F401
     except Exception as error:
         _tell_reporter("unguarded", sys.executable + " runs unguarded: " + str(error)[:200])

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from .. import integrations  # noqa: F401  (It declares which modules are loggers.)
 from ..model.places import Frame, Site
-from ..monitor import user_code
-from ..monitor.device_waits import can_be_a_wait
-from ..monitor.sites import Call, site_of
 from ..runtime.libraries import is_guard, is_logger
+from ..stacks import user_code
+from ..stacks.device_waits import can_be_a_wait
+from ..stacks.sites import Call, site_of
 from .spy import SpiedFrame, Stack
 
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/(.*)|.*/lib(?:64)?/python3[^/]*/(.*)")

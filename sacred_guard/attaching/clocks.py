@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import psutil
 
-from ..model import OWN_THREADS, OWN_WORKERS, Sample
-from ..monitor import machine
-from ..monitor.rivals import describe_process
-from ..monitor.tree import ProcessTree, is_running
+from ..model import OWN_THREADS, OWN_WORKERS, Window
+from ..monitor.sampling.contention import describe_process
+from ..system import machine
+from ..system.tree import ProcessTree, is_running
 from .trainer import runs_python
 
 #: Of one core. A process that uses less is no rival worth naming.
@@ -44,7 +44,7 @@ class Clocks:
             if is_running(self._trainer.pid):
                 self._last = totals
 
-    def window(self, thread: int) -> Sample:
+    def window(self, thread: int) -> Window:
         """The sample up to the last `read`. An unknown thread is taken to be the main one."""
         first, last = self._first, self._last
         spent = {
@@ -54,7 +54,7 @@ class Clocks:
         }
         seconds = last.at - first.at
         cpu, cpu_wait = spent.pop(thread if thread in spent else self._trainer.pid, (None, None))
-        return Sample(
+        return Window(
             end=seconds,
             seconds=seconds,
             updates=0,

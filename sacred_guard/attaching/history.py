@@ -8,8 +8,8 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ..errors import InputError
 from ..model import Timeline
+from ..model.errors import InputError
 from ..readers.discovery import find_runs
 from ..readers.formats import Scope
 from ..readers.runs import Account, RunFiles
@@ -21,7 +21,7 @@ _RETRY_SECONDS = 10.0
 #: TensorBoard's writers save every two minutes, so a live log can be a little older than that.
 _FLUSH_SECONDS = 150.0
 _LATEST_IN_A_STORE = 32
-_LATE_SAMPLES = 50
+_LATE_WINDOWS = 50
 
 
 def runs_named(log: Path) -> Sequence[RunFiles]:
@@ -50,9 +50,9 @@ def _if_only_one(runs: Sequence[RunFiles]) -> Sequence[RunFiles]:
 
 
 def _is_live(timeline: Timeline) -> bool:
-    if timeline.finished or not (timeline.started and timeline.samples):
+    if timeline.finished or not (timeline.started and timeline.windows):
         return False
-    return time.time() - (timeline.started + timeline.samples[-1].end) < _FLUSH_SECONDS
+    return time.time() - (timeline.started + timeline.windows[-1].end) < _FLUSH_SECONDS
 
 
 def _narrowed(run: RunFiles, own: set[Path]) -> RunFiles:
@@ -125,23 +125,23 @@ def _read_whole(run: RunFiles) -> Timeline | None:
         if not run.owns_tree or time.time() - _last_written(run) > _RETRY_SECONDS:
             break  # Nobody is rewriting it, so it will not get better.
         time.sleep(0.1)
-    return timeline if timeline and timeline.samples else None
+    return timeline if timeline and timeline.windows else None
 
 
 def _on_one_clock(past: Timeline, seen: Timeline) -> Timeline:
     # The log was read after the watch, so the watch ended no sooner than the log does.
-    shift = max(0.0, past.samples[-1].end - sum(window.seconds for window in seen.observed))
+    shift = max(0.0, past.windows[-1].end - sum(window.seconds for window in seen.observed))
     if past.started and seen.started:
         shift = max(shift, seen.started - past.started)
-    late = past.samples[-_LATE_SAMPLES:]
-    rate = sum(sample.updates for sample in late) / sum(sample.seconds for sample in late)
-    updates_at_start = update_count(past) + rate * (shift - past.samples[-1].end)
+    late = past.windows[-_LATE_WINDOWS:]
+    rate = sum(window.updates for window in late) / sum(window.seconds for window in late)
+    updates_at_start = update_count(past) + rate * (shift - past.windows[-1].end)
     return dataclasses.replace(
         past,
         observed=[dataclasses.replace(each, end=each.end + shift) for each in seen.observed],
-        readings=[
+        snapshots=[
             dataclasses.replace(each, at=each.at + shift, updates=updates_at_start + rate * each.at)
-            for each in seen.readings
+            for each in seen.snapshots
         ],
         machine_wide=False,
         sources={**past.sources, **seen.sources},

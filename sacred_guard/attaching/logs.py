@@ -19,14 +19,14 @@ from pathlib import Path
 import psutil
 
 from ..launching.command import is_interpreter
-from ..monitor import machine
-from ..monitor.tree import ProcessTree
 from ..readers import sacred_run
+from ..system import machine
+from ..system.tree import ProcessTree
 
 # A working folder can hold a data set of millions of files, so the search is bounded.
 _SEARCH_SECONDS = 3.0
-_MOST_FILES_IN_A_FOLDER = 500
-_MOST_FOLLOWED = 100
+_MAX_FILES_IN_A_FOLDER = 500
+_MAX_FOLLOWED = 100
 _SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
 #: Three of Sacred's default intervals. A run that has not beaten for so long may have been killed.
 _LIVE_BEAT_SECONDS = 30
@@ -43,7 +43,7 @@ class LogFinder:
         signature = re.compile(rf"{re.escape(socket.gethostname())}[.-]({pids})\b")
         self._proven.update(path for path in recent if signature.search(path.name))
         self._is_alone = not _has_neighbour(trainer, {process.pid for process in job})
-        self._stats = dict(_stats_of(recent[:_MOST_FOLLOWED]))
+        self._stats = dict(_stats_of(recent[:_MAX_FOLLOWED]))
         self._changed: set[Path] = set()
         self._written = [_bytes_written(trainer)] * 2  # The totals at the last two polls.
         self._polls = self._polls_with_writes = 0
@@ -120,7 +120,7 @@ def _changed_since(moment: float, roots: Sequence[Path]) -> list[Path]:
                     changed_at = entry.stat().st_mtime
                     if not entry.is_dir():
                         found[Path(entry.path)] = changed_at
-                        if next(files) > _MOST_FILES_IN_A_FOLDER:
+                        if next(files) > _MAX_FILES_IN_A_FOLDER:
                             break
                     elif (folder := Path(entry.path).resolve()) not in seen:
                         seen.add(folder)

@@ -10,15 +10,15 @@ from collections import defaultdict
 import psutil
 
 from ..launching import command
-from ..model import Note, Sample
-from ..monitor import machine
-from ..units import duration
+from ..model import Note, Window
+from ..report.wording.units import duration
+from ..system import machine
 
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 _WORTH_NAMING = 0.02
 
 
-def watched(name: str, pid: int, window: Sample, has_ended: bool) -> Note:
+def watched(name: str, pid: int, window: Window, has_ended: bool) -> Note:
     summary = f"{name} (pid {pid}) was watched from outside for {duration(window.seconds)}"
     summary += ", until it ended." if has_ended else "."
     by_line: dict[str, float] = defaultdict(
@@ -26,7 +26,7 @@ def watched(name: str, pid: int, window: Sample, has_ended: bool) -> Note:
     )  # One line can be reached through several callers.
     for site, seconds in window.sites.items():
         by_line[str(site)] += seconds / window.seconds
-    busiest = sorted(by_line.items(), key=lambda entry: -entry[1])[:_MOST_NAMED]
+    busiest = sorted(by_line.items(), key=lambda entry: -entry[1])[:_MAX_NAMED]
     shares = [f"{share:.0%} in {line}" for line, share in busiest if share >= _WORTH_NAMING]
     return Note("attached", summary + (f" It spent {', '.join(shares)}." if shares else ""))
 

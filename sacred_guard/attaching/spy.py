@@ -13,7 +13,7 @@ import sysconfig
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import InputError
+from ..model.errors import InputError
 
 #: These give each share of the time to within about two points in a hundred.
 _SAMPLES_WANTED = 600

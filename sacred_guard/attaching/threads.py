@@ -9,9 +9,9 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from ..model import Sample, Site
-from ..monitor.sites import as_device_wait
+from ..model import Site, Window
 from ..runtime.libraries import is_logger
+from ..stacks.sites import as_device_wait
 from .calls import Program, is_calling, is_in, module_of
 from .spy import SpiedThread, Stack
 
@@ -39,13 +39,13 @@ def training_thread(threads: Sequence[SpiedThread], pid: int) -> SpiedThread:
 
 
 def with_stacks(
-    window: Sample,
+    window: Window,
     program: Program,
     trainer: SpiedThread,
     threads: Sequence[SpiedThread],
     gil_holders: Sequence[SpiedThread],
     worker_stacks: Sequence[Stack],
-) -> Sample:
+) -> Window:
     """Adds where the training thread's time went, and who kept the GIL from it."""
     heart = next((thread for thread in threads if any(map(_is_beating, thread.stacks))), None)
     beating = list(map(_is_beating, heart.stacks)) if heart else []
@@ -107,7 +107,7 @@ def _shares_by_site(
 
 
 def _device_waits(
-    program: Program, window: Sample, trainer: SpiedThread, gil_holders: Sequence[SpiedThread]
+    program: Program, window: Window, trainer: SpiedThread, gil_holders: Sequence[SpiedThread]
 ) -> Iterator[tuple[Site, float]]:
     """The sites that read a device's values, each with the share spent there without the GIL."""
     with_gil: dict[Stack, float] = defaultdict(float)

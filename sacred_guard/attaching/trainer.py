@@ -10,7 +10,7 @@ import time
 import psutil
 
 from ..launching.command import is_interpreter
-from ..monitor.tree import ProcessTree
+from ..system.tree import ProcessTree
 from . import spy, threads
 from .calls import is_calling
 

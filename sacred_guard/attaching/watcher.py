@@ -10,11 +10,11 @@ from pathlib import Path
 
 import psutil
 
-from ..errors import InputError
-from ..model import Note, Reading, Sample, Timeline
-from ..monitor.device_waits import uses_gpu
-from ..monitor.growth.gauges import Gauges
-from ..monitor.tree import ProcessTree, is_running, name_of
+from ..model import MemorySnapshot, Note, Timeline, Window
+from ..model.errors import InputError
+from ..stacks.device_waits import uses_gpu
+from ..system.gauges import Gauges
+from ..system.tree import ProcessTree, is_running, name_of
 from . import history, notes, spy, threads
 from .calls import Program
 from .clocks import Clocks
@@ -22,7 +22,7 @@ from .logs import LogFinder
 from .trainer import find_trainer, find_worker
 
 _POLL_SECONDS = 0.1
-_POLLS_IN_A_READING = 5
+_POLLS_IN_A_SNAPSHOT = 5
 
 
 def attach(
@@ -53,7 +53,7 @@ class _Watcher:
         self._finder = LogFinder(tree, trainer) if searches_logs else None
         self._gauges = Gauges(tree, each_process=True)
         self._clocks = Clocks(tree, trainer)
-        self._readings: list[Reading] = []
+        self._snapshots: list[MemorySnapshot] = []
 
     def watch(self, seconds: float, progress: Callable[[float], object]) -> Timeline:
         """What was seen, on a clock that starts with the watch."""
@@ -73,8 +73,8 @@ class _Watcher:
         has_ended = not is_running(pid)
         return Timeline(
             "attach",
-            samples=(),
-            readings=self._readings,
+            windows=(),
+            snapshots=self._snapshots,
             observed=[window] if window.seconds else [],
             sources=sources,
             notes=[notes.watched(self._name, pid, window, has_ended), *remarks, self._unseen],
@@ -92,20 +92,20 @@ class _Watcher:
             elapsed = time.monotonic() - began
             if self._finder:
                 self._finder.poll()
-            if polls % _POLLS_IN_A_READING == 0 or elapsed >= seconds:
+            if polls % _POLLS_IN_A_SNAPSHOT == 0 or elapsed >= seconds:
                 self._clocks.read()
                 with contextlib.suppress(psutil.Error):
-                    self._readings.append(self._gauges.read(elapsed, 0))
+                    self._snapshots.append(self._gauges.read(elapsed, 0))
                 progress(elapsed)
             if elapsed >= seconds:
                 return
             polls += 1
             time.sleep(_POLL_SECONDS)
-        del self._readings[-2:]  # A process frees its memory as it ends, which would hide a leak.
+        del self._snapshots[-2:]  # A process frees its memory as it ends, which would hide a leak.
 
     def _window(
         self, everyone: spy.Sampling, holders: spy.Sampling, worker: spy.Sampling | None = None
-    ) -> tuple[Sample, dict[tuple[str, int], str], list[Note]]:
+    ) -> tuple[Window, dict[tuple[str, int], str], list[Note]]:
         """The whole watch as one sample, the text of its lines, and why stacks are missing."""
         pid = self._trainer.pid
         try:

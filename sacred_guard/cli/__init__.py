@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from .. import __version__
-from ..errors import InputError, redact
+from ..model.errors import InputError
+from ..runtime.secrets import redact
 from . import attach, check, compare, mongo, repair, run
 
 

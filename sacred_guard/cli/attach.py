@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import InputError
+from ..model.errors import InputError
 from ..runtime.settings import seconds_in
 from .showing import show
 
@@ -40,7 +40,7 @@ def declare(commands: Any) -> None:
 
 
 def _attach(arguments: argparse.Namespace) -> int:
-    from ..judging import judge
+    from ..api.judging import judge
     from ..model import Report
     from ..readers import attached
 

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import InputError
+from ..model.errors import InputError
 from .showing import show
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def _may_go_on(report: Report) -> bool:
 
 
 def _read(arguments: argparse.Namespace) -> Report:
-    from ..checking import check
+    from ..api.checking import check
 
     options = {
         "horizon": arguments.horizon,

@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import InputError
+from ..model.errors import InputError
 from .showing import console, save_page
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def declare(commands: Any) -> None:
 
 
 def _compare(arguments: argparse.Namespace) -> int:
-    from ..comparing import Change
+    from ..api.comparing import Change
     from ..model import Report
     from ..report import as_json, html, terminal
 
@@ -41,7 +41,7 @@ def _compare(arguments: argparse.Namespace) -> int:
 
 
 def _one_run(path: str) -> RunReport:
-    from ..checking import check
+    from ..api.checking import check
 
     address, _, run_id = path.rpartition("#") if path.startswith("mongodb") else ("", "", "")
     runs = (check(address, runs=[run_id]) if address else check(path)).runs

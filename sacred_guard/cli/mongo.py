@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+from ..model.errors import InputError
 
 _ADDRESS = "mongodb://host/db"
 
@@ -43,7 +43,7 @@ def _upload(arguments: argparse.Namespace) -> int:
     from bson.errors import InvalidBSON
 
     from ..storage.mongo.connection import connect
-    from ..storage.mongo.courier import send_left_over
+    from ..storage.mongo.uploader import send_left_over
 
     with connect(arguments.address) as database:
         try:

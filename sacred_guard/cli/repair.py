@@ -14,7 +14,7 @@ def declare(commands: Any) -> None:
 
 
 def _repair(arguments: argparse.Namespace) -> int:
-    from ..repairing import repair
+    from ..api.repairing import repair
     from ..report.views import printable
 
     for line in repair(arguments.folder) or ["nothing to repair"]:

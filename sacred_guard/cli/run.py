@@ -14,9 +14,9 @@ from typing import Any
 
 from ..launching import command
 from ..launching.detaching import start_reporter
-from ..monitor import launch, machine
-from ..runtime import settings
+from ..runtime import reporter_pipe, settings
 from ..runtime.boundary import warn
+from ..system import machine
 
 _FLAGS = {f"--{name.replace('_', '-')}": field for name, field in settings.FIELDS.items()}
 
@@ -71,7 +71,11 @@ def _extend_to_guard(environment: dict[str, str], words: Sequence[str]) -> None:
     environment[settings.LAUNCH_VARIABLE] = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
     environment[settings.LAUNCHED_VARIABLE] = str(os.getpid())
     # A `run` that encloses this one has set these for itself.
-    for name in (settings.PROGRAM_VARIABLE, launch.OUTERMOST_VARIABLE, launch.REPORTER_VARIABLE):
+    for name in (
+        settings.PROGRAM_VARIABLE,
+        reporter_pipe.OUTERMOST_VARIABLE,
+        reporter_pipe.REPORTER_VARIABLE,
+    ):
         environment.pop(name, None)
     if program := command.program_in(words):
         environment[settings.PROGRAM_VARIABLE] = program
@@ -79,7 +83,7 @@ def _extend_to_guard(environment: dict[str, str], words: Sequence[str]) -> None:
         _note_launch(Path(out))
     quiet = environment.get(settings.variable("quiet")) == str(True)
     try:
-        environment[launch.REPORTER_VARIABLE] = start_reporter(quiet=quiet)
+        environment[reporter_pipe.REPORTER_VARIABLE] = start_reporter(quiet=quiet)
     except OSError as error:
         warn(f"no verdict will be printed at the end ({error}); the program runs all the same")
 

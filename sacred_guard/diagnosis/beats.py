@@ -11,7 +11,7 @@ from ..model.conclusions import Fault, Part
 from . import policy
 from .accounting import top
 from .rises import Course
-from .series import LEAST_CYCLES
+from .series import MIN_CYCLES
 
 #: How far the estimate of a beat's cost may be off, on a machine that is not known.
 _SIZE_TOLERANCE = 4
@@ -22,14 +22,14 @@ _STALL_FACTOR = 1.8  # Over the fastest tenth of the updates.
 def heartbeat_fault(timeline: Timeline, history: BeatHistory, course: Course) -> Fault | None:
     """Stalls must come one interval apart, last as long as rewriting the files, and grow."""
     updates = history.late_updates
-    if len(updates) < LEAST_CYCLES * policy.LEAST_SAMPLES:
+    if len(updates) < MIN_CYCLES * policy.MIN_WINDOWS:
         return None
     fast = sorted(seconds / steps for _, seconds, steps in updates)[len(updates) // 10]
     span = updates[-1][0] - updates[0][0] + updates[0][1]
     estimate, interval = sum(history.rewritten.values()), history.interval
     usual = fast * median(steps for _, _, steps in updates)
     stalls = _stalls(updates, fast, estimate / _SIZE_TOLERANCE / 2, interval)
-    if len(stalls) < LEAST_CYCLES or usual > interval:
+    if len(stalls) < MIN_CYCLES or usual > interval:
         return None
 
     # Sacred waits one interval from the end of a beat to the start of the next.
@@ -55,7 +55,7 @@ def heartbeat_fault(timeline: Timeline, history: BeatHistory, course: Course) ->
         and pair.ratio > 1 + share / 3
     ):
         return None
-    added = pair.late.sample.step_seconds - pair.early.sample.step_seconds
+    added = pair.late.window.step_seconds - pair.early.window.step_seconds
     explained = min(1.0, max(0.0, 1 - (fast - history.early_pace) / added))
     return Fault(
         "slowdown",

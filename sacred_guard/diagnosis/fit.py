@@ -21,9 +21,9 @@ from . import policy
 Array = np.ndarray[Any, np.dtype[Any]]
 Numbers = Union[Sequence[float], Array]
 
-MOST_POINTS = 128
+MAX_POINTS = 128
 SHORTEST_PIECE = 3
-_MOST_PIECES = 8
+_MAX_PIECES = 8
 
 
 class _Candidate:
@@ -109,7 +109,7 @@ def fit(
 ) -> Fit:
     """Fit three points or more, at rising times. Noise is never taken to be below `resolution`.
 
-    More than `MOST_POINTS` are first averaged in groups. `straight` allows one piece only.
+    More than `MAX_POINTS` are first averaged in groups. `straight` allows one piece only.
     `memory` is the time for which a wander is expected to last at most.
     """
     at, series = _thinned(times), _without_outliers(_thinned(values))
@@ -129,9 +129,9 @@ def fit(
 
 def _thinned(numbers: Numbers) -> Array:
     series = np.asarray(numbers, dtype=float)
-    if len(series) <= MOST_POINTS:
+    if len(series) <= MAX_POINTS:
         return series
-    edges = np.linspace(0, len(series), MOST_POINTS + 1).astype(int)
+    edges = np.linspace(0, len(series), MAX_POINTS + 1).astype(int)
     return np.asarray(np.add.reduceat(series, edges[:-1]) / np.diff(edges))
 
 
@@ -156,7 +156,7 @@ def _partitions(times: Array, values: Array) -> Iterator[tuple[range, ...]]:
     """The best way to cut the series into two pieces, into three, and so on."""
     count, costs = len(values), _misfits(times, values)
     best, starts = costs[0], []
-    for _ in range(1, min(_MOST_PIECES, count // SHORTEST_PIECE)):
+    for _ in range(1, min(_MAX_PIECES, count // SHORTEST_PIECE)):
         totals = best[:, None] + costs
         best = totals.min(axis=0)
         starts.append(totals.argmin(axis=0))

@@ -44,7 +44,7 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
         trainers = [judged for judged in map(judge_process, workers) if judged.pacing]
 
     faults, waiting = _faults_of(trainers, workers)
-    elapsed = main.samples[-1].end - main.origin if main.samples else 0
+    elapsed = main.windows[-1].end - main.origin if main.windows else 0
     remaining = _remaining(main, None if horizon is None else max(0.0, horizon - elapsed))
     growth = memory.judge_growth(timelines, horizon, elapsed + remaining if remaining else None)
     losses = _losses(faults, growth)
@@ -64,7 +64,7 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
 
 def _remaining(main: Judged, until_horizon: float | None) -> float | None:
     if until_horizon is None and main.pacing and main.timeline.steps_left:
-        return main.timeline.steps_left * main.pacing.ends.late.sample.step_seconds
+        return main.timeline.steps_left * main.pacing.ends.late.window.step_seconds
     return until_horizon
 
 

@@ -22,14 +22,14 @@ _LATE_WRITE_SECONDS = 300
 
 def standstill(timeline: Timeline, now: Stretch) -> Iterator[Fault]:
     """A job whose log ended far longer ago than any of its updates took has stopped updating."""
-    if not timeline.samples:
+    if not timeline.windows:
         return
-    last = timeline.samples[-1].end
-    if now.start - last > _LATE_WRITE_SECONDS + 2 * max(s.longest for s in timeline.samples):
+    last = timeline.windows[-1].end
+    if now.start - last > _LATE_WRITE_SECONDS + 2 * max(s.longest for s in timeline.windows):
         part, seconds = heaviest(only(now.parts, "code"))
-        share = seconds / now.sample.seconds
+        share = seconds / now.window.seconds
         cause: Cause = "other" if share > 1 - policy.COSTLY_SHARE else "unexplained"
-        since = Stretch(last, dataclasses.replace(now.sample, seconds=now.end - last), now.parts)
+        since = Stretch(last, dataclasses.replace(now.window, seconds=now.end - last), now.parts)
         yield Fault("stalls", cause, part, timeline, since, 1, reason="stopped")
 
 
@@ -47,7 +47,7 @@ def judge_observed(timeline: Timeline, now: Stretch, history: Sequence[Fault]) -
             continue
         needed = policy.BLAMED_SHARE**0.5 * fault.share_now
         # A wait for a core stretches logging too, so logging is set against the time without it.
-        waited = now.seconds_in(("core_wait",)) / now.sample.seconds
+        waited = now.seconds_in(("core_wait",)) / now.window.seconds
         costs = [
             cost
             for cost in (*seen, thread)
@@ -61,7 +61,7 @@ def judge_observed(timeline: Timeline, now: Stretch, history: Sequence[Fault]) -
             code = only(now.parts, "code")
             part, seconds = heaviest(code)
             others = {p: t for p, t in code.items() if p.function != part.function}
-            share, next_share = (t / now.sample.seconds for t in (seconds, heaviest(others)[1]))
+            share, next_share = (t / now.window.seconds for t in (seconds, heaviest(others)[1]))
             cause = "other" if share >= needed > next_share else "unexplained"
         yield dataclasses.replace(
             fault,

@@ -41,7 +41,7 @@ class OwnPace:
 
     def slower_machine(self) -> Rise | None:
         """A rise in the measured pace that the probe's slowing accounts for."""
-        if self.series.whole.sample.probe:
+        if self.series.whole.window.probe:
             course = Course(self.series, self._measured, may_settle=False)
             rise = course.rise(self.series.own_seconds)
             if rise and (1 + _most_due_to_machine(rise.comparison)) ** 2 > rise.ratio:
@@ -56,7 +56,7 @@ class OwnPace:
         points = range(len(series))
         code = [only(parts, "code") for parts in series.accounts]
         sampled = [point for point in points if code[point]]
-        if len(sampled) < policy.LEAST_SAMPLES:
+        if len(sampled) < policy.MIN_WINDOWS:
             return None
         ends = series.compare(points[: len(points) // 3], points[-len(points) // 3 :])
         gains = only(dataclasses.replace(ends, machine=ends.ratio).gains(), "code")
@@ -74,9 +74,9 @@ class OwnPace:
             return None
         rise = self._at_equal_speed(rise)
         pair = rise.comparison
-        ratio = 1 + pair.gain_in(OWN_WORK) / pair.early.sample.step_seconds
+        ratio = 1 + pair.gain_in(OWN_WORK) / pair.early.window.step_seconds
         # Time that only moved from one function to another has slowed nothing.
-        is_slower = ratio >= max(policy.LEAST_SLOWDOWN, math.sqrt(min(rise.ratio, 2)))
+        is_slower = ratio >= max(policy.MIN_SLOWDOWN, math.sqrt(min(rise.ratio, 2)))
         if is_slower and _is_beyond_the_machine(
             pair, held(pair.early.parts), held(pair.late.parts)
         ):
@@ -119,7 +119,7 @@ def _roughness(columns: Array) -> Array:
 
 def _most_due_to_machine(pair: Comparison) -> float:
     """The most that the machine's speed can have added, as a share of the early time."""
-    early, late = pair.early.sample, pair.late.sample
+    early, late = pair.early.window, pair.late.window
     if not (early.probe and late.probe and early.cpu):
         return 0
     return max(0.0, late.probe / early.probe - 1) * early.cpu / (early.cpu + early.blocked)
@@ -128,5 +128,5 @@ def _most_due_to_machine(pair: Comparison) -> float:
 def _is_beyond_the_machine(pair: Comparison, early_seconds: float, late_seconds: float) -> bool:
     """A machine that slows smoothly leaves no roughness from which to learn the power."""
     as_measured = dataclasses.replace(pair, machine=1).gain(early_seconds, late_seconds)
-    due_to_machine = _most_due_to_machine(pair) * early_seconds / pair.early.sample.steps
+    due_to_machine = _most_due_to_machine(pair) * early_seconds / pair.early.window.steps
     return not due_to_machine or as_measured > policy.WANDER * due_to_machine

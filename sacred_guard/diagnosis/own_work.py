@@ -8,29 +8,29 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..model import Sample, Timeline
+from ..model import Timeline, Window
 from ..model.conclusions import LOGGING, OWN_WORK, Fault, Part, RecurringWork, Result, Rise, Shift
 from . import policy
 from .accounting import gainer, only
 from .own_pace import OwnPace
 from .rises import Course
-from .series import LEAST_CYCLES, Series, cycles_ending_with, cycles_of_pace, fine_series, is_enough
+from .series import MIN_CYCLES, Series, cycles_ending_with, cycles_of_pace, fine_series, is_enough
 
 #: A function that only waits for one of these is a new way to be slow, and not new work.
 _WAITS = ("io", "data", "device", "waiting", "communication", "subprocess")
 
 
 def judge_own_work(
-    timeline: Timeline, samples: Sequence[Sample], fine: Series
+    timeline: Timeline, windows: Sequence[Window], fine: Series
 ) -> tuple[list[Course], list[Result]]:
     """The courses are those of the last phase that is long enough to judge, the finest first."""
     pace = OwnPace(fine, spread_stalls=True)
     if (found_step := _new_work(pace.course)) is None:
-        return _judge_phase(timeline, samples, pace)
+        return _judge_phase(timeline, windows, pace)
     shift, mixed = found_step
     ended = shift.comparison.early.end
-    before = [sample for sample in samples if sample.end <= fine.blocks[mixed[0] - 1].end]
-    after = [sample for sample in samples if sample.end > fine.blocks[mixed[-1]].end]
+    before = [window for window in windows if window.end <= fine.blocks[mixed[0] - 1].end]
+    after = [window for window in windows if window.end > fine.blocks[mixed[-1]].end]
     courses: list[Course] = [pace.course]
     results: list[Result] = [shift]
     for phase in filter(is_enough, (before, after)):
@@ -67,26 +67,26 @@ def _left_behind(results: Sequence[Result], ended: float, run: Series) -> Iterat
     for fault in results:
         if not isinstance(fault, Fault) or fault.rise is None or ended <= policy.SETTLING_SECONDS:
             continue
-        is_costly = fault.lost_s >= policy.LEAST_LOSS * run.length
+        is_costly = fault.lost_s >= policy.MIN_LOSS * run.length
         if is_costly and fault.rise.ratio >= policy.LARGE_SLOWDOWN:
             rise = dataclasses.replace(fault.rise, ended=fault.rise.ended or ended)
             yield dataclasses.replace(fault, rise=rise, whole=run.whole)
 
 
 def _judge_phase(
-    timeline: Timeline, samples: Sequence[Sample], fine: OwnPace
+    timeline: Timeline, windows: Sequence[Window], fine: OwnPace
 ) -> tuple[list[Course], list[Result]]:
     """Work that recurs is compared cycle with cycle."""
-    paces, whole = [fine], fine.series.whole.sample
+    paces, whole = [fine], fine.series.whole.window
     results: list[Result] = []
-    cycles = cycles_of_pace(samples)
+    cycles = cycles_of_pace(windows)
     # A pace that rises until each restart is no cycle of work.
-    if len(cycles) >= max(LEAST_CYCLES, 2 * len(timeline.pauses) + 1):
+    if len(cycles) >= max(MIN_CYCLES, 2 * len(timeline.pauses) + 1):
         paces = [OwnPace(Series(cycles, timeline.resolution))]
         results.append(RecurringWork(whole, cycles=len(cycles)))
-    elif whole.stall_seconds > policy.LEAST_LOSS * whole.seconds:
-        cycles = cycles_ending_with(samples, lambda sample: sample.stalls > 0)
-        if len(cycles) >= LEAST_CYCLES:
+    elif whole.stall_seconds > policy.MIN_LOSS * whole.seconds:
+        cycles = cycles_ending_with(windows, lambda window: window.stalls > 0)
+        if len(cycles) >= MIN_CYCLES:
             paces.append(OwnPace(Series(cycles, timeline.resolution)))
     rises = [(rise, pace.series) for pace in paces if (rise := pace.rise())]
     if not rises:
@@ -100,7 +100,7 @@ def _judge_phase(
 
 def _explained(timeline: Timeline, series: Series, rise: Rise) -> list[Result]:
     pair = rise.comparison
-    early, late = pair.early.sample, pair.late.sample
+    early, late = pair.early.window, pair.late.window
     if _has_same_pace_on_finer_axis(series):
         return [Shift("longer_updates", pair)]
     if pair.lengthening * rise.ratio < 1 / policy.WANDER:
@@ -150,9 +150,9 @@ def _remarks(timeline: Timeline, pace: OwnPace) -> Iterator[Result]:
 
 def _has_same_pace_on_finer_axis(series: Series) -> bool:
     """Where the updates are episodes, a rarely logged count of steps shows that they lengthen."""
-    if np.count_nonzero(series.column(lambda block: block.fine_steps)) < 2 * policy.LEAST_SAMPLES:
+    if np.count_nonzero(series.column(lambda block: block.fine_steps)) < 2 * policy.MIN_WINDOWS:
         return False  # It was logged too rarely to give a rate.
     pair = series.compare(range(len(series) // 2), range(len(series) // 2, len(series)))
-    early, late = (each.sample.fine_steps / each.sample.seconds for each in pair.stretches)
+    early, late = (each.window.fine_steps / each.window.seconds for each in pair.stretches)
     is_a_clock = any(math.isclose(late, unit, rel_tol=0.02) for unit in (1, 1e3, 1e6, 1e9))
     return not is_a_clock and 0 < early < late * math.sqrt(pair.ratio)

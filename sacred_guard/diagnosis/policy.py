@@ -6,12 +6,12 @@ SURE_DEVIATIONS = 3.0
 # Time.
 
 #: With less than this, a trend cannot be told from the start of a program.
-LEAST_SECONDS = 3.0
-LEAST_SAMPLES = 6
+MIN_SECONDS = 3.0
+MIN_WINDOWS = 6
 
 #: The smallest slowdown worth a person's time, as a ratio of the time that a step takes. Only a
 #: long and steady drift counts from here.
-LEAST_SLOWDOWN = 1.06
+MIN_SLOWDOWN = 1.06
 
 #: Healthy runs on shared machines move between levels this far apart, and stay there for hours.
 WANDER = 1.2
@@ -26,7 +26,7 @@ LARGE_SLOWDOWN = 1.4
 LASTING_SECONDS = 15.0
 
 #: A rise counts once it has cost this share of the run, or at once if it is large and goes on.
-LEAST_LOSS = 0.02
+MIN_LOSS = 0.02
 
 #: Programs settle at their start: buffers fill, and learning follows collection. A step within
 #: this many seconds, or this share of the run, is a change of phase and not a slowdown.
@@ -65,7 +65,7 @@ NEW_SHARE = 0.8
 NOISE_COUNT = 10
 
 #: Pages that forked workers have copied count from here, although the copying has an end.
-LEAST_COPIED_BYTES = 64e6
+MIN_COPIED_BYTES = 64e6
 
 #: What is taken to be left where nothing was recorded: Linux's default limit on descriptors,
 #: and the free memory of a small server.

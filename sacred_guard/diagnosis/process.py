@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..model import Sample, Timeline
+from ..model import Timeline, Window
 from ..model.conclusions import Comparison, Fault, PrintedRate, Remark, Result, Shift, Stretch
 from ..model.trends import Segment
 from . import policy
@@ -18,7 +18,7 @@ from .costs import judge_costs
 from .observed import judge_observed, standstill
 from .own_work import judge_own_work
 from .rises import Course
-from .series import fine_series, is_enough, later_stages, main_samples, split_off_pauses
+from .series import fine_series, is_enough, later_stages, main_windows, split_off_pauses
 from .steady_work import avoidable_work, idle_cores, recurring_stalls
 
 
@@ -39,9 +39,9 @@ class Judged:
     """One process. It has no pacing if too little of it was recorded."""
 
     timeline: Timeline = field(repr=False)
-    samples: Sequence[Sample] = field(repr=False)
+    windows: Sequence[Window] = field(repr=False)
     pauses: Sequence[tuple[float, float]]
-    origin: float  # The first update, on the clock of `Sample.end`.
+    origin: float  # The first update, on the clock of `Window.end`.
     pacing: Pacing | None
     observed: Stretch | None
     faults: Sequence[Fault]
@@ -53,7 +53,7 @@ def judge_process(timeline: Timeline) -> Judged:
 
     The stage that is worst stands for the run, or the longest if they are all well.
     """
-    main = main_samples(timeline)
+    main = main_windows(timeline)
     stages = [_judge_stage(timeline, each) for each in (main, *later_stages(timeline, main))]
     return max(stages, key=_trouble)
 
@@ -63,10 +63,10 @@ def _trouble(stage: Judged) -> tuple[bool, float, bool]:
     return bool(stage.faults), sum(fault.lost_s for fault in stage.faults), is_doubtful
 
 
-def _judge_stage(timeline: Timeline, stage: Sequence[Sample]) -> Judged:
-    samples, paused = split_off_pauses(stage)
+def _judge_stage(timeline: Timeline, stage: Sequence[Window]) -> Judged:
+    windows, paused = split_off_pauses(stage)
     pauses = sorted([*timeline.pauses, *((s.end - s.seconds, s.longest) for s in paused)])
-    pacing, results = _judge_history(timeline, samples) if is_enough(samples) else (None, [])
+    pacing, results = _judge_history(timeline, windows) if is_enough(windows) else (None, [])
     observed = stretch_of(timeline.observed) if timeline.observed else None
     if observed:
         history = [result for result in results if isinstance(result, Fault)]
@@ -74,9 +74,9 @@ def _judge_stage(timeline: Timeline, stage: Sequence[Sample]) -> Judged:
         results += [*standstill(timeline, observed), *judge_observed(timeline, observed, history)]
     return Judged(
         timeline,
-        samples,
+        windows,
         pauses,
-        origin=min((sample.end - sample.seconds for sample in timeline.samples[:1]), default=0),
+        origin=min((window.end - window.seconds for window in timeline.windows[:1]), default=0),
         pacing=pacing,
         observed=observed,
         faults=[result for result in results if isinstance(result, Fault)],
@@ -84,15 +84,15 @@ def _judge_stage(timeline: Timeline, stage: Sequence[Sample]) -> Judged:
     )
 
 
-def _judge_history(timeline: Timeline, samples: Sequence[Sample]) -> tuple[Pacing, list[Result]]:
-    fine = fine_series(timeline, samples)
+def _judge_history(timeline: Timeline, windows: Sequence[Window]) -> tuple[Pacing, list[Result]]:
+    fine = fine_series(timeline, windows)
     total = Course(fine, np.log(fine.seconds / fine.steps))
-    courses, results = judge_own_work(timeline, samples, fine)
-    history = None if samples[0].axis else timeline.beat_history  # A later stage is not in it.
+    courses, results = judge_own_work(timeline, windows, fine)
+    history = None if windows[0].axis else timeline.beat_history  # A later stage is not in it.
     beat = history and heartbeat_fault(timeline, history, total)
     if beat:
         results = [beat] if beat.explained >= policy.BLAMED_SHARE else [beat, *results]
-    results += judge_costs(timeline, samples, fine)
+    results += judge_costs(timeline, windows, fine)
 
     # Work that has been found to grow is not reported again for being large.
     has_rise = any(isinstance(result, Fault) and result.rise for result in results)
@@ -107,7 +107,7 @@ def _judge_history(timeline: Timeline, samples: Sequence[Sample]) -> tuple[Pacin
     if not any(isinstance(result, Fault) for result in results):
         results += idle_cores(fine.whole)
         rates = [rate for _, rate in timeline.printed_rates]
-        if rates and max(rates) > math.sqrt(policy.LEAST_SLOWDOWN) * rates[-1]:
+        if rates and max(rates) > math.sqrt(policy.MIN_SLOWDOWN) * rates[-1]:
             results.append(PrintedRate(max(rates), rates[-1], pacing.ends))
     return pacing, results
 

@@ -77,7 +77,7 @@ class Course:
         The machine's wander moves the whole pace but not the share of one part, so more is asked
         of the pace, as far as the job uses the machine's cores at all.
         """
-        series, whole = self.series, self.series.whole.sample
+        series, whole = self.series, self.series.whole.window
         is_short, least = series.length < policy.SETTLING_SECONDS, _WANDER
         if is_short and not is_of_one_part:
             busy = 1 if whole.job_cpu is None else min(1, whole.job_cpu / whole.seconds)
@@ -91,7 +91,7 @@ class Course:
         # A steady drift counts although it is gentler, unless it could be one swing of a wander.
         is_gentle = self._difference(*self.ends()) < _WANDER and not is_of_one_part
         doubt = 1 + is_gentle * min(1, 2 * series.wander_seconds / series.length) ** 2
-        least = least if is_short else math.log(policy.LEAST_SLOWDOWN)
+        least = least if is_short else math.log(policy.MIN_SLOWDOWN)
         return (
             self.as_drift(seconds)
             if self.drift.value > max(least, doubt * self.drift.margin)
@@ -147,9 +147,9 @@ class Course:
         lost = self._lost(seconds, span, _measured(self.curve, base.points, base.value))
         is_large, loss = size.value >= _LARGE, lost / series.length
         if goes_on:
-            counts = is_large or loss >= policy.LEAST_LOSS
+            counts = is_large or loss >= policy.MIN_LOSS
         else:
-            counts = loss >= (policy.LEAST_LOSS if is_large else policy.COSTLY_SHARE)
+            counts = loss >= (policy.MIN_LOSS if is_large else policy.COSTLY_SHARE)
             counts &= series.elapsed[span[-1]] > self._settling
         if not counts or series.seconds[span].sum() < min(
             policy.LASTING_SECONDS, series.length / 4
@@ -205,7 +205,7 @@ class Course:
         """Whether a piece is the start of a drift that the next one continues."""
         rise = self._value_at(piece[-1]) - self._value_at(piece[0])
         jump = self.curve.fitted[piece.stop] - self.curve.fitted[piece[-1]]
-        return bool(rise > max(abs(jump), math.log(policy.LEAST_SLOWDOWN)))
+        return bool(rise > max(abs(jump), math.log(policy.MIN_SLOWDOWN)))
 
     def _value_at(self, point: int) -> float:
         flat = (level.value for level in self._levels if point in level.points)

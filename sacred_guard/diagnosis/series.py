@@ -10,17 +10,17 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from ..model import Sample, Timeline, merge
+from ..model import Timeline, Window, merge
 from ..model.conclusions import LOGGING, OWN_WORK, Comparison, Kind, Stretch
 from . import policy
 from .accounting import account, summed, top
-from .fit import MOST_POINTS, Array, Fit, fit
+from .fit import MAX_POINTS, Array, Fit, fit
 
 #: Work recurs if it comes at least this often. Fewer long gaps than this are pauses.
-LEAST_CYCLES = 3
+MIN_CYCLES = 3
 #: A sample does not end exactly with its cycle, and that error weighs less in a longer block.
-_MOST_CYCLE_BLOCKS = 24
-_MOST_PAUSES = 12
+_MAX_CYCLE_BLOCKS = 24
+_MAX_PAUSES = 12
 _PAUSE_FACTOR = 5  # Over any gap that is not a pause.
 _FINEST_NOISE = 0.003  # On a log scale. Less would have the fit follow changes of no account.
 
@@ -28,7 +28,7 @@ _FINEST_NOISE = 0.003  # On a log scale. Less would have the fit follow changes 
 class Series:
     """Blocks of samples, each of which gives one point to a fit."""
 
-    def __init__(self, groups: Sequence[Sequence[Sample]], resolution: float = 0) -> None:
+    def __init__(self, groups: Sequence[Sequence[Window]], resolution: float = 0) -> None:
         self.blocks = [merge(group) for group in groups]
         self.starts = [group[0].end - group[0].seconds for group in groups]
         self.accounts = [account(block) for block in self.blocks]
@@ -44,7 +44,7 @@ class Series:
     def __len__(self) -> int:
         return len(self.blocks)
 
-    def column(self, value_of: Callable[[Sample], float]) -> Array:
+    def column(self, value_of: Callable[[Window], float]) -> Array:
         return np.array([value_of(block) for block in self.blocks], dtype=float)
 
     def seconds_in(self, kinds: tuple[Kind, ...]) -> Array:
@@ -73,93 +73,93 @@ class Series:
         return Comparison(self.stretch(early), self.stretch(late))
 
 
-def main_samples(timeline: Timeline) -> list[Sample]:
+def main_windows(timeline: Timeline) -> list[Window]:
     """Steps of different axes do not compare, so the axis that led longest is judged."""
-    samples = [sample for sample in timeline.samples if sample.steps > 0 and sample.seconds > 0]
-    axis = top(summed((sample.axis, sample.seconds) for sample in samples) or {"": 0})
-    return [sample for sample in samples if sample.axis == axis]
+    windows = [window for window in timeline.windows if window.steps > 0 and window.seconds > 0]
+    axis = top(summed((window.axis, window.seconds) for window in windows) or {"": 0})
+    return [window for window in windows if window.axis == axis]
 
 
-def later_stages(timeline: Timeline, main: Sequence[Sample]) -> list[list[Sample]]:
+def later_stages(timeline: Timeline, main: Sequence[Window]) -> list[list[Window]]:
     """The samples of each axis that led for a good part of the run after the main one had ended."""
-    stages: dict[str, list[Sample]] = {}
-    for sample in timeline.samples if main else ():
-        if sample.end > main[-1].end and sample.steps > 0 and sample.seconds > 0:
-            stages.setdefault(sample.axis, []).append(sample)
-    least = policy.COSTLY_SHARE * sum(sample.seconds for sample in timeline.samples)
-    return [each for each in stages.values() if sum(sample.seconds for sample in each) >= least]
+    stages: dict[str, list[Window]] = {}
+    for window in timeline.windows if main else ():
+        if window.end > main[-1].end and window.steps > 0 and window.seconds > 0:
+            stages.setdefault(window.axis, []).append(window)
+    least = policy.COSTLY_SHARE * sum(window.seconds for window in timeline.windows)
+    return [each for each in stages.values() if sum(window.seconds for window in each) >= least]
 
 
-def is_enough(samples: Sequence[Sample]) -> bool:
-    seconds = sum(sample.seconds for sample in samples)
-    return len(samples) >= policy.LEAST_SAMPLES and seconds >= policy.LEAST_SECONDS
+def is_enough(windows: Sequence[Window]) -> bool:
+    seconds = sum(window.seconds for window in windows)
+    return len(windows) >= policy.MIN_WINDOWS and seconds >= policy.MIN_SECONDS
 
 
-def split_off_pauses(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
+def split_off_pauses(windows: Sequence[Window]) -> tuple[list[Window], list[Window]]:
     """Set aside the few gaps that dwarf all others, such as a suspend or a wait in a queue."""
-    order = sorted(range(len(samples)), key=lambda index: -samples[index].longest)
+    order = sorted(range(len(windows)), key=lambda index: -windows[index].longest)
     paused: set[int] = set()
-    for count in range(1, min(_MOST_PAUSES + 1, (len(samples) + 1) // 2)):
+    for count in range(1, min(_MAX_PAUSES + 1, (len(windows) + 1) // 2)):
         gaps = sorted(order[:count])
-        if samples[order[count - 1]].longest > _PAUSE_FACTOR * samples[order[count]].longest:
-            was_running = any(samples[index].stall_sites for index in gaps)
-            if count < LEAST_CYCLES or not (was_running or _are_evenly_spaced(samples, gaps)):
-                paused = {index for index in gaps if not _was_logging(samples[index])}
-    kept: list[Sample] = []
+        if windows[order[count - 1]].longest > _PAUSE_FACTOR * windows[order[count]].longest:
+            was_running = any(windows[index].stall_sites for index in gaps)
+            if count < MIN_CYCLES or not (was_running or _are_evenly_spaced(windows, gaps)):
+                paused = {index for index in gaps if not _was_logging(windows[index])}
+    kept: list[Window] = []
     new_names = 0  # New work often begins with a long gap, as when it is first compiled.
-    for index, sample in enumerate(samples):
+    for index, window in enumerate(windows):
         if index in paused:
-            new_names += sample.new_names
+            new_names += window.new_names
         else:
-            kept.append(dataclasses.replace(sample, new_names=new_names) if new_names else sample)
+            kept.append(dataclasses.replace(window, new_names=new_names) if new_names else window)
             new_names = 0
-    return kept, [samples[index] for index in sorted(paused)]
+    return kept, [windows[index] for index in sorted(paused)]
 
 
-def _was_logging(sample: Sample) -> bool:
+def _was_logging(window: Window) -> bool:
     return (
-        sum(t for part, t in account(sample).items() if part.kind in LOGGING) > sample.longest / 2
+        sum(t for part, t in account(window).items() if part.kind in LOGGING) > window.longest / 2
     )
 
 
-def _are_evenly_spaced(samples: Sequence[Sample], indexes: Sequence[int]) -> bool:
-    steps = np.cumsum([sample.steps for sample in samples])
+def _are_evenly_spaced(windows: Sequence[Window], indexes: Sequence[int]) -> bool:
+    steps = np.cumsum([window.steps for window in windows])
     spacings = np.diff(steps[list(indexes)])
     return bool(spacings.max() < policy.LARGE_SLOWDOWN * spacings.min())
 
 
-def fine_series(timeline: Timeline, samples: Sequence[Sample]) -> Series:
+def fine_series(timeline: Timeline, windows: Sequence[Window]) -> Series:
     """A fast phase has many updates and a slow one has much time, so either earns it blocks."""
-    if len(samples) <= MOST_POINTS:
-        return Series([[sample] for sample in samples], timeline.resolution)
-    amounts = np.array([(sample.seconds, sample.updates) for sample in samples])
+    if len(windows) <= MAX_POINTS:
+        return Series([[window] for window in windows], timeline.resolution)
+    amounts = np.array([(window.seconds, window.updates) for window in windows])
     weights = (amounts / amounts.sum(axis=0)).max(axis=1)
-    numbers = (np.cumsum(weights) - weights / 2) / weights.sum() * MOST_POINTS
-    return Series(_grouped(samples, numbers.astype(int)), timeline.resolution)
+    numbers = (np.cumsum(weights) - weights / 2) / weights.sum() * MAX_POINTS
+    return Series(_grouped(windows, numbers.astype(int)), timeline.resolution)
 
 
 def cycles_ending_with(
-    samples: Sequence[Sample], ends: Callable[[Sample], bool]
-) -> list[list[Sample]]:
+    windows: Sequence[Window], ends: Callable[[Window], bool]
+) -> list[list[Window]]:
     """Blocks of whole cycles. What precedes the first end, or follows the last, is left out."""
-    numbers = np.cumsum([0, *map(ends, samples)])
-    cycles = _grouped(samples, numbers[:-1])[1 : numbers[-1]]
-    size = math.ceil(len(cycles) / _MOST_CYCLE_BLOCKS) or 1
+    numbers = np.cumsum([0, *map(ends, windows)])
+    cycles = _grouped(windows, numbers[:-1])[1 : numbers[-1]]
+    size = math.ceil(len(cycles) / _MAX_CYCLE_BLOCKS) or 1
     starts = range(0, len(cycles), size)
     return [list(itertools.chain(*cycles[start : start + size])) for start in starts]
 
 
-def cycles_of_pace(samples: Sequence[Sample]) -> list[list[Sample]]:
+def cycles_of_pace(windows: Sequence[Window]) -> list[list[Window]]:
     """Blocks of whole cycles, if the pace repeats itself, as it does in epochs sorted by length.
 
     The period is the first shift in steps at which the pace is far more like itself than at
     smaller shifts. A drift adds the same to every difference, and so does not disturb this.
     """
-    steps = np.cumsum([0, *(sample.steps for sample in samples)])
-    seconds = np.cumsum([0, *(np.diff(steps) * calm_paces(samples))])
-    grid = np.linspace(0, steps[-1], min(2 * len(samples), 256) + 1)
+    steps = np.cumsum([0, *(window.steps for window in windows)])
+    seconds = np.cumsum([0, *(np.diff(steps) * calm_paces(windows))])
+    grid = np.linspace(0, steps[-1], min(2 * len(windows), 256) + 1)
     paces = np.log(np.diff(np.interp(grid, steps, seconds)))
-    shifts = range(1, math.ceil(len(paces) / (LEAST_CYCLES - 0.5)))
+    shifts = range(1, math.ceil(len(paces) / (MIN_CYCLES - 0.5)))
     changes = (paces[shift:] - paces[:-shift] for shift in shifts)
     unlike = np.array([np.abs(change - change.mean()).mean() for change in changes])
     most = np.maximum.accumulate(unlike)
@@ -172,20 +172,20 @@ def cycles_of_pace(samples: Sequence[Sample]) -> list[list[Sample]]:
     if not is_gradual or (np.maximum.accumulate(paces) - paces).mean() < most[shift - 1] / 2:
         return []
     period = shift * grid[1]
-    cycles = _grouped(samples, ((steps[:-1] + steps[1:]) / 2 // period).astype(int))
+    cycles = _grouped(windows, ((steps[:-1] + steps[1:]) / 2 // period).astype(int))
     return cycles[: int(steps[-1] / period + 0.05)]
 
 
-def calm_pace(sample: Sample) -> float:
+def calm_pace(window: Window) -> float:
     """The seconds a step of the updates that did not stall, or zero if all did."""
-    stalled_steps = sample.stall_steps or sample.stalls * sample.steps / sample.updates
-    seconds, steps = sample.seconds - sample.stall_seconds, sample.steps - stalled_steps
-    return seconds / steps if sample.stalls < sample.updates and min(seconds, steps) > 0 else 0
+    stalled_steps = window.stall_steps or window.stalls * window.steps / window.updates
+    seconds, steps = window.seconds - window.stall_seconds, window.steps - stalled_steps
+    return seconds / steps if window.stalls < window.updates and min(seconds, steps) > 0 else 0
 
 
-def calm_paces(samples: Sequence[Sample]) -> Array:
-    paces = np.array([calm_pace(sample) for sample in samples])
-    return filled(paces) if paces.any() else np.array([s.step_seconds for s in samples])
+def calm_paces(windows: Sequence[Window]) -> Array:
+    paces = np.array([calm_pace(window) for window in windows])
+    return filled(paces) if paces.any() else np.array([s.step_seconds for s in windows])
 
 
 def filled(values: Array) -> Array:
@@ -194,6 +194,6 @@ def filled(values: Array) -> Array:
     return np.asarray(np.interp(range(len(values)), known, values[known]))
 
 
-def _grouped(samples: Sequence[Sample], numbers: Iterable[int]) -> list[list[Sample]]:
-    groups = itertools.groupby(zip(numbers, samples), key=lambda pair: pair[0])
-    return [[sample for _, sample in group] for _, group in groups]
+def _grouped(windows: Sequence[Window], numbers: Iterable[int]) -> list[list[Window]]:
+    groups = itertools.groupby(zip(numbers, windows), key=lambda pair: pair[0])
+    return [[window for _, window in group] for _, group in groups]

@@ -9,13 +9,13 @@ from ..model.conclusions import Fault, IdleCores, Part, Reason, RecurringWork, R
 from . import policy
 from .accounting import fills_its_cores, heaviest, lines_of, only, part_at, scaled
 from .costs import is_costly
-from .series import LEAST_CYCLES, calm_pace
+from .series import MIN_CYCLES, calm_pace
 
 
 def avoidable_work(timeline: Timeline, whole: Stretch) -> Iterator[Fault]:
     """A process that is started at each step, or work that is done only to log its result."""
-    sample, lines = whole.sample, lines_of(only(whole.parts, "code"))
-    in_stalls = scaled(sample.stall_sites, sample.stall_seconds)
+    window, lines = whole.window, lines_of(only(whole.parts, "code"))
+    in_stalls = scaled(window.stall_sites, window.stall_seconds)
     starts = {part_at(site): t for site, t in lines.items() if site.kind == "subprocess"}
     log_values = {
         part_at(site): seconds - in_stalls.get(site, 0)
@@ -23,19 +23,19 @@ def avoidable_work(timeline: Timeline, whole: Stretch) -> Iterator[Fault]:
         if site.for_log and not site.waits and site.kind != "subprocess"
     }
     suspects: dict[Reason, dict[Part, float]] = {"subprocess": starts}
-    if not _may_be_training(timeline, whole, sum(log_values.values()) / sample.seconds):
+    if not _may_be_training(timeline, whole, sum(log_values.values()) / window.seconds):
         suspects["log_value"] = log_values
     for reason, parts in suspects.items():
         part, seconds = heaviest(parts)
-        share = seconds / sample.seconds
-        if part.site and is_costly(share, share, sample):
+        share = seconds / window.seconds
+        if part.site and is_costly(share, share, window):
             cause: Cause = "logging" if part.site.for_log else "other"
             yield Fault("overhead", cause, part, timeline, whole, share, reason=reason)
 
 
 def _may_be_training(timeline: Timeline, whole: Stretch, share: float) -> bool:
     """Whether the lines of log calls may hold the step itself, as `log(train_step())` does."""
-    if any(reading.cuda_bytes for reading in timeline.readings):
+    if any(snapshot.cuda_bytes for snapshot in timeline.snapshots):
         return True  # A line that reads a value from an accelerator waits for all the work before.
     learns = {site.for_log for site in lines_of(whole.parts) if site.kind == "learner"}
     if False in learns:
@@ -47,20 +47,17 @@ def _may_be_training(timeline: Timeline, whole: Stretch, share: float) -> bool:
 
 def recurring_stalls(timeline: Timeline, whole: Stretch) -> Iterator[Result]:
     """Long updates are work, such as evaluation, unless they wait where the others compute."""
-    sample = whole.sample
-    lost = sample.seconds - sample.steps * calm_pace(sample)
-    share = lost / sample.seconds
+    window = whole.window
+    lost = window.seconds - window.steps * calm_pace(window)
+    share = lost / window.seconds
     # Past the upper bound the long gaps are the updates, and the short ones a burst of log calls.
-    if (
-        sample.stalls < LEAST_CYCLES
-        or not policy.COSTLY_SHARE / 3 < share < 1 - policy.COSTLY_SHARE
-    ):
+    if window.stalls < MIN_CYCLES or not policy.COSTLY_SHARE / 3 < share < 1 - policy.COSTLY_SHARE:
         return
-    if sample.seconds - whole.seconds_in(("code", "unseen")) > lost / 2:
+    if window.seconds - whole.seconds_in(("code", "unseen")) > lost / 2:
         return  # A measured cost accounts for them.
-    part, _ = heaviest({part_at(site): seconds for site, seconds in sample.stall_sites.items()})
+    part, _ = heaviest({part_at(site): seconds for site, seconds in window.stall_sites.items()})
     site = part.site
-    only_stalls_wait = lost / 2 < sample.blocked < 2 * lost and share < policy.BLAMED_SHARE
+    only_stalls_wait = lost / 2 < window.blocked < 2 * lost and share < policy.BLAMED_SHARE
     if (
         site
         and share >= policy.COSTLY_SHARE
@@ -68,18 +65,18 @@ def recurring_stalls(timeline: Timeline, whole: Stretch) -> Iterator[Result]:
     ):
         yield Fault("stalls", "other", part, timeline, whole, share)
     else:
-        yield RecurringWork(sample, site)
+        yield RecurringWork(window, site)
 
 
 def idle_cores(whole: Stretch) -> Iterator[IdleCores]:
     """More cores help only with work on the CPU. A wait for an accelerator leaves them idle too."""
-    sample = whole.sample
-    if sample.job_cpu is None or sample.cores is None or sample.cores < 2:
+    window = whole.window
+    if window.job_cpu is None or window.cores is None or window.cores < 2:
         return
     lines = lines_of(whole.parts)
     feeding = sum(t for s, t in lines.items() if {s.kind, s.hint} & {"environment", "data"})
     learning = sum(t for site, t in lines.items() if site.kind in ("learner", "device"))
-    feeds = feeding >= policy.COSTLY_SHARE * sample.seconds
-    computes = (sample.cpu or 0) - learning > sample.seconds / 2
-    if not fills_its_cores(sample) and (feeds or computes):
-        yield IdleCores(whole, feeding / sample.seconds if feeds else 0)
+    feeds = feeding >= policy.COSTLY_SHARE * window.seconds
+    computes = (window.cpu or 0) - learning > window.seconds / 2
+    if not fills_its_cores(window) and (feeds or computes):
+        yield IdleCores(whole, feeding / window.seconds if feeds else 0)

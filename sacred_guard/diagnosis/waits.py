@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from ..model import Sample, Site, Timeline
+from ..model import Site, Timeline, Window
 from ..model.conclusions import LOGGING, OWN_WORK, Fault, Part, Stretch
 from . import policy
 from .accounting import account, heaviest, only, summed
@@ -55,25 +55,25 @@ def role_of(timeline: Timeline) -> str:
     return (timeline.process.role or timeline.process.worker) if timeline.process else ""
 
 
-def _during(stretch: Stretch, worker: Timeline) -> list[tuple[Sample, float]]:
+def _during(stretch: Stretch, worker: Timeline) -> list[tuple[Window, float]]:
     """A worker's samples, weighted so that they fill a stretch. Its last may not have come yet."""
     overlaps = [
-        (sample, min(sample.end, stretch.end) - max(sample.end - sample.seconds, stretch.start))
-        for sample in worker.samples
+        (window, min(window.end, stretch.end) - max(window.end - window.seconds, stretch.start))
+        for window in worker.windows
     ]
-    covered = sum(max(0.0, overlap) for _, overlap in overlaps) / stretch.sample.seconds
+    covered = sum(max(0.0, overlap) for _, overlap in overlaps) / stretch.window.seconds
     return [(s, overlap / s.seconds / covered) for s, overlap in overlaps if overlap > 0]
 
 
 def _cpu_during(stretch: Stretch, worker: Timeline) -> float:
-    return sum(share * (sample.cpu or 0) for sample, share in _during(stretch, worker))
+    return sum(share * (window.cpu or 0) for window, share in _during(stretch, worker))
 
 
 def _work_during(stretch: Stretch, worker: Timeline) -> dict[Part, float]:
     return summed(
         (part, share * seconds)
-        for sample, share in _during(stretch, worker)
-        for part, seconds in only(account(sample), "code", "log_call", "collection").items()
+        for window, share in _during(stretch, worker)
+        for part, seconds in only(account(window), "code", "log_call", "collection").items()
         if not (part.site and part.site.waits)
     )
 
@@ -83,13 +83,13 @@ def stragglers(ranks: Sequence[tuple[Timeline, Stretch]]) -> Iterator[Fault]:
     for timeline, whole in ranks if len(ranks) > 1 else ():
         others = [other for _, other in ranks if other is not whole]
         extra = {
-            part: seconds / whole.sample.seconds
-            - max(other.parts.get(part, 0) / other.sample.seconds for other in others)
+            part: seconds / whole.window.seconds
+            - max(other.parts.get(part, 0) / other.window.seconds for other in others)
             for part, seconds in only(whole.parts, "code").items()
             if part.site and part.site.kind != "learner" and not is_a_wait(part.site)
         }
         part, share = heaviest(extra)
-        figures = {"others_wait": min(each.sample.blocked / each.sample.seconds for each in others)}
+        figures = {"others_wait": min(each.window.blocked / each.window.seconds for each in others)}
         if min(share, *figures.values()) >= policy.COSTLY_SHARE:
             fault = Fault("overhead", "other", part, timeline, whole, share)
             yield dataclasses.replace(fault, reason="straggler", figures=figures)

@@ -13,12 +13,12 @@ from time import perf_counter
 from types import CodeType, FrameType
 from typing import Any
 
-from ..monitor import current
-from ..monitor.clock import Trust
-from ..monitor.user_code import is_users
+from ..monitor import session
+from ..monitor.updates.clock import Trust
 from ..runtime.boundary import is_guards_own, report_error
 from ..runtime.patches import Patches
 from ..runtime.settings import Settings
+from ..stacks.user_code import is_users
 from . import _devices
 
 #: Takes the seconds that a call lasted, its tag and its step.
@@ -91,7 +91,7 @@ def _recorder(title: str, method: str, settings: Settings, *, has_steps: bool) -
     def record(seconds: float, tag: Any, step: Any) -> None:
         nonlocal known, source
         try:  # A `Boundary` would add a twentieth to the cost of `add_scalar`.
-            recording = current.recording(settings)
+            recording = session.recording(settings)
             if recording is not known:
                 labels.clear()
                 source = recording.clock.source(title, Trust.LOGGED) if has_steps else None
@@ -106,7 +106,7 @@ def _recorder(title: str, method: str, settings: Settings, *, has_steps: bool) -
                 return
             entry = labels.get((id(frame.f_code), frame.f_lasti, tag))
             label = entry[0] if entry else label_at(_users_frame(frame), tag)
-            recording.windows.add_call(label, seconds)
+            recording.cutter.add_call(label, seconds)
             if has_steps:
                 source.mark(tag or method, step if type(step) is int else _plain_step(step))
         except Exception as error:

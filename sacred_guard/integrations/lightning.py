@@ -12,19 +12,19 @@ from ..runtime.settings import Settings
 
 
 def patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
-    from ..monitor import current
+    from ..monitor import session
     from ._calls import time_calls
 
     def open_folder(original: Any, writer: Any, *args: Any, **kwargs: Any) -> None:
         original(writer, *args, **kwargs)
         with Boundary("following a writer's folder"):
-            current.writer_opened(settings, writer, str(writer.log_dir))
+            session.writer_opened(settings, writer, str(writer.log_dir))
 
     def finalize(original: Any, logger: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(logger, *args, **kwargs)
         with Boundary("following a writer's folder"):
             if writer := vars(logger).get("_experiment"):
-                current.writer_closed(str(writer.log_dir))
+                session.writer_closed(str(writer.log_dir))
         return result
 
     for name in ("TensorBoardLogger", "CSVLogger"):

@@ -13,15 +13,16 @@ from time import perf_counter
 from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .. import traceable
-from ..monitor import current, standby
-from ..monitor.clock import Trust, is_number
-from ..monitor.frames import frames_from
+from ..monitor import session
+from ..monitor.updates.clock import Trust, is_number
+from ..monitor.workers import startup
 from ..runtime import lifetime
 from ..runtime.boundary import Boundary, report_problem
 from ..runtime.libraries import Library
 from ..runtime.patches import Patches
 from ..runtime.settings import LAUNCHED_VARIABLE, PROGRAM_VARIABLE, Settings
+from ..stacks.frames import frames_from
+from . import _traceable
 
 if TYPE_CHECKING:
     from ..monitor.recording import Recording
@@ -36,7 +37,7 @@ _SOURCE_NAMES = {trust: trust.name.lower() for trust in Trust}  # An enum's `nam
 
 def mark(settings: Settings, trust: Trust, name: str, step: float | None = None) -> None:
     with _marking:
-        current.recording(settings).clock.source(_SOURCE_NAMES[trust], trust).mark(name, step)
+        session.recording(settings).clock.source(_SOURCE_NAMES[trust], trust).mark(name, step)
 
 
 def marking(items: Iterable[T], mark_one: Callable[[], None]) -> Iterator[T]:
@@ -48,11 +49,11 @@ def marking(items: Iterable[T], mark_one: Callable[[], None]) -> Iterator[T]:
 def patch_optimizers(module: ModuleType, patches: Patches, settings: Settings) -> None:
     def after_step(optimizer: object, *_: object) -> None:
         with _marking:
-            current.recording(settings).optimizer_stepped(optimizer)
+            session.recording(settings).optimizer_stepped(optimizer)
         mark(settings, Trust.OPTIMIZER, "step")
 
     if hasattr(module, "register_optimizer_step_post_hook"):  # From torch 2.0 on.
-        hook = traceable.unless_compiling(after_step)
+        hook = _traceable.unless_compiling(after_step)
         patches.on_undo(module.register_optimizer_step_post_hook(hook).remove)
 
 
@@ -63,10 +64,10 @@ def patch_tqdm(module: ModuleType, patches: Patches, settings: Settings) -> None
 
     def mark_bar(bar: Any, name: str, step: float | None = None) -> None:
         """A worker's bar only shows its share of the work that an ancestor's updates count."""
-        if patches.active and not standby.is_reporting():
+        if patches.active and not startup.is_reporting():
             mark(settings, Trust.PROGRESS_BAR, name, step)
             with _marking:
-                _Total.follow(bar, current.recording(settings))
+                _Total.follow(bar, session.recording(settings))
 
     @functools.wraps(stock_iterate)
     def iterate(bar: Any) -> Iterator[Any]:
@@ -110,7 +111,7 @@ class _Total:
 
     def __init__(self, bar: Any, recording: Recording) -> None:
         self._bar, self._recording = weakref.ref(bar), recording
-        self._began, self._steps, self._done = recording.clock.now(), recording.windows.steps, bar.n
+        self._began, self._steps, self._done = recording.clock.now(), recording.cutter.steps, bar.n
 
     @classmethod
     def follow(cls, bar: Any, recording: Recording) -> None:
@@ -119,12 +120,12 @@ class _Total:
 
     def __call__(self) -> None:
         bar: Any = self._bar()
-        recording, origin = self._recording, self._recording.windows.origin
+        recording, origin = self._recording, self._recording.cutter.origin
         recording.steps_left = None
         if not _share_left(bar):
             recording.pollers.remove(self)
         elif bar.n > self._done and self._began - origin < 0.1 * (recording.clock.now() - origin):
-            steps_per_item = (recording.windows.steps - self._steps) / (bar.n - self._done)
+            steps_per_item = (recording.cutter.steps - self._steps) / (bar.n - self._done)
             recording.steps_left = float(round((bar.total - bar.n) * steps_per_item))
 
 
@@ -170,9 +171,9 @@ class UpdateFunction:
         except AttributeError:
             return False
         if isinstance(stored, (staticmethod, classmethod)):
-            marked: Any = type(stored)(traceable.preceded_by(self, stored.__func__))
+            marked: Any = type(stored)(_traceable.preceded_by(self, stored.__func__))
         else:
-            marked = traceable.preceded_by(self, getattr(owner, name))
+            marked = _traceable.preceded_by(self, getattr(owner, name))
         self._patches.replace(owner, name, marked)
         return True
 

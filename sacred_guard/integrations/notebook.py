@@ -6,7 +6,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from ..monitor import current
+from ..monitor import session
 from ..runtime.boundary import Boundary
 from ..runtime.libraries import Library
 from ..runtime.patches import Patches
@@ -31,7 +31,7 @@ def _follow(shell: Any, patches: Patches) -> None:
 
 def _pause(result: object) -> None:
     with Boundary("pausing between cells"):
-        current.pause()
+        session.pause()
 
 
 def _patch(module: ModuleType, patches: Patches, settings: Settings) -> None:

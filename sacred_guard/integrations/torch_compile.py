@@ -10,17 +10,17 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .. import traceable
 from ..runtime.import_hooks import when_imported
 from ..runtime.libraries import Library
 from ..runtime.patches import Patches
+from . import _traceable
 
 _RULES = "torch._dynamo.trace_rules"
 
 
 def keep_out(rules: Any, *_: object) -> None:
     """This lasts after `uninstall`, since an open writer or run still calls the guard."""
-    traced = Path(traceable.__file__)
+    traced = Path(_traceable.__file__)
     skipped = [str(path) for path in traced.parent.iterdir() if path != traced]
     if hasattr(rules, "SKIP_DIRS") and skipped[0] not in rules.SKIP_DIRS:  # From torch 2.3 on.
         rules.SKIP_DIRS.extend(skipped)

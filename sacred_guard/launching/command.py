@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from ..errors import InputError
+from ..model.errors import InputError
 
 _PYTHON_SUFFIXES = (".py", ".pyw", ".pyc", ".pyz", ".zip")
 _INTERPRETER = re.compile(r"(python|pypy)[\d.]*[a-z]?", re.IGNORECASE)

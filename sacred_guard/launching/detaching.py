@@ -38,7 +38,9 @@ def start_reporter(*, quiet: bool) -> str:
             try:
                 _keep_only_errors_and(inbox)
                 with OwnImports():
-                    from .reporter import Reporter  # Only here, so that the program starts at once.
+                    from ..live.reporter import (
+                        Reporter,  # Only here, so that the program starts at once.
+                    )
 
                     Reporter(root, launched, quiet).listen(inbox)
             finally:

@@ -1,11 +1,11 @@
 """The frozen records that cross the layers. What was not measured is None or empty, never 0."""
 
-from .memory import Holder, Reading
+from .memory import Holder, MemorySnapshot
 from .places import Location, Site
 from .process import LAUNCHER, Process
 from .reports import Cause, Finding, Pace, Report, RunReport, Symptom, Unreadable, Verdict
-from .samples import OWN_THREADS, OWN_WORKERS, Sample, merge
 from .timeline import BeatHistory, Note, Timeline
+from .windows import OWN_THREADS, OWN_WORKERS, Window, merge
 
 __all__ = [
     "LAUNCHER",
@@ -16,17 +16,17 @@ __all__ = [
     "Finding",
     "Holder",
     "Location",
+    "MemorySnapshot",
     "Note",
     "Pace",
     "Process",
-    "Reading",
     "Report",
     "RunReport",
-    "Sample",
     "Site",
     "Symptom",
     "Timeline",
     "Unreadable",
     "Verdict",
+    "Window",
     "merge",
 ]

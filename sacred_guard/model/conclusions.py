@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple, Union
 
 from .places import Site
 from .reports import Cause, Symptom
-from .samples import Sample
 from .timeline import Timeline
+from .windows import Window
 
 Kind = Literal[
     # The parts into which the training thread's time divides.
@@ -69,15 +69,15 @@ class Part(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """Consecutive samples as one. Times are on the clock of `Sample.end`."""
+    """Consecutive samples as one. Times are on the clock of `Window.end`."""
 
     start: float
-    sample: Sample
+    window: Window
     parts: Mapping[Part, float]  # The seconds that each took.
 
     @property
     def end(self) -> float:
-        return self.sample.end
+        return self.window.end
 
     def seconds_in(self, kinds: tuple[Kind, ...]) -> float:
         return sum(seconds for part, seconds in self.parts.items() if part.kind in kinds)
@@ -98,17 +98,17 @@ class Comparison:
     @property
     def lengthening(self) -> float:
         """The factor by which the steps in an update have grown."""
-        early, late = (each.sample.steps / each.sample.updates for each in self.stretches)
+        early, late = (each.window.steps / each.window.updates for each in self.stretches)
         return late / early
 
     @property
     def ratio(self) -> float:
         """The ratio as it was measured, with the machine's own speed left in."""
-        return self.late.sample.step_seconds / self.early.sample.step_seconds
+        return self.late.window.step_seconds / self.early.window.step_seconds
 
     def gain(self, early_seconds: float, late_seconds: float) -> float:
-        late = late_seconds / self.late.sample.steps / self.machine
-        return late - early_seconds / self.early.sample.steps
+        late = late_seconds / self.late.window.steps / self.machine
+        return late - early_seconds / self.early.window.steps
 
     def gain_in(self, kinds: tuple[Kind, ...]) -> float:
         return self.gain(self.early.seconds_in(kinds), self.late.seconds_in(kinds))
@@ -127,7 +127,7 @@ class Comparison:
     @property
     def is_waiting(self) -> bool:
         """Whether the added time went to waiting and not to computing."""
-        waited = self.gain(self.early.sample.blocked, self.late.sample.blocked)
+        waited = self.gain(self.early.window.blocked, self.late.window.blocked)
         return waited > self.gain_in(OWN_WORK) / 2 > 0
 
 
@@ -163,7 +163,7 @@ class Fault:
 
     @property
     def lost_s(self) -> float:
-        return self.rise.lost_s if self.rise else self.share * self.whole.sample.seconds
+        return self.rise.lost_s if self.rise else self.share * self.whole.window.seconds
 
     @property
     def share_now(self) -> float:
@@ -174,7 +174,7 @@ class Fault:
 
     @property
     def severity(self) -> float:
-        return max(self.share_now, self.lost_s / self.whole.sample.seconds)
+        return max(self.share_now, self.lost_s / self.whole.window.seconds)
 
 
 class Shift(NamedTuple):
@@ -190,7 +190,7 @@ class Shift(NamedTuple):
 class RecurringWork(NamedTuple):
     """Long updates that come again and again, or a pace that goes in cycles."""
 
-    whole: Sample
+    whole: Window
     site: Site | None = None
     cycles: int = 0  # Zero for long updates.
 

@@ -62,10 +62,10 @@ class Children:
 
 
 @dataclass(frozen=True)
-class Reading:
+class MemorySnapshot:
     """What the process held at one moment."""
 
-    at: float  # On the clock of `Sample.end`. Earlier trials in the same process come before zero.
+    at: float  # On the clock of `Window.end`. Earlier trials in the same process come before zero.
     updates: float
     rss_bytes: float  # With swap, and without cached files, where the system tells them apart.
     reserved_bytes: float | None = None  # Stays flat while a preallocated buffer fills.

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from ..runtime.imports import OwnImports
 from .places import Location, Site
-from .samples import Sample
 from .sweeps import Separation
 from .timeline import Note, Timeline
 from .trends import Segment, Track
+from .windows import Window
 
 Verdict = Literal["healthy", "logging", "other", "unexplained", "too_short"]
 Symptom = Literal["slowdown", "overhead", "stalls", "growth"]
@@ -42,7 +42,7 @@ class Pace:
     late_parts: Mapping[str, float]
     updates: float
     seconds: float
-    series: Sequence[Sample]  # The samples that were judged.
+    series: Sequence[Window]  # The samples that were judged.
     counted: str = ""  # What an update is in this run, in words.
     segments: Sequence[Segment] = ()  # The fit of the seconds that a step takes.
     pauses: Sequence[tuple[float, float]] = ()  # As in `Timeline`.
@@ -50,7 +50,7 @@ class Pace:
     early_sites: Mapping[Site, float] = field(default_factory=dict)
     late_sites: Mapping[Site, float] = field(default_factory=dict)
     early_step_seconds: float = 0
-    #: On the clock of `Sample.end`: the first update, and the two stretches that are compared.
+    #: On the clock of `Window.end`: the first update, and the two stretches that are compared.
     origin: float = 0
     early: tuple[float, float] = (0, 0)
     late: tuple[float, float] = (0, 0)

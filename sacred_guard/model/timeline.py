@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .memory import Reading
+from .memory import MemorySnapshot
 from .process import Process
-from .samples import Sample
+from .windows import Window
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class Timeline:
     """One process of one run, whether it was guarded or not."""
 
     source: str
-    samples: Sequence[Sample]
-    readings: Sequence[Reading] = ()
+    windows: Sequence[Window]
+    snapshots: Sequence[MemorySnapshot] = ()
     process: Process | None = None
     beat_history: BeatHistory | None = None
     printed_rates: Sequence[tuple[float, float]] = ()  # (seconds, cumulative steps a second)
@@ -42,15 +42,15 @@ class Timeline:
     finished: bool = True
     #: The text of lines of the user's code, by file and line.
     sources: Mapping[tuple[str, int], str] = field(default_factory=dict)
-    #: Gaps that no sample covers: the `Sample.end` that each follows, and its seconds.
+    #: Gaps that no sample covers: the `Window.end` that each follows, and its seconds.
     pauses: Sequence[tuple[float, float]] = ()
-    started: float | None = None  # The wall clock at zero of `Sample.end`, as from time.time().
+    started: float | None = None  # The wall clock at zero of `Window.end`, as from time.time().
     steps_left: float | None = None  # After the last sample, where the run states its total.
     counted: str = ""  # The metric, column or bar whose steps are the updates of an unguarded run.
     resolution: float = 0  # Seconds by which a printed time may be off. Zero where times are exact.
     machine_wide: bool = False  # The readings are of the whole machine's memory, not of this run's.
     #: Windows that `attach` saw from outside. They hold no updates, and follow `samples` in time.
-    observed: Sequence[Sample] = ()
+    observed: Sequence[Window] = ()
     name: str = ""  # What its owner calls the run.
     host: str = ""
     config: Mapping[str, Any] = field(default_factory=dict)  # The run's settings, by dotted name.

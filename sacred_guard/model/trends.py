@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 
 class Segment(NamedTuple):
-    """A straight piece of a fit. Times are on the clock of `Sample.end`."""
+    """A straight piece of a fit. Times are on the clock of `Window.end`."""
 
     start: float
     end: float
@@ -32,7 +32,7 @@ class Track:
     kind: Literal["job", "processes", "holder"]  # The whole job, a group of like ones, or a holder.
     title: str
     unit: str  # "bytes", or the plural of what is counted.
-    points: Sequence[tuple[float, float]]  # Seconds on the clock of `Sample.end`, and the size.
+    points: Sequence[tuple[float, float]]  # Seconds on the clock of `Window.end`, and the size.
     per_second: float = 0  # Its recent growth.
     forecast: Forecast | None = None
     blamed: bool = False  # Whether a finding is about it.

@@ -14,7 +14,7 @@ from ..model import Process
 from ..runtime import lifetime
 from ..runtime.boundary import Ignoring
 from ..runtime.settings import LAUNCH_VARIABLE, Settings
-from . import mailbox, messages
+from .workers import mailbox, messages
 
 FALLBACK_FOLDER = "guard-runs"
 

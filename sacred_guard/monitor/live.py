@@ -8,12 +8,12 @@ import re
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from ..model import Finding, Process, Reading, RunReport, Sample, Timeline, merge
+from ..model import Finding, MemorySnapshot, Process, RunReport, Timeline, Window, merge
 from .loading import late_imports
-from .trimming import trimmed
+from .sampling.trimming import trimmed
 
-_MOST_KEPT = 160
-_MOST_WORKERS = 8
+_MAX_KEPT = 160
+_MAX_WORKERS = 8
 _FIRST_LOOK_SECONDS, _FIRST_CALM_LOOK_SECONDS = 5.0, 60.0
 _LONGEST_WAIT_SECONDS, _LONGEST_CALM_WAIT_SECONDS = 600.0, 1800.0
 #: Before this, a small loss may be warm-up, and growth may be a buffer that is about to be full.
@@ -26,7 +26,7 @@ _MORE_TO_SEE = 0.4
 
 def load_judge() -> Callable[..., RunReport]:
     with late_imports():
-        from ..judging import judge
+        from ..api.judging import judge
     return judge
 
 
@@ -35,34 +35,34 @@ class _CoarseCopy:
 
     def __init__(self, process: Process) -> None:
         self.process = process
-        self.samples: list[Sample] = []
-        self.readings: list[Reading] = []
-        self._sample_seconds = self._reading_seconds = 0.0
+        self.windows: list[Window] = []
+        self.snapshots: list[MemorySnapshot] = []
+        self._window_seconds = self._snapshot_seconds = 0.0
 
-    def add(self, record: Sample | Reading) -> None:
-        if isinstance(record, Sample):
+    def add(self, record: Window | MemorySnapshot) -> None:
+        if isinstance(record, Window):
             self._keep(record)
         else:
             # The latest is always kept, and replaced until it is far enough from the one before.
-            *_, older, last = [record, record, *self.readings[-2:]]
-            if len(self.readings) > 1 and 0 <= last.at - older.at < self._reading_seconds:
-                self.readings.pop()
-            self.readings.append(record)
-        if len(self.samples) > _MOST_KEPT:
-            self._sample_seconds = max(2 * self._sample_seconds, self.samples[-1].end / _MOST_KEPT)
-            samples, self.samples = self.samples, []
-            for each in samples:
+            *_, older, last = [record, record, *self.snapshots[-2:]]
+            if len(self.snapshots) > 1 and 0 <= last.at - older.at < self._snapshot_seconds:
+                self.snapshots.pop()
+            self.snapshots.append(record)
+        if len(self.windows) > _MAX_KEPT:
+            self._window_seconds = max(2 * self._window_seconds, self.windows[-1].end / _MAX_KEPT)
+            windows, self.windows = self.windows, []
+            for each in windows:
                 self._keep(each)
-            del self.samples[:-_MOST_KEPT]
-        if len(self.readings) > _MOST_KEPT:
-            self._reading_seconds = 1.5 * self.readings[-1].at / _MOST_KEPT
-            del self.readings[1:-1:2]
+            del self.windows[:-_MAX_KEPT]
+        if len(self.snapshots) > _MAX_KEPT:
+            self._snapshot_seconds = 1.5 * self.snapshots[-1].at / _MAX_KEPT
+            del self.snapshots[1:-1:2]
 
-    def _keep(self, sample: Sample) -> None:
-        last = self.samples[-1] if self.samples else None
-        if last and last.axis == sample.axis and last.seconds < self._sample_seconds:
-            sample = trimmed(merge([self.samples.pop(), sample]))
-        self.samples.append(sample)
+    def _keep(self, window: Window) -> None:
+        last = self.windows[-1] if self.windows else None
+        if last and last.axis == window.axis and last.seconds < self._window_seconds:
+            window = trimmed(merge([self.windows.pop(), window]))
+        self.windows.append(window)
 
 
 class _Suspect(NamedTuple):
@@ -86,11 +86,11 @@ class LiveVerdict:
         self._suspects: dict[Hashable, _Suspect] = {}
         self._told: dict[Hashable, float] = {}
 
-    def add(self, record: Process | Sample | Reading, worker: int = 0) -> None:
+    def add(self, record: Process | Window | MemorySnapshot, worker: int = 0) -> None:
         if not isinstance(record, Process):
             if worker in self._copies:
                 self._copies[worker].add(record)
-        elif worker <= _MOST_WORKERS:
+        elif worker <= _MAX_WORKERS:
             self._copies.setdefault(worker, _CoarseCopy(record)).process = record
 
     def is_due(self, elapsed: float, is_amiss: bool, is_worsening: bool) -> bool:
@@ -112,7 +112,7 @@ class LiveVerdict:
         self._last_look, shared = elapsed, Timeline("live", (), finished=False, **facts)
         timelines = [
             dataclasses.replace(
-                shared, process=copy.process, samples=copy.samples, readings=copy.readings
+                shared, process=copy.process, windows=copy.windows, snapshots=copy.snapshots
             )
             for _, copy in sorted(self._copies.items())
         ]

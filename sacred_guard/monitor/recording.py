@@ -20,17 +20,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..runtime import threads
 from ..runtime.boundary import Ignoring, is_guards_own, report_problem, warn
 from ..runtime.settings import OWN_FOLDER, Settings
-from . import user_code
+from ..stacks import user_code
 from .loading import late_imports
-from .trials import Trials
-from .windows import Windows
+from .updates.cutter import WindowCutter
+from .updates.trials import Trials
 
 if TYPE_CHECKING:
-    from ..model import Reading, Sample
-    from .journal_writer import JournalWriter
-    from .rounds import Monitor
+    from ..journal.writer import JournalWriter
+    from ..model import MemorySnapshot, Window
+    from .thread import Monitor
 
-_MOST_CALL_LINES = 4096
+_MAX_CALL_LINES = 4096
 _SHORTEST_EXIT_WAIT = 2.0
 #: Lets the first update return before loading begins to compete for the GIL.
 _HEAD_START_SECONDS = 0.005
@@ -56,14 +56,14 @@ class Recording:
         self.stands_apart = stands_apart or is_block
         #: Whether the process's workers report to this one.
         self.leads = not stands_apart
-        self.windows = Windows(now)
-        self.clock = self.windows.clock
-        self.trials = Trials(self.windows, self._begin_trial)
+        self.cutter = WindowCutter(now)
+        self.clock = self.cutter.clock
+        self.trials = Trials(self.cutter, self._begin_trial)
         #: Threads whose work is measured where it is done.
         self.measured_threads: set[Hashable] = set()
         #: Called on the monitor thread, at each round and with each window.
         self.pollers: list[Callable[[], None]] = []
-        self.listeners: list[Callable[[Sample, Reading | None], None]] = []
+        self.listeners: list[Callable[[Window, MemorySnapshot | None], None]] = []
         self.steps_left: float | None = None
         self.is_over = False
         # These pass from the training thread to the monitor thread.
@@ -75,7 +75,7 @@ class Recording:
         self._monitor: Monitor | None = None
         self._woken, self._ended = _thread.allocate_lock(), _thread.allocate_lock()
         self._woken.acquire()
-        self.windows.observers.append(self.trials.observe)
+        self.cutter.observers.append(self.trials.observe)
 
     def start(self, *, load_here: bool) -> None:
         """Where a run is being set up, its time is free. In a loop, it is not."""
@@ -89,12 +89,12 @@ class Recording:
         with late_imports():
             import psutil  # noqa: F401
         with late_imports():
-            from . import live, rounds
+            from . import live, thread
 
         # The diagnosis needs NumPy, which a program may still want to configure and import itself.
         if "numpy" in sys.modules and not self.is_block:
             live.load_judge()
-        self._monitor = rounds.Monitor(self)
+        self._monitor = thread.Monitor(self)
         return self._monitor
 
     def _run(self) -> None:
@@ -113,8 +113,8 @@ class Recording:
     def finish(self) -> None:
         if not self.is_over:
             try:
-                self.windows.pause()
-                self.windows.close()
+                self.cutter.pause()
+                self.cutter.close()
             finally:
                 self.is_over = True
                 self._woken.release()
@@ -123,7 +123,7 @@ class Recording:
     def abandon(self) -> None:
         """A forked child calls this, since the recording is the parent's and its thread is gone."""
         self.is_over = True
-        self.windows.close()
+        self.cutter.close()
         if self._monitor:
             self._monitor.sampler.restore_interval()
 
@@ -138,7 +138,7 @@ class Recording:
 
     def note_call(self, label: str, frame: FrameType) -> None:
         """The user's frame that makes the log call of this label."""
-        if len(self.call_lines) >= _MOST_CALL_LINES:
+        if len(self.call_lines) >= _MAX_CALL_LINES:
             self.call_lines.clear()
         file = user_code.short_name(frame.f_code.co_filename)
         self.call_lines[label] = frame.f_code.co_name, file, frame.f_lineno or 0
@@ -227,8 +227,8 @@ class Recording:
 
     def _new_journal(self, *, has_writer: bool = False) -> JournalWriter:
         with late_imports():
+            from ..journal.writer import JournalWriter
             from . import identity
-            from .journal_writer import JournalWriter
 
         process = identity.identify(self.settings, own_run=self.own_run, has_writer=has_writer)
         writer = JournalWriter(process)
@@ -245,10 +245,10 @@ class Recording:
         home = self._home  # The trials within a Sacred run all stay in that run's folder.
         if folder and "://" not in folder and not (self.own_run and home):
             home = Path(folder, OWN_FOLDER)
-        trial = NewTrial(since, self.journal, self.windows.origin)
+        trial = NewTrial(since, self.journal, self.cutter.origin)
         writer, self._home = self._new_journal(has_writer=True), None
         if home:
             self._settle(writer, home)
         self.new_trials.append(trial)
         self._writers = [writer]
-        self.windows.begin_trial(origin)
+        self.cutter.begin_trial(origin)

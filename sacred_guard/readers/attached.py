@@ -8,18 +8,22 @@ from typing import Any
 
 import msgspec
 
-from ..errors import InputError, redact
 from ..model import Timeline
+from ..model.errors import InputError
+from ..runtime.secrets import redact
 from . import limits
 
 NAME = "attached.json"
 VERSION = 1
 #: JSON's keys are text, so a table by site or by line is stored as its pairs, under this key.
 _PAIRS = "$pairs"
+#: The fields of a `Timeline` that are stored under other names, which are those of the journal.
+_STORED_NAMES = {"windows": "samples", "snapshots": "readings"}
 
 
 def write(path: Path, timeline: Timeline) -> None:
     content = msgspec.to_builtins(timeline, enc_hook=lambda number: number.tolist())
+    content = {_STORED_NAMES.get(name, name): value for name, value in content.items()}
     path.write_text(json.dumps({"version": VERSION, "timeline": _packed(content)}))
 
 
@@ -32,8 +36,17 @@ def read(path: Path) -> Timeline:
                 f"{path.name} has format version {content['version']!r}, and this release reads "
                 f"{VERSION}: upgrade sacred-guard"
             )
-        return msgspec.convert(content["timeline"], Timeline, strict=False)
-    except (msgspec.MsgspecError, ValueError, TypeError, KeyError, RecursionError) as error:
+        field_names = {stored: name for name, stored in _STORED_NAMES.items()}
+        fields = {field_names.get(name, name): each for name, each in content["timeline"].items()}
+        return msgspec.convert(fields, Timeline, strict=False)
+    except (
+        msgspec.MsgspecError,
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        RecursionError,
+    ) as error:
         raise InputError(f"{path.name} is damaged: {error!s:.120}") from None
 
 

@@ -20,7 +20,7 @@ _SIDE_WORK = re.compile(
 )
 #: Epochs may differ this much in length, as they do when batches are packed.
 _SAME_TOTAL = 0.1
-_MOST_KINDS_TRIED = 4
+_MAX_KINDS_TRIED = 4
 
 
 class Frame(NamedTuple):
@@ -79,7 +79,7 @@ def timeline_of(source: str, frames: Iterable[Frame]) -> Timeline:
     bars = [bar for bar in bars if bar.last.done]
     bars = [bar for bar in bars if not _SIDE_WORK.search(bar.last.label)] or bars
     kinds: list[list[_Bar]] = []
-    while bars and len(kinds) < _MOST_KINDS_TRIED:
+    while bars and len(kinds) < _MAX_KINDS_TRIED:
         kind, bars = _longest_kind(bars)
         kinds.append(kind)
     kinds.sort(key=lambda kind: -sum(len(bar.rows()) for bar in kind))

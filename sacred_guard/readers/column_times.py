@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import InputError
 from ..model import Note
+from ..model.errors import InputError
 from . import column_names, stamps
 from .column_names import words_of
 from .stamps import Clock

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from ..errors import InputError
 from ..model import Timeline
+from ..model.errors import InputError
 from . import column_times, timelines, updates
 from .column_names import OF_ONE_STEP, names_a_step, names_a_time, words_of
 from .column_times import Times

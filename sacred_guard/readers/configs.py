@@ -23,9 +23,9 @@ _SETTINGS_FILES = (
     "args.json",
     "args.yaml",
 )
-_MOST_BYTES = 1_000_000
-_MOST_SETTINGS = 2_000
-_MOST_DEPTH = 8
+_MAX_BYTES = 1_000_000
+_MAX_SETTINGS = 2_000
+_MAX_DEPTH = 8
 
 
 def described(timeline: Timeline, folder: Path) -> Timeline:
@@ -50,11 +50,11 @@ def flat(settings: Any) -> dict[str, Any]:
     """Nested settings by dotted name. What is no number, truth value or text becomes text."""
     if not isinstance(settings, Mapping):
         return {}
-    return dict(itertools.islice(_leaves(settings, ()), _MOST_SETTINGS))
+    return dict(itertools.islice(_leaves(settings, ()), _MAX_SETTINGS))
 
 
 def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, Mapping) and len(keys) < _MOST_DEPTH and (value or not keys):
+    if isinstance(value, Mapping) and len(keys) < _MAX_DEPTH and (value or not keys):
         for key, inner in value.items():
             yield from _leaves(inner, (*keys, str(key)))
     elif value is None or isinstance(value, (bool, int, float, str)):
@@ -74,7 +74,7 @@ def typed(written: Any) -> Any:
 def _content(path: Path) -> Any:
     """Settings only label a run, so a file that cannot be read is passed over."""
     with contextlib.suppress(OSError, ValueError, RecursionError):
-        if path.is_file() and path.stat().st_size <= _MOST_BYTES:
+        if path.is_file() and path.stat().st_size <= _MAX_BYTES:
             written = path.read_text(encoding="utf-8-sig", errors="replace")
             return json.loads(written) if path.suffix == ".json" else _from_yaml(written)
     return None

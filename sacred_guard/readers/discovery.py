@@ -9,7 +9,7 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 from .. import journal
-from ..errors import InputError
+from ..model.errors import InputError
 from ..runtime.settings import OWN_FOLDER
 from . import journals, refusals, search
 from .formats import Format, Scope, declared
@@ -19,7 +19,7 @@ from .search import Found
 from .text import File
 
 #: How far below its run's folder a file can lie, as MLflow's metrics/train/loss does.
-_MOST_LEVELS_UP = 3
+_MAX_LEVELS_UP = 3
 
 
 def find_runs(name: str, pattern: Format | None = None) -> Found:
@@ -69,7 +69,7 @@ def _run_around(file: File, is_a_log: bool) -> RunFiles | None:
 
     Event files or episodes beside a console log may be another run's, so there the log stands.
     """
-    above = list(file.path.absolute().parents)[1:_MOST_LEVELS_UP]
+    above = list(file.path.absolute().parents)[1:_MAX_LEVELS_UP]
     for folder in [file.path.parent, *above]:
         with contextlib.suppress(OSError):
             paths = sorted(path for path in folder.iterdir() if path.is_file())

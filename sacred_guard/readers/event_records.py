@@ -15,9 +15,9 @@ from typing import NamedTuple
 import google_crc32c
 import numpy as np
 
-from ..errors import InputError
-from ..storage.events import masked_crc
-from .limits import MOST_EVENT_BYTES
+from ..model.errors import InputError
+from ..storage.events.encoding import masked_crc
+from .limits import MAX_EVENT_BYTES
 from .updates import Array
 
 _BLOCK_BYTES = 1 << 20
@@ -84,7 +84,7 @@ class EventFile:
                 raise InputError(f"{self.path.name} is not a TensorBoard event file")
             self.torn = True
             return False
-        if _length_at(header)[0] > MOST_EVENT_BYTES:
+        if _length_at(header)[0] > MAX_EVENT_BYTES:
             raise InputError(f"{self.path.name} has an event past the limit of 1 GiB")
         self._began = True
         return True

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import journal
-from ..errors import InputError
 from ..model import LAUNCHER, Process, Timeline
+from ..model.errors import InputError
 from ..runtime.settings import OWN_FOLDER
 from . import limits
 
@@ -112,6 +112,6 @@ def _launches(job: dict[Path, Process]) -> list[list[Path]]:
 def _end_of(path: Path, process: Process) -> float:
     with contextlib.suppress(OSError, InputError):
         timeline = read(path)
-        if timeline.samples:
-            return (timeline.started or process.started) + timeline.samples[-1].end
+        if timeline.windows:
+            return (timeline.started or process.started) + timeline.windows[-1].end
     return process.started

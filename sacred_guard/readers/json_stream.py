@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-from ..errors import InputError
+from ..model.errors import InputError
 from . import text
-from .limits import MOST_NESTING
+from .limits import MAX_NESTING
 
 _decode = json.JSONDecoder().raw_decode
 _NOT_BLANK = re.compile(r"[^ \t\n\0]")  # A power cut can leave zeros where the end should be.
@@ -54,11 +54,11 @@ class Document:
             except _CutShort:
                 self.was_cut = True
             except RecursionError:
-                problem = f"is nested more than {MOST_NESTING} levels deep"
+                problem = f"is nested more than {MAX_NESTING} levels deep"
                 raise InputError(f"{self.path.name} {problem}") from None
 
     def _parts(self, keys: tuple[str, ...]) -> Iterator[Part]:
-        if len(keys) > MOST_NESTING:
+        if len(keys) > MAX_NESTING:
             raise RecursionError
         if self._take("["):
             yield Part(keys, [])

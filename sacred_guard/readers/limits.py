@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..errors import InputError
-from ..units import size
+from ..model.errors import InputError
+from ..report.wording.units import size
 
 #: For text and JSON. Event files and the stores of wandb and MLflow have no limit.
-MOST_FILE_BYTES = 2_000_000_000
-MOST_EVENT_BYTES = 1 << 30
-MOST_FOLDER_DEPTH = 12
-MOST_NESTING = 200
+MAX_FILE_BYTES = 2_000_000_000
+MAX_EVENT_BYTES = 1 << 30
+MAX_FOLDER_DEPTH = 12
+MAX_NESTING = 200
 
 
 def require_readable(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"{path.name} is not a regular file")
-    if path.stat().st_size > MOST_FILE_BYTES:
+    if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(
-            f"{path.name} has {size(path.stat().st_size)}, past the limit of "
-            f"{size(MOST_FILE_BYTES)}"
+            f"{path.name} has {size(path.stat().st_size)}, past the limit of {size(MAX_FILE_BYTES)}"
         )

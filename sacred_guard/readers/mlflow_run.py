@@ -39,7 +39,7 @@ def timeline_of(
         source,
         found,
         first_points=(each[0].times[0] for each in counters.values()),
-        readings=timelines.readings(found, gauges),
+        snapshots=timelines.snapshots(found, gauges),
         machine_wide=True,
         finished=finished,
         name=name,

@@ -14,8 +14,8 @@ from pymongo.database import Database
 from pymongo.errors import PyMongoError
 
 from .. import journal
-from ..errors import InputError
 from ..model import Note, Timeline
+from ..model.errors import InputError
 from ..storage.mongo.connection import address_of, connect, names_in
 from ..storage.mongo.documents import Document
 from ..storage.mongo.stored_run import MongoRun
@@ -122,7 +122,7 @@ def _find_ids(
 def _read(runs: Collection[Document], metrics: Collection[Document], run_id: Any) -> list[Timeline]:
     run = _run(runs, metrics, run_id)
     lines = run.journal().splitlines(keepends=True)
-    if lines and (guarded := journal.decode_all(lines))[0].samples:
+    if lines and (guarded := journal.decode_all(lines))[0].windows:
         (name, host), config = configs.name_and_host(run.entry), run.entry.get("config")
         lead = dataclasses.replace(guarded[0], name=name, host=host, config=configs.flat(config))
         return [lead, *guarded[1:]]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import re
 
-from ..errors import InputError
 from ..model import Timeline
+from ..model.errors import InputError
 from . import column_names, columns, rates, text
 from .formats import Detail, Format, Source
 from .tables import Table

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import InputError
 from ..model import Note, Timeline
+from ..model.errors import InputError
 from . import timelines, true_time, updates
 from .updates import Array, Stretch
 

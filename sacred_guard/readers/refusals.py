@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ..errors import InputError, redact
+from ..model.errors import InputError
+from ..runtime.secrets import redact
 from . import column_names, tables
 from .text import File
 

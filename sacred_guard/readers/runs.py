@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import InputError
 from ..model import Note, Timeline
+from ..model.errors import InputError
 from . import configs, journals, timelines
 from .formats import Detail, Format, Scope, Source, declared
 from .text import File
@@ -74,7 +74,7 @@ class RunFiles:
 
     def read(self) -> list[Timeline]:
         guarded = journals.timelines(self.journals) if self.journals else []
-        if not any(timeline.samples for timeline in guarded):
+        if not any(timeline.windows for timeline in guarded):
             guarded[:1] = [self._without_the_guard(guarded)]
         return [self._where_it_ran(guarded[0])._described(guarded[0]), *guarded[1:]]
 
@@ -121,7 +121,7 @@ class RunFiles:
         return dataclasses.replace(
             best,
             notes=tuple(dict.fromkeys([*harm, *best.notes])),
-            readings=best.readings or first.readings,
+            snapshots=best.snapshots or first.snapshots,
             machine_wide=first.machine_wide,
             problems=first.problems,
             finished=first.finished,

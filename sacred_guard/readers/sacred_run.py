@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
 from ..model import BeatHistory, Note, Timeline
+from ..model.errors import InputError
 from . import configs, timelines, updates
 from .json_stream import Part
 from .updates import Array, Stretch, Updates
 
 MARKERS = ("run.json", "metrics.json")
 _DEFAULT_BEAT_SECONDS = 10.0
-_MOST_LATE_UPDATES = 20_000
+_MAX_LATE_UPDATES = 20_000
 #: Of a longer metric, every second, fourth or further point is kept, so that memory is bounded.
-_MOST_POINTS = 1 << 19
+_MAX_POINTS = 1 << 19
 # What stock Sacred takes on an ordinary machine. The diagnosis allows these a factor of four.
 _SECONDS_A_POINT = 5.5e-6
 _SECONDS_AN_INFO_BYTE = 1.2e-7
@@ -36,7 +36,7 @@ class _Column:
     def extend(self, numbers: Array) -> None:
         self.batches.append(numbers[-self.count % self.stride :: self.stride].copy())
         self.count += len(numbers)
-        while self.count > self.stride * _MOST_POINTS:
+        while self.count > self.stride * _MAX_POINTS:
             self.batches, self.stride = [self.every(2 * self.stride).copy()], 2 * self.stride
 
     def every(self, stride: int) -> Array:
@@ -169,7 +169,7 @@ def _beat_history(interval: float, rewritten: Mapping[str, float], found: Update
     seconds, steps = (np.add.reduceat(column, starts) for column in (found.seconds, found.steps))
     ends = found.ends[np.append(starts[1:], len(found.ends)) - 1]
     early = (seconds / steps)[: max(5, len(ends) // 4)]
-    late = np.flatnonzero((ends > 0.5 * ends[-1]) & (seconds > 0))[-_MOST_LATE_UPDATES:]
+    late = np.flatnonzero((ends > 0.5 * ends[-1]) & (seconds > 0))[-_MAX_LATE_UPDATES:]
     return BeatHistory(
         interval,
         rewritten,

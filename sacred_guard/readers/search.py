@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..errors import InputError
 from ..model import Unreadable
+from ..model.errors import InputError
 from . import journals, refusals
 from .formats import Detail, Format, Scope, Source, declared
-from .limits import MOST_FOLDER_DEPTH
+from .limits import MAX_FOLDER_DEPTH
 from .runs import Account, RunFiles, formats_of, merged_accounts
 from .text import File
 
@@ -58,7 +58,7 @@ def runs_in_file(path: Path, formats: Sequence[Format]) -> list[RunFiles]:
 
 
 class Search:
-    def __init__(self, pattern: Format | None, most_depth: int = MOST_FOLDER_DEPTH) -> None:
+    def __init__(self, pattern: Format | None, most_depth: int = MAX_FOLDER_DEPTH) -> None:
         loose = [each for each in declared() if each.scope is Scope.FILE]
         self._loose_formats = [pattern, *loose] if pattern else loose
         self._most_depth = most_depth

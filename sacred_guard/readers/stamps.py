@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import InputError
 from ..model import Note
+from ..model.errors import InputError
 from .updates import Array
 
 _DAY = 86_400
@@ -111,13 +111,13 @@ class Stamps:
         if not any(self._dates):
             days = np.cumsum(np.diff(seconds, prepend=seconds[:1]) < -_DAY / 2)
             return Clock.cut(seconds + days * _DAY, self._resolution)
-        readings = {
+        snapshots = {
             layout: each for layout in _LAYOUTS if (each := self._midnights(layout)) is not None
         }
-        if not readings:
+        if not snapshots:
             raise InputError(f"dates such as {next(iter(self._dates))!r} fit no one known layout")
         # Where day and month could be swapped, the run is taken to have the shorter gaps.
-        spans = {layout: np.abs(np.diff(each)).sum() for layout, each in readings.items()}
+        spans = {layout: np.abs(np.diff(each)).sum() for layout, each in snapshots.items()}
         layout = min(spans, key=spans.__getitem__)
         notes: tuple[Note, ...] = ()
         if len(set(spans.values())) > 1:
@@ -125,7 +125,7 @@ class Stamps:
             order = ", ".join(units[code] for code in re.findall("%(.)", layout.lower()))
             guess = f"The dates can be read in two ways. They were taken as {order}."
             notes = (Note("ambiguous_input", guess),)
-        midnights = readings[layout][np.array(self._date_numbers)]
+        midnights = snapshots[layout][np.array(self._date_numbers)]
         return Clock.cut(midnights + seconds, self._resolution, notes)
 
     def _midnights(self, layout: str) -> Array | None:

@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import InputError
 from ..model import Note
+from ..model.errors import InputError
 from . import text
 from .updates import Array
 
 #: Says whether a line with these names, in lower case, is the header that a format looks for.
 IsHeader = Callable[[Collection[str]], bool]
 
-_MOST_TITLE_LINES = 30
+_MAX_TITLE_LINES = 30
 _SAMPLED_RECORDS = 200
 _SPACING = re.compile(r"[\s'\u2019_]")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,.])\d{3})(?:\1\d{3})*")
@@ -111,7 +111,7 @@ def _header(sample: str, is_header: IsHeader) -> _Header | None:
     names = list(dict.fromkeys(name for _, record in records for name in record))
     if is_header(names):
         return _Header(names)
-    for number, line in enumerate(lines[:_MOST_TITLE_LINES], 1):
+    for number, line in enumerate(lines[:_MAX_TITLE_LINES], 1):
         for delimiter in ",;\t|":
             if delimiter in line and not line.lstrip().startswith("{"):
                 try:

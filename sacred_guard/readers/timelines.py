@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..counting import stall_threshold
-from ..model import Note, Reading, Sample, Timeline
+from ..model import MemorySnapshot, Note, Timeline, Window
+from ..model.counting import stall_threshold
 from .updates import EARLIEST_DATE, Array, Updates
 
-_MOST_SAMPLES = 1_000
-_MOST_READINGS = 1_000
-_MOST_LONE_GAPS = 20
+_MAX_WINDOWS = 1_000
+_MAX_SNAPSHOTS = 1_000
+_MAX_LONE_GAPS = 20
 #: An update is held against the median of about this many neighbours.
 _NEIGHBOURS = 31
 #: With fewer updates than this, another log of the same run may tell more.
@@ -43,17 +43,17 @@ def build(
     if total_steps is not None and total_steps >= updates.last_step:
         facts["steps_left"] = total_steps - updates.last_step
     firsts = np.fromiter(first_points, dtype=float)
-    samples = _samples(updates, firsts, resolution, stride)
+    windows = _windows(updates, firsts, resolution, stride)
     pauses = list(updates.pauses)
     for stage, start in _later_stages(updates):
         pauses += [(start + at, seconds) for at, seconds in stage.pauses]
-        samples += [
-            dataclasses.replace(sample, end=start + sample.end, axis=stage.counted)
-            for sample in _samples(stage, firsts, resolution, stride=1)
+        windows += [
+            dataclasses.replace(window, end=start + window.end, axis=stage.counted)
+            for window in _windows(stage, firsts, resolution, stride=1)
         ]
     return Timeline(
         source,
-        samples,
+        windows,
         notes=tuple(notes),
         pauses=pauses,
         started=updates.origin if updates.origin > EARLIEST_DATE else None,
@@ -71,7 +71,7 @@ def _later_stages(first: Updates) -> Iterator[tuple[Updates, float]]:
         yield stage, stage.origin - first.origin
 
 
-def _samples(updates: Updates, firsts: Array, resolution: float, stride: int) -> list[Sample]:
+def _windows(updates: Updates, firsts: Array, resolution: float, stride: int) -> list[Window]:
     if not len(updates.ends):
         return []
     firsts = firsts - updates.origin
@@ -100,18 +100,18 @@ def _samples(updates: Updates, firsts: Array, resolution: float, stride: int) ->
         "new_names": np.bincount(news, minlength=len(ends)),
     }
     rows = zip(*(column[seconds > 0].tolist() for column in columns.values()))
-    return [Sample(**dict(zip(columns, row))) for row in rows]
+    return [Window(**dict(zip(columns, row))) for row in rows]
 
 
 def _window_starts(updates: Updates) -> Array:
     """Windows of whole updates, and of about equal time. None spans a pause or a lone long gap."""
     seconds = updates.seconds
-    rank = min(_MOST_LONE_GAPS, max(1, len(seconds) // 20), len(seconds) - 1)
+    rank = min(_MAX_LONE_GAPS, max(1, len(seconds) // 20), len(seconds) - 1)
     lone = seconds > 10 * np.partition(seconds, -rank - 1)[-rank - 1] + 1
     after_pauses = np.searchsorted(updates.ends, [at for at, _ in updates.pauses], "right")
     borders = np.unique([*after_pauses, *np.flatnonzero(lone), *np.flatnonzero(lone) + 1])
     clock = np.cumsum(np.append(0, np.where(lone, 0, seconds)))
-    width = max(clock[-1] / _MOST_SAMPLES, min(0.05, clock[-1] / 100), 1e-9)
+    width = max(clock[-1] / _MAX_WINDOWS, min(0.05, clock[-1] / 100), 1e-9)
     starts = [0]
     for border in [*borders.astype(int).tolist(), len(seconds)]:
         # What is left before a border joins the last window, unless it is half a window itself.
@@ -147,10 +147,10 @@ def _finer_steps(updates: Updates, moments: Array) -> Array:
     return np.asarray(np.interp(inside, times, steps) + rate * (moments - inside))
 
 
-def readings(
+def snapshots(
     updates: Updates, gauges: Mapping[str, Sequence[tuple[float, float]]]
-) -> list[Reading]:
-    """A tracker's system metrics, given as times and values under the names of `Reading`."""
+) -> list[MemorySnapshot]:
+    """A tracker's system metrics, given as times and values under the names of `MemorySnapshot`."""
     points = {
         name: np.array(sorted(pair for pair in pairs if 0 <= pair[1] < 1e30)).reshape(-1, 2).T
         for name, pairs in gauges.items()
@@ -161,7 +161,7 @@ def readings(
     end = max([end, *(start + each.ends.max(initial=0) for each, start in _later_stages(updates))])
     at = times - origin
     at = at[(at >= 0) & (at <= end)]
-    at = at[:: len(at) // _MOST_READINGS + 1]
+    at = at[:: len(at) // _MAX_SNAPSHOTS + 1]
     columns = {
         "at": at,
         "updates": np.searchsorted(updates.ends, at, "right"),
@@ -172,16 +172,16 @@ def readings(
         },
     }
     rows = zip(*(column.tolist() for column in columns.values()))
-    return [Reading(**dict(zip(columns, row))) for row in rows]
+    return [MemorySnapshot(**dict(zip(columns, row))) for row in rows]
 
 
 def update_count(timeline: Timeline) -> float:
-    return sum(sample.updates for sample in timeline.samples)
+    return sum(window.updates for window in timeline.windows)
 
 
 def fullest(timelines: Sequence[Timeline]) -> Timeline:
     """Of several accounts of one run, the first that covers most of it in enough updates."""
-    spans = [sum(sample.seconds for sample in timeline.samples) for timeline in timelines]
+    spans = [sum(window.seconds for window in timeline.windows) for timeline in timelines]
 
     def merit(index: int) -> tuple[bool, float, bool]:
         updates = min(update_count(timelines[index]), ENOUGH_UPDATES)

@@ -16,10 +16,10 @@ import numpy as np
 Array = np.ndarray[Any, Any]
 
 #: The path is found through this many lines, and the lines between them are placed along it.
-MOST_KNOTS = 3_000
+MAX_KNOTS = 3_000
 
 
-def estimate(steps: Array, earliest: Array, latest: Array, knots: int = MOST_KNOTS) -> Array:
+def estimate(steps: Array, earliest: Array, latest: Array, knots: int = MAX_KNOTS) -> Array:
     """The time of each line, within its bounds. Steps must rise, and the bounds be finite."""
     earliest = np.maximum.accumulate(earliest)
     latest = np.maximum(np.minimum.accumulate(latest[::-1])[::-1], earliest)
@@ -77,7 +77,7 @@ def end_to_end(pieces: Sequence[Array]) -> tuple[Array, Array]:
     gaps, advances = [np.zeros(1)], [np.zeros(1)]
     for piece in pieces:
         steps, earliest, latest = piece.T
-        knots = max(8, MOST_KNOTS * len(piece) // lines)
+        knots = max(8, MAX_KNOTS * len(piece) // lines)
         gaps.append(np.diff(estimate(steps, earliest, latest, knots)))
         advances.append(np.diff(steps))
     return np.concatenate(gaps).cumsum(), np.concatenate(advances).cumsum()

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..counting import leading_name, stall_threshold
+from ..model.counting import leading_name, stall_threshold
 from . import true_time
 
 Array = np.ndarray[Any, Any]
@@ -23,11 +23,11 @@ EARLIEST_DATE = 1e8
 #: How many points late a line of another rank, or a step that is done again, may come.
 _ECHO_POINTS = 16
 #: A counter that starts again this often counts within an epoch.
-_LEAST_CYCLES = 3
+_MIN_CYCLES = 3
 #: A counter has jumped if it moves this many times as far and as fast as it usually does.
 _JUMP = 20
 #: A stage needs this many points, and a run has at most this many stages.
-_LEAST_STAGE_POINTS, _MOST_STAGES = 20, 8
+_MIN_STAGE_POINTS, _MAX_STAGES = 20, 8
 
 
 class Stretch(NamedTuple):
@@ -59,7 +59,7 @@ class Updates:
     next_stage: Updates | None = None  # What other counters show after this one has ended.
 
 
-def find(counters: Counters, cut_to: float = 0, stages: int = _MOST_STAGES) -> Updates:
+def find(counters: Counters, cut_to: float = 0, stages: int = _MAX_STAGES) -> Updates:
     """The updates of the leading counter. `cut_to` is the unit that its times were cut down to."""
     steps = {
         name: np.concatenate([stretch.steps for stretch in stretches])
@@ -86,7 +86,7 @@ def after_end_of(lead: str, counters: Counters) -> Counters:
     later = {}
     for name, stretches in counters.items() if end > EARLIEST_DATE else ():
         rests = [each.after(end) for each in stretches]
-        if sum(len(rest.times) for rest in rests) > _LEAST_STAGE_POINTS:
+        if sum(len(rest.times) for rest in rests) > _MIN_STAGE_POINTS:
             later[name] = [rest for rest in rests if len(rest.times)]
     return later
 
@@ -166,7 +166,7 @@ def _between_points(
 
     fell = advances <= 0
     to_the_start = fell & (steps[1:] <= steps.min() + usual_advance)
-    cycled = to_the_start & (to_the_start.sum() >= _LEAST_CYCLES)
+    cycled = to_the_start & (to_the_start.sum() >= _MIN_CYCLES)
     restarted = (fell & ~cycled) | (np.diff(stretch_numbers) != 0)
     jumped = (advances > _JUMP * usual_advance) & (
         advances / usual_advance > _JUMP * seconds / max(usual_gap, 1e-9)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from ..model import Finding, RunReport
 from ..model.trends import Forecast, Track
-from ..units import DAY_SECONDS, amount, duration, number, rate
 from . import costs
 from .views import job_memory
+from .wording.units import DAY_SECONDS, amount, duration, number, rate
 
 _KINDS = ("job", "processes", "holder")
 

@@ -9,7 +9,7 @@ from ..model import Pace, Report, RunReport
 from . import costs, sweeps
 
 SCHEMA = 1
-_MOST_LINES = 10
+_MAX_LINES = 10
 
 
 def report_data(report: Report) -> dict[str, Any]:
@@ -66,7 +66,7 @@ def _pace_data(run: RunReport, pace: Pace) -> dict[str, Any]:
                 "approximate": line.site.approximate,
                 **_step_times(line.cost),
             }
-            for line in costs.by_line(run)[:_MOST_LINES]
+            for line in costs.by_line(run)[:_MAX_LINES]
         ],
     }
 

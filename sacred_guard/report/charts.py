@@ -12,9 +12,9 @@ import numpy as np
 
 from ..model import Pace, RunReport
 from ..model.trends import Forecast, Track
-from ..units import amount, duration
 from . import pacing
 from .views import has_slowed, printable
+from .wording.units import amount, duration
 
 Axis = Literal["seconds", "steps"]
 Point = tuple[float, float]
@@ -61,7 +61,7 @@ def extent_of(run: RunReport) -> tuple[float, float]:
     """All the charts of a run share it, so that one moment is at one place in each."""
     ends = [track.points[-1][0] for track in run.tracks]
     if run.pace:
-        ends += [sample.end for sample in run.pace.series[-1:]]
+        ends += [window.end for window in run.pace.series[-1:]]
     return 0, max(1e-3, max(ends, default=0) - _origin(run))
 
 

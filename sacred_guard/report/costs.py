@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from ..model import Pace, RunReport
 from ..model.places import Location, Site
-from ..units import duration
 from .views import has_slowed
+from .wording.units import duration
 
 K = TypeVar("K")
 

@@ -13,7 +13,7 @@ from .costs import Cost
 
 #: Narrower boxes could be neither read nor pointed at.
 _NARROWEST = 0.006
-_MOST_CALLERS = 8
+_MAX_CALLERS = 8
 
 
 class Call(NamedTuple):
@@ -66,7 +66,7 @@ def _stack(site: Site, sources: Mapping[tuple[str, int], str]) -> list[Call]:
     place = f"{site.file}:{site.line}"
     source = sources.get((site.file, site.line), "").strip()
     callers = [caller for caller in site.callers if caller.function != "<module>"]
-    stack = [Call(frame.function, frame.file) for frame in callers[-_MOST_CALLERS:]]
+    stack = [Call(frame.function, frame.file) for frame in callers[-_MAX_CALLERS:]]
     stack.append(Call(site.function, site.file))
     if site.approximate:
         return [*stack, Call(f"just before line {site.line}", place)]

@@ -11,12 +11,12 @@ from ..model import Finding, Holder, Location, Note, Timeline
 from ..model.growth import Container, Fault, Growth, Source, Usage
 from ..model.memory import OBJECTS, RESOURCE
 from ..model.trends import Track
-from ..units import amount, duration, number, rate, size
 from . import advice
+from .wording.units import amount, duration, number, rate, size
 
-_MOST_CULPRIT_CHARS = 200
-_MOST_LISTED = 3
-_MOST_HOLDER_TRACKS = 8
+_MAX_CULPRIT_CHARS = 200
+_MAX_LISTED = 3
+_MAX_HOLDER_TRACKS = 8
 #: Fewer new items than this are not worth a remark.
 _NOTABLE_ITEMS = 20
 _NOTABLE_BYTES = 1e6
@@ -39,7 +39,7 @@ def finding(fault: Fault) -> Finding:
     return Finding(
         "growth",
         fault.cause,
-        what[:_MOST_CULPRIT_CHARS],
+        what[:_MAX_CULPRIT_CHARS],
         summary,
         advice.for_source(source),
         _evidence(fault),
@@ -70,9 +70,9 @@ def notes(growth: Growth) -> list[Note]:
         for like in growth.harmless
         if not _is_bounded(like) and _is_notable(like)
     ]
-    found = [Note("bounded_growth", text) for text in bounded[:_MOST_LISTED]]
+    found = [Note("bounded_growth", text) for text in bounded[:_MAX_LISTED]]
     if slow:
-        listed = "; ".join(slow[:_MOST_LISTED])
+        listed = "; ".join(slow[:_MAX_LISTED])
         found.append(
             Note("small_growth", f"Growing, but by too little so far to act on: {listed}.")
         )
@@ -167,8 +167,8 @@ def _pace(source: Source) -> str:
 def _onset_s(fault: Fault) -> float:
     """Seconds from the first update. Growth that the first reading shows began at the start."""
     timeline, onset = fault.source.timeline, min(source.rise.onset for source in fault.sources)
-    origin = min((sample.end - sample.seconds for sample in timeline.samples[:1]), default=0)
-    was_there = onset <= timeline.readings[0].at and not timeline.observed
+    origin = min((window.end - window.seconds for window in timeline.windows[:1]), default=0)
+    was_there = onset <= timeline.snapshots[0].at and not timeline.observed
     return 0 if was_there else max(0.0, onset - origin)
 
 
@@ -310,7 +310,7 @@ def _holder_tracks(growth: Growth) -> Iterator[Track]:
     shown: dict[str, Container] = {}
     for container in filter(None, (*blamed, *others)):
         shown.setdefault(container.holder.name, container)
-    for each in list(shown.values())[:_MOST_HOLDER_TRACKS]:
+    for each in list(shown.values())[:_MAX_HOLDER_TRACKS]:
         holder, per_second = each.holder, each.rise.rate if each.rise else 0
         points = each.points
         yield Track(

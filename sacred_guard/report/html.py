@@ -13,15 +13,16 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from .. import __version__, units
-from ..comparing import Change
+from .. import __version__
+from ..api.comparing import Change
 from ..model import Report, RunReport
 from . import answers, charts, costs, flames, pacing, sweeps, views
+from .wording import units
 
 _AXES: tuple[charts.Axis, ...] = ("seconds", "steps")
-_MOST_POINTS, _FEWEST_POINTS = 1_000, 80
-_MOST_LANES = 8  # Of each kind.
-_MOST_SETTINGS = 6
+_MAX_POINTS, _FEWEST_POINTS = 1_000, 80
+_MAX_LANES = 8  # Of each kind.
+_MAX_SETTINGS = 6
 
 #: A sweep's rows and its runs' own sections share this much, worst run first.
 _SWEEP_BYTES, _ROW_BYTES = 1_850_000, 1_000
@@ -30,16 +31,16 @@ _SWEEP_BYTES, _ROW_BYTES = 1_850_000, 1_000
 def render(report: Report, *, framed: bool = False) -> str:
     if len(report.runs) == 1:
         (run,) = report.runs
-        section = _section(run, "run1", _MOST_POINTS)
+        section = _section(run, "run1", _MAX_POINTS)
         return _page("single.html", run.verdict, report=report, section=section, framed=framed)
     rows = sweeps.rows(report)
-    points = max(_FEWEST_POINTS, 4 * _MOST_POINTS // max(4, len(rows)))
+    points = max(_FEWEST_POINTS, 4 * _MAX_POINTS // max(4, len(rows)))
     sections = _as_many_as_fit(
         max(_SWEEP_BYTES // 2, _SWEEP_BYTES - _ROW_BYTES * len(rows)),
         (_section(row.run, f"run{n}", points, row) for n, row in enumerate(rows, 1)),
     )
     columns = {
-        "settings": sweeps.columns(rows)[:_MOST_SETTINGS],
+        "settings": sweeps.columns(rows)[:_MAX_SETTINGS],
         "memory": any(row.memory_growth for row in rows),
     }
     table = _as_many_as_fit(
@@ -64,7 +65,7 @@ def render_change(change: Change) -> str:
     runs = {"before": change.before, "after": change.after}
     paces = {name: run.pace for name, run in runs.items() if run.pace}
     memory = [
-        charts.track_line(run, track, name, name, _MOST_POINTS)
+        charts.track_line(run, track, name, name, _MAX_POINTS)
         for name, run in runs.items()
         if (track := views.job_memory(run))
     ]
@@ -76,9 +77,7 @@ def render_change(change: Change) -> str:
         runs=runs,
         pace_charts=[charts.comparison_chart(paces, axis, 300) for axis in _AXES if paces],
         memory_chart=memory and charts.Chart("Memory", "bytes", extent, lines=memory),
-        sections=[
-            _section(run, name, _MOST_POINTS, back="Both runs") for name, run in runs.items()
-        ],
+        sections=[_section(run, name, _MAX_POINTS, back="Both runs") for name, run in runs.items()],
         framed=False,
     )
 
@@ -95,7 +94,7 @@ def _section(
     printed = timeline.printed_rates if timeline else ()
     sources = timeline.sources if timeline else {}
     lanes = {
-        kind: [track for track in run.tracks if track.kind == kind][:_MOST_LANES]
+        kind: [track for track in run.tracks if track.kind == kind][:_MAX_LANES]
         for kind in ("job", "processes", "holder")
     }
     return _fill(

@@ -34,7 +34,7 @@ class Block(NamedTuple):
 
 def blocks(pace: Pace, count: int) -> list[Block]:
     """About `count` blocks of equal time, none of which reaches across a pause."""
-    rows = [_FIGURES(sample) for sample in pace.series if sample.steps > 0 and sample.seconds > 0]
+    rows = [_FIGURES(window) for window in pace.series if window.steps > 0 and window.seconds > 0]
     if not rows:
         return []
     table = np.array(rows, float)

@@ -9,11 +9,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..comparing import Change
+from ..api.comparing import Change
 from ..model import Report, RunReport
-from ..units import duration, number
 from . import answers, costs, pacing, sweeps
 from .views import MEANINGS, facts, job_memory, printable, shortened
+from .wording.units import duration, number
 
 #: Where there is no terminal to give a width.
 PLAIN_WIDTH = 160
@@ -21,7 +21,7 @@ PLAIN_WIDTH = 160
 _COLOURS = {"healthy": "green", "too_short": "yellow", "unexplained": "yellow"}
 _BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
 _LABEL_WIDTH = 12
-_MOST_LISTED = 3
+_MAX_LISTED = 3
 
 
 def show(report: Report, console: Console) -> None:
@@ -29,7 +29,7 @@ def show(report: Report, console: Console) -> None:
         _show_run(report.runs[0], console)
     else:
         _show_sweep(report, console)
-    skipped = [_text(each, "dim") for each in report.skipped[:_MOST_LISTED]]
+    skipped = [_text(each, "dim") for each in report.skipped[:_MAX_LISTED]]
     if more := len(report.skipped) - len(skipped):
         skipped.append(_text(f"and {more} more, which --json lists", "dim"))
     _section(console, "Skipped", skipped)
@@ -50,7 +50,7 @@ def brief(report: Report) -> str:
     """A few plain lines on each of the worst runs, to follow a program's own output."""
     several = len(report.runs) > 1
     lines = [sweeps.headline(report)] if several else []
-    for row in sweeps.rows(report)[:_MOST_LISTED]:
+    for row in sweeps.rows(report)[:_MAX_LISTED]:
         run = row.run
         if several and not run.findings:
             break
@@ -78,7 +78,7 @@ def _show_sweep(report: Report, console: Console) -> None:
         console.print(_text(sweeps.separation_text(report.separation)), soft_wrap=True)
     table = _table("Verdict", "Run", "Pace", "Steps/s", "Memory", "Settings and culprit")
     for row in sweeps.rows(report):
-        settings = [f"{key}={value}" for key, value in row.settings.items()][:_MOST_LISTED]
+        settings = [f"{key}={value}" for key, value in row.settings.items()][:_MAX_LISTED]
         details = [_text(" ".join(settings), "dim"), _text(row.culprit)]
         table.add_row(
             _verdict(row.run),
@@ -149,7 +149,7 @@ def _where(run: RunReport) -> Iterator[Text]:
         return
     whole, compared = run.pace.late_step_seconds, costs.are_compared(run)
     quoted = {(place.file, place.line) for place in places}
-    for line in costs.by_line(run)[:_MOST_LISTED]:
+    for line in costs.by_line(run)[:_MAX_LISTED]:
         change = f"{line.cost.change:>11}" if compared else ""
         source = "" if (line.site.file, line.site.line) in quoted else shortened(line.source, 60)
         figures = f"{line.cost.late / whole:4.0%}{change}  {line.title}  "
@@ -164,7 +164,7 @@ def _what_grows(run: RunReport) -> Iterator[Text]:
     tracks = [track for track in run.tracks if track.blamed or track.forecast or track is memory]
     if sum(track.kind == "processes" for track in run.tracks) == 1:  # It is the whole job.
         tracks = [track for track in tracks if track.kind != "processes"]
-    for track in tracks[: _MOST_LISTED + 1]:
+    for track in tracks[: _MAX_LISTED + 1]:
         line = f"{track.title}: {answers.size_now(track)}, {answers.growth(track)}"
         if track.forecast and not track.blamed:  # A finding states its own.
             line += f"; {answers.forecast_text(track, track.forecast)}"

@@ -6,7 +6,7 @@ import re
 
 from ..model import RunReport
 from ..model.trends import Track
-from ..units import duration, number
+from .wording.units import duration, number
 
 MEANINGS = {
     "healthy": "nothing worth acting on",

@@ -6,7 +6,7 @@ import logging
 import traceback
 from types import TracebackType
 
-from ..errors import redact
+from .secrets import redact
 from .signals import came_from_handler
 
 log = logging.getLogger("sacred_guard")

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from ..errors import InputError
+from ..model.errors import InputError
 from .boundary import report_problem
 
 #: What `sacred-guard run` launched, and the process that it became.

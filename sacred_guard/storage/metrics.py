@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 
 from . import stock_json
-from .disk import Content
-from .pieces import Edit
+from .files.disk import Content
+from .files.pieces import Edit
 
 
 class Series(NamedTuple):

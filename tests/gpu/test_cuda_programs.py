@@ -32,10 +32,10 @@ def program(body):
     return script(EXPERIMENT, TORCH, body)
 
 
-def readings(folder="runs/1"):
+def snapshots(folder="runs/1"):
     (run,) = sacred_guard.check(folder).runs
     assert not run.problems
-    return run.timeline.readings
+    return run.timeline.snapshots
 
 
 def test_results_and_gpu_memory_are_those_of_the_unguarded_program():
@@ -79,7 +79,7 @@ def test_a_program_may_still_fork_a_child_that_is_the_first_to_use_cuda():
     """)
     guard_run(train, *OFTEN)
     assert saved("run.json")["result"]["py/tuple"] == [7, False]
-    assert {reading.cuda_bytes for reading in readings()} == {None}
+    assert {snapshot.cuda_bytes for snapshot in snapshots()} == {None}
 
 
 def test_logging_a_tensor_does_not_wait_for_the_gpu_and_saves_the_value_it_had_then():
@@ -163,7 +163,7 @@ def test_no_graph_capture_is_spoiled(backend):
     """)
     guard_run(train, *OFTEN, PYTORCH_CUDA_ALLOC_CONF=f"backend:{backend}")
     assert values_of("before") == list(range(12)) and len(values_of("during")) == 1800
-    assert any(reading.cuda_bytes for reading in readings()) == (backend == "native")
+    assert any(snapshot.cuda_bytes for snapshot in snapshots()) == (backend == "native")
 
 
 def test_a_tensor_that_is_logged_during_a_capture_is_saved_as_null():
@@ -272,7 +272,7 @@ def test_a_gpu_that_hangs_does_not_keep_a_run_from_ending():
     assert values_of("loss") == [1, None, 3]
 
 
-def test_the_readings_hold_the_memory_of_the_card():
+def test_the_snapshots_hold_the_memory_of_the_card():
     train = program("""
         @ex.automain
         def main(_run):
@@ -284,7 +284,7 @@ def test_the_readings_hold_the_memory_of_the_card():
     """)
     guard_run(train)
     _, total = saved("run.json")["result"]["py/tuple"]
-    last = readings()[-1]
+    last = snapshots()[-1]
     # The context is no tensor, so only NVML knows that it takes room too.
     assert last.cuda_bytes == 2**28 and 0 < last.cuda_free_bytes < total - 2**28 - 2**27
 

@@ -3,10 +3,11 @@
 from contextlib import nullcontext
 from pathlib import Path
 
-from sacred_guard.model import Holder, Reading
-from sacred_guard.monitor import dispatch, rounds
-from sacred_guard.monitor.clock import Trust
+from sacred_guard.model import Holder, MemorySnapshot
+from sacred_guard.monitor import thread as rounds
+from sacred_guard.monitor import trial_router
 from sacred_guard.monitor.recording import Recording
+from sacred_guard.monitor.updates.clock import Trust
 from sacred_guard.readers import journals
 from sacred_guard.runtime.settings import Settings
 
@@ -29,22 +30,22 @@ class ScriptedMemory:
     def begin_trial(self):
         pass
 
-    def seconds_to_next_reading(self, elapsed):
+    def seconds_to_next_snapshot(self, elapsed):
         return max(0.5, min(elapsed / 60, 600))
 
     def read(self, at, updates, thread):
-        return Reading(at, updates, self.rss_bytes, free_bytes=8e9, holders=self.holders)
+        return MemorySnapshot(at, updates, self.rss_bytes, free_bytes=8e9, holders=self.holders)
 
 
 class DrivenRun:
     def __init__(self, monkeypatch, **settings):
-        monkeypatch.setattr(dispatch, "GrowthWatch", ScriptedMemory)
+        monkeypatch.setattr(trial_router, "GrowthWatch", ScriptedMemory)
         self.now = 1000.0
         settings = Settings.load(**{"out": "out", "quiet": True} | settings)
         self.recording = Recording(settings, stands_apart=True, now=lambda: self.now)
         # The real machine's waits and speed have nothing to do with the fake clock's seconds.
-        monkeypatch.setattr(self.recording.windows.trainer, "times", lambda: (0.0, 0.0))
-        monkeypatch.setattr(self.recording.windows._speed, "run", lambda: None)
+        monkeypatch.setattr(self.recording.cutter.trainer, "times", lambda: (0.0, 0.0))
+        monkeypatch.setattr(self.recording.cutter._speed, "run", lambda: None)
         self.monitor = rounds.Monitor(self.recording)
         self.memory = self.monitor.growth
 
@@ -91,7 +92,7 @@ class Optimizer:
 
 
 def step_seconds(timeline):
-    return sum(s.seconds for s in timeline.samples) / sum(s.steps for s in timeline.samples)
+    return sum(s.seconds for s in timeline.windows) / sum(s.steps for s in timeline.windows)
 
 
 def holder(name, length):

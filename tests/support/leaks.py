@@ -23,12 +23,12 @@ import numpy as np
 import sacred_guard.integrations  # noqa: F401  It declares which modules are loggers.
 from sacred_guard.diagnosis.growth import judge_growth
 from sacred_guard.model import Timeline
-from sacred_guard.monitor import user_code
-from sacred_guard.monitor.growth.watch import GrowthWatch
+from sacred_guard.monitor.heap.watch import GrowthWatch
 from sacred_guard.report import growth_wording
+from sacred_guard.stacks import user_code
 
 ROUNDS, SECONDS_A_ROUND, HORIZON, FREE_BYTES = 18, 600, 1e7, 2e9
-CASES, readings = {}, []
+CASES, snapshots = {}, []
 
 
 def case(function):
@@ -42,8 +42,8 @@ def updates(worker=False):
     for update in range(ROUNDS):
         yield update
         now += SECONDS_A_ROUND
-        reading = watch.read(now, update, threading.get_ident())
-        readings.append(dataclasses.replace(reading, free_bytes=FREE_BYTES))
+        snapshot = watch.read(now, update, threading.get_ident())
+        snapshots.append(dataclasses.replace(snapshot, free_bytes=FREE_BYTES))
 
 
 def frame():
@@ -94,9 +94,9 @@ def inherited(fixed):
     def worker():
         for update in updates(worker=True):
             assert all(boxes[row][0] for row in range(0, update * count // ROUNDS, 4))
-        return readings
+        return snapshots
 
-    readings.extend(forked(worker))
+    snapshots.extend(forked(worker))
 
 
 @case
@@ -298,7 +298,7 @@ def forked(function, *arguments):
 
 def findings_of(name, fixed):
     CASES[name](fixed)
-    faults = judge_growth([Timeline("journal", [], readings)], HORIZON).faults
+    faults = judge_growth([Timeline("journal", [], snapshots)], HORIZON).faults
     return [
         {
             "culprit": found.culprit,

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from sacred_guard.model import Holder, Process, Reading, Timeline
+from sacred_guard.model import Holder, MemorySnapshot, Process, Timeline
 from sacred_guard.model.places import Frame
 
 MB, GB, HOUR, DAY = 1e6, 1e9, 3_600, 86_400
 UPDATES_A_SECOND = 10
 
 
-def reading_times(seconds):
+def snapshot_times(seconds):
     times = [0.5]
     while times[-1] < seconds:
         elapsed = times[-1]
@@ -23,7 +23,7 @@ class Run:
     def __init__(self, seconds, seed=0, free=24 * GB):
         self.seconds, self.free = seconds, free
         self.random = np.random.default_rng(seed)
-        self.times = reading_times(seconds)
+        self.times = snapshot_times(seconds)
         self.resident, self.reserved, self.blocks, self.unused = np.zeros((4, len(self.times)))
         self.holders = []
 
@@ -63,11 +63,11 @@ class Run:
         return self
 
     def timeline(self, role="", pid=1, **process):
-        readings = [self._reading(position) for position in range(len(self.times))]
+        snapshots = [self._snapshot(position) for position in range(len(self.times))]
         who = Process("job", "host", pid, 0, worker=role, role=role, **process)
-        return Timeline("journal", [], readings, who, sources={("train.py", 7): "  keep(frame)"})
+        return Timeline("journal", [], snapshots, who, sources={("train.py", 7): "  keep(frame)"})
 
-    def _reading(self, position):
+    def _snapshot(self, position):
         holders = [
             Holder(
                 **{"name": name, "type": "list", "added_at": Frame("step", "train.py", 7)}
@@ -77,7 +77,7 @@ class Run:
             for name, lengths, item_bytes, details in self.holders
             if lengths[:position].any()  # It is found only once it has grown.
         ]
-        return Reading(
+        return MemorySnapshot(
             at=self.times[position],
             updates=UPDATES_A_SECOND * self.times[position],
             rss_bytes=GB + self.resident[position],

@@ -107,15 +107,15 @@ def timeline_at(path):
     return run.read()[0]
 
 
-def seconds_a_step(samples):
-    return sum(sample.seconds for sample in samples) / sum(sample.steps for sample in samples)
+def seconds_a_step(windows):
+    return sum(window.seconds for window in windows) / sum(window.steps for window in windows)
 
 
 def assert_paced(timeline, slows, seconds=0.5):
     """The pace is that of `Clock.steps`, over the run and at its end. Returns the timeline."""
-    samples = timeline.samples
-    assert seconds_a_step(samples) == pytest.approx(seconds * (1 + slows), rel=0.1)
-    late = samples[-max(2, len(samples) // 20) :]
+    windows = timeline.windows
+    assert seconds_a_step(windows) == pytest.approx(seconds * (1 + slows), rel=0.1)
+    late = windows[-max(2, len(windows) // 20) :]
     assert seconds_a_step(late) == pytest.approx(seconds * (1 + 2 * slows), rel=0.1)
     return timeline
 

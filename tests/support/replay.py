@@ -1,20 +1,20 @@
 """Plays a finished timeline to the live verdict, as the monitor would have during the run."""
 
-from sacred_guard.model import Sample
-from sacred_guard.monitor.attention import Attention
+from sacred_guard.model import Window
 from sacred_guard.monitor.live import LiveVerdict
+from sacred_guard.monitor.sampling.rate import SamplingRate
 
 
 def warnings_during(timeline):
     """Each warning, with the seconds since the start at which it was given."""
-    live, attention, given = LiveVerdict(), Attention(40), []
+    live, attention, given = LiveVerdict(), SamplingRate(40), []
     live.add(timeline.process)
-    records = [(sample.end, sample) for sample in timeline.samples]
-    records += [(reading.at, reading) for reading in timeline.readings]
-    held = held_at_last_look = timeline.readings[0].rss_bytes if timeline.readings else 0
+    records = [(window.end, window) for window in timeline.windows]
+    records += [(snapshot.at, snapshot) for snapshot in timeline.snapshots]
+    held = held_at_last_look = timeline.snapshots[0].rss_bytes if timeline.snapshots else 0
     for now, record in sorted(records, key=lambda entry: entry[0]):
         live.add(record)
-        if not isinstance(record, Sample):
+        if not isinstance(record, Window):
             held = record.rss_bytes
             continue
         attention.note(record, something_grows=False)

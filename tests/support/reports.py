@@ -4,7 +4,7 @@ import random
 from dataclasses import replace
 
 from sacred_guard.diagnosis.sweeps import separation
-from sacred_guard.model import Finding, Note, Pace, Process, Report, RunReport, Sample, Timeline
+from sacred_guard.model import Finding, Note, Pace, Process, Report, RunReport, Timeline, Window
 from sacred_guard.model.places import Frame, Location, Site
 from sacred_guard.model.trends import Forecast, Segment, Track
 
@@ -53,7 +53,7 @@ LEAK = Finding(
 )
 
 
-def week(slowing=True, leaking=True, samples=1_000, seed=0):
+def week(slowing=True, leaking=True, windows=1_000, seed=0):
     """A job with workers that runs for a week, with one pause."""
     noise = random.Random(seed)
     added = 0.12 * slowing
@@ -68,11 +68,11 @@ def week(slowing=True, leaking=True, samples=1_000, seed=0):
         ]
         return Track(kind, title, unit, points, a_day / DAY, **more)
 
-    width = WEEK / samples
-    ends = [width * (count + 1) for count in range(samples)]
+    width = WEEK / windows
+    ends = [width * (count + 1) for count in range(windows)]
     ends = [end for end in ends if not PAUSE[0] < end < sum(PAUSE) + width]
     steps = [width / step_at(end) / noise.lognormvariate(0, 0.05) for end in ends]
-    series = [Sample(end, width, count, count) for end, count in zip(ends, steps)]
+    series = [Window(end, width, count, count) for end, count in zip(ends, steps)]
     parts = {"learner": 46, "environment": 26, "your code": 5, "log calls": 3}
     pace = Pace(
         early_ms=1000 * STEP,
@@ -145,7 +145,7 @@ def report_of(*runs):
 
 def sweep(count):
     """The runs with prioritised replay slow down."""
-    kinds = {sick: week(sick, sick, samples=200) for sick in (False, True)}
+    kinds = {sick: week(sick, sick, windows=200) for sick in (False, True)}
     return report_of(
         *(
             with_settings(

@@ -10,14 +10,14 @@ from typing import NamedTuple, Optional
 
 import numpy as np
 
-from sacred_guard.counting import stall_threshold
-from sacred_guard.model import Process, Sample, Site, Timeline
+from sacred_guard.model import Process, Site, Timeline, Window
+from sacred_guard.model.counting import stall_threshold
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
 TRAIN = Site("learner", "train_step", "train.py", 10, "backward")
 LOAD = Site("code", "load_batch", "train.py", 20, "")
 EVALUATE = Site("code", "evaluate", "train.py", 30, "", hint="evaluation")
-_MOST_SAMPLES = 400
+_MAX_WINDOWS = 400
 
 
 def drift(size):
@@ -131,18 +131,18 @@ def simulate(plan):
     around = np.median(np.lib.stride_tricks.sliding_window_view(padded, 21), axis=1)
     is_stall = seconds > stall_threshold(around)
     learns_from = int(np.searchsorted(x, plan.collection))
-    edges = np.unique(np.linspace(0, count, _MOST_SAMPLES + 1).astype(int)).tolist()
-    samples = []
+    edges = np.unique(np.linspace(0, count, _MAX_WINDOWS + 1).astype(int)).tolist()
+    windows = []
     for start, stop in zip(edges, edges[1:]):
         window, stalls = seconds[start:stop], seconds[start:stop][is_stall[start:stop]]
         total = float(window.sum())
         fields = {}
         if plan.guarded:
             spent = {site: column[start:stop].sum() for site, column in lines.items()}
-            fields = _stack_samples(random, spent, total, has_stalls=len(stalls) > 0)
+            fields = _stack_windows(random, spent, total, has_stalls=len(stalls) > 0)
             fields["probe"] = float(probes[start:stop].mean())
-        samples.append(
-            Sample(
+        windows.append(
+            Window(
                 end=float(ends[stop - 1]),
                 seconds=total,
                 updates=len(window),
@@ -158,7 +158,7 @@ def simulate(plan):
     first = int(np.argmax(added + growth > 0))
     process = Process("job", "host", 1, 0.0) if plan.guarded else None
     return Simulated(
-        Timeline("simulated", samples, process=process),
+        Timeline("simulated", windows, process=process),
         onset_s=float(ends[first] - seconds[first]),
         lost_s=float((added + growth).sum()),
     )
@@ -186,7 +186,7 @@ def _probes(plan, machine):
     return 1e-4 * np.exp(random.uniform(1, 2) * machine + random.normal(0, 0.05, plan.updates))
 
 
-def _stack_samples(random, spent, seconds, *, has_stalls):
+def _stack_windows(random, spent, seconds, *, has_stalls):
     """What four looks a second would see, and ten in a short window."""
     count = int(min(max(4 * seconds, 10), 1e6))
     hits = random.multinomial(count, np.array([*spent.values()]) / sum(spent.values()))

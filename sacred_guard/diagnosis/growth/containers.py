@@ -9,7 +9,7 @@ from statistics import median
 
 import numpy as np
 
-from ...model import Holder, Reading, Timeline
+from ...model import Holder, MemorySnapshot, Timeline
 from ...model.growth import Container, Rise
 from ...model.memory import OBJECTS, RESOURCE, Pool
 from .. import policy
@@ -24,20 +24,20 @@ class Record:
     """The readings of one process within one trial, or one reading from each of its trials."""
 
     timeline: Timeline
-    readings: Sequence[Reading]
+    snapshots: Sequence[MemorySnapshot]
     child: str = ""  # The name of the descendants that they describe, if not the process itself.
     across_trials: bool = False
 
     def curve(self, field: str) -> Curve:
-        having = [reading for reading in self.readings if getattr(reading, field) is not None]
+        having = [snapshot for snapshot in self.snapshots if getattr(snapshot, field) is not None]
         return Curve([each.at for each in having], [getattr(each, field) for each in having])
 
     @functools.cached_property
     def used(self) -> dict[Pool, Curve]:
         # A worker that is forked anew from a parent that has grown has not grown itself.
-        at_fork = np.maximum.accumulate([each.inherited_bytes or 0 for each in self.readings])
-        resident = [each.rss_bytes for each in self.readings] - at_fork
-        times = [each.at for each in self.readings]
+        at_fork = np.maximum.accumulate([each.inherited_bytes or 0 for each in self.snapshots])
+        resident = [each.rss_bytes for each in self.snapshots] - at_fork
+        times = [each.at for each in self.snapshots]
         return {"memory": Curve(times, resident), "cuda": self.curve("cuda_bytes")}
 
     @functools.cached_property
@@ -52,11 +52,11 @@ class Record:
 
 def containers_in(record: Record) -> Iterator[Container]:
     seen: dict[tuple[str, str, str], list[tuple[float, Holder]]] = {}
-    for reading in record.readings:
-        for holder in reading.holders:
+    for snapshot in record.snapshots:
+        for holder in snapshot.holders:
             # Two containers can have one name, and then their chains tell them apart.
             place = holder.chain if holder.type not in (OBJECTS, RESOURCE) else ""
-            at = reading.at - reading.holders_age * (holder.type != RESOURCE)
+            at = snapshot.at - snapshot.holders_age * (holder.type != RESOURCE)
             seen.setdefault((holder.name, place, holder.unit), []).append((at, holder))
     for points in seen.values():
         times, holders = zip(*points)
@@ -78,7 +78,7 @@ def containers_in(record: Record) -> Iterator[Container]:
 
 
 def _rise_of(holder: Holder, curve: Curve, record: Record) -> Rise | None:
-    first, last = record.readings[0].at, record.readings[-1].at
+    first, last = record.snapshots[0].at, record.snapshots[-1].at
     rise = curve.rise(policy.NOISE_COUNT if holder.type == RESOURCE else 0, FEWEST_POINTS)
     if rise is None or last - rise.end > rise.seconds / 2:  # It is gone, or was let go as idle.
         return None

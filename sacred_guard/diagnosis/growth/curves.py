@@ -14,7 +14,7 @@ import numpy as np
 
 from ...model.growth import Rise
 from ..fit import Array, Numbers, fit
-from ..policy import LEAST_SAMPLES, LEAST_SECONDS
+from ..policy import MIN_SECONDS, MIN_WINDOWS
 
 FEWEST_POINTS = 3
 _PARTS = 4
@@ -24,7 +24,7 @@ _BLOCKS = 3 * _PARTS + 1
 _EVENNESS = 4
 _LEVELS = 20
 #: Even an exact count gives a rate that is only this good, since a run's pace varies.
-_LEAST_ERROR = 0.05
+_MIN_ERROR = 0.05
 
 
 class Curve:
@@ -56,7 +56,7 @@ class Curve:
         """The floor's gain, and its duration. The last reading may have caught a temporary."""
         if len(self) < 2:
             return 0.0, 0.0
-        end = len(self) - 1 - (len(self) > LEAST_SAMPLES)
+        end = len(self) - 1 - (len(self) > MIN_WINDOWS)
         floor = _floor(self.values)
         gain = floor[end] - np.interp(onset, self.times, floor)
         return max(0.0, float(gain)), float(self.times[end] - max(onset, self.times[0]))
@@ -66,7 +66,7 @@ class Curve:
         rates = (np.diff(self.values) / np.diff(self.times))[len(self) // 2 - 1 :]
         return float(np.median(rates))
 
-    def rise(self, noise: float, least_points: int = LEAST_SAMPLES) -> Rise | None:
+    def rise(self, noise: float, least_points: int = MIN_WINDOWS) -> Rise | None:
         """The sustained growth that gained most, if any gained more than `noise`."""
         rises = [self._rise_from(start, noise) for start in self._starts(least_points)]
         best = max(filter(None, rises), key=lambda rise: rise.rate * rise.seconds, default=None)
@@ -74,9 +74,9 @@ class Curve:
 
     def fastest_possible(self) -> float | None:
         """The highest recent rate that the readings leave open."""
-        if len(self) < LEAST_SAMPLES:
+        if len(self) < MIN_WINDOWS:
             return None
-        start = min(len(self) // 2, len(self) - LEAST_SAMPLES)
+        start = min(len(self) // 2, len(self) - MIN_WINDOWS)
         times, floors = _floors(self.times[start:], self.values[start:], 2 * _BLOCKS)
         line = fit(times, floors, resolution=1e-4 * floors[-1])
         return max(0.0, line.slope(line.pieces[-1]).high)
@@ -87,9 +87,9 @@ class Curve:
             return
         yield 0
         seconds, last = self.times[-1] - self.times[0], 0
-        while (seconds := seconds / math.sqrt(2)) >= LEAST_SECONDS:
+        while (seconds := seconds / math.sqrt(2)) >= MIN_SECONDS:
             start = int(np.searchsorted(self.times, self.times[-1] - seconds))
-            if len(self) - start < LEAST_SAMPLES:
+            if len(self) - start < MIN_WINDOWS:
                 return
             if start > last:
                 yield (last := start)
@@ -120,8 +120,8 @@ class Curve:
         rate = max(slope.value, float(rates.min()))
         return Rise(
             rate,
-            low=min(float(rates.min()), rate) * (1 - _LEAST_ERROR),
-            high=max(float(rates.max()), rate) * (1 + _LEAST_ERROR),
+            low=min(float(rates.min()), rate) * (1 - _MIN_ERROR),
+            high=max(float(rates.max()), rate) * (1 + _MIN_ERROR),
             onset=float(self.times[start]),
             end=float(self.times[-1]),
             measured_from=float(times[recent]),
@@ -166,9 +166,9 @@ def _floors(times: Array, values: Array, most: int) -> tuple[Array, Array]:
     return times[lowest], values[lowest]
 
 
-def _lasting(values: Array, readings: int) -> Array:
+def _lasting(values: Array, snapshots: int) -> Array:
     """The values, without the peaks that lasted for fewer readings than this."""
-    width = min(readings, len(values))
+    width = min(snapshots, len(values))
     return np.asarray(np.lib.stride_tricks.sliding_window_view(values, width).min(axis=1))
 
 

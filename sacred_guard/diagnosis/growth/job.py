@@ -13,12 +13,12 @@ from ...model.trends import Forecast
 from .. import policy
 from ..waits import role_of
 from .curves import Curve
-from .processes import accounts_of, host_of, own_readings, usages_of
+from .processes import accounts_of, host_of, own_snapshots, usages_of
 
 T = TypeVar("T")
 
 #: On the scale of time lost: the least that a fault gets, and what certain ruin adds to it.
-_LEAST_SEVERITY, _ADDED_SEVERITY = 0.2, 0.4
+_MIN_SEVERITY, _ADDED_SEVERITY = 0.2, 0.4
 
 
 def judge_growth(
@@ -89,10 +89,10 @@ class _Pool:
             holder = first.container.holder
             return None if holder.limit is None else max(0, holder.limit - holder.length)
         if first.pool == "cuda":
-            return own_readings(first.timeline, self._timelines[0])[-1].cuda_free_bytes
+            return own_snapshots(first.timeline, self._timelines[0])[-1].cuda_free_bytes
         here = [each for each in self._timelines if host_of(each) == host_of(first.timeline)]
-        readings = (r for each in here for r in own_readings(each, self._timelines[0])[::-1])
-        return next((r.free_bytes for r in readings if r.free_bytes is not None), None)
+        snapshots = (r for each in here for r in own_snapshots(each, self._timelines[0])[::-1])
+        return next((r.free_bytes for r in snapshots if r.free_bytes is not None), None)
 
     def _pressure(self, sources: Sequence[Source]) -> float:
         """The share of what is left that these would take. A buffer counts if it cannot fit."""
@@ -129,7 +129,7 @@ class _Pool:
     def _fault(self, like: Sequence[Source], pinned: Sequence[Source]) -> Fault:
         sources = sorted(like, key=lambda source: -source.rise.rate)
         first, pressure = sources[0], self._pressure([*like, *pinned])
-        severity = _LEAST_SEVERITY + _ADDED_SEVERITY * pressure / (pressure + 1)
+        severity = _MIN_SEVERITY + _ADDED_SEVERITY * pressure / (pressure + 1)
         return Fault(
             sources=sources,
             like_processes=sum(
@@ -154,7 +154,7 @@ class _Pool:
 
 
 def _copied_much(like: Sequence[Source]) -> bool:
-    return like[0].kind == "copies" and sum(s.gained for s in like) >= policy.LEAST_COPIED_BYTES
+    return like[0].kind == "copies" and sum(s.gained for s in like) >= policy.MIN_COPIED_BYTES
 
 
 def _seconds_to_take(left: float, rates_and_rooms: Sequence[tuple[float, float]]) -> float:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...model import Reading, Timeline
+from ...model import MemorySnapshot, Timeline
 from ...model.growth import Container, Points, Source, Usage
 from ...model.memory import Children
 from .. import policy
@@ -21,23 +21,23 @@ def host_of(timeline: Timeline) -> str:
     return timeline.process.host if timeline.process else ""
 
 
-def own_readings(timeline: Timeline, lead: Timeline) -> list[Reading]:
+def own_snapshots(timeline: Timeline, lead: Timeline) -> list[MemorySnapshot]:
     """Those of its own trial, up to the last update: a program that ends frees its memory."""
-    readings = [r for r in timeline.readings if r.trial == timeline.readings[-1].trial]
-    clock = timeline if any(sample.updates for sample in timeline.samples) else lead
-    if clock.finished and clock.samples and not clock.observed:
-        training = [reading for reading in readings if reading.at <= clock.samples[-1].end]
-        if 2 * len(training) > len(readings):
+    snapshots = [r for r in timeline.snapshots if r.trial == timeline.snapshots[-1].trial]
+    clock = timeline if any(window.updates for window in timeline.windows) else lead
+    if clock.finished and clock.windows and not clock.observed:
+        training = [snapshot for snapshot in snapshots if snapshot.at <= clock.windows[-1].end]
+        if 2 * len(training) > len(snapshots):
             return training
-    return readings
+    return snapshots
 
 
 def accounts_of(timelines: Sequence[Timeline]) -> tuple[list[Container], list[Source]]:
     containers: list[Container] = []
     sources: list[Source] = []
-    for timeline in filter(lambda each: each.readings, timelines):
-        within = Record(timeline, own_readings(timeline, timelines[0]))
-        across = Record(timeline, _one_from_each_trial(timeline.readings), across_trials=True)
+    for timeline in filter(lambda each: each.snapshots, timelines):
+        within = Record(timeline, own_snapshots(timeline, timelines[0]))
+        across = Record(timeline, _one_from_each_trial(timeline.snapshots), across_trials=True)
         containers += (own_containers := list(containers_in(within)))
         own = list(sources_in(within, own_containers))
         left_behind = list(sources_in(across, list(containers_in(across))))
@@ -50,17 +50,17 @@ def accounts_of(timelines: Sequence[Timeline]) -> tuple[list[Container], list[So
     return containers, sources
 
 
-def _one_from_each_trial(readings: Sequence[Reading]) -> list[Reading]:
+def _one_from_each_trial(snapshots: Sequence[MemorySnapshot]) -> list[MemorySnapshot]:
     """Spaced by trial and not by time, since a short trial leaves as much as a long one."""
-    trials: dict[int, list[Reading]] = {}
-    for reading in readings:
-        trials.setdefault(reading.trial, []).append(reading)
-    seconds = (readings[-1].at - readings[0].at) / (max(trials) - min(trials) + 1)
+    trials: dict[int, list[MemorySnapshot]] = {}
+    for snapshot in snapshots:
+        trials.setdefault(snapshot.trial, []).append(snapshot)
+    seconds = (snapshots[-1].at - snapshots[0].at) / (max(trials) - min(trials) + 1)
     chosen = []
     for number, own in sorted(trials.items()):
         # At either end of a trial, what it owns is half built or half freed.
-        usable = [reading for reading in own if reading.holders] or own
-        at = readings[-1].at - seconds * (max(trials) - number)
+        usable = [snapshot for snapshot in own if snapshot.holders] or own
+        at = snapshots[-1].at - seconds * (max(trials) - number)
         chosen.append(dataclasses.replace(usable[len(usable) // 2], at=at, holders_age=0))
     return chosen
 
@@ -74,7 +74,7 @@ def _pids(timelines: Sequence[Timeline]) -> set[tuple[str, int]]:
 
 
 def _descendants(timeline: Timeline, name: str | None = None) -> set[tuple[str, int]]:
-    groups = (group for reading in timeline.readings for group in reading.children)
+    groups = (group for snapshot in timeline.snapshots for group in snapshot.children)
     host = host_of(timeline)
     return {(host, pid) for group in groups if name in (None, group.name) for pid in group.pids}
 
@@ -83,23 +83,23 @@ def _tops(timelines: Sequence[Timeline]) -> list[Timeline]:
     """The processes whose trees make up the job. One rank may have started the others."""
     below = set().union(*map(_descendants, timelines))
     leads = [each for each in timelines if not role_of(each) and not _pids([each]) & below]
-    return [each for each in leads or timelines if each.readings]
+    return [each for each in leads or timelines if each.snapshots]
 
 
 def _unrecorded_children(parent: Record, timelines: Sequence[Timeline]) -> Iterator[Record]:
     """Each group of descendants that has no timeline to speak for it, as if it were one process."""
-    groups = [(group, reading) for reading in parent.readings for group in reading.children]
+    groups = [(group, snapshot) for snapshot in parent.snapshots for group in snapshot.children]
     if not groups or not any(parent.timeline is top for top in _tops(timelines)):
         return
-    recorded = _pids([each for each in timelines if each.readings])
+    recorded = _pids([each for each in timelines if each.snapshots])
     for name in sorted({group.name for group, _ in groups}):
         if not _descendants(parent.timeline, name) & recorded:
-            readings = [_as_reading(*entry) for entry in groups if entry[0].name == name]
-            yield Record(parent.timeline, readings, child=name)
+            snapshots = [_as_snapshot(*entry) for entry in groups if entry[0].name == name]
+            yield Record(parent.timeline, snapshots, child=name)
 
 
-def _as_reading(group: Children, parents: Reading) -> Reading:
-    return Reading(
+def _as_snapshot(group: Children, parents: MemorySnapshot) -> MemorySnapshot:
+    return MemorySnapshot(
         parents.at,
         parents.updates,
         group.rss_bytes,
@@ -117,15 +117,15 @@ def usages_of(timelines: Sequence[Timeline], sources: Sequence[Source]) -> Itera
     yield Usage(_sum(tops, lead, with_children=True), _rate(in_memory))
     kinds: dict[str, list[Timeline]] = {}
     for timeline in timelines:
-        if timeline.readings:
+        if timeline.snapshots:
             kinds.setdefault(role_of(timeline), []).append(timeline)
-    top = Record(tops[0], own_readings(tops[0], lead))
+    top = Record(tops[0], own_snapshots(tops[0], lead))
     children = list(_unrecorded_children(top, timelines))
     for like in kinds.values() if len(kinds) + len(children) > 1 else ():
         own = [s for s in in_memory if not s.child and any(s.timeline is each for each in like)]
         yield Usage(_sum(like, lead, with_children=False), _rate(own), like)
     for group in children:
-        points = [(reading.at, _private(reading)) for reading in group.readings]
+        points = [(snapshot.at, _private(snapshot)) for snapshot in group.snapshots]
         own = [source for source in in_memory if source.child == group.child]
         yield Usage(points, _rate(own), tops[:1], group.child)
     if points := top.curve("cuda_bytes").points:
@@ -133,22 +133,22 @@ def usages_of(timelines: Sequence[Timeline], sources: Sequence[Source]) -> Itera
         yield Usage(points, _rate(own), pool="cuda")
 
 
-def _private(reading: Reading) -> float:
-    return reading.rss_bytes - (reading.inherited_bytes or 0)
+def _private(snapshot: MemorySnapshot) -> float:
+    return snapshot.rss_bytes - (snapshot.inherited_bytes or 0)
 
 
 def _sum(timelines: Sequence[Timeline], lead: Timeline, *, with_children: bool) -> Points:
     """Pages that a parent shares with its workers are counted in the parent alone."""
     curves = []
     for timeline in timelines:
-        readings = own_readings(timeline, lead)
+        snapshots = own_snapshots(timeline, lead)
         shift = timeline.started - lead.started if timeline.started and lead.started else 0
         totals = [
             _private(r)
             + with_children * sum(g.rss_bytes - (g.inherited_bytes or 0) for g in r.children)
-            for r in readings
+            for r in snapshots
         ]
-        curves.append(Curve([r.at + shift * (not role_of(timeline)) for r in readings], totals))
+        curves.append(Curve([r.at + shift * (not role_of(timeline)) for r in snapshots], totals))
     times = curves[0].times
     return Curve(
         times, np.sum([np.interp(times, c.times, c.values) for c in curves], axis=0)

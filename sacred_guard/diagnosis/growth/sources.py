@@ -25,7 +25,7 @@ def sources_in(record: Record, containers: Sequence[Container]) -> Iterator[Sour
         each: each.rise
         for each in containers
         if each.rise
-        if len(each.points) >= policy.LEAST_SAMPLES
+        if len(each.points) >= policy.MIN_WINDOWS
         or record.rises.get(each.holder.pool)
         or record.across_trials
     }

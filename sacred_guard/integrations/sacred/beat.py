@@ -23,7 +23,7 @@ from ...runtime.boundary import Boundary, report_problem
 from ...runtime.patches import Patches
 from ...runtime.threads import sheltered
 from ...runtime.worker import Worker
-from ...storage.disk import PATIENCE_SECONDS
+from ...storage.files.disk import PATIENCE_SECONDS
 from ...storage.metrics import as_stock
 from ...storage.output import FilteredOutput
 from .capture import Capture

@@ -12,13 +12,13 @@ from typing import Any
 from sacred.observers import FileStorageObserver
 from sacred.utils import iterate_flattened
 
-from ...errors import redact
-from ...monitor import current
-from ...monitor.clock import Trust
+from ...monitor import session
 from ...monitor.recording import Recording
+from ...monitor.updates.clock import Trust
 from ...runtime import lifetime
 from ...runtime.boundary import Boundary
 from ...runtime.patches import Patches
+from ...runtime.secrets import redact
 from ...runtime.settings import OWN_FOLDER, Settings
 from ...runtime.threads import sheltered
 from .. import torch_compile
@@ -26,8 +26,8 @@ from . import SACRED, watch
 from .beat import IncrementalHeartbeat, can_replace_heartbeat
 from .roster import behind_queue, warn_of_silent_servers
 
-_MOST_INFO_LISTS = 64
-_MOST_SETTINGS, _LONGEST_SETTING = 500, 200
+_MAX_INFO_LISTS = 64
+_MAX_SETTINGS, _LONGEST_SETTING = 500, 200
 
 
 def attach(run: Any, settings: Settings, installation: Patches | None = None) -> None:
@@ -49,7 +49,7 @@ def _with_observers_choices(run: Any, settings: Settings) -> Settings:
 
 def _plain_settings(config: Any) -> Iterator[tuple[str, Any]]:
     """The entries by which the runs of a sweep can be told apart, under dotted names."""
-    for name, value in itertools.islice(iterate_flattened(config), _MOST_SETTINGS):
+    for name, value in itertools.islice(iterate_flattened(config), _MAX_SETTINGS):
         if type(value) in (bool, int, float) and abs(value) < 2**63:
             yield str(name), value
         elif type(value) is str:
@@ -83,7 +83,7 @@ class GuardedRun:
 
     def _begin(self) -> None:
         run, patches, settings = self._run, self._patches, self._settings
-        recording = self._recording = current.claim(settings)
+        recording = self._recording = session.claim(settings)
         recording.include(run)
         observers = map(behind_queue, run.observers)
         folders = [o.dir for o in observers if isinstance(o, FileStorageObserver) and o.dir]
@@ -103,7 +103,7 @@ class GuardedRun:
 
         def emit_heartbeat(original: Any) -> None:
             recording.measured_threads.add(threading.get_native_id())
-            with recording.windows.beat():
+            with recording.cutter.beat():
                 original()
 
         patches.wrap(run, "_emit_heartbeat", emit_heartbeat)
@@ -112,7 +112,7 @@ class GuardedRun:
         """A run that logs only into `info` shows its updates in the lengths of its lists."""
         if self._recording and isinstance(self._run.info, dict):
             source = self._recording.clock.source("info", Trust.INFO_LIST)
-            for key, value in list(self._run.info.items())[:_MOST_INFO_LISTS]:
+            for key, value in list(self._run.info.items())[:_MAX_INFO_LISTS]:
                 if type(value) is list and value:
                     source.catch_up(key, len(value))
 
@@ -141,7 +141,7 @@ class GuardedRun:
     def _end_recording(self) -> None:
         recording, self._recording = self._recording, None
         if recording:
-            current.release(recording)
+            session.release(recording)
 
     def _end(self) -> None:
         with self._ending, Boundary("ending a Sacred run"):

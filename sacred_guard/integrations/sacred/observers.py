@@ -8,11 +8,11 @@ from typing import Any
 from sacred.observers import FileStorageObserver, MongoObserver, RunObserver
 from sacred.run import Run
 
-from ...monitor.current import can_guard
-from ...monitor.frames import frames_from
+from ...monitor.session import can_guard
 from ...runtime.boundary import Boundary
 from ...runtime.imports import OwnImports
 from ...runtime.settings import Settings
+from ...stacks.frames import frames_from
 from .guarded_run import attach
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...monitor.clock import Trust
 from ...monitor.recording import Recording
+from ...monitor.updates.clock import Trust
 from ...runtime.boundary import Boundary
 from ...storage.codec import is_tensor
 from ...storage.metrics import Series
@@ -94,7 +94,7 @@ class PendingPoints:
                 began = perf_counter()
                 self._when_full()
                 seconds += perf_counter() - began
-            self._recording.windows.add_call(LOG_SCALAR, seconds)
+            self._recording.cutter.add_call(LOG_SCALAR, seconds)
 
     def as_point(self, name: Any, value: Any, step: Any) -> tuple[Any, Any, Any]:
         step = self._logger._metric_step_counter[name] = self._step(name, step)

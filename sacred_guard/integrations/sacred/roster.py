@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Optional
 from sacred.observers import FileStorageObserver, MongoObserver, QueueObserver, RunObserver
 from sacred.observers.mongo import QueueCompatibleMongoObserver
 
-from ...errors import InputError
+from ...model.errors import InputError
 from ...monitor.recording import Recording
 from ...runtime.boundary import Boundary, warn
 from ...runtime.imports import OwnImports

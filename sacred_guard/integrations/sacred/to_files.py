@@ -14,10 +14,10 @@ from ...runtime.boundary import Boundary
 from ...runtime.lifetime import Home
 from ...runtime.patches import Patches
 from ...storage import stock_json
+from ...storage.files.run_folder import Entry, RunFolder
 from ...storage.fingerprint import fingerprint
 from ...storage.metrics import Series
 from ...storage.output import OutputEdit
-from ...storage.run_folder import Entry, RunFolder
 from .destinations import Beat, Destination
 from .watch import PartTimer
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from sacred.observers import FileStorageObserver, MongoObserver
 
-from ...monitor.clock import Trust
 from ...monitor.recording import Recording
+from ...monitor.updates.clock import Trust
 from ...runtime.boundary import Boundary
 from ...runtime.patches import Patches
 
@@ -63,7 +63,7 @@ def time_stock_run(run: Any, patches: Patches, recording: Recording) -> None:
         original = on_instance or type(logger).log_scalar_metric.__get__(logger)
         result = original(metric_name, *args, **kwargs)
         with _counting:
-            recording.windows.add_call(LOG_SCALAR, time.perf_counter() - began)
+            recording.cutter.add_call(LOG_SCALAR, time.perf_counter() - began)
             source.mark(metric_name, logger._metric_step_counter.get(metric_name))
         return result
 

@@ -7,10 +7,10 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...model import Reading, Sample
+from ...model import MemorySnapshot, Window
 from ...runtime.boundary import Ignoring
-from ...storage import events
-from ...storage.event_file import EventFile
+from ...storage.events import encoding
+from ...storage.events.event_file import EventFile
 
 if TYPE_CHECKING:
     from ...monitor.recording import Recording
@@ -33,15 +33,15 @@ class _Curves:
         self._file: EventFile | None = None
         self._updates = 0.0
 
-    def __call__(self, sample: Sample, reading: Reading | None) -> None:
-        if not (sample.updates and sample.seconds and self.folders):
+    def __call__(self, window: Window, snapshot: MemorySnapshot | None) -> None:
+        if not (window.updates and window.seconds and self.folders):
             return
         with Ignoring(FileNotFoundError):  # The program has removed its log folder.
             file = self._current_file()
-            self._updates += sample.updates
-            for name, value in _values(sample, reading).items():
-                prefix = events.scalar_prefix(f"guard/{name}")
-                file.write(events.scalar_record(prefix, value, int(self._updates), time.time()))
+            self._updates += window.updates
+            for name, value in _values(window, snapshot).items():
+                prefix = encoding.scalar_prefix(f"guard/{name}")
+                file.write(encoding.scalar_record(prefix, value, int(self._updates), time.time()))
 
     def _current_file(self) -> EventFile:
         journals = self._recording.folder
@@ -51,17 +51,17 @@ class _Curves:
             folder.mkdir(exist_ok=True)
             path = folder / f"events.out.tfevents.{int(time.time())}.guard.{os.getpid()}"
             self._file = EventFile(str(path), self._recording.settings, by_path=False)
-            self._file.write(events.version_record(time.time()))
+            self._file.write(encoding.version_record(time.time()))
             self._updates = 0
         return self._file
 
 
-def _values(sample: Sample, reading: Reading | None) -> dict[str, float]:
+def _values(window: Window, snapshot: MemorySnapshot | None) -> dict[str, float]:
     # A heartbeat runs on another thread, and costs the time in which training did not run.
-    lost_to_beats = max(0.0, sample.beat_seconds - sample.cpu_during_beats)
-    logging = sum(sample.calls.values()) + min(lost_to_beats, sum(sample.beat_parts.values()))
+    lost_to_beats = max(0.0, window.beat_seconds - window.cpu_during_beats)
+    logging = sum(window.calls.values()) + min(lost_to_beats, sum(window.beat_parts.values()))
     return {
-        "update_ms": 1000 * sample.seconds / sample.updates,
-        "logging_share": min(1.0, logging / sample.seconds),
-        "cpu_wait_share": (sample.cpu_wait or 0) / sample.seconds,
-    } | ({"rss_mb": reading.rss_bytes / 1e6} if reading else {})
+        "update_ms": 1000 * window.seconds / window.updates,
+        "logging_share": min(1.0, logging / window.seconds),
+        "cpu_wait_share": (window.cpu_wait or 0) / window.seconds,
+    } | ({"rss_mb": snapshot.rss_bytes / 1e6} if snapshot else {})

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ...runtime.patches import Patches
-from ...storage.event_file import EventFile
-from ...storage.events import scalar_prefix, scalar_record
+from ...storage.events.encoding import scalar_prefix, scalar_record
+from ...storage.events.event_file import EventFile
 from .._calls import Record, outermost
 from .stock import stock_function
 

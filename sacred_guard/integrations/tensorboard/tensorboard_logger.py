@@ -92,9 +92,9 @@ def patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
 def _write_directly(logger_class: type, patches: Patches, settings: Settings) -> None:
     import fcntl
 
-    from ...storage import backlog
-    from ...storage.event_file import EventFile
-    from ...storage.events import frame
+    from ...storage.events import backlog
+    from ...storage.events.encoding import frame
+    from ...storage.events.event_file import EventFile
     from .stock import stock_function
 
     def write_event(original: Any, logger: Any, event: Any) -> None:

@@ -11,9 +11,9 @@ from typing import Any
 
 from ...runtime.patches import Patches
 from ...runtime.settings import Settings
-from ...storage import backlog
-from ...storage.event_file import EventFile
-from ...storage.events import frame
+from ...storage.events import backlog
+from ...storage.events.encoding import frame
+from ...storage.events.event_file import EventFile
 from .._calls import Record
 from . import TENSORBOARDX
 from .no_queue import NO_LOCK, NoQueue

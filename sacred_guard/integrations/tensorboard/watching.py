@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...monitor import current
+from ...monitor import session
 from ...runtime.boundary import Boundary
 from ...runtime.patches import Patches
 from ...runtime.settings import Settings
@@ -41,7 +41,7 @@ def report_folders(writer_class: Any, patches: Patches, settings: Settings) -> N
         result = original(writer)
         if files is not None and _is_the_programs(writer):
             with _noting:
-                current.writer_closed(str(files.get_logdir()))
+                session.writer_closed(str(files.get_logdir()))
         return result
 
     patches.wrap(writer_class, "_get_file_writer", get_file_writer)
@@ -49,7 +49,7 @@ def report_folders(writer_class: Any, patches: Patches, settings: Settings) -> N
 
 
 def note_opened(writer: object, folder: object, settings: Settings) -> None:
-    recording = current.writer_opened(settings, writer, str(folder))
+    recording = session.writer_opened(settings, writer, str(folder))
     if settings.publish and "://" not in str(folder):
         publish_to(recording, str(folder))
 

@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 
-from ...errors import InputError
 from ...model import Timeline
+from ...model.errors import InputError
 from .. import rates, text
 from . import Detail, Format, Source
 

@@ -17,7 +17,7 @@ from . import Detail, Format, Scope, Source
 _START = re.compile(r"t_start\W{1,8}(\d+(?:\.\d+)?)")
 _ENVIRONMENT = re.compile(r"env_id\W{1,8}(?!null|None)([\w/.:-]+)")
 #: An environment with less than this share of the busiest one's steps only evaluates.
-_LEAST_SHARE = 0.2
+_MIN_SHARE = 0.2
 
 
 def _is_header(names: Collection[str]) -> bool:
@@ -60,7 +60,7 @@ def _episodes(path: Path) -> Stretch:
 def _together(workers: Sequence[Stretch]) -> Stretch:
     """The workers' steps summed. Between two of its episodes, a worker is taken to step evenly."""
     most = max(worker.steps[-1] for worker in workers)
-    workers = [worker for worker in workers if worker.steps[-1] >= _LEAST_SHARE * most]
+    workers = [worker for worker in workers if worker.steps[-1] >= _MIN_SHARE * most]
     times = np.unique(np.concatenate([worker.times for worker in workers]))
     # The sum is whole only while all are within their episodes. But a worker that came late or
     # stopped early did change the pace, and does not shorten the run.

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import InputError
 from ...model import Timeline
+from ...model.errors import InputError
 from .. import mlflow_run
 from ..text import File
 from . import Detail, Format, Source

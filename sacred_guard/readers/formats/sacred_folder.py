@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from ...errors import InputError
 from ...model import Note, Timeline
+from ...model.errors import InputError
 from ...runtime.settings import OWN_FOLDER
-from ...storage.layout import OWNER_FILE
+from ...storage.files.layout import OWNER_FILE
 from .. import sacred_run
 from ..json_stream import Document, Part, read_json
 from ..text import File

@@ -7,8 +7,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ...errors import InputError
 from ...model import Timeline
+from ...model.errors import InputError
 from .. import rates, tables
 from ..column_names import words_of
 from ..text import File

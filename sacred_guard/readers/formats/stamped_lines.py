@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import InputError
 from ...model import Timeline
+from ...model.errors import InputError
 from .. import stamps, text, timelines, updates
 from ..stamps import Stamp, Stamps
 from ..updates import Array, Stretch
@@ -34,8 +34,8 @@ _COUNTER = re.compile(
     rf"(?: ?(?:/|of) {{0,8}}(?P<total>{_NUMBER}))?"
 )
 _EVALUATION = re.compile(r"(?<![a-z])(val|eval|test)")
-_LEAST_LINES = 3
-_MOST_COUNTERS = 200
+_MIN_LINES = 3
+_MAX_COUNTERS = 200
 
 
 @dataclass
@@ -65,7 +65,7 @@ class _Log:
             total = _number(each["total"] or "0")
             is_evaluation = bool(_EVALUATION.search(each.string, 0, each.end()))
             key = each["name"] or "the count in brackets", total, is_evaluation
-            if key not in self.counters and len(self.counters) < _MOST_COUNTERS:
+            if key not in self.counters and len(self.counters) < _MAX_COUNTERS:
                 self.counters[key] = _Counter(total)
             if counter := self.counters.get(key):
                 step = _number(each["step"]) + float(each["fraction"] or 0)
@@ -103,7 +103,7 @@ def _stamp_of(line: str) -> Stamp | None:
 
 
 def recognises(file: text.File) -> bool:
-    needed = 1 if file.named else _LEAST_LINES
+    needed = 1 if file.named else _MIN_LINES
     return len(list(itertools.islice(_progress(file.sample.split("\n")), needed))) == needed
 
 
@@ -113,11 +113,11 @@ def read(source: Source) -> Timeline:
         layout = len(stamp.date.split())
         (logs.get(layout) or logs.setdefault(layout, _Log())).add(stamp, found)
     log = max(logs.values(), key=lambda each: len(each.stamps), default=_Log())
-    if len(log.stamps) < _LEAST_LINES:
+    if len(log.stamps) < _MIN_LINES:
         return Timeline(_SOURCE, [])
     clock = log.stamps.clock()
     counts = _counts(log, of_evaluation=False)
-    if not any(len(count.steps) >= _LEAST_LINES for count in counts.values()):
+    if not any(len(count.steps) >= _MIN_LINES for count in counts.values()):
         counts.update(_counts(log, of_evaluation=True))
     if not counts:
         raise InputError("its lines have times, but no step, iteration or epoch that rises")

@@ -18,8 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
 from ...model import Note, Timeline
+from ...model.errors import InputError
 from .. import column_names, configs, timelines, updates
 from ..text import File
 from . import Detail, Format, Scope, Source
@@ -137,7 +137,7 @@ def read(source: Source) -> Timeline:
             Note("truncated", f"{name} is damaged or cut short; the rest was read.")
             for name in damaged
         ],
-        readings=timelines.readings(found, run.gauges),
+        snapshots=timelines.snapshots(found, run.gauges),
         finished=run.finished,
         name=run.name,
         host=run.host,

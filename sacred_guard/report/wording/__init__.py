@@ -11,11 +11,11 @@ from ...diagnosis.job import Diagnosis, Loss
 from ...diagnosis.process import Judged, Pacing
 from ...model import Pace, RunReport, Timeline
 from ...model.conclusions import Stretch
-from ...units import duration, number
 from .. import growth_wording
 from .findings import finding
 from .notes import notes
 from .phrases import by_group, change, update_ms
+from .units import duration, number
 
 
 def run_report(path: str, timelines: Sequence[Timeline], diagnosis: Diagnosis) -> RunReport:
@@ -40,14 +40,14 @@ def run_report(path: str, timelines: Sequence[Timeline], diagnosis: Diagnosis) -
 
 def _summary(diagnosis: Diagnosis) -> str:
     shown, pacing = diagnosis.shown, diagnosis.shown.pacing
-    updates = sum(sample.updates for sample in shown.samples)
-    extent = f"{updates:,.0f} updates over {duration(sum(s.seconds for s in shown.samples))}"
+    updates = sum(window.updates for window in shown.windows)
+    extent = f"{updates:,.0f} updates over {duration(sum(s.seconds for s in shown.windows))}"
     if pacing is None:
         summary = (
-            f"Only {extent} were recorded. A verdict needs at least {policy.LEAST_SAMPLES} "
-            f"updates at different times, over {policy.LEAST_SECONDS:g} s."
+            f"Only {extent} were recorded. A verdict needs at least {policy.MIN_WINDOWS} "
+            f"updates at different times, over {policy.MIN_SECONDS:g} s."
         )
-        if shown.timeline.process and updates < policy.LEAST_SAMPLES:
+        if shown.timeline.process and updates < policy.MIN_WINDOWS:
             summary += (
                 " If no logger shows the main process's updates, call `sacred_guard.update()` in "
                 "its loop, or name them with `run --update MODULE:FUNCTION`."
@@ -72,7 +72,7 @@ def _pace(shown: Judged, pacing: Pacing, diagnosis: Diagnosis) -> Pace:
     """Early and late are those of the first rise that is reported, so that the figures agree."""
     faults = (each.fault for each in diagnosis.findings if isinstance(each, Loss))
     pair = next((fault.rise.comparison for fault in faults if fault.rise), pacing.ends)
-    early, late = pair.early.sample.step_seconds, pair.late.sample.step_seconds
+    early, late = pair.early.window.step_seconds, pair.late.window.step_seconds
     early_ms, late_ms = update_ms(pair, early), update_ms(pair, late)
     late_parts = scaled((shown.observed or pair.late).parts, late_ms)
     early_parts = scaled(pair.early.parts, early_ms)
@@ -82,9 +82,9 @@ def _pace(shown: Judged, pacing: Pacing, diagnosis: Diagnosis) -> Pace:
         late,
         by_group(early_parts),
         by_group(late_parts),
-        pacing.whole.sample.updates,
-        pacing.whole.sample.seconds,
-        shown.samples,
+        pacing.whole.window.updates,
+        pacing.whole.window.seconds,
+        shown.windows,
         counted=_counted(shown.timeline, pacing.whole),
         segments=pacing.segments,
         pauses=shown.pauses,
@@ -98,6 +98,6 @@ def _pace(shown: Judged, pacing: Pacing, diagnosis: Diagnosis) -> Pace:
 
 
 def _counted(timeline: Timeline, whole: Stretch) -> str:
-    steps = whole.sample.steps / whole.sample.updates
+    steps = whole.window.steps / whole.window.updates
     size = "" if round(steps, 1) == 1 else f", about {number(steps)} steps each"
-    return f"{whole.sample.axis or timeline.counted or 'logged points'}{size}"
+    return f"{whole.window.axis or timeline.counted or 'logged points'}{size}"

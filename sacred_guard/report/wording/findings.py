@@ -9,11 +9,11 @@ from ...diagnosis.job import Diagnosis, Loss
 from ...diagnosis.waits import is_a_wait, role_of
 from ...model import Finding, Location
 from ...model.conclusions import LOGGING, Fault, Rise
-from ...units import duration, number
 from .. import advice, growth_wording
 from .phrases import change, line, moment, process_name, process_names, times_as_slow, update_ms
+from .units import duration, number
 
-_MOST_CULPRIT_CHARS = 200
+_MAX_CULPRIT_CHARS = 200
 _RECORD_NEXT = "Run it again as `sacred-guard run --watch-only SCRIPT`, and check that run."
 _CORE = "waiting for a CPU"
 _FEWER_THREADS = "Lower OMP_NUM_THREADS, torch.set_num_threads() or the number of workers."
@@ -89,7 +89,7 @@ def finding(loss: Loss, diagnosis: Diagnosis) -> Finding:
     return Finding(
         fault.symptom,
         fault.cause,
-        _culprit(loss)[:_MOST_CULPRIT_CHARS],
+        _culprit(loss)[:_MAX_CULPRIT_CHARS],
         summary,
         _advice(loss),
         _evidence(fault, diagnosis.shown.origin),
@@ -106,14 +106,14 @@ def _culprit(loss: Loss) -> str:
     elif part.site and part.kind == "code":
         title = line(part.site)
     elif (
-        part.site and part.site in fault.whole.sample.sites
+        part.site and part.site in fault.whole.window.sites
     ):  # A sampled call, and not a timed one.
         title = f"{part.name} from {part.site._replace(callee='')}"
     else:
         title = _CULPRITS[part.kind][0].format(
             name=part.name,
             bracketed=f" ({part.name})" if part.name else "",
-            cores=number(fault.whole.sample.cores or 1),
+            cores=number(fault.whole.window.cores or 1),
         )
     if loss.container:
         title += f" over {growth_wording.describe(loss.container)}"
@@ -132,11 +132,11 @@ def _subject(fault: Fault) -> str:
 
 
 def _steady_cost(fault: Fault) -> str:
-    sample, share = fault.whole.sample, f"{fault.share:.0%}"
+    window, share = fault.whole.window, f"{fault.share:.0%}"
     if fault.reason == "stopped":
         site = fault.culprit.site
         where = f" While it was watched, it was mostly in {line(site)}." if site else ""
-        return f"The job has logged no update for {duration(sample.seconds)}.{where}"
+        return f"The job has logged no update for {duration(window.seconds)}.{where}"
     if fault.reason == "straggler":
         return (
             f"This takes {share} more of its time than on any other rank, and the others spend "
@@ -147,13 +147,13 @@ def _steady_cost(fault: Fault) -> str:
         "log_value": "working out a value for a log call",
     }.get(fault.reason) or _subject(fault)
     lost = f"{duration(fault.lost_s)} lost so far."
-    if not sample.updates:
+    if not window.updates:
         return f"While it was watched, {subject} took {share} of the time."
     if fault.symptom == "stalls":
-        stall = duration(sample.stall_seconds / sample.stalls)
-        stalls = f"{sample.stalls} updates took about {stall}"
+        stall = duration(window.stall_seconds / window.stalls)
+        stalls = f"{window.stalls} updates took about {stall}"
         return f"{stalls}, and {subject} took {share} of the time; {lost}"
-    update = duration(sample.seconds / sample.updates)
+    update = duration(window.seconds / window.updates)
     return f"An update takes {update}, and {subject} takes {share} of it; {lost}"
 
 
@@ -162,7 +162,7 @@ def _rise(fault: Fault, rise: Rise, diagnosis: Diagnosis) -> str:
     if rise.ended:
         when = f"from {moment(onset)} to {moment(rise.ended - diagnosis.shown.origin)}"
     else:
-        is_later = onset > max(1, fault.whole.sample.seconds / 50)
+        is_later = onset > max(1, fault.whole.window.seconds / 50)
         when = f"since {moment(onset)}" if is_later else "since the start"
     how = " as its stalls grew" if fault.symptom == "stalls" else ""
     if rise.comparison.ratio >= math.sqrt(rise.ratio):
@@ -194,8 +194,8 @@ def _cause(fault: Fault, rise: Rise) -> str:
         return f"Logging is not the cause. The most in one function is {explained}: {line(site)}."
     how, pair = "", rise.comparison
     if fault.culprit.kind == "code" and not fault.workers and pair.is_waiting:
-        moved = pair.gain(pair.early.sample.io_bytes or 0, pair.late.sample.io_bytes or 0)
-        is_disk = moved > 1e6 * pair.gain(pair.early.sample.seconds, pair.late.sample.seconds)
+        moved = pair.gain(pair.early.window.io_bytes or 0, pair.late.window.io_bytes or 0)
+        is_disk = moved > 1e6 * pair.gain(pair.early.window.seconds, pair.late.window.seconds)
         how = ", waiting for I/O" if is_disk else ", waiting rather than computing"
     return f"{explained} of the added time is in {_subject(fault)}{how}."
 
@@ -203,7 +203,7 @@ def _cause(fault: Fault, rise: Rise) -> str:
 def _forecast(fault: Fault, rise: Rise, remaining: float | None) -> str:
     if rise.ended:
         return "It has recovered since."
-    ahead = fault.whole.sample.seconds if remaining is None else remaining
+    ahead = fault.whole.window.seconds if remaining is None else remaining
     if rise.growth is None or ahead * rise.growth.high < 0.01 * rise.ratio:
         return ""
     low, high = (f"{rise.ratio + ahead * rate:.2f}" for rate in (rise.growth.low, rise.growth.high))
@@ -256,14 +256,14 @@ def _location(fault: Fault) -> Location | None:
 
 
 def _evidence(fault: Fault, origin: float) -> dict[str, Any]:
-    sample, site, rise = fault.whole.sample, fault.culprit.site, fault.rise
+    window, site, rise = fault.whole.window, fault.culprit.site, fault.rise
     evidence: dict[str, Any] = {"share": round(fault.share, 2), "lost_s": round(fault.lost_s, 1)}
     evidence["onset_s"] = round(max(0.0, (rise.onset if rise else fault.whole.start) - origin), 1)
     if rise:
         pair = rise.comparison
         evidence |= {
-            "early_ms": round(update_ms(pair, pair.early.sample.step_seconds), 3),
-            "late_ms": round(update_ms(pair, pair.late.sample.step_seconds), 3),
+            "early_ms": round(update_ms(pair, pair.early.window.step_seconds), 3),
+            "late_ms": round(update_ms(pair, pair.late.window.step_seconds), 3),
             "explained": round(fault.explained, 2),
         }
         if rise.ended:
@@ -271,14 +271,14 @@ def _evidence(fault: Fault, origin: float) -> dict[str, Any]:
         if fault.culprit.kind in (*LOGGING, "collection") and not fault.reason:
             kinds = LOGGING if fault.cause == "logging" else (fault.culprit.kind,)
             evidence["early_share"] = round(
-                pair.early.seconds_in(kinds) / pair.early.sample.seconds, 2
+                pair.early.seconds_in(kinds) / pair.early.window.seconds, 2
             )
-    elif sample.updates:
-        evidence["update_ms"] = round(1000 * sample.seconds / sample.updates, 3)
+    elif window.updates:
+        evidence["update_ms"] = round(1000 * window.seconds / window.updates, 3)
     if fault.symptom == "stalls":
-        evidence["stalls"] = sample.stalls
+        evidence["stalls"] = window.stalls
     if site and fault.culprit.kind == "code" and fault.cause != "unexplained":
-        is_waiting = rise.comparison.is_waiting if rise else sample.blocked > fault.lost_s / 2
+        is_waiting = rise.comparison.is_waiting if rise else window.blocked > fault.lost_s / 2
         evidence |= {
             "function": site.function,
             "line": site.line,

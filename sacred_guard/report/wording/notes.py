@@ -8,8 +8,8 @@ from ...diagnosis.job import Diagnosis
 from ...diagnosis.series import calm_pace
 from ...model import Note
 from ...model.conclusions import IdleCores, PrintedRate, RecurringWork, Remark, Shift
-from ...units import duration, number
 from .phrases import by_group, change, line, moment, process_names
+from .units import duration, number
 
 
 def notes(diagnosis: Diagnosis) -> Iterator[Note]:
@@ -39,7 +39,7 @@ def _note(remark: Remark, origin: float) -> Note:
         return Note("underused_cores", _idle_cores(remark))
     if isinstance(remark, PrintedRate):
         pair = remark.comparison
-        early, late = (number(1 / each.sample.step_seconds) for each in (pair.early, pair.late))
+        early, late = (number(1 / each.window.step_seconds) for each in (pair.early, pair.late))
         return Note(
             "cumulative_rate",
             f"The printed rate fell from {number(remark.highest)} to {number(remark.last)}, but it "
@@ -80,11 +80,11 @@ def _recurring_work(work: RecurringWork) -> str:
 
 
 def _idle_cores(idle: IdleCores) -> str:
-    sample = idle.whole.sample
+    window = idle.whole.window
     groups = sorted(by_group(idle.whole.parts).items(), key=lambda group: -group[1])[:5]
-    shares = [f"{name} {t / sample.seconds:.0%}" for name, t in groups if t > sample.seconds / 200]
+    shares = [f"{name} {t / window.seconds:.0%}" for name, t in groups if t > window.seconds / 200]
     advice = " More environment or data workers could use the rest." * bool(idle.feeding_share)
     return (
-        f"The job kept {round((sample.job_cpu or 0) / sample.seconds, 1):g} of {sample.cores:g} "
+        f"The job kept {round((window.job_cpu or 0) / window.seconds, 1):g} of {window.cores:g} "
         f"cores busy. Its time went to: {', '.join(shares)}.{advice}"
     )

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from ...diagnosis.accounting import summed
 from ...model import Site, Timeline
 from ...model.conclusions import Comparison, Part
-from ...units import duration, number
+from .units import duration, number
 
 _GROUPS = {
     "heartbeat": "heartbeats",
@@ -48,12 +48,12 @@ def line(site: Site) -> str:
 
 def update_ms(pair: Comparison, step_seconds: float) -> float:
     """For an update of the late size, so that longer episodes do not read as a slowdown."""
-    return 1000 * step_seconds * pair.late.sample.steps / pair.late.sample.updates
+    return 1000 * step_seconds * pair.late.window.steps / pair.late.window.updates
 
 
 def change(pair: Comparison) -> str:
     """Such as "Updates went from 78 ms to 226 ms"."""
-    early, late = (update_ms(pair, s.sample.step_seconds) / 1000 for s in (pair.early, pair.late))
+    early, late = (update_ms(pair, s.window.step_seconds) / 1000 for s in (pair.early, pair.late))
     text = f"Updates went from {duration(early)} to {duration(late)}"
     if abs(pair.machine - 1) > 0.1:
         text += f" (to {duration(late / pair.machine)} at equal machine speed)"

@@ -14,7 +14,8 @@ from pymongo.database import Database
 from pymongo.errors import ConnectionFailure, PyMongoError
 from pymongo.read_concern import ReadConcern
 
-from ...errors import InputError, redact
+from ...model.errors import InputError
+from ...runtime.secrets import redact
 from .documents import AS_STORED, Document
 from .failures import is_forbidden, reason_for
 

@@ -13,20 +13,20 @@ from pymongo.collection import Collection
 
 from ...runtime.boundary import Boundary
 from ...runtime.settings import Settings
-from .. import pieces
-from ..disk import Content
-from ..files import BLOCK_BYTES
+from ..files import pieces
+from ..files.atomic import BLOCK_BYTES
+from ..files.disk import Content
+from ..files.layout import this_process
 from ..info import InfoTracker
-from ..layout import this_process
 from ..metrics import Series
 from ..output import OutputEdit
 from . import streams
+from .batches import VERSION, Parcels
 from .connection import for_writing
-from .courier import Courier
 from .documents import LARGEST_BYTES, Document, decode, encode
-from .parcels import VERSION, Parcels
 from .run_view import CUT_VALUE, JSON_PER_BSON, LIVE_BYTES
 from .stored_run import MongoRun
+from .uploader import Uploader
 
 #: These fields of the run's document come from streams, until the run has ended.
 STREAMED_FIELDS = ("info", "captured_out")
@@ -53,7 +53,7 @@ class Outbox:
     ) -> None:
         self._runs, self._metrics, self._settings = runs, metrics, settings
         self._parcels = Parcels(manifest_of(runs, metrics, entry), folder.absolute())
-        self.courier = Courier(self._parcels, runs, settings)
+        self.courier = Uploader(self._parcels, runs, settings)
         self._lock = threading.RLock()
         self._next_seq: dict[str, int] = {}
         self._sent_checksums: dict[str, int] = {}

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, cast
 
 from pymongo.collection import Collection
 
-from .. import pieces
+from ..files import pieces
 from .documents import Document, decode, size_of
 from .streams import Streams
 

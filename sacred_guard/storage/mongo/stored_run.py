@@ -14,9 +14,9 @@ import bson
 from pymongo.collection import Collection
 from pymongo.errors import OperationFailure
 
-from ...errors import InputError
-from .. import pieces
-from ..files import replace_file
+from ...model.errors import InputError
+from ..files import pieces
+from ..files.atomic import replace_file
 from ..metrics import Series, as_edits, as_stock
 from .documents import Document, decode
 from .failures import is_forbidden

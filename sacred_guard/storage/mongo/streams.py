@@ -10,7 +10,7 @@ from pymongo import ReplaceOne
 from pymongo.collection import Collection
 from pymongo.errors import OperationFailure
 
-from ...errors import InputError
+from ...model.errors import InputError
 from .documents import Document
 from .failures import is_forbidden
 

@@ -24,7 +24,7 @@ from .metric_view import MetricView
 from .run_view import CUT_VALUE, InfoView, OutputView, result_in
 from .streams import Streams, split
 
-_LEAST_OUTPUT_BYTES = 1 << 20
+_MIN_OUTPUT_BYTES = 1 << 20
 #: Pushing to a long series is slow on the server, so the views get this share of the time.
 _VIEW_SHARE = 0.1
 _LONGEST_VIEW_DELAY_SECONDS = 60
@@ -171,7 +171,7 @@ class Upload:
         result = result_in(self._streams)
         left_out = dict.fromkeys(("info", "captured_out", *result), 0)
         rest = self.runs.find_one({"_id": self._run_id}, left_out) or {}
-        least_output = len(self._output_view.final(_LEAST_OUTPUT_BYTES)[0].encode())
+        least_output = len(self._output_view.final(_MIN_OUTPUT_BYTES)[0].encode())
         room = LARGEST_BYTES - size_of(rest | fields) - least_output
         if self._streams.exists("info"):
             shown["info"], whole["info"] = self._info_view.final(room)

@@ -1,0 +1,1 @@
+"""What `sacred_guard` exports: install, watch, check, compare, repair and the cell magic."""

@@ -1,0 +1,18 @@
+"""The journal, in which a process stores what it measures: its format, writer and decoder."""
+
+from .decoder import decode, decode_all
+from .encoder import Encoder, encode, line_of
+from .format import END, FOLLOWED, PATTERN, VERSION, Record
+
+__all__ = [
+    "END",
+    "FOLLOWED",
+    "PATTERN",
+    "VERSION",
+    "Encoder",
+    "Record",
+    "decode",
+    "decode_all",
+    "encode",
+    "line_of",
+]

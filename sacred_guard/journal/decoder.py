@@ -1,0 +1,136 @@
+"""Decodes the lines of a journal into timelines."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from ..model import MemorySnapshot, Note, Process, Timeline, Window
+from ..model.errors import InputError
+from .format import RECORD_NAMES, VERSION
+
+_RECORDS = {name: kind for kind, name in RECORD_NAMES.items()}
+_LARGEST_NUMBER = 1e30
+_DAMAGE = (msgspec.MsgspecError, ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
+
+def decode(lines: Iterable[bytes]) -> Timeline:
+    """The timeline of the process that wrote a journal."""
+    return decode_all(lines)[0]
+
+
+def decode_all(lines: Iterable[bytes]) -> list[Timeline]:
+    """That timeline, and then one for each worker that the process kept records of.
+
+    A last line cut short by a kill is normal. Other damage is noted.
+    """
+    decoder, damaged = _Decoder(), 0
+    for line in lines:
+        try:
+            decoder.add(msgspec.json.decode(line))
+        except _DAMAGE:
+            damaged += line.endswith(b"\n") and not line.isspace()
+    own = decoder.records[0]
+    if not own[Process]:
+        raise InputError("not a sacred-guard journal: its first record is missing")
+    if damaged:
+        own[Note].append(Note("damaged_input", f"{damaged} journal lines were unreadable."))
+    own[Window] = [each for each in own[Window] if min(each.steps, each.updates) > 0]
+    workers = sorted(number for number, records in decoder.records.items() if records[Process])
+    return [decoder.timeline(number) for number in workers]
+
+
+class _Decoder:
+    def __init__(self) -> None:
+        self.records: dict[int, dict[type, list[Any]]] = defaultdict(lambda: defaultdict(list))
+        self._version = VERSION
+        self._keys: dict[int, Any] = {}
+        self._facts = Timeline("journal", (), finished=False)
+        self._sources: dict[tuple[str, int], str] = {}
+        self._pauses: list[tuple[float, float]] = []
+        self._problems: list[str] = []
+
+    def add(self, content: dict[str, Any]) -> None:
+        """Records and fields that a later release added are passed over."""
+        record = content.pop("record")
+        if record == "process":
+            self._version = _readable(content["version"])
+        if record in _RECORDS:
+            kind, worker = _RECORDS[record], abs(int(content.pop("of", 0)))
+            restore = _restored_from_version_1 if self._version == 1 else self._restored
+            values = {name: restore(name, value) for name, value in content.items()}
+            if values.get("seconds", 1) > 0:
+                self.records[worker][kind].append(msgspec.convert(values, kind, strict=False))
+        elif record == "key":
+            self._keys[content["id"]] = _tuples(content["value"])
+        elif record == "source":
+            self._sources[str(content["file"]), int(content["line"])] = str(content["text"])
+        elif record == "pause":
+            self._pauses.append((_checked(+content["after"]), _checked(+content["seconds"])))
+        elif record == "problem":
+            self._problems.append(str(content["text"]))
+        elif record == "facts":
+            self._facts = msgspec.convert(vars(self._facts) | content, Timeline)
+        elif record == "end":
+            self._facts = dataclasses.replace(self._facts, finished=True)
+        elif record == "followed":  # What leaks from trial to trial is the last one's finding.
+            self.records[0][MemorySnapshot] = [
+                each for each in self.records[0][MemorySnapshot] if each.at >= 0
+            ]
+
+    def _restored(self, name: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._restored(name, each) for each in value]
+        if not isinstance(value, dict):
+            return _checked(value)
+        if all(map(str.isdigit, value)):
+            return {self._keys[int(key)]: _checked(amount) for key, amount in value.items()}
+        shared = self._keys[value.pop("key")] if "key" in value else {}
+        return shared | {field: self._restored(field, each) for field, each in value.items()}
+
+    def timeline(self, worker: int) -> Timeline:
+        records, facts = self.records[worker], self._facts
+        return dataclasses.replace(
+            facts,
+            process=records[Process][-1],
+            windows=records[Window],
+            snapshots=records[MemorySnapshot],
+            notes=records[Note],
+            sources=self._sources,
+            pauses=self._pauses,
+            problems=() if worker else self._problems,
+        )
+
+
+def _readable(version: Any) -> int:
+    if version not in (1, VERSION):
+        raise InputError(
+            f"the journal has format version {version!r}, and this release reads up to "
+            f"{VERSION}: upgrade sacred-guard"
+        )
+    return int(version)
+
+
+def _restored_from_version_1(name: str, value: Any) -> Any:
+    """It had no keys. A table of sites was a list of rows, each ending in its seconds."""
+    if name.endswith("sites"):
+        return {tuple(site): _checked(seconds) for *site, seconds in value}
+    if isinstance(value, list):
+        return [_restored_from_version_1(name, each) for each in value]
+    if isinstance(value, dict):
+        return {label: _checked(each) for label, each in value.items()}
+    return _checked(value)
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def _checked(value: Any) -> Any:
+    if type(value) in (int, float) and not abs(value) < _LARGEST_NUMBER:
+        raise ValueError("not a measurement")
+    return value

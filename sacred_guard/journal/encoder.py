@@ -1,0 +1,124 @@
+"""Encodes records as the lines of a journal."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from ..model import Process, Site
+from ..model.places import Frame
+from ..runtime.secrets import redact
+from .format import RECORD_NAMES, VERSION, Record
+
+#: Gives the text of a line of the user's code, and perhaps of its neighbours, by line number.
+SourceFinder = Callable[[str, int], Mapping[int, str]]
+
+_MAX_KEYS = 10_000
+
+
+def line_of(record: str, **content: Any) -> bytes:
+    """One of the small records: `facts`, `pause` or `problem`."""
+    return _line({"record": record, **{name: _plain(value) for name, value in content.items()}})
+
+
+def encode(record: Record) -> bytes:
+    """A record that stands alone."""
+    return Encoder().encode(record)
+
+
+class Encoder:
+    """Encodes the records of one journal, each after the keys and source lines that it needs."""
+
+    def __init__(self, find_source: SourceFinder = lambda file, line: {}) -> None:
+        self._find_source = find_source
+        self._keys: dict[Any, int] = {}
+        self._next_key = 0
+        #: The lines of code that have been recorded, as in `Timeline.sources`.
+        self.sources: dict[tuple[str, int], str] = {}
+        self._lines: list[bytes] = []
+
+    def encode(self, record: Record, worker: int = 0) -> bytes:
+        """`worker` numbers the workers whose records this process keeps beside its own."""
+        if len(self._keys) > _MAX_KEYS:
+            self.forget_keys()
+        content: dict[str, Any] = {"record": RECORD_NAMES[type(record)]}
+        if worker:
+            content["of"] = worker
+        if isinstance(record, Process):  # It comes first, so it cannot use a key.
+            content |= {"version": VERSION} | _plain(record)
+        else:
+            content |= {name: self._shortened(value) for name, value in _given(record).items()}
+        lines, self._lines = self._lines, []
+        return b"".join([*lines, _line(content)])
+
+    def forget_keys(self) -> None:
+        """Define each key again when it is next used, for a reader that missed earlier lines."""
+        self._keys, self.sources = {}, {}
+
+    def _shortened(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._key(label): _plain(amount) for label, amount in value.items()}
+        if type(value) is tuple:
+            return list(map(self._shortened, value))
+        if dataclasses.is_dataclass(value):
+            given = _given(value)
+            numbers = {name: _plain(each) for name, each in given.items() if _is_number(each)}
+            rest = tuple(entry for entry in given.items() if entry[0] not in numbers)
+            return {"key": self._key(rest, dict(rest)), **numbers}
+        return _plain(value)
+
+    def _key(self, identity: Any, value: Any = None) -> int:
+        if identity not in self._keys:
+            self._keys[identity] = self._next_key = self._next_key + 1
+            self._lines.append(line_of("key", id=self._next_key, value=value or identity))
+            self._quote(identity)
+        return self._keys[identity]
+
+    def _quote(self, value: Any) -> None:
+        """Record the text of each line of code that the value names."""
+        if isinstance(value, (Site, Frame)):
+            for line, text in self._find_source(value.file, value.line).items():
+                if (value.file, line) not in self.sources:
+                    self.sources[value.file, line] = redact(text)
+                    self._lines.append(line_of("source", file=value.file, line=line, text=text))
+        if isinstance(value, tuple):
+            for part in value:
+                self._quote(part)
+
+
+def _line(content: dict[str, Any]) -> bytes:
+    return msgspec.json.encode(content) + b"\n"
+
+
+def _given(record: Any) -> dict[str, Any]:
+    """The fields that differ from their defaults."""
+    absent = _absent_values(record.__class__).items()
+    return {name: value for name, empty in absent if (value := getattr(record, name)) not in empty}
+
+
+@functools.cache
+def _absent_values(kind: Any) -> dict[str, tuple[Any, ...]]:
+    return {field.name: (field.default, {}) for field in dataclasses.fields(kind)}
+
+
+def _is_number(value: object) -> bool:
+    return type(value) in (int, float)
+
+
+def _plain(value: Any) -> Any:
+    """Short numbers, and text with no password."""
+    if isinstance(value, float):
+        return round(value, 4) if abs(value) >= 1 else float(f"{value:.5g}")
+    if isinstance(value, str):
+        return redact(value.encode(errors="replace").decode())
+    if isinstance(value, (tuple, list)):
+        return list(map(_plain, value))
+    if dataclasses.is_dataclass(value):
+        value = _given(value)
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
+    return value

@@ -1,0 +1,137 @@
+"""Gets one run's records to their folders and mirrors."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+from ..model import Process
+from ..runtime import reporter_pipe
+from ..runtime.boundary import Ignoring, is_guards_own, report_problem
+from ..stacks import user_code
+from .encoder import Encoder, encode
+from .format import END, FOLLOWED, PATTERN, Record
+
+Destination = Callable[[bytes], None]
+
+_MAX_WAITING_BYTES = 4 << 20
+_MAX_BACKLOG_BYTES = 512 << 10
+_GONE = (errno.ENOENT, errno.ENOTDIR, errno.EBADF, errno.ESTALE)
+
+
+class _File:
+    """It is reached through its open folder, so it follows a rename. Once removed, it stays so."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.is_gone = path, False
+        self._waiting = bytearray()
+        self._folder = os.open(path.parent, os.O_RDONLY)
+        self._identity = os.fstat(self._folder)
+        try:
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666))
+        except OSError:
+            self.close()
+            raise
+
+    def __call__(self, lines: bytes) -> None:
+        if len(self._waiting) < _MAX_WAITING_BYTES and not self.is_gone:
+            self._waiting += lines
+        try:
+            if self._waiting:
+                self._write()
+        except OSError as error:
+            if not is_guards_own(error):
+                raise
+            if error.errno in _GONE:
+                self.is_gone, self._waiting = True, bytearray()
+            else:
+                report_problem(str(self.path), f"cannot write the journal, and will retry: {error}")
+
+    def _write(self) -> None:
+        file = os.open(self.path.name, os.O_WRONLY | os.O_APPEND, dir_fd=self._folder)
+        try:
+            while self._waiting:
+                del self._waiting[: os.write(file, self._waiting)]
+        finally:
+            os.close(file)
+
+    def close(self) -> None:
+        """A program that closes all descriptors may have reused this one's number."""
+        with Ignoring(OSError):
+            if os.path.samestat(self._identity, os.fstat(self._folder)):
+                os.close(self._folder)
+
+
+class JournalWriter:
+    """Any thread may add a destination or a line. The rest is the monitor thread's to call."""
+
+    def __init__(self, process: Process) -> None:
+        self.process, self.has_mirror = process, False
+        self.encoder = Encoder(user_code.lines_around)
+        self._name = PATTERN.replace(
+            "*", re.sub(r"[^\w.-]", "_", f"{process.host}-{process.pid}-{os.urandom(3).hex()}")
+        )
+        self._header = encode(process)
+        self._files: list[_File] = []
+        self._destinations: list[Destination] = []
+        self._joining: deque[Destination] = deque()
+        self._unwritten: deque[bytes] = deque()
+        self._backlog = bytearray()  # Lets a destination that comes late catch up.
+
+    @property
+    def folders(self) -> list[Path]:
+        return [file.path.parent for file in self._files if not file.is_gone]
+
+    def add_folder(self, folder: Path, *, parents: bool = False) -> None:
+        """The file is made at once. Made later, it could appear while its folder is removed."""
+        if folder not in self.folders:
+            folder.mkdir(parents=parents, exist_ok=True)
+            file = _File(folder / self._name)
+            self._join(file)
+            self._files.append(file)
+            reporter_pipe.note_journal(file.path)
+
+    def add_mirror(self, mirror: Destination) -> None:
+        self.has_mirror = True
+        self._join(mirror)
+
+    def _join(self, destination: Destination) -> None:
+        destination(self._header)
+        self._joining.append(destination)
+
+    def add_line(self, line: bytes) -> None:
+        self._unwritten.append(line)
+
+    def add(self, record: Record, worker: int = 0) -> None:
+        self.add_line(self.encoder.encode(record, worker))
+
+    def flush(self) -> None:
+        lines = b"".join(self._unwritten.popleft() for _ in range(len(self._unwritten)))
+        for destination in self._destinations if lines else ():
+            destination(lines)
+        if len(self._backlog) < _MAX_BACKLOG_BYTES:
+            self._backlog += lines
+        while self._joining:
+            self._destinations.append(self._joining.popleft())
+            if self._backlog:
+                self._destinations[-1](bytes(self._backlog))
+            if len(self._backlog) >= _MAX_BACKLOG_BYTES:
+                self.encoder.forget_keys()
+
+    def close(self) -> None:
+        self.add_line(END)
+        self.flush()
+        self._backlog.clear()
+        for file in self._files:
+            file.close()
+
+    def note_successor(self) -> None:
+        """After `close`, when the process has begun another trial."""
+        for file in self._files:
+            with Ignoring(OSError), open(file.path, "r+b") as opened:
+                opened.seek(0, os.SEEK_END)
+                opened.write(FOLLOWED)

@@ -1,0 +1,1 @@
+"""The reporter: a process beside the job that reads its journals, warns, and gives the verdict."""

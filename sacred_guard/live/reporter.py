@@ -1,0 +1,113 @@
+"""Prints a launched job's verdict, and says which of its Python processes ran unguarded."""
+
+from __future__ import annotations
+
+import os
+import select
+import shlex
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..runtime.reporter_pipe import END_OF_MESSAGE, Message
+from ..runtime.secrets import redact
+from ..runtime.settings import OWN_FOLDER
+from ..system.tree import is_running
+from .unguarded import UnguardedFinder
+
+if TYPE_CHECKING:
+    from ..model import RunReport
+
+_MAX_FOLDERS_NAMED = 3
+_WHY_UNHEARD = "Python ignores the guard under -I, -E or -S, and when PYTHONPATH is replaced"
+
+
+class Reporter:
+    def __init__(self, root: int, launched: float, quiet: bool) -> None:
+        self._root, self._quiet, self._launched = root, quiet, launched
+        self._roll_call = UnguardedFinder(root)
+        self._journals: dict[Path, int] = {}  # Not reported yet, each with its writer's pid.
+        self._said: set[str] = set()
+        self._has_spoken_of_runs = False
+        self._is_over = False
+
+    def listen(self, inbox: int) -> None:
+        began, unread = time.monotonic(), b""
+        while not self._is_over:
+            age, is_alive = time.monotonic() - began, is_running(self._root)
+            # A young job is answered quickly, and an old one is watched cheaply.
+            patience = min(1.0, 0.02 + age / 20) if is_alive else 0
+            if select.select([inbox], [], [], patience)[0]:
+                *messages, unread = (unread + os.read(inbox, 1 << 16)).split(END_OF_MESSAGE)
+                for message in messages:
+                    self._hear(Message.decode(message))
+            elif not is_alive:
+                self._close()
+            else:
+                for name in self._roll_call.missing():
+                    self._say_unguarded(f"{name} runs unguarded: {_WHY_UNHEARD}")
+
+    def _hear(self, message: Message) -> None:
+        if message.kind == "started":
+            self._roll_call.announce(message.pid)
+        elif message.kind == "unguarded":
+            self._say_unguarded(message.text)
+        elif message.kind == "journal":
+            self._journals[Path(message.text)] = message.pid
+        elif message.kind == "ended":
+            if message.pid == self._root:
+                self._close()
+            elif not any(map(is_running, set(self._journals.values()) - {message.pid})):
+                self._report()
+            os.rmdir(message.text)
+
+    def _close(self) -> None:
+        self._is_over = True
+        self._report()
+        if self._has_spoken_of_runs:
+            return
+        if not self._roll_call.announced:
+            self._say(f"no Python process was guarded: {_WHY_UNHEARD}")
+        elif not self._quiet:
+            self._say("no verdict: no update was recorded. `--update MODULE:FUNCTION` can name one")
+
+    def _report(self) -> None:
+        journals, self._journals = list(self._journals), {}
+        if journals and not self._quiet:
+            self._has_spoken_of_runs = True
+            try:
+                self._say(_closing_words(journals, self._launched))
+            except Exception as error:
+                self._say(f"no verdict: {redact(str(error))}")
+
+    def _say_unguarded(self, text: str) -> None:
+        self._has_spoken_of_runs = True
+        if text not in self._said:
+            self._said.add(text)
+            self._say(text)
+
+    def _say(self, text: str) -> None:
+        print(f"sacred-guard: {text}", file=sys.stderr, flush=True)
+
+
+def _closing_words(journals: Sequence[Path], launched: float) -> str:
+    """The verdict on the runs that these journals belong to, as `check` gives it."""
+    from ..api.checking import check
+    from ..model import Report
+    from ..readers.journals import group
+    from ..report import terminal, views
+
+    homes = (run[0].parent for run in group(journals))
+    folders = sorted({str(home.parent if home.name == OWN_FOLDER else home) for home in homes})
+    # A folder may hold the runs of earlier launches too.
+    runs = tuple(run for run in check(*folders).runs if _began_since(run, launched))
+    named = folders if len(folders) <= _MAX_FOLDERS_NAMED else [os.path.commonpath(folders)]
+    where = views.printable(shlex.join(named))
+    return f"{terminal.brief(Report(runs)).strip()}\nFull report: sacred-guard check {where}"
+
+
+def _began_since(run: RunReport, moment: float) -> bool:
+    process = run.timeline and run.timeline.process
+    return not process or process.started >= moment

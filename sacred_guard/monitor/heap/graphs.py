@@ -1,0 +1,85 @@
+"""Measures the autograd graph behind a tensor.
+
+torch makes a Python object for each node that is asked for, and may keep it for as long as the
+node lives. So only a bounded part of a graph is ever visited, and such objects are never counted.
+"""
+
+from __future__ import annotations
+
+import functools
+import heapq
+import itertools
+from collections import deque
+from collections.abc import Hashable, Iterator
+from typing import Any, cast
+
+#: What a node weighs before the tensors that it saved.
+_NODE_BYTES = 900
+_MAX_WEIGHED_NODES = 200
+#: No single forward pass is this many nodes deep along its shortest way back.
+_MAX_VISITS = 1_500
+#: After this many visits that find no older node, the graph's beginning has been found.
+_PATIENCE = 200
+
+
+def is_node_type(kind: type) -> bool:
+    return "next_functions" in type.__dict__["__dict__"].__get__(kind)
+
+
+def length(tensor: Any) -> int:
+    """How many nodes were made from its graph's oldest node to its newest.
+
+    Nodes are numbered as they are made, so the search goes for low numbers and need not see the
+    rest. A graph too deep to search is taken to go back to the first node, which keeps its rate.
+    """
+    root = tensor.grad_fn
+    if not hasattr(root, "_sequence_nr"):  # Before torch 2.1.
+        return sum(1 for _ in itertools.islice(_nodes(root, set()), _MAX_VISITS))
+    newest = oldest = root._sequence_nr()
+    waiting, seen, found_at = [(newest, root)], {newest}, 0
+    for visit in range(_MAX_VISITS):
+        if not waiting or visit - found_at > _PATIENCE:
+            return int(newest - oldest + 1)
+        number, node = heapq.heappop(waiting)
+        if number < oldest:
+            oldest, found_at = number, visit
+        for earlier, _ in node.next_functions:
+            if earlier is not None and (number := earlier._sequence_nr()) not in seen:
+                seen.add(number)
+                heapq.heappush(waiting, (number, earlier))
+    return int(newest + 1)
+
+
+def weights(tensor: Any, seen: set[Any]) -> list[int]:
+    """The bytes of each of the newest nodes, with what it saved for the backward pass."""
+    nodes = itertools.islice(_nodes(tensor.grad_fn, seen), _MAX_WEIGHED_NODES)
+    return [_NODE_BYTES + _saved_bytes(node, type(tensor), seen) for node in nodes]
+
+
+def _nodes(root: Any, seen: set[Any]) -> Iterator[Any]:
+    queue = deque([root])
+    while queue:
+        node = queue.popleft()
+        if node is not None and node not in seen:
+            seen.add(node)
+            queue.extend(earlier for earlier, _ in node.next_functions)
+            yield node
+
+
+def _saved_bytes(node: Any, tensor_type: Any, seen: set[Any]) -> int:
+    """Reads the raw fields, because unpacking a saved tensor would run the user's hooks."""
+    total, kind = 0, cast(Hashable, type(node))
+    for name in _saved_names(kind):
+        try:
+            saved: Any = getattr(getattr(node, name), "data", None)
+            if issubclass(type(saved), tensor_type) and (place := saved.data_ptr()) not in seen:
+                seen.add(place)
+                total += saved.numel() * saved.element_size()
+        except RuntimeError:  # A backward pass has freed it.
+            continue
+    return total
+
+
+@functools.lru_cache(maxsize=256)
+def _saved_names(kind: type) -> list[str]:
+    return [name for name in vars(kind) if name.startswith("_raw_saved_")]

@@ -1,0 +1,131 @@
+"""The names from which the search for growth starts."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import sys
+import types
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from ...runtime import threads
+from ...runtime.libraries import is_guard
+from ...stacks.user_code import is_users
+from .frames import locals_of, stack_of
+from .objects import base_of, is_notebooks
+
+_MAX_THREADS = 32
+_NOTEBOOKS_NAME = re.compile(r"In|Out|_[iod]h|_i*|_i?\d+")
+#: Library modules that keep the user's objects alive, with the functions that add to them.
+REGISTRIES = {"matplotlib._pylab_helpers": ("figure", "subplots", "subplot_mosaic", "subplot")}
+
+
+class Root(NamedTuple):
+    """A module's globals, or a running function's locals."""
+
+    label: str  # The module's name, or `train()`. Empty for objects that no name leads to.
+    is_users: bool
+    file: str = ""
+    module: str = ""
+
+    @property
+    def function(self) -> str:
+        return self.label.removesuffix("()") if self.label.endswith("()") else ""
+
+
+Space = tuple[Root, dict[str, Any]]
+
+
+class Roots:
+    """Namespaces are copied one at a time, so that none of their values is held for long."""
+
+    def __init__(self) -> None:
+        #: No name leads to the generator of a `for` loop, so these are found in the heap.
+        self.generators: list[weakref.ref[Any]] = []
+        self.in_other_threads = False
+        self._users_modules: list[str] = []
+        self._modules_seen = 0
+        # Plain references: a weak collection runs Python code whenever one of its objects dies.
+        self._loggers: dict[str, weakref.ref[Any]] = {}
+
+    def include_logger(self, logger: object) -> None:
+        self._loggers[type(logger).__name__] = weakref.ref(logger)
+
+    def _of_loggers(self) -> dict[str, Any]:
+        return {name: logger() for name, logger in self._loggers.copy().items()}
+
+    def users_modules(self) -> list[str]:
+        if len(sys.modules) != self._modules_seen:
+            self._modules_seen = len(sys.modules)
+            self._users_modules = [name for name, space in _modules() if is_users(space)]
+        return self._users_modules
+
+    def libraries(self) -> list[str]:
+        """The newest first: those are the ones that the program itself asked for."""
+        skipped = {*self.users_modules(), "sys", "linecache", "builtins"}
+        names = (name for name, _ in _modules() if name not in skipped)
+        return [name for name in names if not is_guard(name) and not is_notebooks(name)][::-1]
+
+    def everything(self, thread: int) -> Iterator[Space]:
+        """Longer-lived names come first, since an object is known by the first that leads to it."""
+        yield from map(of_module, self.users_modules())
+        yield from self._running(thread)
+        yield Root("", False), self._of_loggers()
+        yield from (of_module(name) for name in REGISTRIES if name in sys.modules)
+
+    def find(self, root: Root, thread: int) -> dict[str, Any]:
+        if root.function:
+            return next((space for _, space in self._running(thread, root)), {})
+        return of_module(root.label)[1] if root.label else self._of_loggers()
+
+    def _running(self, thread: int, only: Root | None = None) -> Iterator[Space]:
+        others = set(sys._current_frames() if self.in_other_threads else ()) - {*threads.running}
+        yield from _of_stack(stack_of(thread), only)[::-1]
+        for other in sorted(others - {thread})[:_MAX_THREADS]:
+            for root, space in _of_stack(stack_of(other), only)[::-1]:
+                # Such a library is caught in mid-call, where its containers are temporaries.
+                for name in [name for name in space if not root.is_users and base_of(space[name])]:
+                    del space[name]
+                yield root, space
+        frames = (getattr(generator(), "gi_frame", None) for generator in self.generators)
+        yield from _of_stack(filter(None, frames), only)
+
+
+def _of_stack(frames: Iterable[types.FrameType], only: Root | None) -> list[Space]:
+    """Also a framework's frames, which alone hold the model in `trainer.fit(Model())`."""
+    spaces, inspected = [], set[int]()
+    for frame in frames:
+        code, module = frame.f_code, frame.f_globals.get("__name__")
+        if not code.co_flags & inspect.CO_OPTIMIZED or is_notebooks(module):
+            continue
+        # A profiler that was handed this frame will copy its emptied snapshot back into it.
+        if id(frame) in inspected:
+            continue
+        space = locals_of(frame)
+        inspected.update(id(each) for each in space.values() if type(each) is types.FrameType)
+        root = Root(f"{code.co_name}()", is_users(frame.f_globals), code.co_filename, str(module))
+        if only in (None, root):
+            spaces.append((root, space))
+    return spaces
+
+
+def of_module(name: str) -> Space:
+    module = sys.modules.get(name)
+    space = dict(_namespace(module)) if issubclass(type(module), types.ModuleType) else {}
+    if "_oh" in space:  # IPython's history of inputs and results.
+        space = {key: each for key, each in space.items() if not _NOTEBOOKS_NAME.fullmatch(key)}
+    return Root(name, is_users(space), str(space.get("__file__") or ""), name), space
+
+
+def _namespace(module: Any) -> dict[str, Any]:
+    space: dict[str, Any] = vars(types.ModuleType)["__dict__"].__get__(module)
+    return space
+
+
+def _modules() -> Iterator[tuple[str, dict[str, Any]]]:
+    for name, module in sys.modules.copy().items():
+        # The exact type only, since looking at a lazy module would load it.
+        if type(module) is types.ModuleType:
+            yield name, _namespace(module)

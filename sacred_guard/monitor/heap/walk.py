@@ -1,0 +1,204 @@
+"""A search from known names, nearest first, which notes how long each container is."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import types
+import weakref
+from typing import Any, NamedTuple
+
+from ...runtime.libraries import is_guard
+from ...stacks.user_code import is_users
+from . import objects
+from .classes import name_of
+from .objects import ATOMS, CONTAINERS, kind_of
+from .roots import Root
+
+_SMALL_DICT = 256
+_FIRST_MEMBERS = 8
+_DEEPEST = 14
+_SHORT_TEXT = 256
+#: How far a step leads away from the user's code. A library's objects could use up all the visits.
+_NEAR, _FAR = 1, 3
+#: Searching an autograd graph costs as much as this many visits.
+_GRAPH_VISITS = 50
+
+
+class Item(NamedTuple):
+    """A step into a container. Any other step is the name of an attribute."""
+
+    key: object
+
+
+class Route(NamedTuple):
+    """The way to an object. It keeps nothing alive."""
+
+    root: Root
+    steps: tuple[Any, ...]  # The first is a name in the root.
+    #: The last of the user's objects on the way, whose class gives the holder its name.
+    title: str = ""
+    owner_depth: int = 0  # How many of the steps lead to that object.
+    owner: weakref.ref[Any] | None = None
+
+    @property
+    def own_steps(self) -> tuple[Any, ...]:
+        return self.steps[self.owner_depth :]
+
+    @property
+    def identity(self) -> int:
+        """The same from one search to the next, by whichever name the owner was reached."""
+        return hash((self.title or self.root.label, self.own_steps))
+
+    @property
+    def family(self) -> tuple[str, str, int]:
+        """The same for like containers, such as the hooks of each layer or a buffer's columns."""
+        steps = self.own_steps
+        last = max((at for at, step in enumerate(steps) if is_name(step)), default=0)
+        return self.title or f"{self.root.label} {steps[0]}", str(steps[last]), len(steps) - last
+
+    def then(self, step: object) -> Route:
+        return Route(self.root, (*self.steps, step), self.title, self.owner_depth, self.owner)
+
+    def follow(self, start: Any) -> list[Any]:
+        """The objects from `owner`, or else from the root's names. None if the way is gone."""
+        chain = [start]
+        try:
+            steps: Any = self.own_steps if self.owner else (Item(self.steps[0]), *self.steps[1:])
+            for step in steps:
+                base = objects.base_of(chain[-1])
+                if type(step) is not Item:
+                    chain.append(objects.attributes(chain[-1])[step])
+                elif base in CONTAINERS and base is not set:
+                    # dict.get, so that a defaultdict gains no key.
+                    read = dict.get if base is dict else base.__getitem__
+                    chain.append(read(chain[-1], step.key))
+                else:
+                    return []
+        except (LookupError, TypeError):
+            return []
+        return chain if self.owner else chain[1:]
+
+
+def is_name(step: object) -> bool:
+    """Whether the step is one that code could spell as a variable or an attribute."""
+    return type(step) is str and step.isidentifier()
+
+
+class Walk:
+    """Holds some of the user's containers until `run` returns, and never an array or a tensor."""
+
+    def __init__(self, *, graphs: bool = False) -> None:
+        self.lengths: list[tuple[Route, int]] = []
+        self.classes: dict[str, weakref.ref[type]] = {}
+        self.visits = 0
+        self._graphs = graphs
+        self._seen: set[int] = set()
+        self._waiting: list[tuple[int, int, Route, Any]] = []
+        self._order = itertools.count()
+
+    def add(self, root: Root, space: dict[str, Any]) -> None:
+        for name, value in space.items():
+            if type(name) is str and not name.startswith("__"):
+                # A container waits, so that it is named after its owner if it has one.
+                distance = _FAR if objects.base_of(value) in CONTAINERS else 0
+                self._offer(Route(root, (name,)), value, distance + (0 if root.is_users else _FAR))
+        space.clear()
+
+    def run(self, visits: int) -> bool:
+        """Returns whether that many visits were enough."""
+        until = self.visits + visits
+        while self._waiting and self.visits < until:
+            distance, _, route, value = heapq.heappop(self._waiting)
+            if id(value) not in self._seen:
+                self._seen.add(id(value))
+                self._visit(route, value, distance)
+        was_enough = not self._waiting
+        self._waiting.clear()
+        return was_enough
+
+    def _offer(self, route: Route, value: Any, distance: int) -> None:
+        kind = kind_of(type(value))
+        if kind.is_skipped or id(value) in self._seen or len(route.steps) > _DEEPEST:
+            return
+        if kind.base is not None and kind.base not in CONTAINERS:
+            self._seen.add(id(value))
+            self._measure(route, value, kind.base)
+        elif kind.base is not None or _is_worth_a_visit(value, route.root):
+            distance += _NEAR if kind.is_users or kind.base else _FAR
+            distance += _FAR * (type(value) is types.FunctionType)  # Variables name things better.
+            heapq.heappush(self._waiting, (distance, next(self._order), route, value))
+
+    def _measure(self, route: Route, value: Any, base: Any) -> None:
+        if base is str and str.__len__(value) < _SHORT_TEXT:
+            return
+        if base.__name__ == "Tensor" and objects.is_tensor(value) and value.grad_fn is not None:
+            if not self._graphs:
+                return
+            self.visits += _GRAPH_VISITS
+        if extent := objects.extent(value, base):
+            self.lengths.append((route, extent[0]))
+
+    def _visit(self, route: Route, value: Any, distance: int) -> None:
+        self.visits += 1
+        kind = kind_of(type(value))
+        if kind.base is None:
+            self._visit_attributes(route, value, kind, distance)
+            return
+        length = kind.base.__len__(value)
+        if kind.base is dict and dict.__contains__(value, "__spec__"):  # A module's globals.
+            return
+        self.lengths.append((route, length))
+        is_table = kind.base is dict and length <= _SMALL_DICT
+        most = 0 if kind.base is set else _SMALL_DICT if is_table else _FIRST_MEMBERS
+        for key, item in objects.members(value, kind.base, most):
+            if id(type(item)) in ATOMS or not (type(key) is str or type(key) is int):
+                continue
+            # An array in a list is an item, and one in a table is a holder in its own right.
+            if is_table or objects.base_of(item) in (None, *CONTAINERS):
+                self._offer(route.then(Item(key)), item, distance)
+
+    def _visit_attributes(
+        self, route: Route, value: Any, kind: objects.Kind, distance: int
+    ) -> None:
+        is_class = issubclass(type(value), type)
+        if is_class:
+            self.classes.setdefault(name_of(value), weakref.ref(value))
+        elif kind.module not in ("builtins", "weakref") and kind.name not in self.classes:
+            self.classes[kind.name] = weakref.ref(type(value))
+        if title := _title(route, value, kind, is_class):
+            route = Route(route.root, route.steps, title, len(route.steps), _weakly(value))
+        for name, item in objects.attributes(value).items():
+            if id(type(item)) in ATOMS or type(name) is not str or name.startswith("__"):
+                continue
+            # A model is mostly parameters and empty containers, which would use up the visits.
+            if (title or not objects.is_empty(item)) and name != "_parameters":
+                self._offer(route.then(name), item, distance)
+
+
+def _is_worth_a_visit(value: Any, root: Root) -> bool:
+    if type(value) is types.FunctionType:
+        if is_guard(value.__globals__.get("__name__")):  # Its own buffers are capped.
+            return "__wrapped__" in vars(value)
+        return is_users(value.__globals__) or (root.is_users and value.__closure__ is not None)
+    if issubclass(type(value), type):  # A class is searched where it is defined.
+        return kind_of(value).is_users or kind_of(value).module == root.label
+    return type(value) is not types.BuiltinFunctionType
+
+
+def _title(route: Route, value: Any, kind: objects.Kind, is_class: bool) -> str:
+    """The name for what this object holds, or nothing if the name that led here says more."""
+    if is_class:
+        return name_of(value)
+    if type(value) is types.FunctionType:
+        return value.__name__ if is_users(value.__globals__) else ""
+    # A framework's own variables are called `self` and the like.
+    is_frameworks = not route.root.is_users and route.root.function and len(route.steps) == 1
+    return kind.name if kind.is_users or is_frameworks else ""
+
+
+def _weakly(value: Any) -> weakref.ref[Any] | None:
+    try:
+        return weakref.ref(value)
+    except TypeError:
+        return None

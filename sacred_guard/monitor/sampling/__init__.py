@@ -1,0 +1,1 @@
+"""Measures where a window's time went: stack samples, other threads and other processes."""

@@ -1,0 +1,99 @@
+"""The folder through which a process that trains and its workers talk.
+
+Its name follows from the pid, so a worker finds it among its ancestors however and whenever it was
+started, and no variable has to be set. The owner posts a notice, and workers leave their reports.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+import time
+from pathlib import Path
+
+from ...runtime.boundary import Ignoring
+from ...system import machine
+
+_PREFIX = "sacred-guard-mailbox-"
+_NOTICE, _REPORT = "notice", "report-"
+_STALE_SECONDS = 60
+_MAX_WAITING = 32
+
+
+def _root() -> Path:
+    return Path("/dev/shm" if os.access("/dev/shm", os.W_OK) else os.getenv("TMPDIR") or "/tmp")
+
+
+class Mailbox:
+    def __init__(self, pid: int) -> None:
+        self._pid, self._start = pid, machine.process_start(pid)
+        self._folder = _root() / f"{_PREFIX}{pid}-{self._start}"
+        #: The notice that the owner last put in the folder.
+        self.posted = b""
+        self._left = 0
+
+    @property
+    def is_open(self) -> bool:
+        """A folder of this name that another user made is not trusted."""
+        with Ignoring(OSError):
+            status = os.lstat(self._folder)
+            return stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid()
+        return False
+
+    def post(self, notice: bytes) -> None:
+        """The owner calls this. With no folder to write in, it sees workers from outside only."""
+        with Ignoring(OSError):
+            if not self.is_open:
+                _remove_stale()
+                self._folder.mkdir(mode=0o700)
+                self.posted = b""
+            if notice != self.posted:
+                self._put(_NOTICE, notice)
+                self.posted = notice
+
+    def collect(self) -> list[bytes]:
+        reports = []
+        with Ignoring(OSError):
+            for name in os.listdir(self._folder) if self.posted else ():
+                if name.startswith(_REPORT):
+                    reports.append((self._folder / name).read_bytes())
+                    os.unlink(self._folder / name)
+        return reports
+
+    def remove(self) -> None:
+        if self.is_open:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    def notice(self) -> bytes:
+        """A worker reads this. It is empty once the owner has stopped recording, or has ended."""
+        with Ignoring(OSError):
+            if self.is_open and machine.process_start(self._pid) == self._start:
+                return (self._folder / _NOTICE).read_bytes()
+        return b""
+
+    def leave(self, report: bytes) -> None:
+        """An owner that takes no reports, as while it is stopped, is left a few at most."""
+        self._left += 1
+        with Ignoring(OSError):
+            self._put(f"{_REPORT}{os.getpid()}-{self._left % _MAX_WAITING}", report)
+
+    def _put(self, name: str, content: bytes) -> None:
+        draft = self._folder / f"draft-{os.getpid()}"
+        draft.write_bytes(content)
+        draft.replace(self._folder / name)
+
+
+def of_ancestors() -> list[Mailbox]:
+    """Nearest first, whether they are open or not."""
+    return list(map(Mailbox, machine.ancestors()))
+
+
+def _remove_stale() -> None:
+    """A process that was killed has left its folder behind."""
+    for folder in _root().glob(f"{_PREFIX}*"):
+        pid, _, start = folder.name.removeprefix(_PREFIX).partition("-")
+        with Ignoring(OSError, ValueError):
+            is_old = time.time() - folder.lstat().st_mtime > _STALE_SECONDS
+            if is_old and machine.process_start(int(pid)) != start:
+                shutil.rmtree(folder)

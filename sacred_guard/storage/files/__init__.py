@@ -1,0 +1,1 @@
+"""Keeps the files of a Sacred run folder up to date."""

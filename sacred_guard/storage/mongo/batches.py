@@ -1,0 +1,175 @@
+"""What waits for the server, in order: in memory at first, and in a folder if it has to wait."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import bson
+
+from ...model.errors import InputError
+from ...runtime.boundary import report_problem
+from ...runtime.imports import OwnImports
+from ..files.atomic import BLOCK_BYTES, replace_file
+from ..files.disk import Content
+from .documents import AS_STORED, Document, decode, encode
+
+VERSION = 1
+_MANIFEST = "manifest.bson"
+_PARCELS = "parcel-*.bson"
+_BYTES_A_TRIP = 4 << 20
+
+
+@dataclass
+class Parcel:
+    name: str
+    size: int
+    #: None once it is in the folder.
+    data: bytes | None = None
+    contents: Sequence[Content] = ()
+    is_sent: bool = False
+
+
+class Parcels:
+    """One thread adds, one sends and one shelves, and none of them waits for another."""
+
+    def __init__(self, manifest: Document, wanted_folder: Path) -> None:
+        self.manifest = manifest
+        #: None until a folder has been made.
+        self.folder: Path | None = None
+        self._wanted_folder = wanted_folder
+        self._has_made_parent = False
+        self._making_folder = threading.Lock()
+        self._waiting: deque[Parcel] = deque()
+        self._unshelved: deque[Parcel] = deque()
+        self.count = 0
+
+    @classmethod
+    def left_in(cls, folder: Path) -> Parcels:
+        if not (folder / _MANIFEST).is_file():
+            raise InputError(f"{folder} is not an outbox, or has been uploaded already")
+        parcels = cls(decode((folder / _MANIFEST).read_bytes()), folder)
+        if parcels.manifest.get("version") != VERSION:
+            raise InputError(f"{folder} was written by a later release: upgrade sacred-guard")
+        parcels.folder = folder
+        for path in sorted(folder.glob(_PARCELS)):
+            parcels._waiting.append(Parcel(path.name, path.stat().st_size))
+        return parcels
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting)
+
+    def in_memory(self) -> list[Parcel]:
+        return [parcel for parcel in self._unshelved.copy() if parcel.data is not None]
+
+    def add(self, data: bytes, contents: Sequence[Content]) -> None:
+        self.count += 1
+        parcel = Parcel(_name(self.count), len(data), data, contents)
+        self._unshelved.append(parcel)
+        self._waiting.append(parcel)
+
+    def send(self, send_trip: Callable[[list[Document], Path | None], object]) -> None:
+        """Pass the items on, a few megabytes at a time, and remove those that were taken."""
+        left = len(self._waiting)  # What comes meanwhile must not keep this from ending.
+        while left:
+            trip: list[Parcel] = []
+            size = 0
+            while len(trip) < left and size < _BYTES_A_TRIP:
+                trip.append(self._waiting[len(trip)])
+                size += trip[-1].size
+            send_trip(bson.decode_all(b"".join(map(self._data_of, trip)), AS_STORED), self.folder)
+            for parcel in trip:
+                parcel.is_sent = True
+                was_shelved, parcel.data = parcel.data is None, None
+                if was_shelved:
+                    self._delete(parcel)
+                self._waiting.popleft()
+            left -= len(trip)
+
+    def _data_of(self, parcel: Parcel) -> bytes:
+        data = parcel.data
+        try:
+            return data if data is not None else Path(self.folder or "", parcel.name).read_bytes()
+        except FileNotFoundError:
+            message = f"what waited for MongoDB in {self.folder} was removed, and is lost"
+            report_problem(f"removal of {self.folder}", message)
+            return b""
+
+    def _delete(self, parcel: Parcel) -> None:
+        with contextlib.suppress(OSError):  # Sending it a second time does no harm.
+            Path(self.folder or "", parcel.name).unlink()
+
+    def shelve(self, count: int, note_progress: Callable[[], None]) -> None:
+        """Move to the folder those of the first `count` parcels that are still in memory."""
+        while self._unshelved and (parcel := self._unshelved[0]).name <= _name(count):
+            if (data := parcel.data) is not None:
+                folder = self.make_folder()
+                replace_file(folder / parcel.name, [data], folder)
+                parcel.data, parcel.contents = None, ()
+                if parcel.is_sent:  # The sender was quicker.
+                    self._delete(parcel)
+                note_progress()
+            self._unshelved.popleft()
+
+    def shelve_file(self, name: str, content: BinaryIO) -> None:
+        folder = self.make_folder()
+        replace_file(folder / name, iter(lambda: content.read(BLOCK_BYTES), b""), folder)
+
+    def make_folder(self) -> Path:
+        """Where it is wanted or, if that cannot be written, among the temporary files."""
+        with self._making_folder:
+            if self.folder is None:
+                try:
+                    self._has_made_parent = not self._wanted_folder.parent.exists()
+                    self.folder = self._with_manifest(self._wanted_folder)
+                except OSError:
+                    fallback = Path(tempfile.gettempdir(), self._wanted_folder.name)
+                    fallback.mkdir(mode=0o700, exist_ok=True)
+                    self.folder = self._with_manifest(fallback)
+            return self._with_manifest(self.folder)
+
+    def _with_manifest(self, folder: Path) -> Path:
+        if not (folder / _MANIFEST).exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            replace_file(folder / _MANIFEST, [encode(self.manifest)], folder)
+        return folder
+
+    def disown(self) -> None:
+        """Let `upload` have the folder, although this process may live on."""
+        folder, self.manifest = self.make_folder(), self.manifest | {"owner": {}}
+        replace_file(folder / _MANIFEST, [encode(self.manifest)], folder)
+
+    def remove_folder(self) -> None:
+        if self.folder:
+            (self.folder / _MANIFEST).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                self.folder.rmdir()
+                if self._has_made_parent:
+                    self._wanted_folder.parent.rmdir()
+
+
+def _name(number: int) -> str:
+    return _PARCELS.replace("*", f"{number:012d}")
+
+
+@contextlib.contextmanager
+def one_sender_at_a_time(folder: Path) -> Iterator[None]:
+    """A process that outlives its run may still be in a last attempt when `upload` starts."""
+    with contextlib.ExitStack() as held:
+        # Windows, and some network file systems, cannot lock a folder.
+        with contextlib.suppress(OSError, ImportError):
+            with OwnImports():
+                import fcntl
+            descriptor = os.open(folder, os.O_RDONLY)
+            held.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            # Closing is not enough once a child has been forked.
+            held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+        yield

@@ -1,0 +1,87 @@
+"""Moves the parcels that have to wait from memory to their folder, on a thread of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+
+from ...runtime.boundary import report_problem
+from ...runtime.worker import Worker
+from ..files.disk import PATIENCE_SECONDS
+from .batches import Parcels, one_sender_at_a_time
+
+_STUCK_SECONDS = 5.0
+
+
+class OutboxWriter:
+    def __init__(self, parcels: Parcels, address: str) -> None:
+        self._parcels, self._address = parcels, address
+        self._worker = Worker("outbox")
+        self._hurry = threading.Event()
+        self._is_queued = self._has_failed = False
+        # With the folder in place, `upload` can complete the views of a run that is killed.
+        self._worker.submit(self._make_folder)
+
+    @property
+    def is_failing(self) -> bool:
+        return self._has_failed or self._worker.stuck_seconds > _STUCK_SECONDS
+
+    def shelve_soon(self) -> None:
+        """What the server takes within a moment never touches the disk."""
+        if not self._is_queued:
+            self._is_queued = True
+            self._worker.submit(self._shelve_after_a_moment)
+
+    def shelve_now(self) -> None:
+        self._hurry.set()
+        self._worker.submit(lambda: self._shelve(self._parcels.count))
+        self._worker.wait(2 * PATIENCE_SECONDS)
+        self._hurry.clear()
+
+    def close(self, after_last_attempt: Callable[[Callable[[], None]], None]) -> None:
+        """Remove an empty outbox, or leave a full one, locked until the sender has stopped."""
+
+        def leave() -> None:
+            with contextlib.suppress(OSError):
+                if not self._parcels:
+                    self._parcels.remove_folder()
+                    return
+                self._parcels.shelve(self._parcels.count, self._worker.note_progress)
+                lock = contextlib.ExitStack()
+                lock.enter_context(one_sender_at_a_time(self._parcels.make_folder()))
+                after_last_attempt(lock.close)
+                self._parcels.disown()
+
+        self._hurry.set()
+        self._worker.submit(leave)
+        self._worker.wait(_STUCK_SECONDS)
+        self._worker.close()
+
+    def _make_folder(self) -> None:
+        with self._noting_failure():
+            self._parcels.make_folder()
+
+    def _shelve_after_a_moment(self) -> None:
+        self._is_queued = False
+        count = self._parcels.count
+        self._hurry.wait(PATIENCE_SECONDS)
+        self._shelve(count)
+
+    def _shelve(self, count: int) -> None:
+        with self._noting_failure():
+            self._parcels.shelve(count, self._worker.note_progress)
+
+    @contextlib.contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._has_failed = True
+            report_problem(
+                f"outbox for {self._address}",
+                f"cannot write an outbox ({error.strerror}), so no more than outage_mb can wait "
+                f"if {self._address} is ever away; set spill_dir to a folder that can be written",
+            )
+        else:
+            self._has_failed = False

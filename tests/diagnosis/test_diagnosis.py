@@ -1,0 +1,527 @@
+"""Verdicts from made-up measurements, so that no clock is involved. Each fault has its twin."""
+
+import dataclasses
+import random
+
+import pytest
+from support import ROOT
+
+from sacred_guard.api.judging import judge
+from sacred_guard.diagnosis import policy
+from sacred_guard.model import OWN_THREADS, MemorySnapshot, Process, Site, Timeline, Window
+
+PROCESS = Process("job", "host", 1, 0.0)
+TRAIN = Site("learner", "train", "train.py", 10, "backward")
+SCAN = Site("code", "baseline", "train.py", 20, "median")
+WAIT = Site("communication", "train", "train.py", 12, "all_reduce")
+BEAT = "FileStorageObserver rewrites info.json"
+
+
+def timeline(window, snapshots=(), process=PROCESS, count=40):
+    """`window(x)` gives the seconds added to a second of work, and more fields, at progress x."""
+    windows, end = [], 0
+    for index in range(count):
+        extra, fields = window(index / count)
+        end += 1 + extra
+        usual = {"updates": 100, "steps": 100, "cpu": 1, "cpu_wait": 0, "probe": 1e-4}
+        usual |= {"sites": {TRAIN: 1}, "stack_samples": 40}
+        windows.append(Window(end=end, seconds=1 + extra, **usual | fields))
+    return Timeline("journal", windows, snapshots, process)
+
+
+def judged(*args, **kwargs):
+    return judge("run", [timeline(*args, **kwargs)])
+
+
+def steady(x):
+    return 0, {}
+
+
+def heartbeat(t):
+    return {"beats": 1, "beat_seconds": t, "beat_parts": {BEAT: t}}
+
+
+def rescan(t):
+    return {"cpu": 1 + t, "sites": {TRAIN: 1, SCAN: t}}
+
+
+FAULTS = {
+    f"Sacred heartbeat: {BEAT}": ("logging", heartbeat),
+    "W.add_image('a')": ("logging", lambda t: {"cpu": 1 + t, "calls": {"W.add_image('a')": t}}),
+    "baseline (train.py:20) -> median": ("other", rescan),
+    "garbage collection": ("other", lambda t: {"cpu": 1 + t, "gc": t}),
+    "CPU contention with another process (pid 4, python)": (
+        "other",
+        lambda t: {"cpu_wait": t, "rivals": {"pid 4, python": t / 5}},
+    ),
+    "CPU oversubscription": ("other", lambda t: {"cpu_wait": t, "rivals": {OWN_THREADS: t}}),
+    "CPU throttling": ("other", lambda t: {"cpu_wait": t, "throttled": t}),
+    "CPU contention with other virtual": ("other", lambda t: {"steal": t}),
+    "another thread of this program: poll": ("other", lambda t: {"user_threads": {"poll": t}}),
+}
+
+
+@pytest.mark.parametrize("culprit", FAULTS)
+def test_a_rising_cost_is_named_and_a_small_one_is_not(culprit):
+    verdict, fields = FAULTS[culprit]
+    run = judged(lambda x: (1.5 * x, fields(1.5 * x)))
+    first = run.findings[0]
+    assert (run.verdict, first.symptom) == (verdict, "slowdown") and first.culprit.startswith(
+        culprit
+    )
+    assert (
+        first.evidence["explained"] > 0.7
+        and first.evidence["late_ms"] > 1.7 * first.evidence["early_ms"]
+    )
+    assert judged(lambda x: (0.05 * x, fields(0.05 * x))).verdict == "healthy"
+
+
+def test_steady_logging_is_overhead():
+    (finding,) = judged(lambda x: (0.5, heartbeat(0.5) | {"beats": 50})).findings
+    assert (finding.symptom, finding.cause, finding.evidence["share"]) == (
+        "overhead",
+        "logging",
+        0.33,
+    )
+
+
+def test_a_costly_beat_that_training_does_not_feel_is_not_blamed():
+    beside = heartbeat(0.5) | {"cpu_during_beats": 0.5}
+    assert judged(lambda x: (0, beside)).verdict == "healthy"
+
+
+def test_another_process_on_the_gpu_is_named():
+    (finding,) = judged(lambda x: (0, {"gpu_rivals": {"pid 9, python": 0.5}})).findings
+    assert finding.culprit == "GPU contention with another process (pid 9, python)"
+
+
+def test_a_rise_spread_over_everything_is_unexplained():
+    def window(x):
+        sites = {SCAN._replace(function=f"part{n}"): (1 + x) / 6 for n in range(6)}
+        return x, {"cpu": 1 + x, "sites": sites}
+
+    assert judged(window).verdict == "unexplained"
+
+
+@pytest.mark.parametrize(
+    ("window", "note"),
+    [
+        (lambda x: (2 * (x > 0.3), {}), "phase_change"),
+        (lambda x: (3 * (x < 0.2), {}), "phase_change"),
+        (lambda x: (2 * x, {"steps": 100 + 200 * x}), "phase_change"),
+        (lambda x: (x, {"cpu": 1 + x, "probe": 1e-4 * (1 + x)}), "machine_speed"),
+        (lambda x: (90, {"longest": 90}) if x == 0.9 else (0, {}), "pause"),
+        (lambda x: (0, {"job_cpu": 1, "cores": 12, "sites": {SCAN: 1}}), "underused_cores"),
+    ],
+)
+def test_what_only_looks_sick_gets_a_note(window, note):
+    run = judged(window)
+    assert run.verdict == "healthy" and note in [each.kind for each in run.notes]
+
+
+@pytest.mark.parametrize(("kind", "verdict"), [("io", "other"), ("evaluation", "healthy")])
+def test_recurring_stalls_are_a_fault_unless_they_are_work(kind, verdict):
+    site = SCAN._replace(kind=kind)
+    stall = {
+        "stalls": 1,
+        "stall_seconds": 2,
+        "longest": 2,
+        "stall_sites": {site: 2},
+        "sites": {TRAIN: 1, site: 2},
+    }
+    assert judged(lambda x: (2, stall) if round(60 * x) % 5 == 0 else (0, {})).verdict == verdict
+
+
+def test_too_little_data_says_how_much_is_needed():
+    run = judged(steady, count=2)
+    assert run.verdict == "too_short" and "at least 6 updates" in run.summary
+
+
+def test_the_rank_at_fault_is_named_whatever_the_hosts_clocks_say():
+    waiting = timeline(
+        lambda x: (x, {"sites": {TRAIN: 1, WAIT: x}}), process=Process("job", "b", 1, -9e8, rank=1)
+    )
+    slow = timeline(lambda x: (x, rescan(x)), process=Process("job", "a", 1, 9e8, rank=0))
+    run = judge("run", [waiting, slow])
+    assert [finding.culprit for finding in run.findings] == [f"rank 0: {SCAN}"]
+    assert "rank 1 only waited" in run.notes[-1].summary
+
+
+@pytest.mark.parametrize(("growth", "verdict"), [(2.5, "other"), (0, "healthy")])
+def test_a_machine_that_flips_its_speed_hides_no_slowdown(growth, verdict):
+    def window(x):
+        is_slow = x > 0.5
+        seconds = (1 + growth * x) * (1 + 0.2 * is_slow)
+        return seconds - 1, {"cpu": seconds, "sites": {TRAIN: seconds}, "probe": 1e-4 * 2**is_slow}
+
+    assert judged(window).verdict == verdict
+
+
+@pytest.mark.parametrize(("stack_samples", "verdict"), [(2, "healthy"), (200, "logging")])
+def test_a_sampled_logger_near_the_limit_needs_enough_windows(stack_samples, verdict):
+    write = Site("logging", "train", "train.py", 30, "Logger.info")
+    fields = {"sites": {TRAIN: 0.82, write: 0.18}, "stack_samples": stack_samples}
+    assert judged(lambda x: (0, fields)).verdict == verdict
+
+
+def on_a_machine(slowness, work, power=0.7):
+    """`work(x)` gives the seconds of each site, which the machine stretches by some power."""
+
+    def window(x):
+        sites = {site: t * slowness(x) ** power for site, t in work(x).items()}
+        seconds = sum(sites.values())
+        return seconds - 1, {
+            "cpu": seconds,
+            "sites": sites,
+            "probe": 1e-4 * slowness(x),
+            "probes": 8,
+        }
+
+    return window
+
+
+SPELLS = {
+    "slow in the middle": lambda x: 2.2 if 0.4 < x < 0.7 else 1,
+    "slow at first": lambda x: 2.2 if x < 0.35 else 1,
+    "slow at last": lambda x: 2.2 if x > 0.6 else 1,
+}
+
+
+@pytest.mark.parametrize("spell", SPELLS)
+@pytest.mark.parametrize("power", [0.3, 0.9])
+def test_a_slow_spell_neither_hides_a_rise_nor_makes_one(spell, power):
+    def verdict(work):
+        run = judged(on_a_machine(SPELLS[spell], work, power))
+        return run.verdict, [finding.culprit for finding in run.findings]
+
+    assert verdict(lambda x: {TRAIN: (1 + 8 * x) ** 0.5}) == ("other", [str(TRAIN)])
+    assert verdict(lambda x: {TRAIN: 1, SCAN: 0.4 * x}) == ("other", [str(SCAN)])
+    assert verdict(lambda x: {TRAIN: 1, SCAN: 0.4}) == ("healthy", [])
+
+
+def test_times_are_given_as_measured_and_at_equal_speed():
+    window = on_a_machine(SPELLS["slow at first"], lambda x: {TRAIN: 1, SCAN: x})
+    (finding,) = judged(window).findings
+    assert finding.evidence["late_ms"] < 1.1 * finding.evidence["early_ms"]
+    assert "2 times as slow" in finding.summary and finding.evidence["explained"] > 0.9
+
+
+@pytest.mark.parametrize(("cores", "verdict"), [(1, "logging"), (8, "other")])
+def test_a_writers_thread_that_takes_the_only_core_is_logging(cores, verdict):
+    fields = {"cpu_wait": 0.5, "job_cpu": 1.5, "cores": cores, "calls": {"W.add_image('a')": 0.05}}
+    fields["logger_threads"] = {"tensorboardX background threads": 0.5}
+    run = judged(lambda x: (0.5, fields))
+    assert run.verdict == verdict
+    assert (run.findings[0].culprit == "W.add_image('a')") == (verdict == "logging")
+
+
+def test_a_thread_that_takes_ever_more_of_the_only_core_is_named():
+    def window(x):
+        return x, {"cpu_wait": x, "job_cpu": 1 + x, "cores": 1, "user_threads": {"poll": x}}
+
+    assert "another thread of this program: poll" in judged(window).findings[0].culprit
+
+
+@pytest.mark.parametrize(("job_cpu", "culprit"), [(2, "oversubscription"), (1.02, "another")])
+def test_own_threads_are_blamed_only_if_they_ran(job_cpu, culprit):
+    fields = {"cpu_wait": 1, "job_cpu": job_cpu, "rivals": {OWN_THREADS: 0.02}}
+    assert culprit in judged(lambda x: (1, fields)).findings[0].culprit
+
+
+@pytest.mark.parametrize(("last_cost", "verdict"), [(0.26, "logging"), (0.12, "healthy")])
+def test_a_machine_that_speeds_up_does_not_hide_a_loggers_rising_share(last_cost, verdict):
+    def window(x):
+        work = 1.3 - 0.3 * x
+        cost = last_cost * x * work
+        return work + cost - 1, {"cpu": work + cost, "calls": {"W.add_image('a')": cost}}
+
+    run = judged(window)
+    assert run.verdict == verdict and all("hide" in f.summary for f in run.findings)
+
+
+@pytest.mark.parametrize("growth", [0.6, 0])
+def test_a_rival_that_leaves_does_not_hide_a_slowdown(growth):
+    def window(x):
+        wait = 0.7 * (x < 0.4)
+        return growth * x + wait, rescan(growth * x) | {"cpu_wait": wait}
+
+    assert (str(SCAN) in [f.culprit for f in judged(window).findings]) == bool(growth)
+
+
+@pytest.mark.parametrize(("growth", "verdict"), [(0, "healthy"), (1, "other")])
+def test_a_machine_that_slows_smoothly_is_not_taken_for_the_program(growth, verdict):
+    def window(x):
+        extra, fields = on_a_machine(lambda x: 1 + x, lambda x: {TRAIN: 1 + growth * x}, 0.65)(x)
+        return extra, fields | {"probe": fields["probe"] * noise.uniform(0.85, 1.15)}
+
+    noise = random.Random(1)
+    assert judged(window).verdict == verdict
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(30, "healthy"), (300, "other")])
+def test_a_short_spell_of_stolen_time_is_only_noted(count, verdict):
+    run = judged(lambda x: (0.3, {"steal": 0.3}), count=count)
+    told = run.findings[0].culprit if run.findings else run.notes[0].summary
+    assert run.verdict == verdict and "steal time" in told
+
+
+@pytest.mark.parametrize(
+    ("seconds", "growth", "verdict"), [(20, 0.3, "healthy"), (20, 1, "other"), (90, 0.3, "other")]
+)
+def test_a_modest_rise_with_no_rising_share_needs_a_long_stretch(seconds, growth, verdict):
+    line = timeline(on_a_machine(lambda x: 1, lambda x: {TRAIN: 1 + growth * x}))
+    scale = seconds / line.windows[-1].end
+    windows = [
+        dataclasses.replace(s, end=s.end * scale, seconds=s.seconds * scale, cpu=s.cpu * scale)
+        for s in line.windows
+    ]
+    assert judge("run", [dataclasses.replace(line, windows=windows)]).verdict == verdict
+
+
+@pytest.mark.parametrize(("busy", "verdict"), [(1, "healthy"), (0.05, "other")])
+def test_a_modest_rise_in_a_job_that_only_waits_is_not_put_down_to_the_machine(busy, verdict):
+    def window(x):
+        seconds = 1 + 0.32 * x
+        cpu = busy * seconds
+        return seconds - 1, {"cpu": cpu, "job_cpu": cpu, "sites": {TRAIN: seconds}}
+
+    assert judged(window).verdict == verdict
+
+
+def judged_long(window, **fields):
+    """An hour in place of a minute, so that nothing is put down to the program's start."""
+    return judge("run", [dataclasses.replace(hours(window), **fields)])
+
+
+def hours(window, process=PROCESS):
+    def scaled(value):
+        return {key: 90 * t for key, t in value.items()} if isinstance(value, dict) else 90 * value
+
+    line, times = timeline(window, process=process), ("end", "seconds", "cpu", "cpu_wait", "sites")
+    windows = [
+        dataclasses.replace(s, **{name: scaled(getattr(s, name)) for name in times})
+        for s in line.windows
+    ]
+    return dataclasses.replace(line, windows=windows)
+
+
+def at(site, seconds, *, computing=True):
+    return seconds, {"cpu": 1 + seconds * computing, "sites": {TRAIN: 1, site: seconds}}
+
+
+@pytest.mark.parametrize("function", ["validate_batch", "get_valid_moves", "save", "step"])
+def test_the_name_of_a_function_does_not_change_the_verdict(function):
+    site = SCAN._replace(function=function, hint="evaluation")
+    (finding,) = judged(lambda x: at(site, 2 * x)).findings
+    assert finding.culprit == str(site)
+
+
+def test_a_finding_has_its_line_and_that_lines_text():
+    run = judged_long(lambda x: at(SCAN, 2 * x), sources={("train.py", 20): "    m = median(all)"})
+    assert dataclasses.astuple(run.findings[0].location) == (
+        "train.py",
+        20,
+        "baseline",
+        "m = median(all)",
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "site", "verdict"),
+    [(0.1, SCAN, "other"), (0, SCAN, "healthy"), (0, SCAN._replace(kind="io"), "other")],
+)
+def test_a_late_step_is_a_phase_only_if_new_work_begins(before, site, verdict):
+    assert judged_long(lambda x: at(site, 2 if x > 0.6 else before)).verdict == verdict
+
+
+def test_a_new_function_that_comes_and_goes_is_a_spell():
+    (finding,) = judged_long(lambda x: at(SCAN, 2 * (0.4 < x < 0.6))).findings
+    assert finding.culprit == str(SCAN) and finding.share_now == 0
+
+
+def test_a_machine_that_stays_much_slower_is_a_finding():
+    (finding,) = judged_long(on_a_machine(SPELLS["slow at last"], lambda x: {TRAIN: 1})).findings
+    assert finding.culprit.startswith("the machine itself")
+
+
+def test_a_busy_machine_does_not_hide_a_rise_in_cpu_time():
+    run = judged(lambda x: (1 + 4 * x, rescan(2 * x) | {"cpu_wait": 1 + 2 * x}))
+    assert run.findings[0].culprit == str(SCAN) and "contention" in run.findings[1].culprit
+
+
+def test_a_wait_for_a_core_inside_a_log_call_is_logging():
+    fields = {"cpu": 0.2, "cpu_wait": 0.4, "calls": {"W.add_image('a')": 0.5}}
+    (finding,) = judged(lambda x: (0.5, fields)).findings
+    assert (finding.cause, finding.evidence["share"]) == ("logging", 0.33)
+
+
+def test_two_findings_explain_no_more_than_one_rise():
+    def window(x):
+        logged = 1.5 * (x > 0.3)
+        return 2 * x + logged, rescan(2 * x) | {"cpu": 1 + 2 * x + logged, "calls": {"log": logged}}
+
+    shares = [finding.evidence["explained"] for finding in judged(window).findings]
+    assert len(shares) == 2 and sum(shares) <= 1.01
+
+
+def test_one_method_called_on_two_lines_is_two_culprits():
+    first, second = (Site("logging", "train", "train.py", n, "wandb Run.log") for n in (30, 31))
+    (finding,) = judged(lambda x: (1, {"sites": {TRAIN: 1, first: 0.2, second: 0.8}})).findings
+    assert (finding.culprit, finding.location.line) == (
+        "wandb Run.log from train (train.py:31)",
+        31,
+    )
+
+
+@pytest.mark.parametrize(
+    ("site", "verdict"),
+    [
+        (SCAN._replace(kind="subprocess"), "other"),
+        (SCAN._replace(for_log=True), "logging"),
+        (SCAN, "healthy"),
+    ],
+)
+def test_steady_work_is_a_finding_only_where_it_is_plainly_avoidable(site, verdict):
+    assert judged(lambda x: at(site, 1)).verdict == verdict
+    assert judged(lambda x: at(site, 0.05)).verdict == "healthy"
+
+
+@pytest.mark.parametrize("kind", ["learner", "code"])
+def test_a_training_step_on_the_line_of_a_log_call_is_not_blamed(kind):
+    sites = {SCAN._replace(kind=kind, for_log=True): 0.7, SCAN._replace(function="collect"): 0.3}
+    assert judged(lambda x: (0, {"sites": sites})).verdict == "healthy"
+
+
+def test_a_log_line_that_may_wait_for_an_accelerator_is_not_blamed():
+    snapshots = [MemorySnapshot(second, second, 1e9, cuda_bytes=1e9) for second in range(1, 40)]
+    assert judged(lambda x: at(SCAN._replace(for_log=True), 1), snapshots).verdict == "healthy"
+
+
+@pytest.mark.parametrize(("kind", "is_advised"), [("environment", True), ("learner", False)])
+def test_workers_are_advised_only_where_they_would_help(kind, is_advised):
+    fields = {"cpu": 0.1, "job_cpu": 1, "cores": 12, "sites": {SCAN._replace(kind=kind): 1}}
+    notes = judged(lambda x: (0, fields)).notes
+    assert [("workers" in note.summary) for note in notes] == [True] * is_advised
+
+
+RECEIVE = Site("waiting", "train", "train.py", 40, "recv", waits=True)
+SIMULATE = Site("code", "step", "env.py", 7, "")
+
+
+def worker(trainer, busy):
+    """Its samples have no updates, and follow the trainer's clock."""
+    windows = []
+    for index, window in enumerate(trainer.windows):
+        working = busy(index / len(trainer.windows))
+        sites = {SIMULATE: working, RECEIVE._replace(file="env.py"): window.seconds - working}
+        windows.append(Window(window.end, window.seconds, 0, 0, cpu=working, sites=sites))
+    role = "environment worker"
+    process = dataclasses.replace(PROCESS, worker=role, role=role)
+    return Timeline("journal", windows, process=process, sources={("env.py", 7): "scan()"})
+
+
+@pytest.mark.parametrize("slow_workers", [1, 2])
+def test_a_wait_is_followed_into_the_workers_that_cause_it(slow_workers):
+    trainer = timeline(lambda x: at(RECEIVE, 0.2 + 2 * x, computing=False))
+    workers = [worker(trainer, lambda x, n=n: 0.2 + 2 * x * (n < slow_workers)) for n in range(2)]
+    (finding,) = judge("run", [trainer, *workers]).findings
+    assert finding.culprit == f"{SIMULATE}, in {slow_workers} of 2 environment workers"
+    assert finding.location.source == "scan()"
+
+
+def test_workers_that_only_idle_longer_are_not_blamed():
+    trainer = timeline(lambda x: at(RECEIVE, 0.2 + 2 * x, computing=False))
+    (finding,) = judge("run", [trainer, worker(trainer, lambda x: 0.2)]).findings
+    assert finding.culprit == str(RECEIVE)
+
+
+def test_healthy_workers_do_not_stand_for_a_main_process_with_no_updates():
+    actor = timeline(steady, process=dataclasses.replace(PROCESS, worker="worker actor1"))
+    run = judge("run", [Timeline("journal", [], process=PROCESS), actor])
+    assert run.verdict == "too_short" and "sacred_guard.update()" in run.summary
+
+
+def test_a_rank_that_steadily_holds_up_the_others_is_named():
+    ranks = [
+        timeline(window, process=dataclasses.replace(PROCESS, rank=rank))
+        for rank, window in enumerate(
+            [lambda x: at(SCAN, 1), lambda x: at(WAIT, 1, computing=False)]
+        )
+    ]
+    assert [finding.culprit for finding in judge("run", ranks).findings] == [f"rank 0: {SCAN}"]
+
+
+def attached(slower, shares, stale=0):
+    history = hours(lambda x: (slower * (x > 0.5), {}), process=None).windows
+    history = [Window(s.end, s.seconds, s.updates, s.steps, longest=3) for s in history]
+    sites = {site: 20 * share for site, share in shares.items()}
+    now = Window(history[-1].end + 20 + stale, 20, 0, 0, cpu=20, stack_samples=900, sites=sites)
+    return judge("run", [Timeline("event files", history, observed=[now])])
+
+
+def test_a_line_seen_from_outside_is_blamed_only_if_it_alone_can_hold_the_rise():
+    run = attached(2, {SCAN: 0.66, TRAIN: 0.34})
+    assert run.findings[0].culprit == str(SCAN) and "66% of a step is now in" in run.summary
+    assert attached(0.4, {SCAN: 0.6, TRAIN: 0.4}).verdict == "unexplained"
+    assert attached(9, {SCAN: 0.55, TRAIN: 0.45}).verdict == "unexplained"
+    assert attached(0, {SCAN: 0.66, TRAIN: 0.34}).verdict == "healthy"
+
+
+def test_a_job_that_has_stopped_updating_is_not_healthy():
+    (finding,) = attached(0, {WAIT: 1}, stale=3_600).findings
+    assert (finding.symptom, finding.culprit) == ("stalls", str(WAIT))
+    assert attached(0, {WAIT: 1}, stale=120).verdict == "healthy"
+
+
+def test_a_total_of_steps_gives_the_time_that_remains():
+    assert judged_long(steady, steps_left=1_000).remaining_s == pytest.approx(900)
+
+
+def test_shorter_episodes_with_a_fixed_cost_are_no_slowdown():
+    def window(x):
+        return -0.6 * x, {"steps": 100 - 90 * x, "cpu": 1 - 0.6 * x}
+
+    assert judged(window).verdict == "healthy"
+
+
+def test_a_much_slower_end_that_noise_may_explain_is_never_healthy():
+    paces = [1, 2.5, 0.9, 3, 1.6, 1.2, 4, 3]
+    assert judged(lambda x: (paces[round(8 * x)] - 1, {}), count=8).verdict == "too_short"
+
+
+def test_the_manual_gives_every_number_of_policy():
+    page = (ROOT / "docs/verdicts.md").read_text(encoding="utf-8")
+    assert [name for name in vars(policy) if name.isupper() and f"`{name}`" not in page] == []
+
+
+@pytest.mark.parametrize(("logged_every", "verdict"), [(1, "healthy"), (15, "other")])
+def test_a_finer_axis_excuses_longer_updates_only_if_it_gives_a_rate(logged_every, verdict):
+    def window(x):
+        is_logged = round(40 * x) % logged_every == 0
+        return x, rescan(x) | {"fine_steps": 5_000 * (1 + x) * logged_every * is_logged}
+
+    assert judged(window).verdict == verdict
+
+
+def test_a_short_and_noisy_drift_is_not_taken_for_settling():
+    def verdict(seed):
+        noise = random.Random(seed)
+        return judged(
+            lambda x: ((1 + 8 * x) ** 0.4 * noise.gauss(1, 0.08) - 1, {}), count=22
+        ).verdict
+
+    assert "healthy" not in set(map(verdict, range(20)))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_few_stack_windows_that_open_a_new_phase_do_not_stand_for_the_one_before(seed):
+    dice = random.Random(seed)
+
+    def window(x):
+        if x < 0.45:
+            return -0.75, {"cpu": 0.25, "steps": 50, "updates": 50}
+        seen = dice.choices([TRAIN, SCAN], k=1 if x < 0.52 else 12)
+        sites = {site: seen.count(site) for site in seen}
+        return -0.75, {"cpu": 0.25, "steps": 5, "updates": 5, "sites": sites}
+
+    assert judged(window).verdict == "healthy"

@@ -1,0 +1,225 @@
+"""The TensorBoard writers under signals, kills, forks, moved folders and failing disks."""
+
+import errno
+import itertools
+import os
+import resource
+import shutil
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+from support import full_disk, wait_until
+from support.event_files import ENDINGS, in_child, interrupted_at, log_steps, steps
+
+import sacred_guard
+from sacred_guard.storage.events import event_file
+
+
+@pytest.fixture(params=["local", "network"])
+def disk(request, monkeypatch):
+    """The guard takes any file system that it does not know to be reached over a network."""
+    kinds = {"local": event_file.LOCAL_FILE_SYSTEMS, "network": set()}
+    monkeypatch.setattr(event_file, "LOCAL_FILE_SYSTEMS", kinds[request.param])
+    monkeypatch.setattr(event_file, "_is_local_device", {})
+    return request.param
+
+
+def file_in(folder):
+    (path,) = Path(folder).glob("*tfevents*")
+    return path
+
+
+@pytest.mark.parametrize("value", [1.0, True], ids=["short path", "library's path"])
+def test_a_handlers_exception_arrives_from_any_line_and_costs_no_point(library, disk, value):
+    sacred_guard.install()
+    with library.SummaryWriter("events") as writer:
+        for line in itertools.count():
+            writer.add_scalar("loss", value, line)
+            if not interrupted_at(
+                line,
+                lambda: (writer.add_scalar("cut short", value, 0), writer.flush()),
+                lambda module: module.startswith(
+                    ("sacred_guard.integrations", "sacred_guard.storage", "tensorboard")
+                ),
+            ):
+                break
+    assert line > 50 and steps("events") == list(range(line + 1))
+
+
+def test_a_handlers_exception_arrives_while_a_writer_opens_or_closes(library):
+    def use_once():
+        with library.SummaryWriter(f"events{line}") as writer:
+            writer.add_scalars("group", {"a": 1.0}, 0)
+
+    sacred_guard.install(out="journal")
+    counted = ("sacred_guard.integrations", "sacred_guard.storage.events.event_file")
+    for line in itertools.count(step=3):
+        if not interrupted_at(line, use_once, lambda module: module.startswith(counted)):
+            break
+    assert line > 100
+
+
+def test_a_folder_can_be_removed_as_soon_as_its_writer_is_closed(library):
+    sacred_guard.install()
+    for trial in range(20):
+        with library.SummaryWriter(f"sweep/{trial}") as writer:
+            log_steps(writer, range(3))
+        shutil.rmtree(f"sweep/{trial}")
+    sacred_guard.uninstall()
+    assert os.listdir("sweep") == []
+
+
+def test_a_handler_may_log_and_flush_in_the_middle_of_any_call(library, disk):
+    def handler(*_):
+        writer.add_scalar("handled", True, next(handled))
+        writer.flush()
+
+    def log():
+        signal.signal(signal.SIGUSR1, handler)
+        writer.add_scalar("loss", True, line)
+
+    sacred_guard.install()
+    handled = itertools.count()
+    with library.SummaryWriter("events") as writer:
+        for line in range(40):
+            interrupted_at(line, log, lambda module: module.startswith(("sacred_g", "tensorb")))
+    assert steps("events") == steps("events", "handled") == list(range(40))
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_process_that_ends_abruptly_leaves_what_stock_would(library, disk, ending):
+    def work():
+        log_steps(library.SummaryWriter("events"), range(200))
+        ENDINGS[ending]()
+
+    sacred_guard.install()
+    in_child(work)
+    saved = steps("events")
+    in_stocks_queue = 11 if disk == "network" and ending.startswith("SIG") else 0
+    assert saved == list(range(len(saved))) and len(saved) >= 200 - in_stocks_queue
+
+
+def test_a_forked_child_shares_the_file_and_repeats_nothing(library, disk):
+    sacred_guard.install()
+    with library.SummaryWriter("events") as writer:
+        log_steps(writer, range(5))
+        assert in_child(lambda: log_steps(writer, range(100), "child")) == 0
+        log_steps(writer, range(5, 10))
+    assert steps("events") == list(range(10)) and steps("events", "child") == list(range(100))
+
+
+def test_a_renamed_folder_keeps_its_writer(library):
+    sacred_guard.install()
+    with library.SummaryWriter("events") as writer:
+        log_steps(writer, range(3))
+        writer.flush()
+        os.rename("events", "finished")
+        log_steps(writer, range(3, 6))
+    sacred_guard.uninstall()
+    assert steps("finished") == list(range(6)) and not Path("events").exists()
+
+
+def test_a_change_of_working_folder_moves_nothing(library, disk, monkeypatch, tmp_path):
+    sacred_guard.install()
+    with library.SummaryWriter("events") as writer:
+        monkeypatch.chdir("events")
+        log_steps(writer, range(3))
+    assert steps(tmp_path / "events") == [0, 1, 2]
+
+
+def test_a_removed_folder_is_no_outage_and_touches_no_other(library, disk, problems):
+    sacred_guard.install()
+    with library.SummaryWriter("pruned") as pruned, library.SummaryWriter("kept") as kept:
+        pruned.flush()
+        shutil.rmtree("pruned")
+        log_steps(pruned, range(50))
+        log_steps(kept, range(50))
+    assert steps("kept") == list(range(50)) and not Path("pruned").exists()
+    assert "retried" not in str(problems)
+    # As with the stock writers, only torch's notices: tensorboardX's has its file open.
+    assert ("pruned are dropped" in str(problems)) == (library.__name__ != "tensorboardX")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "code"), [("/no/such", errno.ENOENT), ("x" * 300, errno.ENAMETOOLONG)]
+)
+def test_a_file_that_cannot_be_made_raises_as_it_does_without_the_guard(library, suffix, code):
+    sacred_guard.install()
+    with pytest.raises(OSError) as raised:
+        library.SummaryWriter("events", filename_suffix=suffix)
+    assert raised.value.errno == code
+
+
+def test_a_failure_of_the_guards_own_leaves_the_writer_working(library, monkeypatch, problems):
+    monkeypatch.setattr(event_file, "_is_local_device", {})
+    monkeypatch.setattr(psutil, "disk_partitions", None)
+    sacred_guard.install()
+    with library.SummaryWriter("events") as writer:
+        log_steps(writer, range(3))
+    assert steps("events") == [0, 1, 2] and "finding the kind of a disk" in problems
+
+
+def test_a_full_disk_neither_hangs_nor_loses(library, disk, problems):
+    sacred_guard.install()
+    with library.SummaryWriter("events") as writer:
+        with full_disk():
+            log_steps(writer, range(100))
+            writer.flush()
+            wait_until(lambda: "cannot write to the TensorBoard" in str(problems))
+        log_steps(writer, range(100, 200))
+    wait_until(lambda: steps("events") == list(range(200)))
+
+
+def test_a_disk_that_stays_full_keeps_whole_records_and_the_loss_is_exact(library):
+    def work():
+        writer = library.SummaryWriter("events")
+        room = file_in("events").stat().st_size + 100  # Two records and a part of a third.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
+        log_steps(writer, range(1, 301))
+        sacred_guard.runtime.boundary.log.warning = lambda _, text: os.write(told, text.encode())
+
+    heard, told = os.pipe()
+    sacred_guard.install(exit_wait_seconds=0, outage_mb=0.01)
+    assert in_child(work) == 0
+    os.close(told)
+    with open(heard) as messages:
+        assert "298 events in" in messages.read()
+    assert steps("events") == [1, 2]
+
+
+def test_a_stalled_file_blocks_no_call_and_no_other_folder(problems):
+    library = pytest.importorskip("torch.utils.tensorboard")
+    sacred_guard.install()
+    with library.SummaryWriter("events") as writer, library.SummaryWriter("other") as other:
+        path = file_in("events")
+        received = path.read_bytes()
+        path.unlink()
+        os.mkfifo(path)  # Opening it blocks until it is read.
+        log_steps(writer, range(1_000))
+        log_steps(other, range(10))
+        assert steps("other") == list(range(10))
+        while received.count(b"loss") < 1_000:
+            received += path.read_bytes()
+    path.unlink()
+    path.write_bytes(received)
+    assert steps("events") == list(range(1_000))
+
+
+def test_a_disk_that_turns_slow_is_left_to_a_thread_until_it_recovers(library, monkeypatch):
+    def write(handle, data):
+        writers.append(sacred_guard.runtime.threads.is_guards_thread())
+        clock[0] += delay
+        return os.write(handle.fileno(), data)
+
+    sacred_guard.install()
+    with library.SummaryWriter("events") as writer:
+        clock, writers = [0.0], []
+        monkeypatch.setattr(event_file, "perf_counter", lambda: clock[0])
+        monkeypatch.setattr(event_file._Handle, "write", write, raising=False)
+        for step, delay in enumerate([0, 1, 1, 1, 1, 0, 0]):  # noqa: B007
+            log_steps(writer, [step])
+            writer.flush()
+    assert writers == [False, False, False, True, True, True, False]
+    assert steps("events") == list(range(7))

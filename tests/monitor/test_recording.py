@@ -1,0 +1,163 @@
+"""What the journal holds of a run, driven by a fake clock."""
+
+import os
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+from support.driven import DrivenRun, Optimizer, holder, step_seconds
+
+from sacred_guard.model import Site
+from sacred_guard.model.places import Frame
+from sacred_guard.monitor import schedule
+from sacred_guard.runtime import boundary
+
+DAY = 86_400
+LEARN = Site("learner", "learn", "train.py", 10, "Tensor.backward")
+FINISH = Site("code", "finish", "train.py", 20, "")
+
+
+@pytest.fixture
+def run(monkeypatch):
+    return DrivenRun(monkeypatch)
+
+
+def total(timeline, field):
+    return sum(getattr(window, field) for window in timeline.windows)
+
+
+def test_what_comes_before_the_first_update_or_after_the_last_is_not_recorded(run):
+    run.open("logs")
+    run.spend(3_600)
+    run.train(range(500), site=LEARN)
+    run.memory.rss_bytes = 1e6
+    for _ in range(30):
+        run.spend(1, FINISH)
+    (timeline,) = run.finish()
+    assert {site for window in timeline.windows for site in window.sites} == {LEARN}
+    assert step_seconds(timeline) == pytest.approx(0.01)
+    assert timeline.windows[0].end == pytest.approx(0.25, abs=0.02)
+    assert {snapshot.rss_bytes for snapshot in timeline.snapshots} == {1e9}
+
+
+def test_idle_time_is_a_pause(run):
+    run.train(range(300))
+    run.recording.cutter.pause()
+    run.spend(500)
+    run.train(range(300, 600))
+    (timeline,) = run.finish()
+    assert timeline.pauses == [pytest.approx((2.99, 500.01), abs=0.01)]
+    assert (total(timeline, "updates"), total(timeline, "stalls")) == (598, 0)
+
+
+def test_memory_is_read_within_long_updates(run):
+    for epoch in range(12):
+        for _ in range(50):
+            run.spend(1)
+        run.log(epoch)
+    (timeline,) = run.finish()
+    assert total(timeline, "updates") == 11 and len(timeline.snapshots) > 100
+
+
+@pytest.mark.parametrize("every", [1, 10, 50])
+@pytest.mark.parametrize("logs_first", [True, False])
+def test_optimizer_steps_are_not_given_up_for_a_coarser_log_interval(run, every, logs_first):
+    if logs_first:
+        run.log(-every)
+    run.train(range(5_000), optimizer=Optimizer(), every=every)
+    (timeline,) = run.finish()
+    assert total(timeline, "updates") > 4_700
+
+
+def test_frames_lead_over_an_optimizer_that_steps_once_an_episode(run):
+    optimizer, frames = Optimizer(), 0
+    for length in range(40, 400):
+        run.spend(length / 1_000)
+        run.optimize(optimizer)
+        run.log(frames := frames + length)
+    (timeline,) = run.finish()
+    assert {round(window.step_seconds, 5) for window in timeline.windows[3:]} == {0.001}
+
+
+def test_a_long_episode_is_no_stall_and_a_checkpoint_is(run):
+    frames = 0
+    for episode in range(400):
+        length = 500 if episode % 20 == 19 else 20
+        run.spend(length / 1_000, LEARN)
+        if episode % 100 == 50:
+            run.spend(1, FINISH)
+        run.log(frames := frames + length)
+    (timeline,) = run.finish()
+    assert (total(timeline, "stalls"), total(timeline, "stall_steps")) == (4, 80)
+    assert sum(window.stall_sites.get(FINISH, 0) for window in timeline.windows) == 4
+
+
+def test_a_week_stays_under_5_mb_and_names_what_goes_wrong_on_day_six(run):
+    callers = tuple(Frame("main", "train.py", line) for line in range(4))
+    usual = [Site("code", f"part{n}", "train.py", n, "Module.forward", callers) for n in range(60)]
+    culprit, dice = Site("code", "deduplicate", "data.py", 41, ""), random.Random(0)
+    labels = [f"SummaryWriter.add_scalar('metric{n}') at train.py:{n}" for n in range(30)]
+    for step in range(7 * DAY // 600):
+        is_sick = step * 600 > 5.5 * DAY
+        for site, label in zip(dice.sample(usual, 20), labels):
+            run.recording.cutter.add_call(label, dice.random() / 100)
+            run.recording.call_lines[label] = site[1:4]
+            run.monitor.completion.note(run.recording.clock.last_tick, site, 9 + dice.random())
+        run.memory.holders = tuple(holder(f"buffer{n}", step * n) for n in range(8))
+        run.spend(540)
+        run.spend(60, culprit if is_sick else usual[0])
+        run.log(step)
+    (timeline,) = run.finish()
+    # Shorter updates would fill more windows with the same tables, up to this many.
+    elapsed, most_windows = 0, 0
+    while elapsed < 7 * DAY:
+        elapsed, most_windows = elapsed + schedule.window_seconds(elapsed), most_windows + 1
+    size = sum(path.stat().st_size for path in Path("out").iterdir())
+    assert size / len(timeline.windows) * most_windows < 5e6
+    seen = [window.end for window in timeline.windows if culprit in window.sites]
+    assert seen[0] == pytest.approx(5.5 * DAY, abs=1_500) and len(seen) > 150
+    assert timeline.snapshots[-1].holders[7] == holder("buffer7", 7 * step)
+
+
+def test_the_journal_follows_a_folder_that_is_renamed(monkeypatch):
+    run = DrivenRun(monkeypatch, out="")
+    run.open("before")
+    run.train(range(100))
+    os.rename("before", "after")
+    run.train(range(100, 600))
+    (timeline,) = run.finish("after")
+    assert total(timeline, "updates") == 599 and os.listdir() == ["after"]
+
+
+@pytest.mark.parametrize("steps, folders", [(110, []), (600, ["guard-runs"])])
+def test_a_removed_folder_stays_removed_and_a_run_that_goes_on_falls_back(
+    monkeypatch, steps, folders
+):
+    run = DrivenRun(monkeypatch, out="")
+    run.open("logs")
+    run.train(range(100))
+    shutil.rmtree("logs")
+    run.train(range(100, steps))
+    timelines = run.finish(run.recording.journal.process.job_folder)
+    assert os.listdir() == folders
+    assert [total(timeline, "updates") for timeline in timelines] == [599] * len(folders)
+
+
+def test_a_working_folder_that_takes_no_journal_costs_one_warning(monkeypatch, caplog):
+    Path("guard-runs").touch()
+    Path("spare").mkdir()
+    run = DrivenRun(monkeypatch, out="", spill_dir="spare")
+    run.train(range(900))
+    (timeline,) = run.finish(run.recording.folder)
+    assert total(timeline, "updates") == 899
+    assert len(caplog.messages) == 1 and "spare" in caplog.text
+
+
+def test_an_internal_error_keeps_its_traceback(run, problems):
+    run.train(range(100))
+    with boundary.Boundary("dividing"):
+        assert 1 / 0
+    (timeline,) = run.finish()
+    assert "internal error while dividing" in timeline.problems[0]
+    assert "assert 1 / 0" in next(Path("out").iterdir()).read_text()

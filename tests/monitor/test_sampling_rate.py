@@ -1,0 +1,79 @@
+"""How densely stacks are sampled."""
+
+import pytest
+
+from sacred_guard.model import Site, Window
+from sacred_guard.monitor.sampling.rate import SamplingRate
+
+WRITE = Site("logging", "train", "train.py", 30, "logging Logger.info")
+USUAL = {"end": 0, "seconds": 1, "updates": 100, "steps": 100, "probe": 1e-4}
+
+
+def rate_after(seconds, since=3, something_grows=False, **changed):
+    attention = SamplingRate(40)
+    for second in range(seconds):
+        is_late = second > since
+        attention.note(Window(**USUAL | (changed if is_late else {})), something_grows and is_late)
+    return attention.hz
+
+
+@pytest.mark.parametrize("amiss", [{"steps": 75}, {"stall_seconds": 0.2}, {"sites": {WRITE: 0.2}}])
+def test_sampling_is_dense_for_a_while_when_something_goes_amiss_at_any_age(amiss):
+    assert rate_after(8, **amiss) == rate_after(3_005, since=3_000, **amiss) == 40
+    assert rate_after(200, **amiss) == 4
+
+
+def test_a_container_that_grows_and_costs_no_time_yet_gets_half_the_rate():
+    assert rate_after(8, something_grows=True) == 20
+    assert rate_after(3_005, since=3_000, something_grows=True) == 20
+    assert rate_after(200, something_grows=True) == 4
+
+
+@pytest.mark.parametrize(("share", "dense_until"), [(0.8, 10), (0.5, 13)])
+def test_steady_stalls_are_sampled_densely_only_until_their_lines_are_known(share, dense_until):
+    assert rate_after(dense_until, stall_seconds=share) == 40
+    assert rate_after(dense_until + 3, stall_seconds=share) == 4
+    assert rate_after(dense_until + 3, stall_seconds=share, steps=75) > 30
+
+
+@pytest.mark.parametrize("power", [0.4, 0.7, 1])
+@pytest.mark.parametrize(("own_slowdown", "is_amiss"), [(1, False), (1.3, True)])
+def test_a_machine_whose_speed_swings_neither_makes_nor_hides_a_slowdown(
+    power, own_slowdown, is_amiss
+):
+    attention, answers = SamplingRate(40), []
+    for second in range(60):
+        machine = 1.8 if second // 7 % 2 else 1
+        steps = 100 / machine**power / (own_slowdown if second >= 31 else 1)
+        attention.note(Window(**USUAL | {"steps": steps, "probe": machine * 1e-4}), False)
+        answers.append(attention.is_amiss)
+    assert answers[:31] == [False] * 31
+    assert answers[33:] == [is_amiss] * 27
+
+
+def test_a_rise_so_large_that_every_window_shows_it_gets_fewer_windows():
+    assert rate_after(8, steps=10) == 40
+    assert rate_after(8, steps=5) == pytest.approx(20)
+    assert rate_after(8, steps=0.1) == 4
+
+
+@pytest.mark.parametrize(("job_cpu", "is_searched"), [(0.9, True), (None, True), (0.02, False)])
+def test_containers_are_searched_for_a_slowdown_unless_the_job_only_waits(job_cpu, is_searched):
+    attention = SamplingRate(40)
+    for steps in (100, 100, 100, 50, 50, 50):
+        attention.note(Window(**USUAL | {"steps": steps, "job_cpu": job_cpu}), False)
+    assert attention.is_amiss
+    assert attention.is_slower == is_searched
+
+
+def test_a_slow_moment_is_sampled_densely_and_not_searched_for_a_container():
+    attention, answers = SamplingRate(40), []
+    for steps in [25] * 20 + [10] * 4 + [25] * 4:
+        attention.note(Window(**USUAL | {"seconds": 0.25, "steps": steps}), False)
+        answers.append((attention.hz, attention.is_slower))
+    assert set(answers[20:]) == {(4, False), (40, False)}
+
+
+def test_a_steady_run_or_a_slower_machine_is_left_alone():
+    assert rate_after(8) == rate_after(8, steps=75, probe=2e-4) == 4
+    assert rate_after(600) == 1
