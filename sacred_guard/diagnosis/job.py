@@ -11,7 +11,7 @@ from ..model import Timeline, Verdict
 from ..model.conclusions import Fault
 from . import growth as memory
 from .process import Judged, judge_process
-from .waits import followed_into_workers, only_waits, role_of, stragglers
+from .waits import followed_into_workers, only_waits, stragglers
 
 
 class Loss(NamedTuple):
@@ -35,8 +35,8 @@ class Diagnosis:
 
 def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Diagnosis:
     """Judge a run that is meant to last `horizon` seconds. Its lead process comes first."""
-    workers = [timeline for timeline in timelines if role_of(timeline)]
-    leads = [judge_process(t) for t in timelines if not role_of(t)] or [judge_process(timelines[0])]
+    workers = [timeline for timeline in timelines if timeline.role]
+    leads = [judge_process(t) for t in timelines if not t.role] or [judge_process(timelines[0])]
     main = next((judged for judged in leads if judged.pacing), leads[0])
     trainers = [judged for judged in leads if judged.pacing or judged.observed]
     if not trainers:

@@ -41,7 +41,7 @@ def followed_into_workers(fault: Fault, workers: Sequence[Timeline]) -> Fault:
         return fault
     each = [part.total_in(table) for table in gains]
     worst = workers[each.index(max(each))]
-    like = [gain for gain, worker in zip(each, workers) if role_of(worker) == role_of(worst)]
+    like = [gain for gain, worker in zip(each, workers) if worker.role == worst.role]
     return dataclasses.replace(
         fault,
         cause="logging" if part.kind in LOGGING else "other",
@@ -49,10 +49,6 @@ def followed_into_workers(fault: Fault, workers: Sequence[Timeline]) -> Fault:
         timeline=worst,
         workers=(sum(gain > max(each) / 3 for gain in like), len(like)),
     )
-
-
-def role_of(timeline: Timeline) -> str:
-    return (timeline.process.role or timeline.process.worker) if timeline.process else ""
 
 
 def _during(stretch: Stretch, worker: Timeline) -> list[tuple[Window, float]]:

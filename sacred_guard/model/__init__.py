@@ -3,7 +3,7 @@
 from .memory import Holder, MemorySnapshot
 from .places import Location, Site
 from .process import LAUNCHER, Process
-from .reports import Cause, Finding, Pace, Report, RunReport, Symptom, Unreadable, Verdict
+from .reports import Cause, Finding, Identity, Pace, Report, RunReport, Symptom, Unreadable, Verdict
 from .timeline import BeatHistory, Note, Timeline
 from .windows import OWN_THREADS, OWN_WORKERS, Window, merge
 
@@ -15,6 +15,7 @@ __all__ = [
     "Cause",
     "Finding",
     "Holder",
+    "Identity",
     "Location",
     "MemorySnapshot",
     "Note",

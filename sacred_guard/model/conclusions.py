@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Union
 
 from .places import Site
-from .reports import Cause, Symptom
+from .reports import Cause, Identity, Symptom
 from .timeline import Timeline
 from .windows import Window
 
@@ -160,6 +160,15 @@ class Fault:
     reason: Reason = ""
     figures: Mapping[str, float] = field(default_factory=dict)  # That go with the reason.
     workers: tuple[int, int] | None = None  # In how many like workers it lies, and of how many.
+
+    @property
+    def identity(self) -> Identity:
+        """Of each measured cost a run has one fault at most, so only code needs a name."""
+        if self.cause == "unexplained":
+            return Identity("time", "unexplained")
+        site = self.culprit.site if self.culprit.kind == "code" else None
+        name = f"{site.file}:{site.function}" if site else ""
+        return Identity("time", self.culprit.kind, name, self.timeline.role)
 
     @property
     def lost_s(self) -> float:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from .memory import Holder, Pool
-from .reports import Cause
+from .reports import Cause, Identity
 from .timeline import Timeline
 from .trends import Forecast
 
@@ -83,6 +83,12 @@ class Source:
     child: str = ""  # The name of the descendants that it is in, if they have no timeline.
     across_trials: bool = False
     kept_by: Container | None = None  # For descriptors, the holder whose items keep them open.
+
+    @property
+    def identity(self) -> Identity:
+        """What one cause has in common in like processes."""
+        name, role = self.container.holder.name if self.container else "", self.timeline.role
+        return Identity(self.pool, self.kind, name, f"{role}/{self.child}" if self.child else role)
 
 
 @dataclass(frozen=True)

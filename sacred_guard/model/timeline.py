@@ -54,3 +54,8 @@ class Timeline:
     name: str = ""  # What its owner calls the run.
     host: str = ""
     config: Mapping[str, Any] = field(default_factory=dict)  # The run's settings, by dotted name.
+
+    @property
+    def role(self) -> str:
+        """What this process shares with like workers. It is empty if it is no worker."""
+        return (self.process.role or self.process.worker) if self.process else ""

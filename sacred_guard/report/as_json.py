@@ -31,7 +31,7 @@ def run_data(run: RunReport) -> dict[str, Any]:
             {
                 name: value
                 for name, value in dataclasses.asdict(finding).items()
-                if name not in ("severity", "share_now") and value is not None
+                if name not in ("severity", "share_now", "identity") and value is not None
             }
             for finding in run.findings
         ],

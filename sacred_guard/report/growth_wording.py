@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..diagnosis.waits import role_of
 from ..model import Finding, Holder, Location, Note, Timeline
 from ..model.growth import Container, Fault, Growth, Source, Usage
 from ..model.memory import OBJECTS, RESOURCE
@@ -45,6 +44,7 @@ def finding(fault: Fault) -> Finding:
         _evidence(fault),
         fault.severity,
         location(named) if (named := source.kept_by or source.container) else None,
+        identity=source.identity,
     )
 
 
@@ -120,7 +120,7 @@ def _subject(source: Source) -> str:
 
 def _kind_of_process(timeline: Timeline) -> str:
     is_rank = timeline.process is not None and timeline.process.rank is not None
-    return role_of(timeline) or ("rank" if is_rank else "")
+    return timeline.role or ("rank" if is_rank else "")
 
 
 def _where(fault: Fault) -> str:

@@ -3,12 +3,13 @@
 import dataclasses
 import random
 
+import msgspec
 import pytest
 from support import ROOT
 
 from sacred_guard.api.judging import judge
 from sacred_guard.diagnosis import policy
-from sacred_guard.model import OWN_THREADS, MemorySnapshot, Process, Site, Timeline, Window
+from sacred_guard.model import OWN_THREADS, Finding, MemorySnapshot, Process, Site, Timeline, Window
 
 PROCESS = Process("job", "host", 1, 0.0)
 TRAIN = Site("learner", "train", "train.py", 10, "backward")
@@ -525,3 +526,20 @@ def test_the_few_stack_windows_that_open_a_new_phase_do_not_stand_for_the_one_be
         return -0.75, {"cpu": 0.25, "steps": 5, "updates": 5, "sites": sites}
 
     assert judged(window).verdict == "healthy"
+
+
+def test_an_identity_outlasts_a_change_of_line_or_tag_but_not_of_function():
+    def identity(window):
+        return judged(window).findings[0].identity
+
+    scan = identity(lambda x: at(SCAN, 2 * x))
+    assert scan == identity(lambda x: at(SCAN._replace(line=21, callee="sort"), 3 * x))
+    assert scan != identity(lambda x: at(SCAN._replace(function="baseline2"), 2 * x))
+    steady_call = identity(lambda x: (1, {"cpu": 2, "calls": {"W.add_image('a')": 1}}))
+    assert steady_call == identity(lambda x: (x, {"cpu": 1 + x, "calls": {"W.add_image('b')": x}}))
+
+
+@pytest.mark.parametrize("culprit", FAULTS)
+def test_a_finding_can_be_sent_to_another_process(culprit):
+    finding = judged(lambda x: (1.5 * x, FAULTS[culprit][1](1.5 * x))).findings[0]
+    assert msgspec.msgpack.decode(msgspec.msgpack.encode(finding), type=Finding) == finding

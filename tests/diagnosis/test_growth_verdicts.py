@@ -265,3 +265,11 @@ def test_growth_that_is_still_within_the_noise_is_not_projected_far(seconds, is_
     timeline = Run(seconds).leaking(22 * GB).timeline()
     assert bool(findings(timeline)) is is_fault
     assert is_fault or note_kinds(timeline) == ["small_growth"]
+
+
+def test_a_leak_keeps_its_identity_and_two_holders_have_two():
+    def identities(seconds):
+        run = Run(seconds).leaking(100 * GB, name="buffer1").leaking(90 * GB, name="buffer2")
+        return {each.identity for each in findings(run.timeline())}
+
+    assert len(identities(300)) == 2 and identities(300) == identities(900)

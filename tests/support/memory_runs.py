@@ -71,7 +71,7 @@ class Run:
         holders = [
             Holder(
                 **{"name": name, "type": "list", "added_at": Frame("step", "train.py", 7)}
-                | {"length": lengths[position], "item_bytes": item_bytes}
+                | {"length": float(lengths[position]), "item_bytes": item_bytes}
                 | details
             )
             for name, lengths, item_bytes, details in self.holders

@@ -11,7 +11,6 @@ from ...model import Cause, Timeline
 from ...model.growth import Container, Fault, Growth, Source, Usage
 from ...model.trends import Forecast
 from .. import policy
-from ..waits import role_of
 from .curves import Curve
 from .processes import accounts_of, host_of, own_snapshots, usages_of
 
@@ -32,21 +31,21 @@ def judge_growth(
     pools = [_Pool(each, timelines, horizon) for each in _grouped(sources, _place)]
     found = [fault for pool in pools for fault in pool.faults()]
     found = sorted((_weighed_among(found, fault) for fault in found), key=_rank, reverse=True)
-    faults = [_joined(like) for like in _grouped(found, lambda fault: _identity(fault.source))]
-    blamed = {_identity(fault.source) for fault in faults}
+    faults = [_joined(like) for like in _grouped(found, lambda fault: fault.source.identity)]
+    blamed = {fault.source.identity for fault in faults}
     named = (each for fault in faults for each in (fault.source.container, fault.source.kept_by))
     held = {container.holder.name for container in named if container}
     harmless = [
         source
         for source in sorted(sources, key=lambda source: -source.rise.rate)
-        if _identity(source) not in blamed
+        if source.identity not in blamed
         and not (source.container and source.container.holder.name in held)
         and (source.kind == "holder" or not any(f.source.pool == source.pool for f in faults))
     ]
     usages = [_with_forecast(usage, faults) for usage in usages_of(timelines, sources)]
     return Growth(
         faults=faults,
-        harmless=_grouped(harmless, _identity),
+        harmless=_grouped(harmless, lambda source: source.identity),
         settled=[
             each for each in containers if _has_settled(each) and each.holder.name not in held
         ],
@@ -68,12 +67,6 @@ def _place(source: Source) -> Hashable:
     if source.pool == "memory":
         return host_of(source.timeline)
     return id(source.timeline), source.container if source.pool == "count" else None
-
-
-def _identity(source: Source) -> Hashable:
-    """The same for one cause in like processes."""
-    name = source.container.holder.name if source.container else ""
-    return source.kind, source.pool, role_of(source.timeline), source.child, name
 
 
 class _Pool:
@@ -114,7 +107,11 @@ class _Pool:
         return min(source.room, source.rise.rate * min(self._horizon, reach))
 
     def faults(self) -> Iterator[Fault]:
-        causes = sorted(_grouped(self._sources, _identity), key=self._pressure, reverse=True)
+        causes = sorted(
+            _grouped(self._sources, lambda source: source.identity),
+            key=self._pressure,
+            reverse=True,
+        )
         faulty = [like for like in causes if self._pressure(like) >= policy.FAULT_SHARE]
         if not faulty and self._pressure(self._sources) >= policy.FAULT_SHARE:
             faulty = causes[:1]  # None is a fault alone, but together they are.
@@ -132,9 +129,7 @@ class _Pool:
         severity = _MIN_SEVERITY + _ADDED_SEVERITY * pressure / (pressure + 1)
         return Fault(
             sources=sources,
-            like_processes=sum(
-                role_of(each) == role_of(first.timeline) for each in self._timelines
-            ),
+            like_processes=sum(each.role == first.timeline.role for each in self._timelines),
             cause=_cause(first),
             severity=severity,
             left=self._left,

@@ -11,7 +11,6 @@ from ...model import MemorySnapshot, Timeline
 from ...model.growth import Container, Points, Source, Usage
 from ...model.memory import Children
 from .. import policy
-from ..waits import role_of
 from .containers import Record, containers_in
 from .curves import Curve
 from .sources import sources_in
@@ -82,7 +81,7 @@ def _descendants(timeline: Timeline, name: str | None = None) -> set[tuple[str, 
 def _tops(timelines: Sequence[Timeline]) -> list[Timeline]:
     """The processes whose trees make up the job. One rank may have started the others."""
     below = set().union(*map(_descendants, timelines))
-    leads = [each for each in timelines if not role_of(each) and not _pids([each]) & below]
+    leads = [each for each in timelines if not each.role and not _pids([each]) & below]
     return [each for each in leads or timelines if each.snapshots]
 
 
@@ -118,7 +117,7 @@ def usages_of(timelines: Sequence[Timeline], sources: Sequence[Source]) -> Itera
     kinds: dict[str, list[Timeline]] = {}
     for timeline in timelines:
         if timeline.snapshots:
-            kinds.setdefault(role_of(timeline), []).append(timeline)
+            kinds.setdefault(timeline.role, []).append(timeline)
     top = Record(tops[0], own_snapshots(tops[0], lead))
     children = list(_unrecorded_children(top, timelines))
     for like in kinds.values() if len(kinds) + len(children) > 1 else ():
@@ -148,7 +147,7 @@ def _sum(timelines: Sequence[Timeline], lead: Timeline, *, with_children: bool) 
             + with_children * sum(g.rss_bytes - (g.inherited_bytes or 0) for g in r.children)
             for r in snapshots
         ]
-        curves.append(Curve([r.at + shift * (not role_of(timeline)) for r in snapshots], totals))
+        curves.append(Curve([r.at + shift * (not timeline.role) for r in snapshots], totals))
     times = curves[0].times
     return Curve(
         times, np.sum([np.interp(times, c.times, c.values) for c in curves], axis=0)

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from ...diagnosis.job import Diagnosis, Loss
-from ...diagnosis.waits import is_a_wait, role_of
+from ...diagnosis.waits import is_a_wait
 from ...model import Finding, Location
 from ...model.conclusions import LOGGING, Fault, Rise
 from .. import advice, growth_wording
@@ -96,6 +96,7 @@ def finding(loss: Loss, diagnosis: Diagnosis) -> Finding:
         fault.severity,
         (loss.container and growth_wording.location(loss.container)) or _location(fault),
         fault.share_now,
+        fault.identity,
     )
 
 
@@ -119,7 +120,7 @@ def _culprit(loss: Loss) -> str:
         title += f" over {growth_wording.describe(loss.container)}"
     if fault.workers:
         count, total = fault.workers
-        return f"{title}, in {count} of {total} {role_of(fault.timeline)}{'s' * (total > 1)}"
+        return f"{title}, in {count} of {total} {fault.timeline.role}{'s' * (total > 1)}"
     names = process_names(loss.timelines)
     return title if names == "main process" else f"{names}: {title}"
 
