@@ -131,7 +131,7 @@ class _Pool:
             sources=sources,
             like_processes=sum(each.role == first.timeline.role for each in self._timelines),
             cause=_cause(first),
-            severity=severity,
+            severity=float(severity),
             left=self._left,
             forecast=self._forecast(),
             allocator_rate=sum(source.rise.rate for source in pinned),
