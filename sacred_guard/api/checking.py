@@ -14,7 +14,7 @@ from ..readers import patterns
 from ..readers.discovery import find_runs
 from ..readers.refusals import explained
 from ..readers.runs import RunFiles
-from ..runtime.secrets import redact
+from ..runtime.secrets import redact, redact_timeline
 from ..runtime.settings import seconds_in
 from .judging import judge
 
@@ -115,7 +115,8 @@ def _judge(
     reraised: tuple[type[Exception], ...] = (),
 ) -> Outcome:
     try:
-        return judge(path, read(), horizon)
+        # Every input passes here. Trackers and older releases stored secrets as they were.
+        return judge(path, list(map(redact_timeline, read())), horizon)
     except reraised:
         raise
     except Exception as error:  # One bad run does not stop the rest.

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..model.errors import InputError
+from ..runtime.secrets import redact_timeline
 from ..runtime.settings import seconds_in
 from .showing import show
 
@@ -51,7 +52,7 @@ def _attach(arguments: argparse.Namespace) -> int:
     if arguments.out:
         arguments.out.mkdir(parents=True, exist_ok=True)
 
-    timeline = _watch(arguments)
+    timeline = redact_timeline(_watch(arguments))
     report = Report((judge(str(arguments.out or f"pid {arguments.pid}"), [timeline], horizon),))
     try:
         if arguments.out:

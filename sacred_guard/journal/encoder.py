@@ -11,7 +11,7 @@ import msgspec
 
 from ..model import Process, Site
 from ..model.places import Frame
-from ..runtime.secrets import redact
+from ..runtime.secrets import MASK, is_secret, redact
 from .format import RECORD_NAMES, VERSION, Record
 
 #: Gives the text of a line of the user's code, and perhaps of its neighbours, by line number.
@@ -83,8 +83,9 @@ class Encoder:
         if isinstance(value, (Site, Frame)):
             for line, text in self._find_source(value.file, value.line).items():
                 if (value.file, line) not in self.sources:
-                    self.sources[value.file, line] = redact(text)
-                    self._lines.append(line_of("source", file=value.file, line=line, text=text))
+                    masked = self.sources[value.file, line] = _storable(text, is_code=True)
+                    place = {"file": _storable(value.file), "line": line}
+                    self._lines.append(_line({"record": "source", **place, "text": masked}))
         if isinstance(value, tuple):
             for part in value:
                 self._quote(part)
@@ -110,15 +111,23 @@ def _is_number(value: object) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    """Short numbers, and text with no password."""
+    """Return a value as plain data, with short numbers and no secrets."""
     if isinstance(value, float):
         return round(value, 4) if abs(value) >= 1 else float(f"{value:.5g}")
     if isinstance(value, str):
-        return redact(value.encode(errors="replace").decode())
+        return _storable(value)
     if isinstance(value, (tuple, list)):
         return list(map(_plain, value))
     if dataclasses.is_dataclass(value):
         value = _given(value)
     if isinstance(value, dict):
-        return {name: _plain(each) for name, each in value.items()}
+        return {
+            _plain(name): MASK if is_secret(name, each) else _plain(each)
+            for name, each in value.items()
+        }
     return value
+
+
+def _storable(text: str, *, is_code: bool = False) -> str:
+    """Mask a text's secrets, and replace the characters that UTF-8 cannot encode."""
+    return redact(text.encode(errors="replace").decode(), is_code=is_code)

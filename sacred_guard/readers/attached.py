@@ -10,7 +10,6 @@ import msgspec
 
 from ..model import Timeline
 from ..model.errors import InputError
-from ..runtime.secrets import redact
 from . import limits
 
 NAME = "attached.json"
@@ -57,7 +56,7 @@ def _packed(value: Any) -> Any:
         return {_PAIRS: _packed(list(value.items()))}
     if isinstance(value, (list, tuple)):
         return list(map(_packed, value))
-    return redact(value) if isinstance(value, str) else value
+    return value
 
 
 def _unpacked(table: dict[str, Any]) -> dict[Any, Any]:

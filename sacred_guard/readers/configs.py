@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..model import Timeline
+from ..runtime.secrets import redact
 
 #: Those of Sacred, Ray Tune, Lightning and Hydra, and the names that scripts commonly give theirs.
 _SETTINGS_FILES = (
@@ -60,7 +61,14 @@ def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
     elif value is None or isinstance(value, (bool, int, float, str)):
         yield ".".join(keys), value
     else:
-        yield ".".join(keys), reprlib.repr(value)
+        yield ".".join(keys), _ShortRepr().repr(value)
+
+
+class _ShortRepr(reprlib.Repr):
+    """Masks each text before it is shortened, since a secret cannot be known by half its URL."""
+
+    def repr_str(self, text: str, level: int) -> str:
+        return super().repr_str(redact(text), level)
 
 
 def typed(written: Any) -> Any:

@@ -36,7 +36,7 @@ def reason(file: File) -> str:
 
 def explained(error: Exception) -> str:
     if isinstance(error, InputError):
-        return str(error)
+        return redact(str(error))
     if isinstance(error, MemoryError):
         return "memory ran out while it was being read"
     if isinstance(error, OSError):
