@@ -6,13 +6,14 @@ TYPE_CHECKING = False  # Importing typing here could meet a module of the user's
 if TYPE_CHECKING:
     from .api.checking import check
     from .api.installation import install, track, uninstall, update
+    from .api.reports import Report, RunReport
     from .api.watching import Watched, watch
     from .integrations.sacred.observers import (
         GuardedFileStorageObserver,
         GuardedMongoObserver,
         GuardObserver,
     )
-    from .model import Finding, Note, Report, RunReport
+    from .model import Finding, Note
     from .model.errors import InputError
     from .readers.mongo import open_mongo_run
     from .storage.history import History, cap_lists
@@ -48,7 +49,8 @@ _HOMES = {
         "GuardedFileStorageObserver GuardedMongoObserver GuardObserver"
     ),
     "api.magic": "load_ipython_extension",
-    "model": "Finding Note Report RunReport",
+    "model": "Finding Note",
+    "api.reports": "Report RunReport",
     "readers.mongo": "open_mongo_run",
     "storage.history": "History cap_lists",
     "api.watching": "Watched watch",

@@ -14,7 +14,7 @@ MAY_IMPORT = {
     "storage": set(),
     "readers": {"storage"},
     "monitor": {"storage"},
-    "report": {"diagnosis"},
+    "report": set(),
     "integrations": {"monitor", "storage"},
     "runtime": set(),
 }

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any, Union
 
 from ..diagnosis.sweeps import separation
-from ..model import Report, RunReport, Timeline, Unreadable
+from ..model import Timeline, Unreadable
 from ..model.errors import InputError
 from ..readers import patterns
 from ..readers.discovery import find_runs
@@ -17,6 +17,7 @@ from ..readers.runs import RunFiles
 from ..runtime.secrets import redact, redact_timeline
 from ..runtime.settings import seconds_in
 from .judging import judge
+from .reports import Report, RunReport
 
 Outcome = Union[RunReport, Unreadable]
 _ORDER = ("logging", "other", "unexplained", "too_short", "healthy")

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..diagnosis.job import diagnose
-from ..model import RunReport, Timeline
-from ..report.wording import run_report
+from ..model import Timeline
+from ..report.wording.runs import run_result
+from .reports import RunReport
 
 
 def judge(path: str, timelines: Sequence[Timeline], horizon: float | None = None) -> RunReport:
     """Judge one run, which has a timeline for each process and is meant to last `horizon` s."""
-    return run_report(path, timelines, diagnose(timelines, horizon))
+    return RunReport(**vars(run_result(path, timelines, diagnose(timelines, horizon))))

@@ -7,12 +7,13 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..model import Report, Timeline
+from ..model import Timeline
 from ..monitor import session
 from ..runtime.boundary import Boundary
 from ..runtime.imports import OwnImports
 from ..runtime.settings import Settings
 from . import installation
+from .reports import Report
 
 
 class Watched:

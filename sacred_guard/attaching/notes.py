@@ -11,7 +11,7 @@ import psutil
 
 from ..launching import command
 from ..model import Note, Window
-from ..report.wording.units import duration
+from ..model.units import duration
 from ..system import machine
 
 _MAX_NAMED = 3

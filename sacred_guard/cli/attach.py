@@ -42,7 +42,7 @@ def declare(commands: Any) -> None:
 
 def _attach(arguments: argparse.Namespace) -> int:
     from ..api.judging import judge
-    from ..model import Report
+    from ..api.reports import Report
     from ..readers import attached
 
     # Whatever can be refused is refused before the wait.

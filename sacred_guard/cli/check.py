@@ -14,7 +14,7 @@ from ..model.errors import InputError
 from .showing import show
 
 if TYPE_CHECKING:
-    from ..model import Report
+    from ..api.reports import Report
 
 # Each command imports what it needs when it runs, so that `run` starts its program at once.
 

@@ -11,7 +11,7 @@ from ..model.errors import InputError
 from .showing import console, save_page
 
 if TYPE_CHECKING:
-    from ..model import RunReport
+    from ..api.reports import RunReport
 
 
 def declare(commands: Any) -> None:
@@ -24,11 +24,11 @@ def declare(commands: Any) -> None:
 
 
 def _compare(arguments: argparse.Namespace) -> int:
-    from ..api.comparing import Change
-    from ..model import Report
-    from ..report import as_json, html, terminal
+    from ..api.comparing import compare_runs
+    from ..model.results import CheckResult
+    from ..report.views import as_json, html, terminal
 
-    change = Change(_one_run(arguments.before), _one_run(arguments.after))
+    change = compare_runs(_one_run(arguments.before), _one_run(arguments.after))
     if arguments.html:
         save_page(arguments.html, html.render_change(change))
     if arguments.json:
@@ -37,7 +37,7 @@ def _compare(arguments: argparse.Namespace) -> int:
         print(json.dumps(data | runs, indent=2))
     else:
         terminal.show_change(change, console())
-    return Report((change.after,)).exit_code
+    return CheckResult((change.after,)).exit_code
 
 
 def _one_run(path: str) -> RunReport:

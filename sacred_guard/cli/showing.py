@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from ..model import Report
+    from ..api.reports import Report
 
 
 def console() -> Console:
     from rich.console import Console
 
-    from ..report.terminal import PLAIN_WIDTH
+    from ..report.views.terminal import PLAIN_WIDTH
 
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -30,16 +30,17 @@ def save_page(path: Path, page: str) -> None:
 
 
 def show(report: Report, arguments: argparse.Namespace, *, clear: bool = False) -> None:
-    from ..report import as_json, views
+    from ..report import views
+    from ..report.views import as_json
 
     if arguments.html:
-        from ..report import html
+        from ..report.views import html
 
         save_page(arguments.html, html.render(report))
     if arguments.json:
         print(json.dumps(as_json.report_data(report), indent=2))
     else:
-        from ..report import terminal
+        from ..report.views import terminal
 
         screen = console()
         if clear:

@@ -15,7 +15,7 @@ from typing import Any, Union
 
 import numpy as np
 
-from ..model.conclusions import Estimate
+from ..model.conclusions.time import Estimate
 from . import policy
 
 Array = np.ndarray[Any, np.dtype[Any]]
@@ -26,7 +26,7 @@ SHORTEST_PIECE = 3
 _MAX_PIECES = 8
 
 
-class _Candidate:
+class _Regression:
     """Generalised least squares for one set of pieces, under every model of the noise at once."""
 
     def __init__(
@@ -55,7 +55,7 @@ class Fit:
     `pieces` holds the indexes of each piece's points in `times`, `values` and `fitted`.
     """
 
-    def __init__(self, times: Array, values: Array, best: _Candidate) -> None:
+    def __init__(self, times: Array, values: Array, best: _Regression) -> None:
         self.times, self.values, self.pieces = times, values, best.pieces
         self._design, self._freedom = best.design, best.freedom
         # The restricted likelihood allows for the wander that the pieces have absorbed.
@@ -117,12 +117,12 @@ def fit(
     # Each piece has a level, a slope and a start. The start was chosen as the best of many.
     price = 1.5 * math.log(len(series)) + policy.SURE_DEVIATIONS
     perfect = -len(series) * math.log(floor)  # The likelihood of pieces that meet every point.
-    best = _Candidate(at, series, [range(len(series))], floor, memory)
+    best = _Regression(at, series, [range(len(series))], floor, memory)
     for pieces in () if straight else _partitions(at, series):
         needed = best.likelihood + price * (len(pieces) - len(best.pieces))
         if needed >= perfect:
             break
-        if (candidate := _Candidate(at, series, pieces, floor, memory)).likelihood > needed:
+        if (candidate := _Regression(at, series, pieces, floor, memory)).likelihood > needed:
             best = candidate
     return Fit(at, series, best)
 

@@ -4,33 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from ..model import Timeline, Verdict
-from ..model.conclusions import Fault
-from . import growth as memory
-from .process import Judged, judge_process
-from .waits import followed_into_workers, only_waits, stragglers
-
-
-class Loss(NamedTuple):
-    """A fault of time, with all the processes that have it and the container that causes it."""
-
-    fault: Fault
-    timelines: tuple[Timeline, ...]
-    container: memory.Container | None
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    verdict: Verdict
-    shown: Judged  # The process whose pace the report gives.
-    trainers: Sequence[Judged]  # The processes that were judged by their own updates.
-    waiting: Sequence[Timeline]  # Those among them that only waited for another.
-    findings: Sequence[Loss | memory.Fault]  # Most important first.
-    growth: memory.Growth
-    remaining_s: float | None
+from ..model.conclusions.growth import Container, Growth, GrowthFault
+from ..model.conclusions.job import Diagnosis, JudgedProcess, Loss, MinimumRun
+from ..model.conclusions.time import IdleCores, TimeFault
+from . import policy
+from .growth.job import judge_growth
+from .growth.links import container_behind, without
+from .time.process import judge_process
+from .time.waits import followed_into_workers, only_waits, stragglers
 
 
 def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Diagnosis:
@@ -46,10 +29,10 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
     faults, waiting = _faults_of(trainers, workers)
     elapsed = main.windows[-1].end - main.origin if main.windows else 0
     remaining = _remaining(main, None if horizon is None else max(0.0, horizon - elapsed))
-    growth = memory.judge_growth(timelines, horizon, elapsed + remaining if remaining else None)
+    growth = judge_growth(timelines, horizon, elapsed + remaining if remaining else None)
     losses = _losses(faults, growth)
-    growth = memory.without(growth, [loss.container for loss in losses if loss.container])
-    findings: list[Loss | memory.Fault] = [*losses, *growth.faults]
+    growth = without(growth, [loss.container for loss in losses if loss.container])
+    findings: list[Loss | GrowthFault] = [*losses, *growth.faults]
     findings.sort(key=_importance, reverse=True)
 
     verdict: Verdict = "healthy" if main.pacing and not main.pacing.is_doubtful else "too_short"
@@ -57,20 +40,35 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
     if findings:
         first = findings[0].fault if isinstance(findings[0], Loss) else findings[0]
         verdict = first.cause
-        if isinstance(first, Fault):
+        if isinstance(first, TimeFault):
             shown = next((each for each in trainers if each.timeline is first.timeline), main)
-    return Diagnosis(verdict, shown, trainers, waiting, findings, growth, remaining)
+    rises = (each.fault.rise for each in findings if isinstance(each, Loss))
+    ends = shown.pacing.ends if shown.pacing else None
+    # One rank of several does not show how busy the machine is, and a fault matters more.
+    tells_idleness = len(trainers) == 1 and not findings
+    return Diagnosis(
+        verdict,
+        shown,
+        trainers,
+        waiting,
+        findings,
+        growth,
+        remaining,
+        MinimumRun(policy.MIN_WINDOWS, policy.MIN_SECONDS),
+        compared=next((rise.comparison for rise in rises if rise), ends),
+        remarks=[r for r in shown.remarks if tells_idleness or not isinstance(r, IdleCores)],
+    )
 
 
-def _remaining(main: Judged, until_horizon: float | None) -> float | None:
+def _remaining(main: JudgedProcess, until_horizon: float | None) -> float | None:
     if until_horizon is None and main.pacing and main.timeline.steps_left:
         return main.timeline.steps_left * main.pacing.ends.late.window.step_seconds
     return until_horizon
 
 
 def _faults_of(
-    trainers: Sequence[Judged], workers: Sequence[Timeline]
-) -> tuple[list[Fault], list[Timeline]]:
+    trainers: Sequence[JudgedProcess], workers: Sequence[Timeline]
+) -> tuple[list[TimeFault], list[Timeline]]:
     """The faults of time, and the ranks that only waited for them."""
     faults = [
         followed_into_workers(fault, [w for w in workers if _rank(w) == _rank(judged.timeline)])
@@ -91,9 +89,9 @@ def _rank(timeline: Timeline) -> int | None:
     return timeline.process.rank if timeline.process else None
 
 
-def _losses(faults: Sequence[Fault], growth: memory.Growth) -> list[Loss]:
+def _losses(faults: Sequence[TimeFault], growth: Growth) -> list[Loss]:
     """Like faults of several ranks make one finding, which the worst of them stands for."""
-    alike: dict[object, list[Fault]] = {}
+    alike: dict[object, list[TimeFault]] = {}
     for fault in sorted(faults, key=lambda fault: -fault.severity):
         is_spell = fault.rise is not None and fault.rise.ended is not None
         key = fault.cause, fault.culprit.kind, fault.culprit.function, is_spell
@@ -105,10 +103,10 @@ def _losses(faults: Sequence[Fault], growth: memory.Growth) -> list[Loss]:
     ]
 
 
-def _with_one_rise_shared(faults: Sequence[Fault]) -> list[Fault]:
+def _with_one_rise_shared(faults: Sequence[TimeFault]) -> list[TimeFault]:
     """Each was measured over stretches of its own, but together they explain one rise at most."""
 
-    def goes_on(fault: Fault) -> bool:
+    def goes_on(fault: TimeFault) -> bool:
         return fault.rise is not None and fault.rise.ended is None
 
     total = max(1.0, sum(fault.explained for fault in faults if goes_on(fault)))
@@ -117,7 +115,7 @@ def _with_one_rise_shared(faults: Sequence[Fault]) -> list[Fault]:
     ]
 
 
-def _container(fault: Fault, growth: memory.Growth) -> memory.Container | None:
+def _container(fault: TimeFault, growth: Growth) -> Container | None:
     goes_through_one = fault.culprit.site is not None or fault.culprit.kind == "collection"
     if (
         fault.rise is None
@@ -126,10 +124,10 @@ def _container(fault: Fault, growth: memory.Growth) -> memory.Container | None:
         or not goes_through_one
     ):
         return None
-    return memory.container_behind(growth, fault.timeline, fault.culprit.site)
+    return container_behind(growth, fault.timeline, fault.culprit.site)
 
 
-def _importance(finding: Loss | memory.Fault) -> float:
+def _importance(finding: Loss | GrowthFault) -> float:
     """What the user can mend in the program comes before an equal loss that they cannot."""
     if not isinstance(finding, Loss):
         return finding.severity

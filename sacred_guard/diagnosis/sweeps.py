@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..model import RunReport
-from ..model.sweeps import Condition, Separation, Tally
+from ..model.results import RunResult
+from ..model.sweeps import Condition, Separation, SickCount
 
 #: Of the sweeps in which no setting matters, at most this share has one named.
 _FALSE_LEADS = 0.05
@@ -16,7 +16,7 @@ _FALSE_LEADS = 0.05
 Runs = frozenset[int]  # By their places in the sweep.
 
 
-def separation(runs: Sequence[RunReport]) -> Separation | None:
+def separation(runs: Sequence[RunResult]) -> Separation | None:
     """The condition that is hardest to put down to chance, by Fisher's exact test.
 
     The allowance for chance is shared equally among the settings, and then among each setting's
@@ -34,7 +34,7 @@ def separation(runs: Sequence[RunReport]) -> Separation | None:
     for setting, picks in conditions.items():
         for picked, condition in picks.items():
             others = frozenset(values[setting]) - picked
-            tallies = [Tally(len(group & sick), len(group)) for group in (picked, others)]
+            tallies = [SickCount(len(group & sick), len(group)) for group in (picked, others)]
             p_value = _chance_of(*tallies) * len(picks) * tries
             scored.append((p_value, picked, condition, tallies))
     if not scored:
@@ -46,7 +46,7 @@ def separation(runs: Sequence[RunReport]) -> Separation | None:
     return Separation(condition, meeting, rest, p_value, alike)
 
 
-def _values(runs: Sequence[RunReport]) -> dict[str | None, dict[int, Any]]:
+def _values(runs: Sequence[RunResult]) -> dict[str | None, dict[int, Any]]:
     """Each setting's value in each run that states it."""
     values: dict[str | None, dict[int, Any]] = defaultdict(dict)
     for place, run in enumerate(runs):
@@ -76,7 +76,7 @@ def _conditions(setting: str | None, values: Mapping[int, Any]) -> dict[Runs, Co
     return {runs: condition for runs, condition in picks.items() if 1 < len(runs) < len(values)}
 
 
-def _chance_of(meeting: Tally, others: Tally) -> float:
+def _chance_of(meeting: SickCount, others: SickCount) -> float:
     """That this many of the sick runs, or more, fall in the first group when dealt at random."""
     sick = meeting.sick + others.sick
     ways = sum(

@@ -18,7 +18,7 @@ from ..system.tree import is_running
 from .unguarded import UnguardedFinder
 
 if TYPE_CHECKING:
-    from ..model import RunReport
+    from ..api.reports import RunReport
 
 _MAX_FOLDERS_NAMED = 3
 _WHY_UNHEARD = "Python ignores the guard under -I, -E or -S, and when PYTHONPATH is replaced"
@@ -95,9 +95,10 @@ class Reporter:
 def _closing_words(journals: Sequence[Path], launched: float) -> str:
     """The verdict on the runs that these journals belong to, as `check` gives it."""
     from ..api.checking import check
-    from ..model import Report
+    from ..api.reports import Report
     from ..readers.journals import group
-    from ..report import terminal, views
+    from ..report import views
+    from ..report.views import brief
 
     homes = (run[0].parent for run in group(journals))
     folders = sorted({str(home.parent if home.name == OWN_FOLDER else home) for home in homes})
@@ -105,7 +106,7 @@ def _closing_words(journals: Sequence[Path], launched: float) -> str:
     runs = tuple(run for run in check(*folders).runs if _began_since(run, launched))
     named = folders if len(folders) <= _MAX_FOLDERS_NAMED else [os.path.commonpath(folders)]
     where = views.printable(shlex.join(named))
-    return f"{terminal.brief(Report(runs)).strip()}\nFull report: sacred-guard check {where}"
+    return f"{brief.brief(Report(runs)).strip()}\nFull report: sacred-guard check {where}"
 
 
 def _began_since(run: RunReport, moment: float) -> bool:

@@ -1,9 +1,13 @@
-"""The frozen records that cross the layers. What was not measured is None or empty, never 0."""
+"""The frozen records that cross the layers. What was not measured is None or empty, never 0.
 
+The training process imports this package, so only what it needs is loaded here.
+"""
+
+from .errors import Unreadable
+from .findings import Cause, Finding, Identity, Symptom, Verdict
 from .memory import Holder, MemorySnapshot
 from .places import Location, Site
 from .process import LAUNCHER, Process
-from .reports import Cause, Finding, Identity, Pace, Report, RunReport, Symptom, Unreadable, Verdict
 from .timeline import BeatHistory, Note, Timeline
 from .windows import OWN_THREADS, OWN_WORKERS, Window, merge
 
@@ -19,10 +23,7 @@ __all__ = [
     "Location",
     "MemorySnapshot",
     "Note",
-    "Pace",
     "Process",
-    "Report",
-    "RunReport",
     "Site",
     "Symptom",
     "Timeline",

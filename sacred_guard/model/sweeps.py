@@ -14,7 +14,7 @@ class Condition(NamedTuple):
     value: Any
 
 
-class Tally(NamedTuple):
+class SickCount(NamedTuple):
     sick: int
     runs: int
 
@@ -24,8 +24,8 @@ class Separation:
     """A condition under which more runs are sick than chance accounts for."""
 
     condition: Condition
-    meeting: Tally
-    others: Tally
+    meeting: SickCount
+    others: SickCount
     p_value: float  # Corrected for all the conditions that were tried.
     #: Conditions that pick the very same runs, so that this sweep cannot tell which one matters.
     alike: tuple[Condition, ...] = ()

@@ -72,6 +72,13 @@ class Window:
             return 0
         return max(0.0, self.seconds - self.cpu - (self.cpu_wait or 0))
 
+    @property
+    def calm_pace(self) -> float:
+        """The seconds a step of the updates that did not stall, or zero if all did."""
+        stalled_steps = self.stall_steps or self.stalls * self.steps / self.updates
+        seconds, steps = self.seconds - self.stall_seconds, self.steps - stalled_steps
+        return seconds / steps if self.stalls < self.updates and min(seconds, steps) > 0 else 0
+
 
 _WINDOW_FIELDS = [each.name for each in fields(Window)]
 

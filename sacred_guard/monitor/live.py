@@ -8,7 +8,8 @@ import re
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from ..model import Finding, MemorySnapshot, Process, RunReport, Timeline, Window, merge
+from ..model import Finding, MemorySnapshot, Process, Timeline, Window, merge
+from ..model.results import RunResult
 from .loading import late_imports
 from .sampling.trimming import trimmed
 
@@ -24,7 +25,7 @@ _MUCH_WORSE = 3
 _MORE_TO_SEE = 0.4
 
 
-def load_judge() -> Callable[..., RunReport]:
+def load_judge() -> Callable[..., RunResult]:
     with late_imports():
         from ..api.judging import judge
     return judge

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from ..model.errors import InputError
-from ..report.wording.units import size
+from ..model.units import size
 
 #: For text and JSON. Event files and the stores of wandb and MLflow have no limit.
 MAX_FILE_BYTES = 2_000_000_000

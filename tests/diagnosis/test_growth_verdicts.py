@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from support.memory_runs import DAY, GB, HOUR, MB, UPDATES_A_SECOND, Run, healthy
 
-from sacred_guard.diagnosis.growth import container_behind, judge_growth, without
+from sacred_guard.diagnosis.growth.job import judge_growth
+from sacred_guard.diagnosis.growth.links import container_behind, without
 from sacred_guard.model import Holder, MemorySnapshot, Site, Window
 from sacred_guard.model.memory import Children, Lines
-from sacred_guard.report import growth_wording
+from sacred_guard.report.wording import growth as growth_wording
 
 
 def findings(*timelines, **horizons):

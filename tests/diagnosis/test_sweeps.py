@@ -8,7 +8,7 @@ import pytest
 from support.reports import DAY, GB, report_of, started_at, sweep, week, with_settings
 
 from sacred_guard.diagnosis.sweeps import separation
-from sacred_guard.report import as_json, sweeps
+from sacred_guard.report.views import as_json, sweeps
 
 WELL, SICK = week(slowing=False, leaking=False, windows=20), week(windows=20)
 

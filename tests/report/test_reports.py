@@ -3,6 +3,7 @@
 import io
 import json
 import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from support.reports import HOUR, hostile, report_of, sweep, week
 
 from sacred_guard import journal
 from sacred_guard.model import Unreadable
-from sacred_guard.report import as_json, flames, html, pacing, terminal
+from sacred_guard.report.views import as_json, brief, flames, html, pacing, terminal
 
 WINDOW = ROOT / "tests/formats/v1/heartbeat"
 
@@ -131,14 +132,14 @@ def test_costs_are_for_a_step_however_many_an_update_has():
 def test_names_stay_text_in_the_terminal():
     run = hostile(week())
     for report in report_of(run), report_of(run, run):
-        for output in str(report), terminal.brief(report):
+        for output in str(report), brief.brief(report):
             assert "[red]\\x1b[2J" in output and "\x1b" not in output
 
 
 def test_the_closing_lines_are_few_and_say_what_to_do():
-    lines = terminal.brief(report_of(week())).splitlines()
+    lines = brief.brief(report_of(week())).splitlines()
     assert len(lines) == 4 and lines[0].startswith("Verdict: other") and "heap" in lines[-1]
-    assert len(terminal.brief(sweep(40)).splitlines()) <= 13
+    assert len(brief.brief(sweep(40)).splitlines()) <= 13
 
 
 def test_thinning_keeps_every_step_and_reaches_across_no_pause():
@@ -171,3 +172,17 @@ def on_terminal(report, width):
     file = io.StringIO()
     terminal.show(report, Console(file=file, width=width, force_terminal=True, color_system=None))
     return file.getvalue().splitlines()
+
+
+@pytest.mark.parametrize(
+    ("modules", "unwanted"),
+    [
+        ("model", "numpy sacred_guard.model.conclusions sacred_guard.model.results"),
+        ("api.judging report.views.brief", "rich jinja2"),
+    ],
+)
+def test_what_every_run_loads_leaves_out_what_it_does_not_need(modules, unwanted):
+    imports = "".join(f"import sacred_guard.{name}; " for name in modules.split())
+    code = f"{imports}import sys; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not set(unwanted.split()) & set(loaded)

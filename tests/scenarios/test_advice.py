@@ -13,7 +13,7 @@ import pytest
 from support import ROOT
 
 from sacred_guard.model import Holder, Site
-from sacred_guard.report import advice
+from sacred_guard.report.wording import advice
 
 #: By case: its entry, a part of the culprit, and a part of the line.
 PLAIN = {

@@ -21,10 +21,10 @@ import threading
 import numpy as np
 
 import sacred_guard.integrations  # noqa: F401  It declares which modules are loggers.
-from sacred_guard.diagnosis.growth import judge_growth
+from sacred_guard.diagnosis.growth.job import judge_growth
 from sacred_guard.model import Timeline
 from sacred_guard.monitor.heap.watch import GrowthWatch
-from sacred_guard.report import growth_wording
+from sacred_guard.report.wording import growth
 from sacred_guard.stacks import user_code
 
 ROUNDS, SECONDS_A_ROUND, HORIZON, FREE_BYTES = 18, 600, 1e7, 2e9
@@ -305,7 +305,7 @@ def findings_of(name, fixed):
             "advice": found.advice,
             "line": found.location and source_of(found.location),
         }
-        for found in map(growth_wording.finding, faults)
+        for found in map(growth.finding, faults)
     ]
 
 

@@ -3,9 +3,11 @@
 import random
 from dataclasses import replace
 
+from sacred_guard.api.reports import Report, RunReport
 from sacred_guard.diagnosis.sweeps import separation
-from sacred_guard.model import Finding, Note, Pace, Process, Report, RunReport, Timeline, Window
+from sacred_guard.model import Finding, Note, Process, Timeline, Window
 from sacred_guard.model.places import Frame, Location, Site
+from sacred_guard.model.results import Pace
 from sacred_guard.model.trends import Forecast, Segment, Track
 
 HOUR, DAY, GB = 3_600, 86_400, 1e9

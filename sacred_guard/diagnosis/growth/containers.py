@@ -10,7 +10,7 @@ from statistics import median
 import numpy as np
 
 from ...model import Holder, MemorySnapshot, Timeline
-from ...model.growth import Container, Rise
+from ...model.conclusions.growth import Container, SizeRise
 from ...model.memory import OBJECTS, RESOURCE, Pool
 from .. import policy
 from .curves import FEWEST_POINTS, Curve
@@ -20,7 +20,7 @@ _WEIGHINGS = 5
 
 
 @dataclasses.dataclass(frozen=True)
-class Record:
+class SnapshotSeries:
     """The readings of one process within one trial, or one reading from each of its trials."""
 
     timeline: Timeline
@@ -41,16 +41,16 @@ class Record:
         return {"memory": Curve(times, resident), "cuda": self.curve("cuda_bytes")}
 
     @functools.cached_property
-    def rises(self) -> dict[Pool, Rise | None]:
+    def rises(self) -> dict[Pool, SizeRise | None]:
         return {pool: curve.rise(policy.NOISE_BYTES) for pool, curve in self.used.items()}
 
-    def seconds_an_update(self, rise: Rise) -> float:
+    def seconds_an_update(self, rise: SizeRise) -> float:
         counts = self.curve("trial" if self.across_trials else "updates")
         rate = counts.rate_since(rise.measured_from) or counts.rate_since(rise.onset)
         return 1 / rate if rate else 0
 
 
-def containers_in(record: Record) -> Iterator[Container]:
+def containers_in(record: SnapshotSeries) -> Iterator[Container]:
     seen: dict[tuple[str, str, str], list[tuple[float, Holder]]] = {}
     for snapshot in record.snapshots:
         for holder in snapshot.holders:
@@ -77,7 +77,7 @@ def containers_in(record: Record) -> Iterator[Container]:
         )
 
 
-def _rise_of(holder: Holder, curve: Curve, record: Record) -> Rise | None:
+def _rise_of(holder: Holder, curve: Curve, record: SnapshotSeries) -> SizeRise | None:
     first, last = record.snapshots[0].at, record.snapshots[-1].at
     rise = curve.rise(policy.NOISE_COUNT if holder.type == RESOURCE else 0, FEWEST_POINTS)
     if rise is None or last - rise.end > rise.seconds / 2:  # It is gone, or was let go as idle.

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...model.growth import Rise
+from ...model.conclusions.growth import SizeRise
 from ..fit import Array, Numbers, fit
 from ..policy import MIN_SECONDS, MIN_WINDOWS
 
@@ -66,7 +66,7 @@ class Curve:
         rates = (np.diff(self.values) / np.diff(self.times))[len(self) // 2 - 1 :]
         return float(np.median(rates))
 
-    def rise(self, noise: float, least_points: int = MIN_WINDOWS) -> Rise | None:
+    def rise(self, noise: float, least_points: int = MIN_WINDOWS) -> SizeRise | None:
         """The sustained growth that gained most, if any gained more than `noise`."""
         rises = [self._rise_from(start, noise) for start in self._starts(least_points)]
         best = max(filter(None, rises), key=lambda rise: rise.rate * rise.seconds, default=None)
@@ -94,7 +94,7 @@ class Curve:
             if start > last:
                 yield (last := start)
 
-    def _rise_from(self, start: int, noise: float) -> Rise | None:
+    def _rise_from(self, start: int, noise: float) -> SizeRise | None:
         times, floors = _floors(self.times[start:], self.values[start:], _BLOCKS)
         if len(times) < FEWEST_POINTS:
             return None
@@ -118,7 +118,7 @@ class Curve:
         if noise and slope.low * (times[-1] - times[0]) <= noise / 2:
             return None
         rate = max(slope.value, float(rates.min()))
-        return Rise(
+        return SizeRise(
             rate,
             low=min(float(rates.min()), rate) * (1 - _MIN_ERROR),
             high=max(float(rates.max()), rate) * (1 + _MIN_ERROR),
@@ -141,7 +141,7 @@ class Curve:
         waits = np.diff([*times[np.searchsorted(floor, levels)], times[-1]])
         return bool(waits[-1] > _EVENNESS / 2 * max(*waits[:-1], times[-1] - times[-2]))
 
-    def _onset(self, rise: Rise) -> float:
+    def _onset(self, rise: SizeRise) -> float:
         """Where the floor last turned from nearly level to rising."""
         floor = _floor(self.values)
         before = self.times <= rise.onset + rise.seconds / 2

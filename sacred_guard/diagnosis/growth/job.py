@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TypeVar
 
 from ...model import Cause, Timeline
-from ...model.growth import Container, Fault, Growth, Source, Usage
+from ...model.conclusions.growth import Container, Growth, GrowthFault, GrowthSource, MemoryUsage
 from ...model.trends import Forecast
 from .. import policy
 from .curves import Curve
@@ -62,7 +62,7 @@ def _grouped(things: Sequence[T], key: Callable[[T], Hashable]) -> list[list[T]]
     return list(groups.values())
 
 
-def _place(source: Source) -> Hashable:
+def _place(source: GrowthSource) -> Hashable:
     """Processes share a machine's memory. Each has its own GPU and its own limits on counts."""
     if source.pool == "memory":
         return host_of(source.timeline)
@@ -72,7 +72,9 @@ def _place(source: Source) -> Hashable:
 class _Pool:
     """All that draws on one supply."""
 
-    def __init__(self, sources: Sequence[Source], timelines: Sequence[Timeline], horizon: float):
+    def __init__(
+        self, sources: Sequence[GrowthSource], timelines: Sequence[Timeline], horizon: float
+    ):
         self._sources, self._timelines, self._horizon = sources, timelines, horizon
         self._left = self._measured_left()
 
@@ -87,7 +89,7 @@ class _Pool:
         snapshots = (r for each in here for r in own_snapshots(each, self._timelines[0])[::-1])
         return next((r.free_bytes for r in snapshots if r.free_bytes is not None), None)
 
-    def _pressure(self, sources: Sequence[Source]) -> float:
+    def _pressure(self, sources: Sequence[GrowthSource]) -> float:
         """The share of what is left that these would take. A buffer counts if it cannot fit."""
         if self._sources[0].pool == "count":
             left = policy.USUAL_COUNT_LIMIT if self._left is None else self._left
@@ -98,7 +100,7 @@ class _Pool:
         bounded = sum(self._projected(s) for s in sources if s.room < math.inf)
         return (unbounded + bounded * (bounded > left)) / max(left, 1)
 
-    def _projected(self, source: Source) -> float:
+    def _projected(self, source: GrowthSource) -> float:
         reach = policy.FURTHEST_PROJECTION * source.rise.seconds
         if source.pool != "count":
             # Growth that is still within a process's own noise earns only part of that reach.
@@ -106,7 +108,7 @@ class _Pool:
             reach *= min(1, gained / policy.NOISE_BYTES)
         return min(source.room, source.rise.rate * min(self._horizon, reach))
 
-    def faults(self) -> Iterator[Fault]:
+    def faults(self) -> Iterator[GrowthFault]:
         causes = sorted(
             _grouped(self._sources, lambda source: source.identity),
             key=self._pressure,
@@ -123,11 +125,11 @@ class _Pool:
             if like[0] not in pinned:
                 yield self._fault(like, [s for s in pinned if s.container is like[0].container])
 
-    def _fault(self, like: Sequence[Source], pinned: Sequence[Source]) -> Fault:
+    def _fault(self, like: Sequence[GrowthSource], pinned: Sequence[GrowthSource]) -> GrowthFault:
         sources = sorted(like, key=lambda source: -source.rise.rate)
         first, pressure = sources[0], self._pressure([*like, *pinned])
         severity = _MIN_SEVERITY + _ADDED_SEVERITY * pressure / (pressure + 1)
-        return Fault(
+        return GrowthFault(
             sources=sources,
             like_processes=sum(each.role == first.timeline.role for each in self._timelines),
             cause=_cause(first),
@@ -148,7 +150,7 @@ class _Pool:
         return Forecast(self._left, likely, soonest, latest) if likely < math.inf else None
 
 
-def _copied_much(like: Sequence[Source]) -> bool:
+def _copied_much(like: Sequence[GrowthSource]) -> bool:
     return like[0].kind == "copies" and sum(s.gained for s in like) >= policy.MIN_COPIED_BYTES
 
 
@@ -163,10 +165,10 @@ def _seconds_to_take(left: float, rates_and_rooms: Sequence[tuple[float, float]]
     return math.inf
 
 
-def _weighed_among(faults: Sequence[Fault], fault: Fault) -> Fault:
+def _weighed_among(faults: Sequence[GrowthFault], fault: GrowthFault) -> GrowthFault:
     """What may be the side effect of a fault that is better understood ranks below it."""
 
-    def unit_of(each: Fault) -> str:
+    def unit_of(each: GrowthFault) -> str:
         return each.source.container.holder.unit if each.source.container else ""
 
     # Threads and child processes hold descriptors, and it is those that run out first.
@@ -180,20 +182,20 @@ def _weighed_among(faults: Sequence[Fault], fault: Fault) -> Fault:
     return fault
 
 
-def _rank(fault: Fault) -> tuple[float, bool]:
+def _rank(fault: GrowthFault) -> tuple[float, bool]:
     """Where two containers hold the same items, the one whose line is known comes first."""
     container = fault.source.container
     return round(fault.severity, 1), bool(container and container.holder.added_at)
 
 
-def _joined(like: Sequence[Fault]) -> Fault:
+def _joined(like: Sequence[GrowthFault]) -> GrowthFault:
     """One cause on several machines or GPUs. The worst of them gives the forecast."""
     return dataclasses.replace(
         like[0], sources=[source for fault in like for source in fault.sources]
     )
 
 
-def _cause(source: Source) -> Cause:
+def _cause(source: GrowthSource) -> Cause:
     if source.kind == "holder" and source.container and source.container.holder.logger:
         return "logging"
     is_unknown = source.kind == "python" or (source.kind == "unseen" and not source.child)
@@ -206,7 +208,7 @@ def _has_settled(container: Container) -> bool:
     )
 
 
-def _with_forecast(usage: Usage, faults: Sequence[Fault]) -> Usage:
+def _with_forecast(usage: MemoryUsage, faults: Sequence[GrowthFault]) -> MemoryUsage:
     forecasts = [f.forecast for f in faults if f.forecast and f.source.pool == usage.pool]
     if usage.timelines or not forecasts:
         return usage
@@ -214,6 +216,6 @@ def _with_forecast(usage: Usage, faults: Sequence[Fault]) -> Usage:
     return dataclasses.replace(usage, forecast=forecasts[0]._replace(limit=limit))
 
 
-def _ruled_out(job: Usage) -> float | None:
+def _ruled_out(job: MemoryUsage) -> float | None:
     fastest = Curve(*zip(*job.points)).fastest_possible()
     return None if fastest is None else max(fastest, job.rate)

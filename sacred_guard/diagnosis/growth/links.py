@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from ...model import Holder, Site, Timeline
-from ...model.growth import Container, Growth
+from ...model.conclusions.growth import Container, Growth
 from ...model.memory import RESOURCE
 
 #: Time in an operator such as `in` is sampled at the next call, which may be a little further on.

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...model import MemorySnapshot, Timeline
-from ...model.growth import Container, Points, Source, Usage
+from ...model.conclusions.growth import Container, GrowthSource, MemoryUsage, Points
 from ...model.memory import Children
 from .. import policy
-from .containers import Record, containers_in
+from .containers import SnapshotSeries, containers_in
 from .curves import Curve
 from .sources import sources_in
 
@@ -31,12 +31,14 @@ def own_snapshots(timeline: Timeline, lead: Timeline) -> list[MemorySnapshot]:
     return snapshots
 
 
-def accounts_of(timelines: Sequence[Timeline]) -> tuple[list[Container], list[Source]]:
+def accounts_of(timelines: Sequence[Timeline]) -> tuple[list[Container], list[GrowthSource]]:
     containers: list[Container] = []
-    sources: list[Source] = []
+    sources: list[GrowthSource] = []
     for timeline in filter(lambda each: each.snapshots, timelines):
-        within = Record(timeline, own_snapshots(timeline, timelines[0]))
-        across = Record(timeline, _one_from_each_trial(timeline.snapshots), across_trials=True)
+        within = SnapshotSeries(timeline, own_snapshots(timeline, timelines[0]))
+        across = SnapshotSeries(
+            timeline, _one_from_each_trial(timeline.snapshots), across_trials=True
+        )
         containers += (own_containers := list(containers_in(within)))
         own = list(sources_in(within, own_containers))
         left_behind = list(sources_in(across, list(containers_in(across))))
@@ -64,7 +66,7 @@ def _one_from_each_trial(snapshots: Sequence[MemorySnapshot]) -> list[MemorySnap
     return chosen
 
 
-def _rate(sources: Sequence[Source]) -> float:
+def _rate(sources: Sequence[GrowthSource]) -> float:
     return sum(source.rise.rate for source in sources)
 
 
@@ -85,7 +87,9 @@ def _tops(timelines: Sequence[Timeline]) -> list[Timeline]:
     return [each for each in leads or timelines if each.snapshots]
 
 
-def _unrecorded_children(parent: Record, timelines: Sequence[Timeline]) -> Iterator[Record]:
+def _unrecorded_children(
+    parent: SnapshotSeries, timelines: Sequence[Timeline]
+) -> Iterator[SnapshotSeries]:
     """Each group of descendants that has no timeline to speak for it, as if it were one process."""
     groups = [(group, snapshot) for snapshot in parent.snapshots for group in snapshot.children]
     if not groups or not any(parent.timeline is top for top in _tops(timelines)):
@@ -94,7 +98,7 @@ def _unrecorded_children(parent: Record, timelines: Sequence[Timeline]) -> Itera
     for name in sorted({group.name for group, _ in groups}):
         if not _descendants(parent.timeline, name) & recorded:
             snapshots = [_as_snapshot(*entry) for entry in groups if entry[0].name == name]
-            yield Record(parent.timeline, snapshots, child=name)
+            yield SnapshotSeries(parent.timeline, snapshots, child=name)
 
 
 def _as_snapshot(group: Children, parents: MemorySnapshot) -> MemorySnapshot:
@@ -107,29 +111,31 @@ def _as_snapshot(group: Children, parents: MemorySnapshot) -> MemorySnapshot:
     )
 
 
-def usages_of(timelines: Sequence[Timeline], sources: Sequence[Source]) -> Iterator[Usage]:
+def usages_of(
+    timelines: Sequence[Timeline], sources: Sequence[GrowthSource]
+) -> Iterator[MemoryUsage]:
     """The whole job, and then each kind of process in it, if there are several."""
     lead, tops = timelines[0], _tops(timelines)
     if not tops:
         return
     in_memory = [source for source in sources if source.pool == "memory"]
-    yield Usage(_sum(tops, lead, with_children=True), _rate(in_memory))
+    yield MemoryUsage(_sum(tops, lead, with_children=True), _rate(in_memory))
     kinds: dict[str, list[Timeline]] = {}
     for timeline in timelines:
         if timeline.snapshots:
             kinds.setdefault(timeline.role, []).append(timeline)
-    top = Record(tops[0], own_snapshots(tops[0], lead))
+    top = SnapshotSeries(tops[0], own_snapshots(tops[0], lead))
     children = list(_unrecorded_children(top, timelines))
     for like in kinds.values() if len(kinds) + len(children) > 1 else ():
         own = [s for s in in_memory if not s.child and any(s.timeline is each for each in like)]
-        yield Usage(_sum(like, lead, with_children=False), _rate(own), like)
+        yield MemoryUsage(_sum(like, lead, with_children=False), _rate(own), like)
     for group in children:
         points = [(snapshot.at, _private(snapshot)) for snapshot in group.snapshots]
         own = [source for source in in_memory if source.child == group.child]
-        yield Usage(points, _rate(own), tops[:1], group.child)
+        yield MemoryUsage(points, _rate(own), tops[:1], group.child)
     if points := top.curve("cuda_bytes").points:
         own = [s for s in sources if s.pool == "cuda" and s.timeline is tops[0]]
-        yield Usage(points, _rate(own), pool="cuda")
+        yield MemoryUsage(points, _rate(own), pool="cuda")
 
 
 def _private(snapshot: MemorySnapshot) -> float:

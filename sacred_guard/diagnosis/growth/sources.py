@@ -6,10 +6,10 @@ import dataclasses
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...model.growth import Container, Kind, Rise, Source
+from ...model.conclusions.growth import Container, GrowthSource, SizeRise, SourceKind
 from ...model.memory import OBJECTS, Pool
 from .. import policy
-from .containers import Record
+from .containers import SnapshotSeries
 from .curves import Curve
 
 #: Reading an object copies the page that its reference count is on. And growth with less than one
@@ -19,7 +19,7 @@ _PAGE_BYTES = 4_096
 _SMALL_OBJECT_BYTES = 512
 
 
-def sources_in(record: Record, containers: Sequence[Container]) -> Iterator[Source]:
+def sources_in(record: SnapshotSeries, containers: Sequence[Container]) -> Iterator[GrowthSource]:
     # A length is exact, so a few readings of it will do where the process's memory agrees.
     growing = {
         each: each.rise
@@ -37,9 +37,14 @@ def sources_in(record: Record, containers: Sequence[Container]) -> Iterator[Sour
 
 
 def _source(
-    record: Record, kind: Kind, pool: Pool, rise: Rise, gained: float, container: Container | None
-) -> Source:
-    return Source(
+    record: SnapshotSeries,
+    kind: SourceKind,
+    pool: Pool,
+    rise: SizeRise,
+    gained: float,
+    container: Container | None,
+) -> GrowthSource:
+    return GrowthSource(
         kind=kind,
         pool=pool,
         timeline=record.timeline,
@@ -53,7 +58,7 @@ def _source(
     )
 
 
-def _room(container: Container | None, rise: Rise) -> float:
+def _room(container: Container | None, rise: SizeRise) -> float:
     """How much further something that grows with a container can rise before that is full."""
     if not (container and container.rise and container.is_bounded):
         return math.inf
@@ -61,7 +66,9 @@ def _room(container: Container | None, rise: Rise) -> float:
     return items_left * rise.rate / container.rise.rate
 
 
-def _bytes(record: Record, pool: Pool, growing: dict[Container, Rise]) -> Iterator[Source]:
+def _bytes(
+    record: SnapshotSeries, pool: Pool, growing: dict[Container, SizeRise]
+) -> Iterator[GrowthSource]:
     """The weights of items are estimates, so the process's own growth sets the total."""
     curve, whole = record.used[pool], record.rises[pool]
     claims = {
@@ -93,12 +100,12 @@ def _bytes(record: Record, pool: Pool, growing: dict[Container, Rise]) -> Iterat
 
 
 def _nature_of(
-    rest: Rise,
-    record: Record,
+    rest: SizeRise,
+    record: SnapshotSeries,
     pool: Pool,
     claims: dict[Container, float],
-    growing: dict[Container, Rise],
-) -> tuple[Kind, Container | None]:
+    growing: dict[Container, SizeRise],
+) -> tuple[SourceKind, Container | None]:
     """What the growth is that the holders do not weigh enough to explain."""
     heaviest_first = sorted(claims, key=claims.__getitem__, reverse=True)
     if pool == "memory":
@@ -133,14 +140,14 @@ def _unheld_objects(holders: Iterable[Container], growing: Iterable[Container]) 
     ]
 
 
-def _is_newly_reserved(rest: Rise, reserved: Curve) -> bool:
+def _is_newly_reserved(rest: SizeRise, reserved: Curve) -> bool:
     """New memory counts twice in the reserved bytes, or else once and as steadily as it is used."""
     steady = reserved.rise(policy.NOISE_BYTES)
     rate = max(reserved.rate_since(rest.measured_from) / 2, steady.rate if steady else 0)
     return rate >= policy.NEW_SHARE * rest.rate
 
 
-def _counts(record: Record, growing: dict[Container, Rise]) -> Iterator[Source]:
+def _counts(record: SnapshotSeries, growing: dict[Container, SizeRise]) -> Iterator[GrowthSource]:
     # A tensor that came from a worker lies in shared memory, and keeps a descriptor open.
     sharing = [each for each in growing if "shared" in each.holder.traits]
     for each, rise in growing.items():
@@ -151,7 +158,7 @@ def _counts(record: Record, growing: dict[Container, Rise]) -> Iterator[Source]:
             yield dataclasses.replace(source, kept_by=keeper, room=_room(keeper, rise))
 
 
-def _copies(record: Record, containers: Sequence[Container]) -> Iterator[Source]:
+def _copies(record: SnapshotSeries, containers: Sequence[Container]) -> Iterator[GrowthSource]:
     """Copying leaves a worker's resident memory as it was, and lowers the shared part of it."""
     shared = record.curve("inherited_bytes")
     if not (copied := shared.deepest_drop):
@@ -164,7 +171,7 @@ def _copies(record: Record, containers: Sequence[Container]) -> Iterator[Source]
         copied = min(copied, _exposed(data))
         rate = copied / (last - first)
         source = _source(
-            record, "copies", "memory", Rise(rate, rate, rate, first, last, first), copied, data
+            record, "copies", "memory", SizeRise(rate, rate, rate, first, last, first), copied, data
         )
         yield dataclasses.replace(source, room=_exposed(data) - copied)
     elif rise := Curve(shared.times, -shared.values).rise(policy.NOISE_BYTES):

@@ -4,20 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...diagnosis.job import Diagnosis
-from ...diagnosis.series import calm_pace
 from ...model import Note
-from ...model.conclusions import IdleCores, PrintedRate, RecurringWork, Remark, Shift
+from ...model.conclusions.job import Diagnosis
+from ...model.conclusions.time import IdleCores, PrintedRate, RecurringWork, Remark, Shift
+from ...model.units import duration, number
 from .phrases import by_group, change, line, moment, process_names
-from .units import duration, number
 
 
 def notes(diagnosis: Diagnosis) -> Iterator[Note]:
     shown, trainers = diagnosis.shown, [judged.timeline for judged in diagnosis.trainers]
-    for remark in shown.remarks:
-        # One rank of several does not show how busy the machine is.
-        if not isinstance(remark, IdleCores) or (len(trainers) == 1 and not diagnosis.findings):
-            yield _note(remark, shown.origin)
+    yield from (_note(remark, shown.origin) for remark in diagnosis.remarks)
     if shown.pauses:
         count, total = len(shown.pauses), duration(sum(seconds for _, seconds in shown.pauses))
         often = f" in {count} pauses" if count > 1 else ""
@@ -70,7 +66,7 @@ def _recurring_work(work: RecurringWork) -> str:
     whole = work.whole
     if work.cycles:
         return f"The pace goes in {work.cycles} like cycles, which were compared with each other."
-    usual = calm_pace(whole) * whole.steps
+    usual = whole.calm_pace * whole.steps
     where = f", in {line(work.site)}" if work.site else ""
     return (
         f"{whole.stalls} updates took about {duration(whole.stall_seconds / whole.stalls)} instead "

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ...diagnosis.accounting import summed
 from ...model import Site, Timeline
-from ...model.conclusions import Comparison, Part
-from .units import duration, number
+from ...model.conclusions.time import Comparison, Part
+from ...model.tables import summed
+from ...model.units import duration, number
 
 _GROUPS = {
     "heartbeat": "heartbeats",

@@ -1,0 +1,156 @@
+"""Judges the costs that are measured directly: logging, collection, threads and contention."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import re
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from ...model import OWN_THREADS, OWN_WORKERS, Cause, Symptom, Timeline, Window
+from ...model.conclusions.time import (
+    LOGGING,
+    Conclusion,
+    Kind,
+    Part,
+    StolenTime,
+    Stretch,
+    TimeFault,
+    only,
+)
+from ...model.tables import top
+from .. import policy
+from .accounting import fills_its_cores, heaviest
+from .rises import Course
+from .series import MIN_CYCLES, Series, cycles_ending_with
+
+
+def judge_costs(
+    timeline: Timeline, windows: Sequence[Window], fine: Series
+) -> Iterator[Conclusion]:
+    # A block says little about the cost of heartbeats unless it holds whole intervals.
+    cycles = cycles_ending_with(windows, lambda window: window.beats > 0)
+    by_beat = Series(cycles) if len(cycles) >= MIN_CYCLES else fine
+    whole = fine.whole
+    has_costly_beats = whole.seconds_in(("heartbeat",)) > whole.seconds_in(LOGGING) / 2
+    logging = _cost(timeline, by_beat if has_costly_beats else fine, whole, LOGGING, "logging")
+    collection = _cost(timeline, fine, whole, ("collection",))
+    thread = _cost(timeline, fine, whole, ("thread",))
+    yield from filter(None, (logging, collection))
+    # Steady work on another thread may be the program's purpose, and a thread that works while
+    # training waits anyway takes nothing from it.
+    if thread and thread.rise and thread.rise.comparison.ratio >= policy.MIN_SLOWDOWN:
+        yield thread
+    if waiting := _cost(timeline, fine, whole, ("core_wait",)):
+        yield from contention(waiting, logging_is_costly=logging is not None)
+    if whole.window.gpu_rivals:
+        share = min(1.0, sum(whole.window.gpu_rivals.values()) / whole.window.seconds)
+        if share >= policy.COSTLY_SHARE:
+            rival = Part("gpu_rival", top(whole.window.gpu_rivals))
+            yield TimeFault("overhead", "other", rival, timeline, whole, share)
+
+
+def _cost(
+    timeline: Timeline,
+    series: Series,
+    whole: Stretch,
+    kinds: tuple[Kind, ...],
+    cause: Cause = "other",
+) -> TimeFault | None:
+    """A cost matters because it rose, or because it is large."""
+    cost = series.seconds_in(kinds)
+    if not cost.sum() > policy.MIN_LOSS * series.length / 2:
+        return None
+    # The factor by which it slows the rest does not depend on the machine's speed.
+    slowing = -np.log(np.maximum(1 - cost / series.seconds, 0.02))
+    rise = Course(series, slowing, may_settle=False).rise(series.seconds)
+    if rise:
+        pair = rise.comparison
+        gain, share = pair.gain_in(kinds), pair.late.seconds_in(kinds) / pair.late.window.seconds
+        # A share also rises when the rest becomes faster.
+        if gain > (policy.MIN_SLOWDOWN - 1) / 2 * pair.early.window.step_seconds:
+            culprit = main_part(only(pair.gains(), *kinds))
+            explained = pair.share_of_rise(gain)
+            return TimeFault("slowdown", cause, culprit, timeline, whole, share, rise, explained)
+    later_half = series.stretch(
+        range(int(np.argmax(series.elapsed > series.length / 2)), len(series))
+    )
+    return steady_cost(timeline, whole, kinds, cause) or steady_cost(
+        timeline, later_half, kinds, cause
+    )
+
+
+def steady_cost(
+    timeline: Timeline, stretch: Stretch, kinds: tuple[Kind, ...], cause: Cause
+) -> TimeFault | None:
+    window, parts = stretch.window, only(stretch.parts, *kinds)
+    share = sum(parts.values()) / window.seconds
+    sampled = sum(t for part, t in parts.items() if part.site in window.sites) / window.seconds
+    if not is_costly(share, sampled, window):
+        return None
+    comes_in_stalls = window.stall_seconds > policy.BLAMED_SHARE * share * window.seconds
+    symptom: Symptom = "stalls" if comes_in_stalls else "overhead"
+    return TimeFault(symptom, cause, main_part(parts), timeline, stretch, share)
+
+
+def is_costly(share: float, sampled_share: float, window: Window) -> bool:
+    """The part that is known only from stack samples must be well above its sampling error."""
+    error = math.sqrt(max(0.0, sampled_share * (1 - sampled_share)) / max(1, window.stack_samples))
+    surely = share - policy.SURE_DEVIATIONS * error
+    return share >= policy.COSTLY_SHARE and surely >= policy.COSTLY_SHARE * 2 / 3
+
+
+def main_part(parts: Mapping[Part, float]) -> Part:
+    """The part to name. One line that logs many tags is named without a tag."""
+    calls, beats = only(parts, "log_call"), only(parts, "heartbeat")
+    if sum(beats.values()) > sum(parts.values()) / 2:
+        return top(beats)
+    if sum(calls.values()) > policy.MIN_LOSS * sum(parts.values()):
+        parts = calls  # A logger's threads only write what the calls hand to them.
+    part, total = heaviest(parts, _call_of)
+    return part if parts.get(part, 0) > total / 2 else part._replace(name=_method_of(part))
+
+
+def _call_of(part: Part) -> Hashable:
+    if part.kind != "log_call":
+        return part
+    return _method_of(part), part.site and (part.site.file, part.site.line)
+
+
+def _method_of(part: Part) -> str:
+    """A timed call is recorded under a key that has its tag in brackets."""
+    return re.sub(r"\(.*\)", "", part.name)
+
+
+def contention(fault: TimeFault, *, logging_is_costly: bool) -> Iterator[Conclusion]:
+    """Says who had the cores for which training waited."""
+    stretch = fault.rise.comparison.late if fault.rise else fault.whole
+    window, waited = stretch.window, stretch.seconds_in(("core_wait",))
+    rivals = dict(window.rivals or fault.whole.window.rivals)
+    if not rivals and fills_its_cores(window):
+        rivals = {OWN_THREADS: waited}
+    if (window.job_cpu or math.inf) - (window.cpu or 0) < waited / 2:
+        rivals.pop(OWN_THREADS, None)  # They ran too little, so the scans missed the true rival.
+    outsiders = {name: t for name, t in rivals.items() if name not in (OWN_THREADS, OWN_WORKERS)}
+    # Some waiting is normal with as many workers as cores, and a shared host steals in spells.
+    is_heavy = fault.share >= 2 * policy.COSTLY_SHARE
+    if waited > 2 * (window.cpu_wait or 0):
+        if not is_heavy and window.seconds < policy.SETTLING_SECONDS:
+            yield StolenTime(fault.share)
+            return
+        culprit = Part("steal")
+    elif (window.throttled or 0) > waited / 2:
+        culprit = Part("quota")
+    elif sum(outsiders.values()) >= sum(rivals.values()) / 2:
+        culprit = Part("rival", top(outsiders) if outsiders else "")
+    elif logging_is_costly:
+        return  # A busy logger wakes threads, and the wait for them is no second fault.
+    elif top(rivals) == OWN_THREADS and fault.rise and window.user_threads:
+        culprit = Part("thread", top(window.user_threads))
+    elif is_heavy:
+        culprit = Part("own_threads" if top(rivals) == OWN_THREADS else "own_workers")
+    else:
+        return
+    yield dataclasses.replace(fault, culprit=culprit)

@@ -1,0 +1,132 @@
+"""The program's own pace: what is left once measured costs and the machine's speed are out."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+
+from ...model.conclusions.time import OWN_WORK, Comparison, PaceRise, Part, only
+from .. import policy
+from ..fit import Array
+from .accounting import heaviest
+from .rises import Course
+from .series import Series, calm_paces, filled
+
+_FURTHEST_PROBE = math.log(3)  # A probe further than this from the usual one was disturbed.
+
+
+class NetPace:
+    """With `spread_stalls`, the time of long updates is shared evenly over the run."""
+
+    def __init__(self, series: Series, *, spread_stalls: bool = False) -> None:
+        self.series, seconds = series, series.own_seconds
+        stalled = series.seconds - series.steps * calm_paces(series.blocks)
+        # Stalls that measured costs may have caused are already out of the program's own time.
+        if spread_stalls and stalled.sum() > 2 * (series.length - seconds.sum()):
+            evenly = stalled.sum() * series.steps / series.steps.sum()
+            seconds = np.maximum(seconds - stalled, 0) + evenly
+        self._measured = np.log(seconds / series.steps)
+        self._slowness = _machine_slowness(series, self._measured)
+        self.course = Course(series, self._measured - self._slowness)
+
+    def rise(self) -> PaceRise | None:
+        if rise := self.course.rise(self.series.own_seconds, is_of_one_part=False):
+            pair = rise.comparison
+            if _is_beyond_the_machine(pair, *(s.seconds_in(OWN_WORK) for s in pair.stretches)):
+                return self._at_equal_speed(rise)
+        return self._rise_in_a_share()
+
+    def slower_machine(self) -> PaceRise | None:
+        """A rise in the measured pace that the probe's slowing accounts for."""
+        if self.series.whole.window.probe:
+            course = Course(self.series, self._measured, may_settle=False)
+            rise = course.rise(self.series.own_seconds)
+            if rise and (1 + _most_due_to_machine(rise.comparison)) ** 2 > rise.ratio:
+                return rise
+        return None
+
+    def _rise_in_a_share(self) -> PaceRise | None:
+        """A machine that changes its speed leaves the shares of the stack samples as they were."""
+        series = self.series
+        if self.course.settled:  # An earlier phase did other work, and is nothing to compare with.
+            series = Series([[block] for block in series.blocks[self.course.settled :]])
+        points = range(len(series))
+        code = [only(parts, "code") for parts in series.accounts]
+        sampled = [point for point in points if code[point]]
+        if len(sampled) < policy.MIN_WINDOWS:
+            return None
+        ends = series.compare(points[: len(points) // 3], points[-len(points) // 3 :])
+        gains = only(dataclasses.replace(ends, machine=ends.ratio).gains(), "code")
+        suspect = _line_of(heaviest(gains, _line_of)[0])
+
+        def held(parts: Mapping[Part, float]) -> float:
+            return sum(seconds for part, seconds in parts.items() if _line_of(part) == suspect)
+
+        known = [held(code[point]) / sum(code[point].values()) for point in sampled]
+        shares = np.interp(range(len(series)), sampled, known)
+        # A share that grows by a tenth of what the rest takes slows the run by a tenth.
+        rest = max(1 - shares.mean(), policy.COSTLY_SHARE)
+        rise = Course(series, shares / rest).rise(series.own_seconds)
+        if rise is None:
+            return None
+        rise = self._at_equal_speed(rise)
+        pair = rise.comparison
+        ratio = 1 + pair.gain_in(OWN_WORK) / pair.early.window.step_seconds
+        # Time that only moved from one function to another has slowed nothing.
+        is_slower = ratio >= max(policy.MIN_SLOWDOWN, math.sqrt(min(rise.ratio, 2)))
+        if is_slower and _is_beyond_the_machine(
+            pair, held(pair.early.parts), held(pair.late.parts)
+        ):
+            return dataclasses.replace(rise, ratio=ratio)
+        return None
+
+    def _at_equal_speed(self, rise: PaceRise) -> PaceRise:
+        ends = self.series.column(lambda block: block.end)
+        early, late = (
+            self._slowness[(ends > stretch.start) & (ends <= stretch.end)].mean()
+            for stretch in rise.comparison.stretches
+        )
+        evened = dataclasses.replace(rise.comparison, machine=math.exp(late - early))
+        return dataclasses.replace(rise, comparison=evened)
+
+
+def _line_of(part: Part) -> Hashable:
+    return part.site and (part.site.file, part.site.line)
+
+
+def _machine_slowness(series: Series, paces: Array) -> Array:
+    """How much of each block's pace is due to the machine. Both are on a log scale.
+
+    A program slows by some power of the probe's slowing: 0 if it only waits, and 1 if it is pure
+    Python. The power that fits is the one that leaves its paces smoothest, whatever their shape.
+    """
+    probes = series.column(lambda block: block.probe or 0)
+    if not probes.any():
+        return probes
+    logs = np.log(filled(probes))
+    slowness = np.clip(logs - np.median(logs), -_FURTHEST_PROBE, _FURTHEST_PROBE)
+    effects = slowness[:, None] * np.arange(11) / 10  # A column for each power.
+    return np.asarray(effects[:, np.argmin(_roughness(paces[:, None] - effects))])
+
+
+def _roughness(columns: Array) -> Array:
+    changes = (columns[lag:] - columns[:-lag] for lag in (1, 2, 4) if lag < len(columns))
+    return np.asarray(sum(np.abs(each - np.median(each, axis=0)).sum(axis=0) for each in changes))
+
+
+def _most_due_to_machine(pair: Comparison) -> float:
+    """The most that the machine's speed can have added, as a share of the early time."""
+    early, late = pair.early.window, pair.late.window
+    if not (early.probe and late.probe and early.cpu):
+        return 0
+    return max(0.0, late.probe / early.probe - 1) * early.cpu / (early.cpu + early.blocked)
+
+
+def _is_beyond_the_machine(pair: Comparison, early_seconds: float, late_seconds: float) -> bool:
+    """A machine that slows smoothly leaves no roughness from which to learn the power."""
+    as_measured = dataclasses.replace(pair, machine=1).gain(early_seconds, late_seconds)
+    due_to_machine = _most_due_to_machine(pair) * early_seconds / pair.early.window.steps
+    return not due_to_machine or as_measured > policy.WANDER * due_to_machine

@@ -1,0 +1,174 @@
+"""Judges the program's own pace, one phase at a time, and names the line that holds a rise."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ...model import Timeline, Window
+from ...model.conclusions.time import (
+    LOGGING,
+    OWN_WORK,
+    Conclusion,
+    PaceRise,
+    Part,
+    RecurringWork,
+    Shift,
+    TimeFault,
+    only,
+)
+from .. import policy
+from .accounting import gainer
+from .net_pace import NetPace
+from .rises import Course
+from .series import MIN_CYCLES, Series, cycles_ending_with, cycles_of_pace, fine_series, is_enough
+
+#: A function that only waits for one of these is a new way to be slow, and not new work.
+_WAITS = ("io", "data", "device", "waiting", "communication", "subprocess")
+
+
+def judge_phases(
+    timeline: Timeline, windows: Sequence[Window], fine: Series
+) -> tuple[list[Course], list[Conclusion]]:
+    """The courses are those of the last phase that is long enough to judge, the finest first."""
+    pace = NetPace(fine, spread_stalls=True)
+    if (found_step := _new_work(pace.course)) is None:
+        return _judge_phase(timeline, windows, pace)
+    shift, mixed = found_step
+    ended = shift.comparison.early.end
+    before = [window for window in windows if window.end <= fine.blocks[mixed[0] - 1].end]
+    after = [window for window in windows if window.end > fine.blocks[mixed[-1]].end]
+    courses: list[Course] = [pace.course]
+    results: list[Conclusion] = [shift]
+    for phase in filter(is_enough, (before, after)):
+        courses, found = judge_phases(timeline, phase, fine_series(timeline, phase))
+        results += _left_behind(found, ended, fine) if phase is before else found
+    return courses, results
+
+
+def _new_work(course: Course) -> tuple[Shift, range] | None:
+    """The first step up at which a logged name begins, or a function that then stays.
+
+    Also gives the blocks at the step, which may hold some of each phase.
+    """
+    series = course.series
+    for before, after in course.steps_up():
+        pair, mixed = series.compare(before, after), range(before[-1], after.start + 1)
+        part, gain = gainer(pair)
+        earlier = only(series.stretch(range(mixed.start)).parts, "code")
+        function_begins = (
+            part.site is not None
+            and part.site.kind not in _WAITS
+            and gain >= policy.BLAMED_SHARE * pair.gain_in(OWN_WORK)
+            and part.total_in(earlier) == 0 < len(earlier)
+            and part.total_in(series.stretch(course.ends()[1]).parts) > 0
+        )
+        nearby = series.blocks[mixed.start - 1 : mixed.stop + 1]
+        if function_begins or any(block.new_names for block in nearby):
+            return Shift("new_work", pair, part.site), mixed
+    return None
+
+
+def _left_behind(results: Sequence[Conclusion], ended: float, run: Series) -> Iterator[TimeFault]:
+    """A rise in a phase that is over counts as a spell does, by what it cost the whole run."""
+    for fault in results:
+        if (
+            not isinstance(fault, TimeFault)
+            or fault.rise is None
+            or ended <= policy.SETTLING_SECONDS
+        ):
+            continue
+        is_costly = fault.lost_s >= policy.MIN_LOSS * run.length
+        if is_costly and fault.rise.ratio >= policy.LARGE_SLOWDOWN:
+            rise = dataclasses.replace(fault.rise, ended=fault.rise.ended or ended)
+            yield dataclasses.replace(fault, rise=rise, whole=run.whole)
+
+
+def _judge_phase(
+    timeline: Timeline, windows: Sequence[Window], fine: NetPace
+) -> tuple[list[Course], list[Conclusion]]:
+    """Work that recurs is compared cycle with cycle."""
+    paces, whole = [fine], fine.series.whole.window
+    results: list[Conclusion] = []
+    cycles = cycles_of_pace(windows)
+    # A pace that rises until each restart is no cycle of work.
+    if len(cycles) >= max(MIN_CYCLES, 2 * len(timeline.pauses) + 1):
+        paces = [NetPace(Series(cycles, timeline.resolution))]
+        results.append(RecurringWork(whole, cycles=len(cycles)))
+    elif whole.stall_seconds > policy.MIN_LOSS * whole.seconds:
+        cycles = cycles_ending_with(windows, lambda window: window.stalls > 0)
+        if len(cycles) >= MIN_CYCLES:
+            paces.append(NetPace(Series(cycles, timeline.resolution)))
+    rises = [(rise, pace.series) for pace in paces if (rise := pace.rise())]
+    if not rises:
+        results += _remarks(timeline, paces[0])
+    else:
+        # The fine blocks place an onset better, but a rise in the stalls is hidden from them.
+        rise, series = rises[-1] if rises[-1][0].lost_s > 2 * rises[0][0].lost_s else rises[0]
+        results += _explained(timeline, series, rise)
+    return [pace.course for pace in paces], results
+
+
+def _explained(timeline: Timeline, series: Series, rise: PaceRise) -> list[Conclusion]:
+    pair = rise.comparison
+    early, late = pair.early.window, pair.late.window
+    if _has_same_pace_on_finer_axis(series):
+        return [Shift("longer_updates", pair)]
+    if pair.lengthening * rise.ratio < 1 / policy.WANDER:
+        return [Shift("shorter_episodes", pair)]
+    part, gain = gainer(pair)
+    own_gain = pair.gain_in(OWN_WORK)
+    # The busiest function gains most from any general slowing, so more is asked of it.
+    needed = policy.BLAMED_SHARE + part.total_in(pair.early.parts) / early.seconds / 3
+    is_blamed = part.site is not None and gain >= needed * own_gain > 0
+    if own_gain < pair.gain_in((*LOGGING, "collection", "thread")) / (2 if is_blamed else 1):
+        return []  # A measured cost rose more, and drags the rest along through the caches.
+    is_in_stalls = pair.gain(early.stall_seconds, late.stall_seconds) > own_gain / 2
+    fault = TimeFault(
+        "stalls" if is_in_stalls and early.stall_seconds < early.seconds / 2 else "slowdown",
+        "other" if is_blamed else "unexplained",
+        part,
+        timeline,
+        series.whole,
+        share=part.total_in(pair.late.parts) / late.seconds,
+        rise=rise,
+        explained=pair.share_of_rise(gain),
+    )
+    return [fault]
+
+
+def _remarks(timeline: Timeline, pace: NetPace) -> Iterator[Conclusion]:
+    """What may look alarming in a run that has no rise of its own."""
+    series, course = pace.series, pace.course
+    early, late = course.ends()
+    if course.settled:
+        pair = series.compare(range(course.settled), early)
+        yield Shift("settling", pair, gainer(pair)[0].site)
+    elif course.stable:
+        pair = series.compare(range(course.stable), late)
+        if pair.ratio < 1 / policy.WANDER:
+            yield Shift("warm_up", pair)
+    pair = series.compare(early, late)
+    if pair.lengthening * min(1, pair.ratio) > policy.LARGE_SLOWDOWN:
+        yield Shift("longer_updates", pair)
+    if rise := pace.slower_machine():
+        is_costly = rise.ratio >= policy.LARGE_SLOWDOWN and rise.lost_s > policy.SETTLING_SECONDS
+        if is_costly and not rise.ended:
+            yield TimeFault(
+                "slowdown", "other", Part("machine"), timeline, series.whole, 1, rise, 1
+            )
+        else:
+            yield Shift("slower_machine", rise.comparison)
+
+
+def _has_same_pace_on_finer_axis(series: Series) -> bool:
+    """Where the updates are episodes, a rarely logged count of steps shows that they lengthen."""
+    if np.count_nonzero(series.column(lambda block: block.fine_steps)) < 2 * policy.MIN_WINDOWS:
+        return False  # It was logged too rarely to give a rate.
+    pair = series.compare(range(len(series) // 2), range(len(series) // 2, len(series)))
+    early, late = (each.window.fine_steps / each.window.seconds for each in pair.stretches)
+    is_a_clock = any(math.isclose(late, unit, rel_tol=0.02) for unit in (1, 1e3, 1e6, 1e9))
+    return not is_a_clock and 0 < early < late * math.sqrt(pair.ratio)

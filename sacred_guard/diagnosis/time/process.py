@@ -1,0 +1,121 @@
+"""The diagnosis of the time of one process that makes updates."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...model import Timeline, Window
+from ...model.conclusions.job import JudgedProcess, Pacing
+from ...model.conclusions.time import (
+    Conclusion,
+    PrintedRate,
+    Shift,
+    TimeFault,
+)
+from ...model.trends import Segment
+from .. import policy
+from .accounting import stretch_of
+from .beats import heartbeat_fault
+from .costs import judge_costs
+from .observed import judge_observed, standstill
+from .phases import judge_phases
+from .rises import Course
+from .series import fine_series, is_enough, later_stages, main_windows, split_off_pauses
+from .steady_work import avoidable_work, idle_cores, recurring_stalls
+
+
+def judge_process(timeline: Timeline) -> JudgedProcess:
+    """A run may go on under other names, as from pretraining to fine-tuning.
+
+    The stage that is worst stands for the run, or the longest if they are all well.
+    """
+    main = main_windows(timeline)
+    stages = [_judge_stage(timeline, each) for each in (main, *later_stages(timeline, main))]
+    return max(stages, key=_trouble)
+
+
+def _trouble(stage: JudgedProcess) -> tuple[bool, float, bool]:
+    is_doubtful = bool(stage.pacing and stage.pacing.is_doubtful)
+    return bool(stage.faults), sum(fault.lost_s for fault in stage.faults), is_doubtful
+
+
+def _judge_stage(timeline: Timeline, stage: Sequence[Window]) -> JudgedProcess:
+    windows, paused = split_off_pauses(stage)
+    pauses = sorted([*timeline.pauses, *((s.end - s.seconds, s.longest) for s in paused)])
+    pacing, results = _judge_history(timeline, windows) if is_enough(windows) else (None, [])
+    observed = stretch_of(timeline.observed) if timeline.observed else None
+    if observed:
+        history = [result for result in results if isinstance(result, TimeFault)]
+        results = [result for result in results if not isinstance(result, TimeFault)]
+        results += [*standstill(timeline, observed), *judge_observed(timeline, observed, history)]
+    return JudgedProcess(
+        timeline,
+        windows,
+        pauses,
+        origin=min((window.end - window.seconds for window in timeline.windows[:1]), default=0),
+        pacing=pacing,
+        observed=observed,
+        faults=[result for result in results if isinstance(result, TimeFault)],
+        remarks=[result for result in results if not isinstance(result, TimeFault)],
+    )
+
+
+def _judge_history(
+    timeline: Timeline, windows: Sequence[Window]
+) -> tuple[Pacing, list[Conclusion]]:
+    fine = fine_series(timeline, windows)
+    total = Course(fine, np.log(fine.seconds / fine.steps))
+    courses, results = judge_phases(timeline, windows, fine)
+    history = None if windows[0].axis else timeline.beat_history  # A later stage is not in it.
+    beat = history and heartbeat_fault(timeline, history, total)
+    if beat:
+        results = [beat] if beat.explained >= policy.BLAMED_SHARE else [beat, *results]
+    results += judge_costs(timeline, windows, fine)
+
+    # Work that has been found to grow is not reported again for being large.
+    has_rise = any(isinstance(result, TimeFault) and result.rise for result in results)
+    steady = [*avoidable_work(timeline, fine.whole), *recurring_stalls(timeline, fine.whole)]
+    blamed = {result.culprit for result in results if isinstance(result, TimeFault)}
+    results += [
+        result
+        for result in steady
+        if (result.culprit not in blamed if isinstance(result, TimeFault) else not has_rise)
+    ]
+    pacing = _pacing(total, courses, is_explained=any(map(_excuses_a_rise, results)))
+    if not any(isinstance(result, TimeFault) for result in results):
+        results += idle_cores(fine.whole)
+        rates = [rate for _, rate in timeline.printed_rates]
+        if rates and max(rates) > math.sqrt(policy.MIN_SLOWDOWN) * rates[-1]:
+            results.append(PrintedRate(max(rates), rates[-1], pacing.ends))
+    return pacing, results
+
+
+def _excuses_a_rise(result: Conclusion) -> bool:
+    kinds = ("longer_updates", "shorter_episodes", "slower_machine")
+    return isinstance(result, Shift) and result.kind in kinds
+
+
+def _pacing(total: Course, courses: Sequence[Course], *, is_explained: bool) -> Pacing:
+    fitted, series = np.exp(total.curve.fitted), total.series
+    segments = [
+        Segment(series.starts[p[0]], series.blocks[p[-1]].end, *fitted[[p[0], p[-1]]].tolist())
+        for p in total.curve.pieces
+    ]
+    ends = [course.series.compare(*course.ends()) for course in courses]
+    is_slower = any(
+        min(pair.ratio, math.exp(course.drift.value)) >= policy.LARGE_SLOWDOWN
+        for pair, course in zip(ends, courses)
+    )
+    most_drift = max(map(_most_drift, courses))
+    return Pacing(series.whole, ends[-1], segments, most_drift, is_slower and not is_explained)
+
+
+def _most_drift(course: Course) -> float:
+    """Measured costs that rose too little to count are part of the drift too."""
+    series = course.series
+    logs = course.logs + np.log(series.seconds / series.own_seconds)
+    line = series.fit(logs, course.stable, straight=True)
+    return math.exp(min(line.rise(line.pieces[0], math.log(policy.WANDER)).high, 10))

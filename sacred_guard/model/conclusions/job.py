@@ -1,0 +1,71 @@
+"""What the diagnosis concludes about a process, and about a whole job."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..findings import Verdict
+from ..timeline import Timeline
+from ..trends import Segment
+from ..windows import Window
+from .growth import Container, Growth, GrowthFault
+from .time import Comparison, Remark, Stretch, TimeFault
+
+
+@dataclass(frozen=True)
+class Pacing:
+    """How the pace of a process went, whether or not it has a fault."""
+
+    whole: Stretch
+    ends: Comparison  # The first stable stretch of its last phase, and its last stretch.
+    segments: Sequence[Segment]
+    most_drift: float  # The ratio above which a drift is ruled out.
+    #: It ends much slower than it began, but the data are too few or too noisy to be sure of that.
+    is_doubtful: bool
+
+
+@dataclass(frozen=True)
+class JudgedProcess:
+    """One process. It has no pacing if too little of it was recorded."""
+
+    timeline: Timeline = field(repr=False)
+    windows: Sequence[Window] = field(repr=False)
+    pauses: Sequence[tuple[float, float]]
+    origin: float  # The first update, on the clock of `Window.end`.
+    pacing: Pacing | None
+    observed: Stretch | None
+    faults: Sequence[TimeFault]
+    remarks: Sequence[Remark]
+
+
+class Loss(NamedTuple):
+    """A fault of time, with all the processes that have it and the container that causes it."""
+
+    fault: TimeFault
+    timelines: tuple[Timeline, ...]
+    container: Container | None
+
+
+class MinimumRun(NamedTuple):
+    """The least that a verdict on time needs."""
+
+    updates: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    verdict: Verdict
+    shown: JudgedProcess  # The process whose pace the report gives.
+    trainers: Sequence[JudgedProcess]  # The processes that were judged by their own updates.
+    waiting: Sequence[Timeline]  # Those among them that only waited for another.
+    findings: Sequence[Loss | GrowthFault]  # Most important first.
+    growth: Growth
+    remaining_s: float | None
+    minimum: MinimumRun
+    #: The early and the late stretch that stand for the run. They are those of the first finding
+    #: that has a rise, so that all the figures of a report agree.
+    compared: Comparison | None
+    remarks: Sequence[Remark]

@@ -1,0 +1,40 @@
+"""A verdict, and the findings that lead to it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from .places import Location
+
+Verdict = Literal["healthy", "logging", "other", "unexplained", "too_short"]
+Symptom = Literal["slowdown", "overhead", "stalls", "growth"]
+Cause = Literal["logging", "other", "unexplained"]
+
+
+class Identity(NamedTuple):
+    """Tells findings apart, and stays the same from one look at a live run to the next.
+
+    So it holds nothing that more data may change: no figure, line number, log tag or rank, and no
+    symptom, since a steady cost may turn out to be a rising one.
+    """
+
+    resource: str = ""  # What is lost: "time", or the `Pool` that fills.
+    kind: str = ""  # The kind of part that takes the time, or of source that grows.
+    name: str = ""  # The function or the holder, if there is one.
+    process: str = ""  # The role of the workers that it lies in, or the name of the children.
+
+
+@dataclass(frozen=True)
+class Finding:
+    symptom: Symptom
+    cause: Cause
+    culprit: str
+    summary: str
+    advice: str
+    evidence: Mapping[str, Any]
+    severity: float = 0  # Orders findings; for time, the share of it that is lost.
+    location: Location | None = None
+    share_now: float | None = None  # The share of a late step that the fix would remove.
+    identity: Identity = field(default_factory=Identity)

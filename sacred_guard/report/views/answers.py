@@ -1,0 +1,130 @@
+"""The four questions that every report answers, each in a few words."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import NamedTuple
+
+from ...model import Finding
+from ...model.results import Change, RunResult
+from ...model.trends import Forecast, Track
+from ...model.units import DAY_SECONDS, amount, duration, number, rate
+from . import costs, job_memory
+
+_KINDS = ("job", "processes", "holder")
+
+
+class Answer(NamedTuple):
+    headline: str
+    detail: str = ""
+    alarming: bool = False
+
+
+def when(run: RunResult) -> Answer:
+    if not run.findings:
+        if not run.pace:
+            return Answer("Not known", "too few updates to give a pace")
+        step = run.pace.late_step_seconds
+        return Answer(f"{number(1 / step)} steps a second", f"{duration(step)} a step")
+    evidence = run.findings[0].evidence
+    onset, lost, full_in = map(evidence.get, ("onset_s", "lost_s", "full_in_s"))
+    details = [f"{duration(lost)} lost so far"] if lost else []
+    if full_in is not None:
+        details.append(f"runs out in about {duration(full_in)}")
+    began = f"After {duration(onset)}" if onset else "From the start"
+    if onset is None:
+        began = "Onset not known"
+    return Answer(began, "; ".join(details), alarming=True)
+
+
+def where(run: RunResult) -> Answer:
+    if run.findings:
+        worst = run.findings[0]
+        if place := worst.location:
+            return Answer(f"{place.file}:{place.line}", f"in {place.function}", alarming=True)
+        if worst.cause == "unexplained":
+            return Answer("Not known", "the data does not hold the cause")
+        side = "In logging" if worst.cause == "logging" else "No line known"
+        return Answer(side, worst.culprit, alarming=True)
+    if run.pace and (lines := costs.by_line(run)):
+        site, share = lines[0].site, lines[0].cost.late / run.pace.late_step_seconds
+        return Answer(f"{site.file}:{site.line}", f"{share:.0%} of a step is in {site.function}")
+    return Answer("Not recorded", "a guarded run gives its time by line")
+
+
+def what_grows(run: RunResult) -> Answer:
+    blamed = [track for track in run.tracks if track.blamed]
+    if blamed:
+        weighed = max(blamed, key=lambda track: track.unit == "bytes")
+        narrowest = max(blamed, key=lambda track: _KINDS.index(track.kind))
+        return Answer(growth(weighed), narrowest.title, alarming=True)
+    if not (memory := job_memory(run)):
+        return Answer("Not recorded", "the data holds no memory readings")
+    held = f"{memory.title}: {size_now(memory)}"
+    if memory.per_second > 0:
+        return Answer(growth(memory), held)
+    return Answer("Memory is flat", held)
+
+
+def what_to_do(run: RunResult) -> Answer:
+    if not run.findings:
+        return Answer("Nothing", "no change is called for")
+    worst = run.findings[0]
+    if worst.cause == "unexplained":
+        headline = "Record more"
+    elif share := _removable_share(worst):
+        headline = f"Win back {_time_won(run, share)}"
+    else:
+        headline = "Stop the growth" if worst.symptom == "growth" else "Remove the cause"
+    first_sentence = re.split(r"(?<=\.) (?=[A-Z])", worst.advice)[0]
+    return Answer(headline, first_sentence)
+
+
+def gain(run: RunResult, finding: Finding) -> str:
+    """A sentence on what the fix would win back, where that is known."""
+    if not (share := _removable_share(finding)):
+        return ""
+    left = f" of the {duration(run.remaining_s)} left" if run.remaining_s else ""
+    factor = 1 / (1 - share)
+    faster = f"{factor:.1f} times as fast" if factor >= 1.5 else f"{factor - 1:.0%} faster"
+    won = _time_won(run, share) + left
+    return f"Without this cost a step would be {faster}, which wins back {won}."
+
+
+def size_now(track: Track) -> str:
+    return amount(track.points[-1][1], track.unit)
+
+
+def growth(track: Track) -> str:
+    return f"+{rate(track.per_second, track.unit)}" if track.per_second > 0 else "flat"
+
+
+def forecast_text(track: Track, forecast: Forecast) -> str:
+    soonest, latest = duration(forecast.soonest_s), forecast.latest_s
+    spread = f"{soonest} to {duration(latest)}" if math.isfinite(latest) else f"{soonest} or more"
+    limit = amount(forecast.limit, track.unit)
+    return f"reaches {limit} in about {duration(forecast.full_in_s)} ({spread})"
+
+
+def _removable_share(finding: Finding) -> float:
+    # Sampling can put all of a step on one line, but no fix makes a step free.
+    return min(finding.share_now or 0, 0.99)
+
+
+def _time_won(run: RunResult, share: float) -> str:
+    if run.remaining_s:
+        return duration(share * run.remaining_s)
+    return f"{duration(share * DAY_SECONDS)} a day"
+
+
+def change_summary(change: Change) -> str:
+    before, after, speed_up = change.before.pace, change.after.pace, change.speed_up
+    if not before or not after or not speed_up:
+        return (change.after if before else change.before).summary
+    was, now = duration(before.late_step_seconds), duration(after.late_step_seconds)
+    factor = f"{max(speed_up, 1 / speed_up):.2f} times as {'fast' if speed_up >= 1 else 'slow'}"
+    summary = f"a late step took {was} before and {now} after, which is {factor}."
+    if change.may_be_hidden:
+        summary += " The second run is much shorter, so the fault may not have shown yet."
+    return summary

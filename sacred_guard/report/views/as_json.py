@@ -1,0 +1,78 @@
+"""The JSON that `--json` prints."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from ...model.results import CheckResult, Pace, RunResult
+from . import costs, sweeps
+
+SCHEMA = 1
+_MAX_LINES = 10
+
+
+def report_data(report: CheckResult) -> dict[str, Any]:
+    return {
+        "schema": SCHEMA,
+        "runs": list(map(run_data, report.runs)),
+        "unreadable": list(map(dataclasses.asdict, report.unreadable)),
+        "skipped": list(map(dataclasses.asdict, report.skipped)),
+        "sweep": sweeps.sweep_data(report) if len(report.runs) > 1 else None,
+    }
+
+
+def run_data(run: RunResult) -> dict[str, Any]:
+    return {
+        "path": run.path,
+        "verdict": run.verdict,
+        "summary": run.summary,
+        "findings": [
+            {
+                name: value
+                for name, value in dataclasses.asdict(finding).items()
+                if name not in ("severity", "share_now", "identity") and value is not None
+            }
+            for finding in run.findings
+        ],
+        "notes": list(map(dataclasses.asdict, run.notes)),
+        "guard_problems": list(run.problems),
+        "source": run.timeline.source if run.timeline else None,
+        "pace": run.pace and _pace_data(run, run.pace),
+    }
+
+
+def _pace_data(run: RunResult, pace: Pace) -> dict[str, Any]:
+    step = costs.of_step(pace)
+    return {
+        "updates": round(pace.updates),
+        "counted": pace.counted,
+        "seconds": round(pace.seconds, 3),
+        "early_ms": round(pace.early_ms, 3),
+        "late_ms": round(pace.late_ms, 3),
+        "early_parts_ms": {name: round(ms, 3) for name, ms in pace.early_parts.items()},
+        "late_parts_ms": {name: round(ms, 3) for name, ms in pace.late_parts.items()},
+        **_step_times(step),
+        "early_steps_per_s": 1 / step.early if step.early else None,
+        "late_steps_per_s": 1 / step.late,
+        "lines": [
+            {
+                "file": line.site.file,
+                "line": line.site.line,
+                "function": line.site.function,
+                "source": line.source,
+                "callee": line.site.callee,
+                "kind": line.site.kind,
+                "approximate": line.site.approximate,
+                **_step_times(line.cost),
+            }
+            for line in costs.by_line(run)[:_MAX_LINES]
+        ],
+    }
+
+
+def _step_times(cost: costs.Cost) -> dict[str, float]:
+    return {
+        "early_step_ms": round(1000 * cost.early, 6),
+        "late_step_ms": round(1000 * cost.late, 6),
+    }

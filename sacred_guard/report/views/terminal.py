@@ -1,0 +1,184 @@
+"""The verdict first, then when, where, what grows and what to do, in one screen."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator, Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ...model.results import Change, CheckResult, RunResult
+from ...model.units import duration, number
+from . import MEANINGS, answers, costs, facts, job_memory, pacing, printable, shortened, sweeps
+
+#: Where there is no terminal to give a width.
+PLAIN_WIDTH = 160
+
+_COLOURS = {"healthy": "green", "too_short": "yellow", "unexplained": "yellow"}
+_BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
+_LABEL_WIDTH = 12
+_MAX_LISTED = 3
+
+
+def show(report: CheckResult, console: Console) -> None:
+    if len(report.runs) == 1:
+        _show_run(report.runs[0], console)
+    else:
+        _show_sweep(report, console)
+    skipped = [_text(each, "dim") for each in report.skipped[:_MAX_LISTED]]
+    if more := len(report.skipped) - len(skipped):
+        skipped.append(_text(f"and {more} more, which --json lists", "dim"))
+    _section(console, "Skipped", skipped)
+
+
+def text(report: CheckResult) -> str:
+    """What `check` prints, with no colour."""
+    file = io.StringIO()
+    console = Console(
+        file=file, width=PLAIN_WIDTH, color_system=None, force_terminal=False, force_jupyter=False
+    )
+    show(report, console)
+    _section(console, "Unreadable", list(map(_text, report.unreadable)))
+    return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
+
+
+def show_change(change: Change, console: Console) -> None:
+    heading = f"{change.outcome.capitalize()}: {answers.change_summary(change)}"
+    console.print(_text(heading, "bold"), soft_wrap=True)
+    table = _table("", "Verdict", "Pace", "Steps/s", "Memory", "Culprit")
+    for name, run in (("before", change.before), ("after", change.after)):
+        row = sweeps.Row(run, name, {})
+        table.add_row(name, _verdict(run), *_figures(row, console), _text(row.culprit))
+    console.print(table)
+
+
+def _show_sweep(report: CheckResult, console: Console) -> None:
+    console.print(sweeps.headline(report), style="bold")
+    if report.separation:
+        console.print(_text(sweeps.separation_text(report.separation)), soft_wrap=True)
+    table = _table("Verdict", "Run", "Pace", "Steps/s", "Memory", "Settings and culprit")
+    for row in sweeps.rows(report):
+        settings = [f"{key}={value}" for key, value in row.settings.items()][:_MAX_LISTED]
+        details = [_text(" ".join(settings), "dim"), _text(row.culprit)]
+        table.add_row(
+            _verdict(row.run),
+            _text(row.name),
+            *_figures(row, console),
+            Text("\n").join(filter(None, details)),
+        )
+    console.print(table)
+
+
+def _table(*headers: str) -> Table:
+    table = Table(*headers, box=None, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"
+        column.no_wrap = column.header in ("Verdict", "Pace", "Steps/s")
+        if column.header in ("Steps/s", "Memory"):
+            column.justify = "right"
+    return table
+
+
+def _figures(row: sweeps.Row, console: Console) -> list[str]:
+    speed = number(row.steps_per_second) if row.steps_per_second else ""
+    return [_sparkline(row.run, console, 8), speed, row.memory_growth]
+
+
+def _show_run(run: RunResult, console: Console) -> None:
+    console.print(_heading(run), soft_wrap=True)
+    opening = [_text(", ".join(facts(run)), "dim")]
+    for finding in run.findings:
+        opening.append(_text(f"{finding.symptom.capitalize()}: {finding.culprit}", "bold"))
+        opening.append(_text(finding.summary))
+    _section(console, "", opening if run.findings else [*opening, _text(run.summary)], indent=2)
+    advice: dict[str, str] = {}
+    for finding in run.findings:  # One fix may cure several of them.
+        advice.setdefault(finding.advice, f"{finding.advice} {answers.gain(run, finding)}".strip())
+    sections = {
+        "When": list(_when(run, console)),
+        "Where": list(_where(run)),
+        "What grows": list(_what_grows(run)),
+        "What to do": list(map(_text, advice.values())),
+        "Notes": [_text(note.summary) for note in run.notes],
+        "Guard error": list(map(_text, run.problems)),
+    }
+    if any(sections.values()):
+        console.print()
+    for label, lines in sections.items():
+        _section(console, label, lines)
+
+
+def _when(run: RunResult, console: Console) -> Iterator[Text]:
+    if run.findings:
+        answer = answers.when(run)
+        yield _text("; ".join(filter(None, (answer.headline, answer.detail))))
+    if run.pace:
+        step = costs.of_step(run.pace)
+        yield _text(
+            f"{duration(step.early)} {_sparkline(run, console, 20)} {duration(step.late)} a step"
+            f" ({number(1 / step.late)} steps a second)"
+        )
+
+
+def _where(run: RunResult) -> Iterator[Text]:
+    places = dict.fromkeys(finding.location for finding in run.findings if finding.location)
+    for place in places:
+        source = shortened(place.source.strip(), 100)
+        yield Text.assemble(_text(f"{place.file}:{place.line}  ", "bold"), _text(source, "cyan"))
+    if not run.pace:
+        return
+    whole, compared = run.pace.late_step_seconds, costs.are_compared(run)
+    quoted = {(place.file, place.line) for place in places}
+    for line in costs.by_line(run)[:_MAX_LISTED]:
+        change = f"{line.cost.change:>11}" if compared else ""
+        source = "" if (line.site.file, line.site.line) in quoted else shortened(line.source, 60)
+        figures = f"{line.cost.late / whole:4.0%}{change}  {line.title}  "
+        yield Text.assemble(_text(figures), _text(source, "dim"))
+    kinds = sorted(((cost.late / whole, name) for name, cost in costs.by_kind(run)), reverse=True)
+    if shares := [f"{name} {share:.0%}" for share, name in kinds[:4] if share >= 0.01]:
+        yield _text(f"By kind: {', '.join(shares)}", "dim")
+
+
+def _what_grows(run: RunResult) -> Iterator[Text]:
+    memory = job_memory(run)
+    tracks = [track for track in run.tracks if track.blamed or track.forecast or track is memory]
+    if sum(track.kind == "processes" for track in run.tracks) == 1:  # It is the whole job.
+        tracks = [track for track in tracks if track.kind != "processes"]
+    for track in tracks[: _MAX_LISTED + 1]:
+        line = f"{track.title}: {answers.size_now(track)}, {answers.growth(track)}"
+        if track.forecast and not track.blamed:  # A finding states its own.
+            line += f"; {answers.forecast_text(track, track.forecast)}"
+        yield _text(line)
+
+
+def _section(
+    console: Console, label: str, lines: Sequence[Text], indent: int = _LABEL_WIDTH
+) -> None:
+    """Lines are folded only on a terminal, so that a search of saved output finds them whole."""
+    if console.is_terminal:
+        width = max(20, console.width - indent)
+        lines = [piece for line in lines for piece in line.wrap(console, width, overflow="fold")]
+    for line in lines:
+        line.rstrip()
+        console.print(Text.assemble((label.ljust(indent), "bold"), line), soft_wrap=True)
+        label = ""
+
+
+def _heading(run: RunResult) -> Text:
+    return Text.assemble("Verdict: ", _verdict(run), f" ({MEANINGS[run.verdict]})")
+
+
+def _verdict(run: RunResult) -> Text:
+    return _text(run.verdict, f"bold {_COLOURS.get(run.verdict, 'red')}")
+
+
+def _sparkline(run: RunResult, console: Console, width: int) -> str:
+    bars = _BARS if console.encoding.startswith("utf") else _ASCII_BARS
+    heights = pacing.outline(run.pace, width)
+    return "".join(bars[round(height * (len(bars) - 1))] for height in heights)
+
+
+def _text(text: object, style: str = "") -> Text:
+    return Text(printable(text), style)

@@ -1,0 +1,325 @@
+"""Puts what was concluded about growth into words."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ...model import Finding, Holder, Location, Note, Timeline
+from ...model.conclusions.growth import Container, Growth, GrowthFault, GrowthSource, MemoryUsage
+from ...model.memory import OBJECTS, RESOURCE
+from ...model.trends import Track
+from ...model.units import amount, duration, number, rate, size
+from . import advice
+
+_MAX_CULPRIT_CHARS = 200
+_MAX_LISTED = 3
+_MAX_HOLDER_TRACKS = 8
+#: Fewer new items than this are not worth a remark.
+_NOTABLE_ITEMS = 20
+_NOTABLE_BYTES = 1e6
+
+_UNHELD = {
+    "allocator": "freed memory that the allocator keeps",
+    "copies": "pages copied from the parent (copy-on-write)",
+    "preallocated": "a preallocated buffer",
+    "native": "native memory that no Python object explains",
+    "python": "Python objects",
+    "unseen": "memory",
+}
+
+
+def finding(fault: GrowthFault) -> Finding:
+    source = fault.source
+    where = _where(fault)
+    what = f"{_subject(source)}{where}, {_pace(source)}"
+    summary = " ".join(filter(None, (_what_happened(fault), _who_holds(fault), _outlook(fault))))
+    return Finding(
+        "growth",
+        fault.cause,
+        what[:_MAX_CULPRIT_CHARS],
+        summary,
+        advice.for_source(source),
+        _evidence(fault),
+        fault.severity,
+        location(named) if (named := source.kept_by or source.container) else None,
+        identity=source.identity,
+    )
+
+
+def describe(container: Container) -> str:
+    """Such as "Net._forward_hooks (OrderedDict), +12 items an update"."""
+    per_second = container.rise.rate if container.rise else 0
+    count, period = _by_update(per_second, container.seconds_an_update, container.across_trials)
+    return f"{_title(container.holder)}, +{_amount(count, container.holder.unit)} {period}"
+
+
+def location(container: Container) -> Location | None:
+    if (frame := container.holder.added_at) is None:
+        return None
+    source = container.timeline.sources.get((frame.file, frame.line), "")
+    return Location(frame.file, frame.line, frame.function, source.strip())
+
+
+def notes(growth: Growth) -> list[Note]:
+    bounded = [_bounded(like) for like in growth.harmless if _is_bounded(like) and _is_large(like)]
+    bounded += dict.fromkeys(map(_settled, growth.settled))
+    slow = [
+        f"{_subject(like[0])}, {rate(sum(each.rise.rate for each in like), _unit(like[0]))}"
+        for like in growth.harmless
+        if not _is_bounded(like) and _is_notable(like)
+    ]
+    found = [Note("bounded_growth", text) for text in bounded[:_MAX_LISTED]]
+    if slow:
+        listed = "; ".join(slow[:_MAX_LISTED])
+        found.append(
+            Note("small_growth", f"Growing, but by too little so far to act on: {listed}.")
+        )
+    return found
+
+
+def ruled_out(growth: Growth) -> str:
+    """What a healthy verdict can say of memory, or nothing if it was not measured."""
+    if growth.ruled_out is None:
+        return ""
+    if any(_is_bounded(like) and _is_large(like) for like in growth.harmless):
+        return "memory grows, but towards a bound"
+    return f"memory grows by under {rate(_rounded_up(growth.ruled_out), 'bytes')}"
+
+
+def tracks(growth: Growth) -> tuple[Track, ...]:
+    return (*(_usage_track(usage, growth) for usage in growth.usages), *_holder_tracks(growth))
+
+
+def _title(holder: Holder) -> str:
+    if holder.type == OBJECTS:
+        return f"{holder.name} objects"
+    if holder.type == RESOURCE:
+        return f"{holder.name} ({holder.chain})" if holder.chain else holder.name
+    kind = "autograd graph" if holder.unit == "graph nodes" else holder.type
+    others = f" and {holder.containers - 1} like it" if holder.containers > 1 else ""
+    return f"{holder.name} ({kind}){others}"
+
+
+def _subject(source: GrowthSource) -> str:
+    title = _title(source.container.holder) if source.container else ""
+    if source.kept_by:
+        return f"descriptors of the shared tensors in {_title(source.kept_by.holder)}"
+    if source.kind in ("holder", "objects"):
+        return title
+    if source.kind == "copies" and title:
+        return f"copy-on-write of {title}"
+    if source.kind == "unseen" and source.pool == "cuda":
+        return "CUDA memory"
+    if source.kind == "unseen" and not source.child:
+        return "the machine's memory" if source.timeline.machine_wide else "the process's memory"
+    pinned = f", pinned by {title}" if title else ""
+    return _UNHELD[source.kind] + (f" of child process {source.child}" if source.child else pinned)
+
+
+def _kind_of_process(timeline: Timeline) -> str:
+    is_rank = timeline.process is not None and timeline.process.rank is not None
+    return timeline.role or ("rank" if is_rank else "")
+
+
+def _where(fault: GrowthFault) -> str:
+    timeline = fault.source.timeline
+    kind = _kind_of_process(timeline)
+    if not kind or not timeline.process:
+        return ""
+    if len(fault.sources) == 1 and kind == "rank":
+        return f", in rank {timeline.process.rank}"
+    return f", in {len(fault.sources)} of {_counted(fault.like_processes, kind)}"
+
+
+def _counted(count: int, kind: str) -> str:
+    return f"{count} {kind}{'s' * (count != 1)}"
+
+
+def _unit(source: GrowthSource) -> str:
+    return source.container.holder.unit if source.container and source.pool == "count" else "bytes"
+
+
+def _amount(value: float, unit: str) -> str:
+    singular = "process" if unit == "processes" else unit.removesuffix("s")
+    return f"1 {singular}" if number(value) == "1" and unit != "bytes" else amount(value, unit)
+
+
+def _by_update(per_second: float, seconds: float, across_trials: bool) -> tuple[float, str]:
+    if not seconds:
+        return per_second * 60, "a minute"
+    return per_second * seconds, "a trial" if across_trials else "an update"
+
+
+def _pace(source: GrowthSource) -> str:
+    """The growth in one process, such as "+1 item and 103 kB an update"."""
+    container, clock = source.container, (source.seconds_an_update, source.across_trials)
+    added, period = _by_update(source.rise.rate, *clock)
+    text = _amount(added, _unit(source))
+    is_counted = source.kind in ("holder", "objects") and source.pool != "count"
+    if is_counted and container and container.rise and container.holder.unit != "bytes":
+        items, _ = _by_update(container.rise.rate, *clock)
+        text = f"{_amount(items, container.holder.unit)} and {text}"
+    return f"+{text} {period}"
+
+
+def _onset_s(fault: GrowthFault) -> float:
+    """Seconds from the first update. Growth that the first reading shows began at the start."""
+    timeline, onset = fault.source.timeline, min(source.rise.onset for source in fault.sources)
+    origin = min((window.end - window.seconds for window in timeline.windows[:1]), default=0)
+    was_there = onset <= timeline.snapshots[0].at and not timeline.observed
+    return 0 if was_there else max(0.0, onset - origin)
+
+
+def _what_happened(fault: GrowthFault) -> str:
+    source, onset = fault.source, _onset_s(fault)
+    gained, speed = amount(fault.gained, _unit(source)), rate(fault.rate, _unit(source))
+    if source.kind == "copies":
+        return f"The workers have copied {gained} that they shared with their parent."
+    if source.across_trials:
+        return f"Each trial leaves some behind: {gained} so far, which is {speed}."
+    since = f"since {duration(onset)} into the run" if onset >= 0.05 * source.rise.end else "so far"
+    return f"It has grown by {gained} {since}, and now grows by {speed}."
+
+
+def _who_holds(fault: GrowthFault) -> str:
+    source = fault.source
+    holder = source.container.holder if source.container else None
+    if source.kind == "allocator":
+        return "The program has freed this memory, but small objects between its blocks keep it."
+    if source.kind == "unseen" and source.timeline.process is None:
+        return "It was seen from outside, so it may also be a buffer that is still filling."
+    if source.pool == "count" or source.kind == "copies" or source.child:
+        return ""
+    if holder is None or source.kind == "objects":
+        return "No container within reach holds it."
+    text = f"{'A logger' if holder.logger else 'Your code'} holds it, through {holder.chain}."
+    if holder.limit is not None:
+        text += f" Its bound of {number(holder.limit)} items takes another {size(source.room)}."
+    if fault.allocator_rate:
+        text += f" The allocator loses another {rate(fault.allocator_rate, 'bytes')} around it."
+    return text
+
+
+def _outlook(fault: GrowthFault) -> str:
+    forecast, source = fault.forecast, fault.source
+    if forecast is None or fault.left is None:
+        return ""
+    supply = {
+        "memory": f"The {size(fault.left)} of free memory runs out",
+        "cuda": f"The {size(fault.left)} of free CUDA memory runs out",
+        "count": f"The {amount(fault.left, _unit(source))} that are left run out",
+    }[source.pool]
+    latest = f"to {duration(forecast.latest_s)}" if math.isfinite(forecast.latest_s) else "or more"
+    spread = f"{duration(forecast.soonest_s)} {latest}"
+    return f"{supply} in about {duration(forecast.full_in_s)} ({spread})."
+
+
+def _evidence(fault: GrowthFault) -> dict[str, Any]:
+    source, container = fault.source, fault.source.container
+    evidence: dict[str, Any] = {"onset_s": round(_onset_s(fault), 1), "kind": source.kind}
+    if forecast := fault.forecast:
+        latest = round(forecast.latest_s) if math.isfinite(forecast.latest_s) else None
+        evidence["full_in_s"] = evidence["seconds_left"] = round(forecast.full_in_s)
+        evidence["full_in_range_s"] = [round(forecast.soonest_s), latest]
+    if container:
+        holder = container.holder
+        evidence |= {"per_update": round(container.per_update, 3), "unit": holder.unit}
+        evidence |= {"count": holder.length} if source.pool == "count" else {"chain": holder.chain}
+    if source.pool != "count":
+        is_held = container is not None and source.kind in ("holder", "copies")
+        owner = "logger" if fault.cause == "logging" else "user" if is_held else "unknown"
+        evidence |= {
+            "bytes_per_second": round(fault.rate),
+            "bytes_per_update": round(source.rise.rate * source.seconds_an_update),
+            "bytes_gained": round(fault.gained),
+            "held_by": "allocator" if source.kind == "allocator" else owner,
+        }
+    if where := _where(fault):
+        evidence |= {"process": where.removeprefix(", in "), "processes": len(fault.sources)}
+    return evidence
+
+
+def _is_bounded(like: Sequence[GrowthSource]) -> bool:
+    return like[0].room < math.inf
+
+
+def _is_large(like: Sequence[GrowthSource]) -> bool:
+    return sum(source.gained for source in like) >= _NOTABLE_BYTES
+
+
+def _is_notable(like: Sequence[GrowthSource]) -> bool:
+    container = like[0].container
+    return _is_large(like) or container is None or container.gained >= _NOTABLE_ITEMS
+
+
+def _bounded(like: Sequence[GrowthSource]) -> str:
+    source, gained = like[0], size(sum(each.gained for each in like))
+    holder = source.container.holder if source.container else None
+    if source.kind == "preallocated":
+        return (
+            f"Memory rose by {gained} inside space that was already allocated, as when a "
+            "preallocated replay buffer fills. That stops once it is full."
+        )
+    if source.kind == "copies":
+        return f"Forked workers have copied {gained} that they shared with their parent."
+    if holder is None or holder.limit is None:
+        return f"{_subject(source)} fills and empties."
+    return (
+        f"{_subject(source)} holds {number(holder.length)} of at most {number(holder.limit)} "
+        f"items, and needs another {size(sum(each.room for each in like))} to fill."
+    )
+
+
+def _settled(container: Container) -> str:
+    holder = container.holder
+    if container.empties:
+        return f"{_title(holder)} fills and empties."
+    gained = size(container.gained * holder.item_bytes)
+    return f"{_title(holder)} grew by {gained}, and has stopped growing."
+
+
+def _rounded_up(per_second: float) -> float:
+    """To one significant digit of the daily figure, and at least a megabyte."""
+    daily = max(per_second * 86_400, 1e6)
+    step = 10 ** math.floor(math.log10(daily))
+    return float((math.floor(daily / step) + 1) * step / 86_400)
+
+
+def _usage_track(usage: MemoryUsage, growth: Growth) -> Track:
+    sources = [s for fault in growth.faults for s in fault.sources if s.pool == usage.pool]
+    if not usage.timelines:
+        title = "CUDA memory" if usage.pool == "cuda" else "Memory of the job"
+        points, blamed = usage.points, bool(sources)
+        return Track("job", title, "bytes", points, usage.rate, usage.forecast, blamed)
+    kind = _kind_of_process(usage.timelines[0])
+    title = usage.child or (_counted(len(usage.timelines), kind) if kind else "main process")
+    blamed = any(
+        source.child == usage.child and source.timeline is timeline
+        for source in sources
+        for timeline in usage.timelines
+    )
+    return Track("processes", title, "bytes", usage.points, usage.rate, blamed=blamed)
+
+
+def _holder_tracks(growth: Growth) -> Iterator[Track]:
+    """One for each name, from the process where it matters most."""
+    blamed = [*(fault.source.container for fault in growth.faults), *growth.slowing]
+    others = [*(like[0].container for like in growth.harmless), *growth.settled]
+    shown: dict[str, Container] = {}
+    for container in filter(None, (*blamed, *others)):
+        shown.setdefault(container.holder.name, container)
+    for each in list(shown.values())[:_MAX_HOLDER_TRACKS]:
+        holder, per_second = each.holder, each.rise.rate if each.rise else 0
+        points = each.points
+        yield Track(
+            "holder",
+            _title(holder),
+            holder.unit,
+            points,
+            per_second,
+            None,
+            each in blamed,
+            holder.chain,
+        )

@@ -1,0 +1,99 @@
+"""Words the diagnosis of one run: its summary, its findings, its notes and its pace."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ...model import Timeline
+from ...model.conclusions.job import Diagnosis, JudgedProcess, Loss, Pacing
+from ...model.conclusions.time import Comparison, Stretch, lines_of
+from ...model.results import Pace, RunResult
+from ...model.tables import scaled
+from ...model.units import duration, number
+from . import growth
+from .notes import notes
+from .phrases import by_group, change, update_ms
+from .time import finding
+
+
+def run_result(path: str, timelines: Sequence[Timeline], diagnosis: Diagnosis) -> RunResult:
+    shown, pair = diagnosis.shown, diagnosis.compared
+    findings = tuple(
+        finding(each, diagnosis) if isinstance(each, Loss) else growth.finding(each)
+        for each in diagnosis.findings
+    )
+    return RunResult(
+        path,
+        diagnosis.verdict,
+        findings[0].summary if findings else _summary(diagnosis),
+        findings,
+        (*notes(diagnosis), *growth.notes(diagnosis.growth), *shown.timeline.notes),
+        tuple(dict.fromkeys(problem for timeline in timelines for problem in timeline.problems)),
+        _pace(shown, shown.pacing, pair) if shown.pacing and pair else None,
+        shown.timeline,
+        growth.tracks(diagnosis.growth),
+        diagnosis.remaining_s,
+    )
+
+
+def _summary(diagnosis: Diagnosis) -> str:
+    shown, pacing, minimum = diagnosis.shown, diagnosis.shown.pacing, diagnosis.minimum
+    updates = sum(window.updates for window in shown.windows)
+    extent = f"{updates:,.0f} updates over {duration(sum(s.seconds for s in shown.windows))}"
+    if pacing is None:
+        summary = (
+            f"Only {extent} were recorded. A verdict needs at least {minimum.updates} "
+            f"updates at different times, over {minimum.seconds:g} s."
+        )
+        if shown.timeline.process and updates < minimum.updates:
+            summary += (
+                " If no logger shows the main process's updates, call `sacred_guard.update()` in "
+                "its loop, or name them with `run --update MODULE:FUNCTION`."
+            )
+        return summary
+    if diagnosis.verdict == "too_short":
+        return (
+            f"{change(pacing.ends)}, but {extent} are too few or too uneven to tell that from "
+            "noise. Check again when the run is twice as long, or log more often."
+        )
+    ruled_out = [_drift_ruled_out(pacing), growth.ruled_out(diagnosis.growth)]
+    return f"Nothing worth acting on in {extent}: {'; '.join(filter(None, ruled_out))}."
+
+
+def _drift_ruled_out(pacing: Pacing) -> str:
+    if pacing.most_drift >= 2:
+        return "no slowdown shows, though the pace is too uneven to rule out a drift"
+    return f"no drift above {max(1, math.ceil(100 * (pacing.most_drift - 1)))}%"
+
+
+def _pace(shown: JudgedProcess, pacing: Pacing, pair: Comparison) -> Pace:
+    early, late = pair.early.window.step_seconds, pair.late.window.step_seconds
+    early_ms, late_ms = update_ms(pair, early), update_ms(pair, late)
+    late_parts = scaled((shown.observed or pair.late).parts, late_ms)
+    early_parts = scaled(pair.early.parts, early_ms)
+    return Pace(
+        early_ms,
+        late_ms,
+        late,
+        by_group(early_parts),
+        by_group(late_parts),
+        pacing.whole.window.updates,
+        pacing.whole.window.seconds,
+        shown.windows,
+        counted=_counted(shown.timeline, pacing.whole),
+        segments=pacing.segments,
+        pauses=shown.pauses,
+        early_sites={site: ms / 1000 for site, ms in lines_of(early_parts).items()},
+        late_sites={site: ms / 1000 for site, ms in lines_of(late_parts).items()},
+        early_step_seconds=early,
+        origin=shown.origin,
+        early=(pair.early.start, pair.early.end),
+        late=(pair.late.start, pair.late.end),
+    )
+
+
+def _counted(timeline: Timeline, whole: Stretch) -> str:
+    steps = whole.window.steps / whole.window.updates
+    size = "" if round(steps, 1) == 1 else f", about {number(steps)} steps each"
+    return f"{whole.window.axis or timeline.counted or 'logged points'}{size}"

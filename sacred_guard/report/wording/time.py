@@ -1,0 +1,290 @@
+"""Words a fault of time: its culprit, what it did and will do, and the fix."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ...model import Finding, Location
+from ...model.conclusions.job import Diagnosis, Loss
+from ...model.conclusions.time import LOGGING, PaceRise, TimeFault
+from ...model.units import duration, number
+from . import advice, growth
+from .phrases import change, line, moment, process_name, process_names, times_as_slow, update_ms
+
+_MAX_CULPRIT_CHARS = 200
+_RECORD_NEXT = "Run it again as `sacred-guard run --watch-only SCRIPT`, and check that run."
+_CORE = "waiting for a CPU"
+_FEWER_THREADS = "Lower OMP_NUM_THREADS, torch.set_num_threads() or the number of workers."
+_LOG_LESS = "Make that call less often, such as every 100th update, or give it less data."
+
+#: For each kind of culprit other than a line: its title, its name in a sentence, and the fix.
+_CULPRITS = {
+    "heartbeat": (
+        "Sacred heartbeat: {name}",
+        "logging",
+        "Make that part cheaper, or raise --beat-interval.",
+    ),
+    "log_call": ("{name}", "logging", _LOG_LESS),
+    "logger_thread": ("{name}", "logging", "Log less often, or log less data."),
+    "collection": (
+        "garbage collection",
+        "garbage collection",
+        "Each full collection visits every live object. Keep fewer small objects (use arrays), "
+        "call gc.freeze() after loading, and remove any gc.collect() from the loop.",
+    ),
+    "thread": (
+        "another thread of this program: {name}",
+        "waiting for that thread or for the GIL",
+        "Move that thread's work to a process, or make it cheaper.",
+    ),
+    "rival": (
+        "CPU contention with another process{bracketed}",
+        _CORE,
+        "Give each job its own cores (taskset), or run fewer jobs at once.",
+    ),
+    "steal": (
+        "CPU contention with other virtual machines on the host (steal time)",
+        _CORE,
+        "Move the job to a host with dedicated cores.",
+    ),
+    "quota": (
+        "CPU throttling by the cgroup quota of {cores} cores",
+        _CORE,
+        "Raise the quota, or use no more threads and workers than it has cores.",
+    ),
+    "own_threads": (
+        "CPU oversubscription: more busy threads than the job has cores ({cores})",
+        _CORE,
+        _FEWER_THREADS,
+    ),
+    "own_workers": (
+        "CPU oversubscription: more busy worker processes than the job has cores ({cores})",
+        _CORE,
+        _FEWER_THREADS,
+    ),
+    "gpu_rival": (
+        "GPU contention with another process{bracketed}",
+        "that process's work on the GPU",
+        "Give each job its own GPU (CUDA_VISIBLE_DEVICES).",
+    ),
+    "machine": (
+        "the machine itself, on which a fixed task slowed too",
+        "the machine's speed",
+        "Check its cooling and power settings, and what else runs on the same host.",
+    ),
+}
+_ADVICE_BY_REASON = {
+    "subprocess": "Start that process once, or ask less often, or ask a library in this process.",
+    "log_value": "Work out that value less often, such as every 100th update.",
+    "straggler": "Share that work among the ranks, or take it out of the loop.",
+    "beat_pattern": "Add `import sacred_guard.patch`, or raise --beat-interval.",
+}
+
+
+def finding(loss: Loss, diagnosis: Diagnosis) -> Finding:
+    fault = loss.fault
+    summary = _rise(fault, fault.rise, diagnosis) if fault.rise else _steady_cost(fault)
+    return Finding(
+        fault.symptom,
+        fault.cause,
+        _culprit(loss)[:_MAX_CULPRIT_CHARS],
+        summary,
+        _advice(loss),
+        _evidence(fault, diagnosis.shown.origin),
+        fault.severity,
+        (loss.container and growth.location(loss.container)) or _location(fault),
+        fault.share_now,
+        fault.identity,
+    )
+
+
+def _culprit(loss: Loss) -> str:
+    fault, part = loss.fault, loss.fault.culprit
+    if fault.cause == "unexplained":
+        title = "no single cause" if part.site else "not recorded"
+    elif part.site and part.kind == "code":
+        title = line(part.site)
+    elif (
+        part.site and part.site in fault.whole.window.sites
+    ):  # A sampled call, and not a timed one.
+        title = f"{part.name} from {part.site._replace(callee='')}"
+    else:
+        title = _CULPRITS[part.kind][0].format(
+            name=part.name,
+            bracketed=f" ({part.name})" if part.name else "",
+            cores=number(fault.whole.window.cores or 1),
+        )
+    if loss.container:
+        title += f" over {growth.describe(loss.container)}"
+    if fault.workers:
+        count, total = fault.workers
+        return f"{title}, in {count} of {total} {fault.timeline.role}{'s' * (total > 1)}"
+    names = process_names(loss.timelines)
+    return title if names == "main process" else f"{names}: {title}"
+
+
+def _subject(fault: TimeFault) -> str:
+    site = fault.culprit.site
+    if site and fault.culprit.kind == "code":
+        return "the wait for that work" if fault.workers else site.function
+    return "the wait for that work" if fault.workers else _CULPRITS[fault.culprit.kind][1]
+
+
+def _steady_cost(fault: TimeFault) -> str:
+    window, share = fault.whole.window, f"{fault.share:.0%}"
+    if fault.reason == "stopped":
+        site = fault.culprit.site
+        where = f" While it was watched, it was mostly in {line(site)}." if site else ""
+        return f"The job has logged no update for {duration(window.seconds)}.{where}"
+    if fault.reason == "straggler":
+        return (
+            f"This takes {share} more of its time than on any other rank, and the others spend "
+            f"{fault.figures['others_wait']:.0%} of theirs waiting."
+        )
+    subject = {
+        "subprocess": "starting a process and waiting for it",
+        "log_value": "working out a value for a log call",
+    }.get(fault.reason) or _subject(fault)
+    lost = f"{duration(fault.lost_s)} lost so far."
+    if not window.updates:
+        return f"While it was watched, {subject} took {share} of the time."
+    if fault.symptom == "stalls":
+        stall = duration(window.stall_seconds / window.stalls)
+        stalls = f"{window.stalls} updates took about {stall}"
+        return f"{stalls}, and {subject} took {share} of the time; {lost}"
+    update = duration(window.seconds / window.updates)
+    return f"An update takes {update}, and {subject} takes {share} of it; {lost}"
+
+
+def _rise(fault: TimeFault, rise: PaceRise, diagnosis: Diagnosis) -> str:
+    onset = rise.onset - diagnosis.shown.origin
+    if rise.ended:
+        when = f"from {moment(onset)} to {moment(rise.ended - diagnosis.shown.origin)}"
+    else:
+        is_later = onset > max(1, fault.whole.window.seconds / 50)
+        when = f"since {moment(onset)}" if is_later else "since the start"
+    how = " as its stalls grew" if fault.symptom == "stalls" else ""
+    if rise.comparison.ratio >= math.sqrt(rise.ratio):
+        opening = f"{change(rise.comparison)}{how}, {times_as_slow(rise.comparison.ratio)}, {when}"
+    else:
+        opening = (
+            f"One cost has made steps {times_as_slow(rise.ratio)} {when}, though other changes "
+            "hide some of that in the pace"
+        )
+    sentences = [f"{opening}; {duration(rise.lost_s)} lost.", _cause(fault, rise)]
+    return " ".join([*sentences, *filter(None, [_forecast(fault, rise, diagnosis.remaining_s)])])
+
+
+def _cause(fault: TimeFault, rise: PaceRise) -> str:
+    site, explained = fault.culprit.site, f"{fault.explained:.0%}"
+    if fault.reason == "beat_pattern" and fault.timeline.beat_history:
+        return (
+            f"Stalls come one heartbeat interval ({fault.timeline.beat_history.interval:g} s) "
+            f"apart, their size fits what each beat rewrote, and they now take {fault.share:.0%} "
+            "of the time."
+        )
+    if fault.reason == "observed" and (site or fault.cause != "unexplained"):
+        where = f"in {line(site)}" if site and fault.culprit.kind == "code" else _subject(fault)
+        doubt = ", but what it took earlier is not known" * (fault.cause == "unexplained")
+        return f"{fault.share:.0%} of a step is now {where}{doubt}."
+    if fault.cause == "unexplained":
+        if site is None:
+            return "What was recorded does not show why."
+        return f"Logging is not the cause. The most in one function is {explained}: {line(site)}."
+    how, pair = "", rise.comparison
+    if fault.culprit.kind == "code" and not fault.workers and pair.is_waiting:
+        moved = pair.gain(pair.early.window.io_bytes or 0, pair.late.window.io_bytes or 0)
+        is_disk = moved > 1e6 * pair.gain(pair.early.window.seconds, pair.late.window.seconds)
+        how = ", waiting for I/O" if is_disk else ", waiting rather than computing"
+    return f"{explained} of the added time is in {_subject(fault)}{how}."
+
+
+def _forecast(fault: TimeFault, rise: PaceRise, remaining: float | None) -> str:
+    if rise.ended:
+        return "It has recovered since."
+    ahead = fault.whole.window.seconds if remaining is None else remaining
+    if rise.growth is None or ahead * rise.growth.high < 0.01 * rise.ratio:
+        return ""
+    low, high = (f"{rise.ratio + ahead * rate:.2f}" for rate in (rise.growth.low, rise.growth.high))
+    when = f"by the end, in {duration(ahead)}" if remaining else f"in another {duration(ahead)}"
+    return f"If it goes on, a step will take {low} to {high} times as long as at first {when}."
+
+
+def _advice(loss: Loss) -> str:
+    fault, part = loss.fault, loss.fault.culprit
+    process = fault.timeline.process
+    if loss.container:
+        return advice.for_container(loss.container)
+    if fault.reason == "stopped":
+        return "See what the job is waiting for. If it still trains, name its log with --log."
+    if fault.cause == "unexplained":
+        return "Record a longer run with `--sample-hz 100`." if process else _RECORD_NEXT
+    if specific := part.site and fault.reason != "straggler" and advice.for_site(part.site):
+        return specific
+    if fault.reason in _ADVICE_BY_REASON:
+        return _ADVICE_BY_REASON[fault.reason]
+    is_unfixed = process is None or process.watch_only
+    if (
+        part.kind == "heartbeat"
+        and is_unfixed
+        and part.name.startswith(("FileStorage", "Mongo", "captured"))
+    ):
+        how = "Run without --watch-only, or add" if process else "Add"
+        return f"{how} `import sacred_guard.patch`."
+    if part.kind != "code":
+        return _CULPRITS[part.kind][2]
+    if fault.rise is None:
+        return "Do that less often, or on a background thread."
+    if part.is_a_wait:
+        return "Look at what that line waits for: it is the other side that has become slower."
+    if fault.rise.is_sudden:
+        return "Look for what changed for that line then, such as a cache, a disk or a server."
+    if fault.symptom == "stalls":
+        return (
+            "Look for what makes that work longer each time. If it has to grow, do it less often."
+        )
+    return "Look at that line for work that grows with the run, such as going over a whole history."
+
+
+def _location(fault: TimeFault) -> Location | None:
+    site = fault.culprit.site
+    if site is None or not site.file or fault.cause == "unexplained":
+        return None
+    source = fault.timeline.sources.get((site.file, site.line), "")
+    return Location(site.file, site.line, site.function, source.strip())
+
+
+def _evidence(fault: TimeFault, origin: float) -> dict[str, Any]:
+    window, site, rise = fault.whole.window, fault.culprit.site, fault.rise
+    evidence: dict[str, Any] = {"share": round(fault.share, 2), "lost_s": round(fault.lost_s, 1)}
+    evidence["onset_s"] = round(max(0.0, (rise.onset if rise else fault.whole.start) - origin), 1)
+    if rise:
+        pair = rise.comparison
+        evidence |= {
+            "early_ms": round(update_ms(pair, pair.early.window.step_seconds), 3),
+            "late_ms": round(update_ms(pair, pair.late.window.step_seconds), 3),
+            "explained": round(fault.explained, 2),
+        }
+        if rise.ended:
+            evidence["ended_s"] = round(rise.ended - origin, 1)
+        if fault.culprit.kind in (*LOGGING, "collection") and not fault.reason:
+            kinds = LOGGING if fault.cause == "logging" else (fault.culprit.kind,)
+            evidence["early_share"] = round(
+                pair.early.seconds_in(kinds) / pair.early.window.seconds, 2
+            )
+    elif window.updates:
+        evidence["update_ms"] = round(1000 * window.seconds / window.updates, 3)
+    if fault.symptom == "stalls":
+        evidence["stalls"] = window.stalls
+    if site and fault.culprit.kind == "code" and fault.cause != "unexplained":
+        is_waiting = rise.comparison.is_waiting if rise else window.blocked > fault.lost_s / 2
+        evidence |= {
+            "function": site.function,
+            "line": site.line,
+            "kind": site.kind,
+            "waiting": is_waiting,
+        }
+    if (name := process_name(fault.timeline)) != "main process":
+        evidence["process"] = name
+    return evidence | {name: round(value, 2) for name, value in fault.figures.items()}
