@@ -13,7 +13,7 @@ from pathlib import Path
 from ..model.errors import InputError
 from ..readers.json_stream import Document, read_json
 from ..runtime.settings import OWN_FOLDER
-from ..storage.files import pieces
+from ..storage.changes import pieces
 from ..storage.files.atomic import replace_file
 from ..storage.files.layout import LOGS, OWNER_FILE, OWNER_VERSION, is_alive
 

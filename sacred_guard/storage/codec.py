@@ -8,8 +8,6 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ..runtime.boundary import Ignoring
 
 PLAIN = frozenset({float, int, str, bool, type(None)})
@@ -34,7 +32,12 @@ def encode(items: list[Any], unknown: Callable[[Any], Any]) -> bytes:
             return {"dict": [[tagged(key), tagged(item)] for key, item in value.items()]}
         if kind is bytes:
             return {"bytes": base64.b64encode(value).decode()}
-        if (kind is np.ndarray or issubclass(kind, np.generic)) and value.dtype.kind in "biufc":
+        np = sys.modules.get("numpy")  # Without it there are no arrays.
+        if (
+            np
+            and (kind is np.ndarray or issubclass(kind, np.generic))
+            and value.dtype.kind in "biufc"
+        ):
             form = [value.dtype.str, value.shape, tagged(value.tobytes())]
             return {"array" if kind is np.ndarray else "scalar": form}
         if is_tensor(value) and kind.__name__ == "Tensor":
@@ -51,7 +54,7 @@ def decode(data: bytes, unknown: Callable[[Any], Any]) -> list[Any]:
         ((tag, content),) = form.items()
         if tag in ("array", "scalar"):
             dtype, shape, raw = content
-            array = np.frombuffer(raw, dtype).reshape(shape).copy()
+            array = sys.modules["numpy"].frombuffer(raw, dtype).reshape(shape).copy()
             return array if tag == "array" else array[()]
         if tag == "tensor":
             return sys.modules["torch"].from_numpy(content[0]).to(content[1])

@@ -16,9 +16,8 @@ from sacred.utils import apply_backspaces_and_linefeeds
 from support import beat, run_experiment, run_guarded, saved, values_of
 
 from sacred_guard.runtime.settings import Settings
-from sacred_guard.storage import stock_json
-from sacred_guard.storage.files import pieces
-from sacred_guard.storage.info import InfoTracker
+from sacred_guard.storage.changes import pieces, stock_json
+from sacred_guard.storage.changes.info import InfoTracker
 
 plain = st.one_of(st.floats(), st.integers(), st.text(max_size=3), st.none(), st.booleans())
 keys = st.sampled_from(["a", "b", "é/c"])

@@ -3,10 +3,10 @@ import json
 import threading
 from types import SimpleNamespace
 
+from sacred_guard.storage.changes.pieces import Edit, PieceLog, render, scan
 from sacred_guard.storage.files import joined_files
 from sacred_guard.storage.files.atomic import overwrite_alike
 from sacred_guard.storage.files.joined_files import JoinedFile
-from sacred_guard.storage.files.pieces import Edit, PieceLog, render, scan
 
 
 def test_compaction_keeps_what_is_committed_while_it_runs(tmp_path):

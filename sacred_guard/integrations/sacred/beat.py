@@ -12,26 +12,21 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from sacred.metrics_logger import MetricsLogger, ScalarMetricLogEntry
-from sacred.observers import FileStorageObserver
-from sacred.run import Run
-from sacred.utils import apply_backspaces_and_linefeeds
-
 from ...monitor.recording import Recording
 from ...runtime import lifetime
 from ...runtime.boundary import Boundary, report_problem
 from ...runtime.patches import Patches
 from ...runtime.threads import sheltered
 from ...runtime.worker import Worker
+from ...storage.changes.metrics import as_stock
+from ...storage.changes.output import FilteredOutput
 from ...storage.files.disk import PATIENCE_SECONDS
-from ...storage.metrics import as_stock
-from ...storage.output import FilteredOutput
 from .capture import Capture
 from .children import ChildInbox
 from .destinations import Beat, Destination
 from .pending import PendingPoints
 from .roster import Roster
-from .stock import is_stock
+from .stock import is_stock, sacred
 from .watch import OUTPUT_PART, PartTimer
 
 #: The share of a beat's interval that goes to finding edits among the old items of `info`.
@@ -40,9 +35,9 @@ _VERIFY_SHARE = 0.0005
 
 def can_replace_heartbeat(run: Any) -> bool:
     """If somebody else has changed what the guard would skip, the run is left to them."""
-    if is_stock(run, Run, "_emit_heartbeat", "_get_captured_output", "_safe_call") and is_stock(
-        run._metrics, MetricsLogger, "get_last_metrics"
-    ):
+    if is_stock(
+        run, sacred().run.Run, "_emit_heartbeat", "_get_captured_output", "_safe_call"
+    ) and is_stock(run._metrics, sacred().metrics_logger.MetricsLogger, "get_last_metrics"):
         return True
     report_problem(
         "a changed heartbeat", "other code has changed Sacred's heartbeat, so it is only watched"
@@ -60,7 +55,7 @@ class IncrementalHeartbeat:
         self._in_observer_since = math.inf
         self._inbox = ChildInbox()
         self._pending = PendingPoints(run._metrics, recording, self._spill)
-        self._output = FilteredOutput(math.inf, apply_backspaces_and_linefeeds)
+        self._output = FilteredOutput(math.inf, sacred().utils.apply_backspaces_and_linefeeds)
         self._capture = Capture(run._output_file, self._spill)
         self._spiller = Worker("spill")
         self._roster = Roster(run, patches, recording, self._timer)
@@ -94,7 +89,7 @@ class IncrementalHeartbeat:
             self._pending.add_from_queue(self._run._metrics)
             by_name = as_stock(self._pending.take())
         entries = [
-            ScalarMetricLogEntry(name, *point)
+            sacred().metrics_logger.ScalarMetricLogEntry(name, *point)
             for name, series in by_name.items()
             for point in zip(series["steps"], series["timestamps"], series["values"])
         ]
@@ -141,7 +136,9 @@ class IncrementalHeartbeat:
         is_saved = foreign and not any(foreign)
         self._output.tail_chars = self._settings.output_tail_chars if is_saved else math.inf
         for observer in dismissed:
-            if isinstance(observer, FileStorageObserver):  # Sacred appends what follows this.
+            if isinstance(
+                observer, sacred().observers.FileStorageObserver
+            ):  # Sacred appends what follows this.
                 observer.cout_write_cursor = len(self._output.tail())
 
     def _pass_on_metrics(self, *, last: bool) -> None:

@@ -6,8 +6,8 @@ import datetime
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...storage.metrics import Series
-from ...storage.output import OutputEdit
+from ...storage.changes.metrics import NewPoints
+from ...storage.changes.output import OutputEdit
 
 
 class Beat(NamedTuple):
@@ -26,7 +26,7 @@ class Destination:
     #: Whether a beat runs the observer's own code, which is given the whole output.
     is_foreign = False
 
-    def add_metrics(self, batch: Sequence[Series]) -> None:
+    def add_metrics(self, batch: Sequence[NewPoints]) -> None:
         raise NotImplementedError
 
     def add_output(self, edit: OutputEdit) -> None:

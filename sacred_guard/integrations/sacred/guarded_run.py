@@ -7,32 +7,48 @@ import itertools
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
-
-from sacred.observers import FileStorageObserver
-from sacred.utils import iterate_flattened
 
 from ...monitor import session
 from ...monitor.recording import Recording
 from ...monitor.updates.clock import Trust
 from ...runtime import lifetime
 from ...runtime.boundary import Boundary
+from ...runtime.libraries import Library
 from ...runtime.patches import Patches
 from ...runtime.secrets import redact
 from ...runtime.settings import OWN_FOLDER, Settings
 from ...runtime.threads import sheltered
+from ...storage.changes import stock_json
 from .. import torch_compile
-from . import SACRED, watch
 from .beat import IncrementalHeartbeat, can_replace_heartbeat
 from .roster import behind_queue, warn_of_silent_servers
+from .stock import sacred
+from .watch import time_stock_run
 
 _MAX_INFO_LISTS = 64
 _MAX_SETTINGS, _LONGEST_SETTING = 500, 200
 
 
+def _patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
+    def emit_started(original: Any, run: Any) -> Any:
+        with Boundary("attaching to a Sacred run"):
+            attach(run, settings, patches)
+        return original(run)
+
+    patches.wrap(module.Run, "_emit_started", emit_started)
+
+
+SACRED = Library(
+    "sacred.run", _patch, versions=">=0.8.2,<0.8.8", logger_frames=("sacred", "pymongo")
+)
+
+
 def attach(run: Any, settings: Settings, installation: Patches | None = None) -> None:
     """Called as the run starts. A second call for the same run does nothing."""
     if "_sacred_guard" not in vars(run):
+        stock_json.pickler()  # Even a run that is only watched may have a History in its info.
         guarded = GuardedRun(run, _with_observers_choices(run, settings))
         if installation:
             guarded.end_with(installation)
@@ -49,7 +65,7 @@ def _with_observers_choices(run: Any, settings: Settings) -> Settings:
 
 def _plain_settings(config: Any) -> Iterator[tuple[str, Any]]:
     """The entries by which the runs of a sweep can be told apart, under dotted names."""
-    for name, value in itertools.islice(iterate_flattened(config), _MAX_SETTINGS):
+    for name, value in itertools.islice(sacred().utils.iterate_flattened(config), _MAX_SETTINGS):
         if type(value) in (bool, int, float) and abs(value) < 2**63:
             yield str(name), value
         elif type(value) is str:
@@ -86,7 +102,11 @@ class GuardedRun:
         recording = self._recording = session.claim(settings)
         recording.include(run)
         observers = map(behind_queue, run.observers)
-        folders = [o.dir for o in observers if isinstance(o, FileStorageObserver) and o.dir]
+        folders = [
+            o.dir
+            for o in observers
+            if isinstance(o, sacred().observers.FileStorageObserver) and o.dir
+        ]
         if folders:
             recording.place(Path(folders[0], OWN_FOLDER), own_run=True)
         with Boundary("describing a Sacred run"):
@@ -99,7 +119,7 @@ class GuardedRun:
             patches.on_undo(lifetime.at_exit(self._save_at_exit))
             patches.on_undo(lifetime.before_exec(self._save_before_exec))
         else:
-            watch.time_stock_run(run, patches, recording)
+            time_stock_run(run, patches, recording)
 
         def emit_heartbeat(original: Any) -> None:
             recording.measured_threads.add(threading.get_native_id())

@@ -10,9 +10,9 @@ from sacred.run import Run
 
 from ...monitor.session import can_guard
 from ...runtime.boundary import Boundary
-from ...runtime.imports import OwnImports
 from ...runtime.settings import Settings
 from ...stacks.frames import frames_from
+from ...storage.mongo.connection import require_server
 from .guarded_run import attach
 
 
@@ -52,9 +52,6 @@ class GuardedMongoObserver(MongoObserver):  # type: ignore[misc]
     """A `MongoObserver` with no limit on size, which outlasts an outage."""
 
     def started_event(self, *args: Any, **kwargs: Any) -> Any:
-        with OwnImports():
-            from ...storage.mongo.connection import require_server
-
         if can_guard():
             require_server(self.runs)
         _attach_to_calling_run(Settings.load())

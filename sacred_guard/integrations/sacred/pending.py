@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import datetime
+import sys
 from collections.abc import Callable
 from time import perf_counter, time
 from typing import Any
 
-import numpy as np
-
 from ...monitor.recording import Recording
 from ...monitor.updates.clock import Trust
 from ...runtime.boundary import Boundary
+from ...storage.changes.metrics import NewPoints
 from ...storage.codec import is_tensor
-from ...storage.metrics import Series
 from .stock import is_sacreds
 from .tensors import Arriving, TensorReader
 from .watch import LOG_SCALAR
@@ -34,6 +33,7 @@ class PendingPoints:
         self._source.steps = logger._metric_step_counter  # Both are the last step of each name.
         self._cap = recording.settings.pending_points
         self._period = min(_CHECK_EVERY, self._cap)
+        self._numpy_scalar = sys.modules["numpy"].generic  # Sacred has loaded it.
         self._tensors = TensorReader()
         #: For each name, the step, value and time of one point after another.
         self._points: dict[Any, list[Any]] = {}
@@ -73,7 +73,7 @@ class PendingPoints:
         return log_scalar_metric
 
     def _plain(self, value: Any, *, wait: bool = False) -> Any:
-        if isinstance(value, np.generic):
+        if isinstance(value, self._numpy_scalar):
             return value.item()
         if is_tensor(value):
             with _converting:
@@ -110,7 +110,7 @@ class PendingPoints:
             at = entry.timestamp.replace(tzinfo=datetime.timezone.utc).timestamp()
             self.add(entry.name, entry.step, entry.value, at)
 
-    def take(self, *, last: bool = False) -> list[Series]:
+    def take(self, *, last: bool = False) -> list[NewPoints]:
         """Safe beside `log` on other threads, because each list operation is atomic."""
         if last:
             self._tensors.wait_for_all(self._recording.settings.exit_wait_seconds)
@@ -118,7 +118,7 @@ class PendingPoints:
         for name, flat in list(self._points.items()):
             values = _arrived(flat[1::3], last)
             if length := 3 * len(values):
-                batch.append(Series(name, flat[0:length:3], values, flat[2:length:3]))
+                batch.append(NewPoints(name, flat[0:length:3], values, flat[2:length:3]))
                 del flat[:length]
         return batch
 

@@ -6,17 +6,15 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, Optional
 
-from sacred.observers import FileStorageObserver, MongoObserver, QueueObserver, RunObserver
-from sacred.observers.mongo import QueueCompatibleMongoObserver
-
 from ...model.errors import InputError
 from ...monitor.recording import Recording
 from ...runtime.boundary import Boundary, warn
-from ...runtime.imports import OwnImports
 from ...runtime.patches import Patches
+from ...storage.mongo.connection import require_server
 from .destinations import Destination
-from .stock import is_stock
+from .stock import is_stock, sacred
 from .to_files import FileDestination
+from .to_mongo import mongo_destination
 from .to_others import OtherDestination, QueuedDestination
 from .watch import PartTimer
 
@@ -58,7 +56,9 @@ class Roster:
                 self._dismiss(served)
                 dismissed.append(behind_queue(served.listed))
         for key, observer in listed.items():
-            if key not in self._served and not is_stock(observer, RunObserver, *_BEAT_METHODS):
+            if key not in self._served and not is_stock(
+                observer, sacred().observers.RunObserver, *_BEAT_METHODS
+            ):
                 self._served[key] = self._serve(observer)
         self._served = {key: self._served[key] for key in listed if key in self._served}
         return dismissed
@@ -98,30 +98,30 @@ class Roster:
 
 def behind_queue(observer: Any) -> Any:
     events = (f"{event}_event" for event in _QUEUED_EVENTS)
-    is_plain_queue = is_stock(observer, QueueObserver, *_BEAT_METHODS) and all(
-        getattr(type(observer), name) is getattr(QueueObserver, name) for name in events
+    is_plain_queue = is_stock(observer, sacred().observers.QueueObserver, *_BEAT_METHODS) and all(
+        getattr(type(observer), name) is getattr(sacred().observers.QueueObserver, name)
+        for name in events
     )
     return observer._covered_observer if is_plain_queue and observer._queue else observer
 
 
 def _maker_for(observer: Any) -> Make | None:
     """An observer that changes how a beat is saved is not known, and gets the stock calls."""
-    if is_stock(observer, FileStorageObserver, *_BEAT_METHODS, "save_json", "save_cout"):
+    if is_stock(
+        observer, sacred().observers.FileStorageObserver, *_BEAT_METHODS, "save_json", "save_cout"
+    ):
         return FileDestination if observer.dir and observer.run_entry else None
     if _is_stock_mongo(observer) and observer.run_entry:
-        return _mongo_destination
+        return mongo_destination
     return None
-
-
-def _mongo_destination(*arguments: Any) -> Destination | None:
-    with OwnImports():  # pymongo takes a tenth of a second to import.
-        from .to_mongo import destination_for
-    return destination_for(*arguments)
 
 
 def _is_stock_mongo(observer: Any) -> bool:
     methods = (*_BEAT_METHODS, "save", "final_save")
-    kinds = (MongoObserver, QueueCompatibleMongoObserver)
+    kinds = (
+        sacred().observers.MongoObserver,
+        sacred().observers.mongo.QueueCompatibleMongoObserver,
+    )
     if not any(is_stock(observer, kind, *methods) for kind in kinds):
         return False
     collection = getattr(sys.modules.get("pymongo.collection"), "Collection", None)
@@ -137,11 +137,12 @@ def _bypass_queue(queue: Any, observer: Any, patches: Patches) -> None:
 
 def warn_of_silent_servers(run: Any) -> None:
     """Sacred waits 30 s for a server in silence. It still does, but the user hears why."""
-    observers = (o._covered_observer if type(o) is QueueObserver else o for o in run.observers)
+    observers = (
+        o._covered_observer if type(o) is sacred().observers.QueueObserver else o
+        for o in run.observers
+    )
     for observer in filter(_is_stock_mongo, observers):
         with Boundary("looking for the MongoDB server"):
-            with OwnImports():
-                from ...storage.mongo.connection import require_server
             try:
                 require_server(observer.runs)
             except InputError as error:

@@ -6,10 +6,16 @@ attribute on the instance all mean that somebody expects the method to be called
 
 from __future__ import annotations
 
+import sys
 from types import FunctionType
 from typing import Any
 
 from ...runtime.patches import without_routing
+
+
+def sacred() -> Any:
+    """Return Sacred, which is loaded by the time that a run starts, but perhaps not at install."""
+    return sys.modules["sacred"]
 
 
 def is_stock(instance: object, kind: type, *methods: str) -> bool:

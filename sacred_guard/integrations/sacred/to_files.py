@@ -7,18 +7,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sacred.observers import FileStorageObserver
-
 from ...monitor.recording import Recording
 from ...runtime.boundary import Boundary
 from ...runtime.lifetime import Home
 from ...runtime.patches import Patches
-from ...storage import stock_json
-from ...storage.files.run_folder import Entry, RunFolder
-from ...storage.fingerprint import fingerprint
-from ...storage.metrics import Series
-from ...storage.output import OutputEdit
+from ...storage.changes import stock_json
+from ...storage.changes.fingerprint import fingerprint
+from ...storage.changes.metrics import NewPoints
+from ...storage.changes.output import OutputEdit
+from ...storage.files.run_folder import RunFolder, RunJson
 from .destinations import Beat, Destination
+from .stock import sacred
 from .watch import PartTimer
 
 _BEAT_TIME = "sacred-guard puts the time of the beat here"
@@ -31,11 +30,18 @@ class FileDestination(Destination):
         self._observer, self._timer, self._home = observer, timer, Home()
         self._name, self._dir = type(observer).__name__, observer.dir
         self._folder = RunFolder(Path(observer.dir).absolute(), recording.settings)
-        self._entry: tuple[int, Entry] | None = None
+        self._entry: tuple[int, RunJson] | None = None
         self._is_complete = False
         self._folder.settle()  # The program may move the folder as soon as it begins.
-        patches.wrap_for(observer, FileStorageObserver, "save_json", self._save_json)
-        patches.wrap_for(observer, FileStorageObserver, "render_template", self._render_template)
+        patches.wrap_for(
+            observer, sacred().observers.FileStorageObserver, "save_json", self._save_json
+        )
+        patches.wrap_for(
+            observer,
+            sacred().observers.FileStorageObserver,
+            "render_template",
+            self._render_template,
+        )
 
     def still_serves(self) -> bool:
         return self._follow_folder()
@@ -51,7 +57,7 @@ class FileDestination(Destination):
             self._folder.move_to(new)
         return bool(wanted)
 
-    def add_metrics(self, batch: Sequence[Series]) -> None:
+    def add_metrics(self, batch: Sequence[NewPoints]) -> None:
         self._folder.add_metrics(batch)
 
     def add_output(self, edit: OutputEdit) -> None:
@@ -79,13 +85,13 @@ class FileDestination(Destination):
         checksum = fingerprint(list(constant.items()))
         if self._entry is None or self._entry[0] != checksum:
             parts = stock_json.document(constant).partition(_BEAT_TIME.encode())
-            self._entry = checksum, Entry(*parts)
+            self._entry = checksum, RunJson(*parts)
         self._folder.save_entry(self._entry[1]._replace(stamp=entry["heartbeat"].encode()))
 
     def _save_json(self, original: Any, obj: Any, filename: Any) -> None:
         """Only run.json is written by the guard too, so only its writes need putting in order."""
         if filename == "run.json" and self._home.is_here and self.still_serves():
-            self._folder.save_entry(Entry(stock_json.document(obj)))
+            self._folder.save_entry(RunJson(stock_json.document(obj)))
             self._folder.settle()
         else:
             original(obj, filename)

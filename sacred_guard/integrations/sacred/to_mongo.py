@@ -7,35 +7,33 @@ import io
 import logging
 import math
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from gridfs import GridFS
-from pymongo.errors import ConnectionFailure
-from sacred.observers.mongo import MongoObserver, QueueCompatibleMongoObserver
-
-from ...monitor.identity import FALLBACK_FOLDER
 from ...monitor.recording import Recording
 from ...runtime.boundary import Boundary, Ignoring, report_problem
+from ...runtime.folders import FALLBACK_FOLDER
 from ...runtime.lifetime import Home
 from ...runtime.patches import Patches
 from ...runtime.threads import sheltered, stay_unlisted
-from ...storage.metrics import Series
+from ...storage.changes.metrics import NewPoints
+from ...storage.changes.output import OutputEdit
+from ...storage.changes.stock_json import flatten
 from ...storage.mongo.connection import address_of
-from ...storage.mongo.failures import FAILURES, is_outage, reason_for
+from ...storage.mongo.failures import failures, is_outage, reason_for
 from ...storage.mongo.outbox import STREAMED_FIELDS, Outbox, manifest_of
 from ...storage.mongo.upload import Upload
-from ...storage.output import OutputEdit
-from ...storage.stock_json import flatten
 from .destinations import Beat, Destination
+from .stock import sacred
 from .watch import PartTimer
 
 _PYMONGO_LOGGERS = ("command", "connection", "serverSelection", "topology")
 
 
-def destination_for(
+def mongo_destination(
     observer: Any, patches: Patches, recording: Recording, timer: PartTimer
 ) -> Destination | None:
     """None where the guard lacks something that Sacred does not need. Sacred then saves the run."""
@@ -61,7 +59,7 @@ def _obstacle(observer: Any) -> str:
         return "the guard's own copies would not be encrypted"
     try:
         Upload(manifest_of(runs, metrics, observer.run_entry), runs).rehearse()
-    except FAILURES as error:
+    except failures() as error:
         # An outage is outlasted, unless the run's earlier metrics have to be read now.
         if observer.overwrite or not is_outage(error):
             return (
@@ -92,13 +90,15 @@ class MongoDestination(Destination):
         self._runs, self._metrics, self._entry = observer.runs, observer.metrics, observer.run_entry
         self._name = type(observer).__name__
         #: Whoever chose a queued observer does not want the program to wait for the server.
-        self._is_queued = isinstance(observer, QueueCompatibleMongoObserver)
+        self._is_queued = isinstance(
+            observer, sacred().observers.mongo.QueueCompatibleMongoObserver
+        )
         self._queued_files: set[Any] = set()
         name = f"outbox-{self._runs.database.name}-{self._entry['_id']}-{os.urandom(3).hex()}"
         folder = Path(recording.settings.spill_dir or FALLBACK_FOLDER, name.replace(os.sep, "_"))
         self._outbox = Outbox(folder, self._runs, self._metrics, self._entry, recording.settings)
-        self._courier = self._outbox.courier
-        patches.on_undo(self._courier.close)
+        self._uploader = self._outbox.uploader
+        patches.on_undo(self._uploader.close)
         if observer.overwrite:
             sheltered(lambda: self._outbox.continue_series(self._entry))
         self._listed = len(self._outbox.metric_ids)
@@ -107,11 +107,16 @@ class MongoDestination(Destination):
 
     def _patch(self, patches: Patches) -> None:
         observer, files = self._observer, self._observer.fs
-        kind = QueueCompatibleMongoObserver if self._is_queued else MongoObserver
+        kind = (
+            sacred().observers.mongo.QueueCompatibleMongoObserver
+            if self._is_queued
+            else sacred().observers.MongoObserver
+        )
         patches.wrap_for(observer, kind, "save", self._save)
         patches.wrap_for(observer, kind, "final_save", self._final_save)
         # Files that belong anywhere else cannot wait in the outbox.
-        if type(files) is GridFS and self._runs.database["fs"] in vars(files).values():
+        is_grid = type(files) is getattr(sys.modules.get("gridfs"), "GridFS", None)
+        if is_grid and self._runs.database["fs"] in vars(files).values():
             patches.wrap(files, "put", self._put)
             patches.wrap(files, "exists", self._exists)
             patches.wrap(files, "get", self._get)
@@ -119,7 +124,7 @@ class MongoDestination(Destination):
     def still_serves(self) -> bool:
         return self._observer.runs is self._runs and self._observer.metrics is self._metrics
 
-    def add_metrics(self, batch: Sequence[Series]) -> None:
+    def add_metrics(self, batch: Sequence[NewPoints]) -> None:
         self._outbox.add_metrics(batch)
 
     def add_output(self, edit: OutputEdit) -> None:
@@ -136,7 +141,7 @@ class MongoDestination(Destination):
             with Boundary("saving the result"):
                 self._entry["result"] = flatten(beat.result)
             (self._outbox.end if beat.last else self._outbox.add_entry)(self._entry)
-        self._courier.dispatch()
+        self._uploader.dispatch()
 
     def _follow_entry(self) -> bool:
         """Whether the observer is still on this run. A nested run gives it another entry."""
@@ -161,9 +166,9 @@ class MongoDestination(Destination):
 
     def _deliver(self) -> None:
         if self._outbox.has_ended or not self._is_queued:
-            self._courier.deliver()
+            self._uploader.deliver()
         else:
-            self._courier.dispatch()
+            self._uploader.dispatch()
 
     def settle(self) -> None:
         self._deliver()
@@ -177,7 +182,7 @@ class MongoDestination(Destination):
 
     def upload(self) -> None:
         self.hand_back()
-        self._courier.close()
+        self._uploader.close()
 
     def _save(self, original: Any) -> None:
         if not self._follow_entry():
@@ -199,16 +204,18 @@ class MongoDestination(Destination):
 
     def _final_save(self, original: Any, attempts: int) -> None:
         self._save(lambda: original(attempts))
-        if self._courier.is_refused and self._home.is_here:
+        if self._uploader.is_refused and self._home.is_here:
             original(attempts)  # Whatever holds the outbox up, the server may still take this.
 
     def _can_ask_server(self) -> bool:
-        if not self._home.is_here or self._courier.is_refused:
+        if not self._home.is_here or self._uploader.is_refused:
             return True
-        return not self._is_queued and sheltered(self._courier.server_answers)
+        return not self._is_queued and sheltered(self._uploader.server_answers)
 
     def _put(self, original: Any, data: Any, **options: Any) -> Any:
         """An artifact goes straight to the server, as in Sacred. In an outage a copy waits."""
+        from pymongo.errors import ConnectionFailure
+
         is_file = isinstance(data, io.BufferedIOBase) and data.seekable() and "_id" not in options
         if not (is_file and self._home.is_here):
             return original(data, **options)

@@ -6,12 +6,11 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-from sacred.observers.queue import WrappedEvent
-
 from ...runtime.settings import Settings
-from ...storage.metrics import Series, as_stock
-from ...storage.spill import Chunk
+from ...storage.changes.metrics import NewPoints, as_stock
+from ...storage.history.spill import Chunk
 from .destinations import Beat, Destination
+from .stock import sacred
 from .watch import PartTimer, observer_part
 
 
@@ -20,9 +19,9 @@ class OtherDestination(Destination):
 
     def __init__(self, run: Any, observer: Any, settings: Settings, timer: PartTimer) -> None:
         self._run, self._observer, self._settings, self._timer = run, observer, settings, timer
-        self._waiting: list[Sequence[Series] | Chunk] = []
+        self._waiting: list[Sequence[NewPoints] | Chunk] = []
 
-    def add_metrics(self, batch: Sequence[Series]) -> None:
+    def add_metrics(self, batch: Sequence[NewPoints]) -> None:
         """The first batch since the last beat stays in memory. Any others wait on disk."""
         if self._waiting:
             self._waiting.append(
@@ -35,7 +34,7 @@ class OtherDestination(Destination):
         taken = self._waiting[:batches]
         del self._waiting[: len(taken)]
         loaded = (batch.load() if isinstance(batch, Chunk) else batch for batch in taken)
-        return as_stock([Series(*series) for batch in loaded for series in batch])
+        return as_stock([NewPoints(*series) for batch in loaded for series in batch])
 
     def _call(self, method: str, **arguments: Any) -> None:
         with self._timer.part(observer_part(self._observer, method)):
@@ -72,6 +71,8 @@ class QueuedDestination(OtherDestination):
         covered = self._observer._covered_observer
         # Sacred queues a call of three arguments, on which an ordinary observer fails for ever.
         if list(inspect.signature(covered.log_metrics).parameters)[:1] == ["metrics_by_name"]:
-            self._observer._queue.put(WrappedEvent("log_metrics", [by_name, info], {}))
+            self._observer._queue.put(
+                sacred().observers.queue.WrappedEvent("log_metrics", [by_name, info], {})
+            )
         else:
             self._call("log_metrics", metrics_by_name=by_name, info=info)

@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sacred.observers import FileStorageObserver, MongoObserver
-
 from ...monitor.recording import Recording
 from ...monitor.updates.clock import Trust
 from ...runtime.boundary import Boundary
 from ...runtime.patches import Patches
+from .stock import sacred
 
 LOG_SCALAR = "Run.log_scalar"
 OUTPUT_PART = "captured output and its filter"
@@ -43,9 +42,9 @@ class PartTimer:
 def observer_part(observer: object, method: str) -> str:
     name = type(observer).__name__
     handler = getattr(type(observer), method, None)
-    if handler is getattr(FileStorageObserver, method, False):
+    if handler is getattr(sacred().observers.FileStorageObserver, method, False):
         return f"{name} rewrites {'metrics.json' if method == 'log_metrics' else 'run.json'}"
-    if handler is getattr(MongoObserver, method, False):
+    if handler is getattr(sacred().observers.MongoObserver, method, False):
         return (
             f"{name} {'pushes metrics' if method == 'log_metrics' else 'resends info and output'}"
         )
@@ -82,10 +81,12 @@ def time_stock_run(run: Any, patches: Patches, recording: Recording) -> None:
     patches.wrap(run, "_get_captured_output", timed_as(lambda *_: OUTPUT_PART))
     patches.wrap(run, "_safe_call", timed_as(lambda *args: observer_part(*args[:2])))
     for observer in run.observers:
-        if isinstance(observer, FileStorageObserver):
+        if isinstance(observer, sacred().observers.FileStorageObserver):
             labels = {
                 "save_json": rewriting(type(observer).__name__),
                 "save_cout": lambda *_: OUTPUT_PART,
             }
             for method, label_of in labels.items():
-                patches.wrap_for(observer, FileStorageObserver, method, timed_as(label_of))
+                patches.wrap_for(
+                    observer, sacred().observers.FileStorageObserver, method, timed_as(label_of)
+                )

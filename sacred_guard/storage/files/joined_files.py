@@ -12,10 +12,10 @@ from typing import Any
 
 from ...runtime.boundary import report_problem
 from ...runtime.settings import OWN_FOLDER
-from . import pieces
+from ..changes import pieces
+from ..changes.pieces import Edit, Key, PieceLog
 from .atomic import replace_file
 from .layout import LOGS
-from .pieces import Edit, Key, PieceLog
 
 #: Joining may take this share of the run's time. So at Sacred's usual interval a small file is
 #: joined at every beat, and a large one less often as it grows.

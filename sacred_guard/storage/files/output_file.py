@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import BinaryIO
 
-from ..output import OutputEdit
+from ..changes.output import OutputEdit
 from .atomic import is_at
 
 

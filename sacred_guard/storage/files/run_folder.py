@@ -12,21 +12,21 @@ from typing import Any, NamedTuple
 from ...runtime.boundary import Boundary, report_problem
 from ...runtime.settings import OWN_FOLDER, Settings
 from ...runtime.worker import Worker
-from .. import metrics, stock_json
-from ..info import InfoTracker
-from ..output import OutputEdit
+from ..changes import metrics, stock_json
+from ..changes.info import InfoTracker
+from ..changes.output import OutputEdit
+from ..changes.pieces import Edit
 from .atomic import BLOCK_BYTES, overwrite_alike, replace_small_file
 from .disk import PATIENCE_SECONDS, Content, DiskQueue
 from .joined_files import JoinedFile, MetricsFile
 from .layout import OWNER_FILE, OWNER_VERSION, this_process
 from .output_file import OutputFile
-from .pieces import Edit
 
 #: How long a disk may do nothing before a caller that expects written files gives up on it.
 _SETTLE_SECONDS = 4 * PATIENCE_SECONDS
 
 
-class Entry(NamedTuple):
+class RunJson(NamedTuple):
     """The content of run.json, cut around the time of the beat where that is known."""
 
     before: bytes
@@ -46,7 +46,7 @@ class RunFolder:
         self._output = OutputFile()
         self._tracker = InfoTracker(settings)
         self._open_line = ""
-        self._latest_entry = self._written_entry = Entry(b"")
+        self._latest_entry = self._written_entry = RunJson(b"")
         self._entry_is_queued = False
         self._disk.write(self._claim)
 
@@ -79,7 +79,7 @@ class RunFolder:
         self._info.move_to(folder)
         self._disk.write(partial(self._output.open, folder / "cout.txt"))
 
-    def add_metrics(self, batch: Sequence[metrics.Series]) -> None:
+    def add_metrics(self, batch: Sequence[metrics.NewPoints]) -> None:
         edits = metrics.as_edits(batch, set())
         contents = [series.content() for series in batch]
         self._disk.write(partial(self._metrics.append, edits), _size_of(edits), contents)
@@ -113,7 +113,7 @@ class RunFolder:
             if edits:
                 self._disk.write(partial(self._info.commit, edits), size)
 
-    def save_entry(self, entry: Entry) -> None:
+    def save_entry(self, entry: RunJson) -> None:
         """Replace run.json. During an outage only its latest content waits."""
         self._latest_entry = entry
         if not self._disk.in_trouble or not self._entry_is_queued:

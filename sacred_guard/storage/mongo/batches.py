@@ -12,23 +12,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-import bson
-
 from ...model.errors import InputError
 from ...runtime.boundary import report_problem
-from ...runtime.imports import OwnImports
 from ..files.atomic import BLOCK_BYTES, replace_file
 from ..files.disk import Content
-from .documents import AS_STORED, Document, decode, encode
+from .documents import Document, as_stored, bson, decode, encode
+
+with contextlib.suppress(ImportError):
+    import fcntl
 
 VERSION = 1
 _MANIFEST = "manifest.bson"
-_PARCELS = "parcel-*.bson"
+_BATCH_NAMES = "parcel-*.bson"
 _BYTES_A_TRIP = 4 << 20
 
 
 @dataclass
-class Parcel:
+class Batch:
     name: str
     size: int
     #: None once it is in the folder.
@@ -37,8 +37,8 @@ class Parcel:
     is_sent: bool = False
 
 
-class Parcels:
-    """One thread adds, one sends and one shelves, and none of them waits for another."""
+class Batches:
+    """One thread adds, one sends and one writes to the folder. None waits for another."""
 
     def __init__(self, manifest: Document, wanted_folder: Path) -> None:
         self.manifest = manifest
@@ -47,78 +47,80 @@ class Parcels:
         self._wanted_folder = wanted_folder
         self._has_made_parent = False
         self._making_folder = threading.Lock()
-        self._waiting: deque[Parcel] = deque()
-        self._unshelved: deque[Parcel] = deque()
+        self._waiting: deque[Batch] = deque()
+        self._unwritten: deque[Batch] = deque()
         self.count = 0
 
     @classmethod
-    def left_in(cls, folder: Path) -> Parcels:
+    def left_in(cls, folder: Path) -> Batches:
         if not (folder / _MANIFEST).is_file():
             raise InputError(f"{folder} is not an outbox, or has been uploaded already")
-        parcels = cls(decode((folder / _MANIFEST).read_bytes()), folder)
-        if parcels.manifest.get("version") != VERSION:
+        batches = cls(decode((folder / _MANIFEST).read_bytes()), folder)
+        if batches.manifest.get("version") != VERSION:
             raise InputError(f"{folder} was written by a later release: upgrade sacred-guard")
-        parcels.folder = folder
-        for path in sorted(folder.glob(_PARCELS)):
-            parcels._waiting.append(Parcel(path.name, path.stat().st_size))
-        return parcels
+        batches.folder = folder
+        for path in sorted(folder.glob(_BATCH_NAMES)):
+            batches._waiting.append(Batch(path.name, path.stat().st_size))
+        return batches
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
 
-    def in_memory(self) -> list[Parcel]:
-        return [parcel for parcel in self._unshelved.copy() if parcel.data is not None]
+    def in_memory(self) -> list[Batch]:
+        return [batch for batch in self._unwritten.copy() if batch.data is not None]
 
     def add(self, data: bytes, contents: Sequence[Content]) -> None:
         self.count += 1
-        parcel = Parcel(_name(self.count), len(data), data, contents)
-        self._unshelved.append(parcel)
-        self._waiting.append(parcel)
+        batch = Batch(_name(self.count), len(data), data, contents)
+        self._unwritten.append(batch)
+        self._waiting.append(batch)
 
     def send(self, send_trip: Callable[[list[Document], Path | None], object]) -> None:
         """Pass the items on, a few megabytes at a time, and remove those that were taken."""
         left = len(self._waiting)  # What comes meanwhile must not keep this from ending.
         while left:
-            trip: list[Parcel] = []
+            trip: list[Batch] = []
             size = 0
             while len(trip) < left and size < _BYTES_A_TRIP:
                 trip.append(self._waiting[len(trip)])
                 size += trip[-1].size
-            send_trip(bson.decode_all(b"".join(map(self._data_of, trip)), AS_STORED), self.folder)
-            for parcel in trip:
-                parcel.is_sent = True
-                was_shelved, parcel.data = parcel.data is None, None
-                if was_shelved:
-                    self._delete(parcel)
+            send_trip(
+                bson().decode_all(b"".join(map(self._data_of, trip)), as_stored()), self.folder
+            )
+            for batch in trip:
+                batch.is_sent = True
+                was_written, batch.data = batch.data is None, None
+                if was_written:
+                    self._delete(batch)
                 self._waiting.popleft()
             left -= len(trip)
 
-    def _data_of(self, parcel: Parcel) -> bytes:
-        data = parcel.data
+    def _data_of(self, batch: Batch) -> bytes:
+        data = batch.data
         try:
-            return data if data is not None else Path(self.folder or "", parcel.name).read_bytes()
+            return data if data is not None else Path(self.folder or "", batch.name).read_bytes()
         except FileNotFoundError:
             message = f"what waited for MongoDB in {self.folder} was removed, and is lost"
             report_problem(f"removal of {self.folder}", message)
             return b""
 
-    def _delete(self, parcel: Parcel) -> None:
+    def _delete(self, batch: Batch) -> None:
         with contextlib.suppress(OSError):  # Sending it a second time does no harm.
-            Path(self.folder or "", parcel.name).unlink()
+            Path(self.folder or "", batch.name).unlink()
 
-    def shelve(self, count: int, note_progress: Callable[[], None]) -> None:
-        """Move to the folder those of the first `count` parcels that are still in memory."""
-        while self._unshelved and (parcel := self._unshelved[0]).name <= _name(count):
-            if (data := parcel.data) is not None:
+    def write_out(self, count: int, note_progress: Callable[[], None]) -> None:
+        """Move to the folder those of the first `count` batches that are still in memory."""
+        while self._unwritten and (batch := self._unwritten[0]).name <= _name(count):
+            if (data := batch.data) is not None:
                 folder = self.make_folder()
-                replace_file(folder / parcel.name, [data], folder)
-                parcel.data, parcel.contents = None, ()
-                if parcel.is_sent:  # The sender was quicker.
-                    self._delete(parcel)
+                replace_file(folder / batch.name, [data], folder)
+                batch.data, batch.contents = None, ()
+                if batch.is_sent:  # The sender was quicker.
+                    self._delete(batch)
                 note_progress()
-            self._unshelved.popleft()
+            self._unwritten.popleft()
 
-    def shelve_file(self, name: str, content: BinaryIO) -> None:
+    def write_file(self, name: str, content: BinaryIO) -> None:
         folder = self.make_folder()
         replace_file(folder / name, iter(lambda: content.read(BLOCK_BYTES), b""), folder)
 
@@ -156,7 +158,7 @@ class Parcels:
 
 
 def _name(number: int) -> str:
-    return _PARCELS.replace("*", f"{number:012d}")
+    return _BATCH_NAMES.replace("*", f"{number:012d}")
 
 
 @contextlib.contextmanager
@@ -164,9 +166,7 @@ def one_sender_at_a_time(folder: Path) -> Iterator[None]:
     """A process that outlives its run may still be in a last attempt when `upload` starts."""
     with contextlib.ExitStack() as held:
         # Windows, and some network file systems, cannot lock a folder.
-        with contextlib.suppress(OSError, ImportError):
-            with OwnImports():
-                import fcntl
+        with contextlib.suppress(OSError, NameError):
             descriptor = os.open(folder, os.O_RDONLY)
             held.callback(os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -8,15 +8,9 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
-import pymongo
-from pymongo.collection import Collection
-from pymongo.database import Database
-from pymongo.errors import ConnectionFailure, PyMongoError
-from pymongo.read_concern import ReadConcern
-
 from ...model.errors import InputError
 from ...runtime.secrets import redact
-from .documents import AS_STORED, Document
+from .documents import Collection, Database, Document, as_stored
 from .failures import is_forbidden, reason_for
 
 PASSWORD_VARIABLE = "SACRED_GUARD_MONGO_PASSWORD"
@@ -38,24 +32,31 @@ _REACHING_OPTIONS = (
 )
 
 
-def for_writing(runs: Collection[Document]) -> Database[Document]:
+def for_writing(runs: Collection) -> Database:
     """The collection's database, whatever the user's client prefers for its own reads.
 
     The guard decides what to write and remove from what it reads, so a read must show the write
     before it. That takes the primary, its newest data, and a write that was acknowledged.
     """
+    import pymongo.read_concern
+
     concern = runs.write_concern if runs.write_concern.acknowledged else pymongo.WriteConcern(w=1)
     return runs.database.with_options(
-        AS_STORED, pymongo.ReadPreference.PRIMARY, concern, ReadConcern("local")
+        as_stored(),
+        pymongo.ReadPreference.PRIMARY,
+        concern,
+        pymongo.read_concern.ReadConcern("local"),
     )
 
 
-def require_server(runs: Collection[Document]) -> None:
+def require_server(runs: Collection) -> None:
+    import pymongo
+
     with _explained(address_of(runs.database)), pymongo.timeout(_CONNECT_SECONDS):
         runs.find_one({}, {"_id": 1})
 
 
-def address_of(database: Database[Document]) -> str:
+def address_of(database: Database) -> str:
     """Names the database, without any login or option."""
     nodes = sorted(database.client.topology_description.server_descriptions())
     return f"mongodb://{','.join(_node(*node) for node in nodes)}/{quote(database.name)}"
@@ -67,7 +68,7 @@ def _node(host: str, port: int | None) -> str:
     return f"[{quote(host, safe=':')}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def login_address(database: Database[Document]) -> str:
+def login_address(database: Database) -> str:
     """An address that reaches the database as this client does, given the password."""
     # pymongo has no public way to tell what a client was made with.
     client_options, address = database.client.options, address_of(database)
@@ -100,8 +101,10 @@ def names_in(url: str) -> tuple[str, str]:
 
 
 @contextmanager
-def connect(url: str) -> Iterator[Database[Document]]:
+def connect(url: str) -> Iterator[Database]:
     """The database that the address names. Any error of the server becomes an `InputError`."""
+    import pymongo.errors
+
     options: dict[str, Any] = {}
     if PASSWORD_VARIABLE in os.environ:
         options["password"] = os.environ[PASSWORD_VARIABLE]
@@ -114,7 +117,7 @@ def connect(url: str) -> Iterator[Database[Document]]:
                 socketTimeoutMS=1000 * _SILENCE_SECONDS,
                 **options,
             )
-        except (ValueError, PyMongoError) as error:
+        except (ValueError, pymongo.errors.PyMongoError) as error:
             # The parser's own message can quote a piece of the password.
             reason = (
                 "special characters in a password must be percent-encoded"
@@ -131,6 +134,8 @@ def connect(url: str) -> Iterator[Database[Document]]:
 
 @contextmanager
 def _explained(address: str) -> Iterator[None]:
+    from pymongo.errors import ConnectionFailure, PyMongoError
+
     try:
         yield
     except PyMongoError as error:

@@ -2,46 +2,65 @@
 
 from __future__ import annotations
 
+import functools
 import json
-from typing import Any
-
-import bson
-from bson.codec_options import CodecOptions, DatetimeConversion
+from typing import TYPE_CHECKING, Any
 
 from ...runtime.boundary import Ignoring
-from .. import stock_json
+from ..changes import stock_json
 
 Document = dict[str, Any]
 
-#: Decodes so that encoding gives the same bytes again: a UUID, for one, stays binary.
-AS_STORED: CodecOptions[Document] = CodecOptions(
-    datetime_conversion=DatetimeConversion.DATETIME_AUTO
-)
+if TYPE_CHECKING:
+    from pymongo import collection, database
+
+    Collection = collection.Collection[Document]
+    Database = database.Database[Document]
+else:
+    Collection = Database = Any
+
 #: The server's limit, less some room for the command around the document.
 LARGEST_BYTES = 16 * 2**20 - 1024
 
 
+@functools.cache
+def bson() -> Any:
+    import bson
+
+    return bson
+
+
+@functools.cache
+def as_stored() -> Any:
+    """Return the codec options that keep a value's bytes: a UUID, for one, stays binary."""
+    return bson().CodecOptions(datetime_conversion=bson().DatetimeConversion.DATETIME_AUTO)
+
+
 def decode(data: bytes) -> Document:
-    return bson.decode(data, AS_STORED)
+    document: Document = bson().decode(data, as_stored())
+    return document
 
 
-def encode(document: Document, options: CodecOptions[Any] = AS_STORED) -> bytes:
+def encode(document: Document, options: Any = None) -> bytes:
     """A value that BSON cannot hold, on which Sacred would give up, is stored in another form."""
-    return _encoded(document, options) or bson.encode(_storable(document, options), False, options)
+    options = options or as_stored()
+    return _encoded(document, options) or bson().encode(
+        _storable(document, options), False, options
+    )
 
 
 def size_of(document: Document) -> float:
     """Infinite if BSON cannot hold it."""
-    return len(_encoded(document, AS_STORED)) or float("inf")
+    return len(_encoded(document, as_stored())) or float("inf")
 
 
-def _encoded(document: Document, options: CodecOptions[Any]) -> bytes:
+def _encoded(document: Document, options: Any) -> bytes:
     with Ignoring(Exception):  # A type registry runs the user's code, which can raise anything.
-        return bson.encode(document, False, options)
+        return bytes(bson().encode(document, False, options))
     return b""
 
 
-def _storable(value: Any, options: CodecOptions[Any]) -> Any:
+def _storable(value: Any, options: Any) -> Any:
     """The value itself where BSON can hold it, else its JSON form, else that form's text."""
     if _encoded({"": value}, options):
         return value

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
-from bson.errors import BSONError
-from pymongo.errors import ConnectionFailure, DocumentTooLarge, OperationFailure, PyMongoError
-
-#: All that sending can raise. `OSError` comes from the local files that are being sent.
-FAILURES = (PyMongoError, BSONError, OSError)
+from .documents import bson
 
 # The codes are those of the server's error_codes.yml.
 _UNREACHABLE_MEMBER = {6, 7, 89, 133, 262, 9001}
@@ -18,9 +15,20 @@ _FORBIDDEN = {13, 18, 8000}  # The last is what Atlas answers.
 _TOO_LARGE = {10334, 17419, 17420}
 
 
+def _errors() -> Any:
+    import pymongo.errors
+
+    return pymongo.errors
+
+
+def failures() -> tuple[type[Exception], ...]:
+    """Return all that sending can raise. `OSError` comes from the local files that are sent."""
+    return _errors().PyMongoError, bson().errors.BSONError, OSError
+
+
 def is_outage(error: BaseException) -> bool:
     passing = _UNREACHABLE_MEMBER | _CHANGE_OF_PRIMARY | _INTERRUPTED_READ
-    return isinstance(error, ConnectionFailure) or bool(_codes(error) & passing)
+    return isinstance(error, _errors().ConnectionFailure) or bool(_codes(error) & passing)
 
 
 def is_forbidden(error: BaseException) -> bool:
@@ -28,7 +36,7 @@ def is_forbidden(error: BaseException) -> bool:
 
 
 def is_too_large(error: BaseException) -> bool:
-    return isinstance(error, DocumentTooLarge) or bool(_codes(error) & _TOO_LARGE)
+    return isinstance(error, _errors().DocumentTooLarge) or bool(_codes(error) & _TOO_LARGE)
 
 
 def reason_for(error: BaseException) -> str:
@@ -43,5 +51,5 @@ def _codes(error: BaseException) -> set[object]:
 
 def _causes(error: BaseException) -> list[dict[str, str]]:
     """A bulk write lists its errors, and any other command has one."""
-    details = dict(error.details or {}) if isinstance(error, OperationFailure) else {}
+    details = dict(error.details or {}) if isinstance(error, _errors().OperationFailure) else {}
     return [*details.get("writeErrors", ()), *details.get("writeConcernErrors", ()), details]

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from pymongo.collection import Collection
-
-from ..metrics import Series
-from .documents import Document, decode
-from .failures import FAILURES, is_too_large
+from ..changes.metrics import NewPoints
+from .documents import Collection, Document, decode
+from .failures import failures, is_too_large
 from .streams import Streams
 
 COLUMNS = ("steps", "values", "timestamps")
@@ -22,7 +20,7 @@ class MetricView:
 
     def __init__(
         self,
-        metrics: Collection[Document],
+        metrics: Collection,
         streams: Streams,
         run_id: Any,
         note_progress: Callable[[], None],
@@ -63,7 +61,7 @@ class MetricView:
 
     def _show(self, gathered: dict[Any, Document], seq: int) -> None:
         for key, entry in gathered.items():
-            series = Series(entry["name"], entry["steps"], entry["values"], entry["times"])
+            series = NewPoints(entry["name"], entry["steps"], entry["values"], entry["times"])
             columns = dict(zip(COLUMNS, (series.steps, series.values, series.datetimes())))
             last = {column: points[-1] for column, points in columns.items()}
             self._last_points[key] = (entry["start"] + len(series.steps) - 1, last)
@@ -93,7 +91,7 @@ class MetricView:
         try:
             if not self._metrics.update_one(_unchanged(key, state), update).matched_count:
                 return False
-        except FAILURES as error:
+        except failures() as error:
             if not is_too_large(error):
                 raise
             self._thin(key, state, marker, shown)

@@ -1,4 +1,4 @@
-"""Turns what is new in a run into parcels for MongoDB."""
+"""Turns what is new in a run into batches for MongoDB."""
 
 from __future__ import annotations
 
@@ -8,22 +8,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import bson
-from pymongo.collection import Collection
-
 from ...runtime.boundary import Boundary
 from ...runtime.settings import Settings
-from ..files import pieces
+from ..changes import pieces
+from ..changes.info import InfoTracker
+from ..changes.metrics import NewPoints
+from ..changes.output import OutputEdit
 from ..files.atomic import BLOCK_BYTES
 from ..files.disk import Content
 from ..files.layout import this_process
-from ..info import InfoTracker
-from ..metrics import Series
-from ..output import OutputEdit
 from . import streams
-from .batches import VERSION, Parcels
+from .batches import VERSION, Batches
 from .connection import for_writing
-from .documents import LARGEST_BYTES, Document, decode, encode
+from .documents import LARGEST_BYTES, Collection, Document, bson, decode, encode
 from .run_view import CUT_VALUE, JSON_PER_BSON, LIVE_BYTES
 from .stored_run import MongoRun
 from .uploader import Uploader
@@ -32,28 +29,26 @@ from .uploader import Uploader
 STREAMED_FIELDS = ("info", "captured_out")
 
 
-def manifest_of(
-    runs: Collection[Document], metrics: Collection[Document], entry: Document
-) -> Document:
+def manifest_of(runs: Collection, metrics: Collection, entry: Document) -> Document:
     manifest = {"version": VERSION, "run_id": entry["_id"], "started": entry["start_time"]}
     manifest |= {"runs": runs.name, "metrics": metrics.name, "owner": this_process()}
     return decode(encode(manifest, runs.codec_options))
 
 
 class Outbox:
-    """It decides what to send. Its `courier` gets that to the server, and can be awaited."""
+    """It decides what to send. Its `uploader` gets that to the server, and can be awaited."""
 
     def __init__(
         self,
         folder: Path,
-        runs: Collection[Document],
-        metrics: Collection[Document],
+        runs: Collection,
+        metrics: Collection,
         entry: Document,
         settings: Settings,
     ) -> None:
         self._runs, self._metrics, self._settings = runs, metrics, settings
-        self._parcels = Parcels(manifest_of(runs, metrics, entry), folder.absolute())
-        self.courier = Uploader(self._parcels, runs, settings)
+        self._batches = Batches(manifest_of(runs, metrics, entry), folder.absolute())
+        self.uploader = Uploader(self._batches, runs, settings)
         self._lock = threading.RLock()
         self._next_seq: dict[str, int] = {}
         self._sent_checksums: dict[str, int] = {}
@@ -64,7 +59,7 @@ class Outbox:
         self._info_stream_bytes = 0
         self.has_ended = False
         #: The id of each metric's document, chosen here so that `info` can name it at once.
-        self.metric_ids: dict[Any, bson.ObjectId] = {}
+        self.metric_ids: dict[Any, Any] = {}
 
     @property
     def info_has_history(self) -> bool:
@@ -78,11 +73,11 @@ class Outbox:
             if self.metric_ids.setdefault(series.name, key) == key:
                 self.add_metrics([series])
 
-    def add_metrics(self, batch: Sequence[Series]) -> None:
+    def add_metrics(self, batch: Sequence[NewPoints]) -> None:
         entries = []
         for series in batch:
             if series.name not in self.metric_ids:
-                self.metric_ids[series.name] = bson.ObjectId()
+                self.metric_ids[series.name] = bson().ObjectId()
             place = {"id": self.metric_ids[series.name], "start": self._points.get(series.name, 0)}
             entries.append(series._asdict() | place)
         data = encode({"series": entries}, self._metrics.codec_options)
@@ -99,7 +94,7 @@ class Outbox:
                 self._open_line = edit.open_line
 
     def add_info(self, info: dict[Any, Any], verify_seconds: float) -> None:
-        if self.courier.has_only_memory and verify_seconds != float("inf"):
+        if self.uploader.has_only_memory and verify_seconds != float("inf"):
             return  # A later beat finds the same changes.
         restart = self._info_stream_bytes > 3 * sum(self._info_sizes.values()) + BLOCK_BYTES
         if restart:  # Most of the stream has been replaced since.
@@ -129,13 +124,13 @@ class Outbox:
         return is_small
 
     def add_journal(self, lines: bytes) -> None:
-        if not self.courier.has_only_memory or "journal" not in self._next_seq:
+        if not self.uploader.has_only_memory or "journal" not in self._next_seq:
             self._send("journal", lines)
 
     def add_file(self, content: BinaryIO, options: Document) -> Any:
         """Copy an artifact now, since its owner may delete it next. Returns its id."""
-        file_id = bson.ObjectId()
-        self._parcels.shelve_file(str(file_id), content)
+        file_id = bson().ObjectId()
+        self._batches.write_file(str(file_id), content)
         self._post([{"file": options | {"_id": file_id}}])
         return file_id
 
@@ -159,12 +154,12 @@ class Outbox:
             self._stream_large_result(fields)
             self._post([{"fields": fields, "end": True}])
             self.has_ended = True
-        self.courier.expect_end()
+        self.uploader.expect_end()
 
     def copy_shown_to(self, entry: Document) -> None:
         """Sacred saves its whole entry, so any save after the run's end needs the true one."""
         with self._lock:
-            shown = self.courier.upload.shown or {}
+            shown = self.uploader.upload.shown or {}
             fields = {name: shown[name] for name in STREAMED_FIELDS if name in shown}
             self._changed(fields)
             entry.update(fields)
@@ -192,7 +187,7 @@ class Outbox:
     def _offer(
         self, stream: str, data: bytes, contents: Sequence[Content], *, restart: bool = False
     ) -> bool:
-        if has_room := self.courier.has_room_for(len(data), contents):
+        if has_room := self.uploader.has_room_for(len(data), contents):
             self._send(stream, data, contents, restart=restart)
         return has_room
 
@@ -208,4 +203,4 @@ class Outbox:
     def _post(self, items: list[Document], contents: Sequence[Content] = ()) -> None:
         data = b"".join(encode(item, self._runs.codec_options) for item in items)
         with self._lock:
-            self._parcels.add(data, contents)
+            self._batches.add(data, contents)

@@ -1,4 +1,4 @@
-"""Moves the parcels that have to wait from memory to their folder, on a thread of its own."""
+"""Moves the batches that have to wait from memory to their folder, on a thread of its own."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator
 from ...runtime.boundary import report_problem
 from ...runtime.worker import Worker
 from ..files.disk import PATIENCE_SECONDS
-from .batches import Parcels, one_sender_at_a_time
+from .batches import Batches, one_sender_at_a_time
 
 _STUCK_SECONDS = 5.0
 
 
 class OutboxWriter:
-    def __init__(self, parcels: Parcels, address: str) -> None:
-        self._parcels, self._address = parcels, address
+    def __init__(self, batches: Batches, address: str) -> None:
+        self._batches, self._address = batches, address
         self._worker = Worker("outbox")
         self._hurry = threading.Event()
         self._is_queued = self._has_failed = False
@@ -27,15 +27,15 @@ class OutboxWriter:
     def is_failing(self) -> bool:
         return self._has_failed or self._worker.stuck_seconds > _STUCK_SECONDS
 
-    def shelve_soon(self) -> None:
+    def write_soon(self) -> None:
         """What the server takes within a moment never touches the disk."""
         if not self._is_queued:
             self._is_queued = True
-            self._worker.submit(self._shelve_after_a_moment)
+            self._worker.submit(self._write_after_a_moment)
 
-    def shelve_now(self) -> None:
+    def write_now(self) -> None:
         self._hurry.set()
-        self._worker.submit(lambda: self._shelve(self._parcels.count))
+        self._worker.submit(lambda: self._write(self._batches.count))
         self._worker.wait(2 * PATIENCE_SECONDS)
         self._hurry.clear()
 
@@ -44,14 +44,14 @@ class OutboxWriter:
 
         def leave() -> None:
             with contextlib.suppress(OSError):
-                if not self._parcels:
-                    self._parcels.remove_folder()
+                if not self._batches:
+                    self._batches.remove_folder()
                     return
-                self._parcels.shelve(self._parcels.count, self._worker.note_progress)
+                self._batches.write_out(self._batches.count, self._worker.note_progress)
                 lock = contextlib.ExitStack()
-                lock.enter_context(one_sender_at_a_time(self._parcels.make_folder()))
+                lock.enter_context(one_sender_at_a_time(self._batches.make_folder()))
                 after_last_attempt(lock.close)
-                self._parcels.disown()
+                self._batches.disown()
 
         self._hurry.set()
         self._worker.submit(leave)
@@ -60,17 +60,17 @@ class OutboxWriter:
 
     def _make_folder(self) -> None:
         with self._noting_failure():
-            self._parcels.make_folder()
+            self._batches.make_folder()
 
-    def _shelve_after_a_moment(self) -> None:
+    def _write_after_a_moment(self) -> None:
         self._is_queued = False
-        count = self._parcels.count
+        count = self._batches.count
         self._hurry.wait(PATIENCE_SECONDS)
-        self._shelve(count)
+        self._write(count)
 
-    def _shelve(self, count: int) -> None:
+    def _write(self, count: int) -> None:
         with self._noting_failure():
-            self._parcels.shelve(count, self._worker.note_progress)
+            self._batches.write_out(count, self._worker.note_progress)
 
     @contextlib.contextmanager
     def _noting_failure(self) -> Iterator[None]:

@@ -10,10 +10,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, BinaryIO, cast
 
-from pymongo.collection import Collection
-
-from ..files import pieces
-from .documents import Document, decode, size_of
+from ..changes import pieces
+from .documents import Collection, Document, decode, size_of
 from .streams import Streams
 
 CUT_OUTPUT = "[sacred-guard: this is the tail of the output; `sacred-guard export` has it all]\n"
@@ -58,7 +56,7 @@ def _end(text: Any, size: int) -> Any:
 
 
 class OutputView:
-    def __init__(self, runs: Collection[Document], streams: Streams, run_id: Any) -> None:
+    def __init__(self, runs: Collection, streams: Streams, run_id: Any) -> None:
         self._runs, self._streams, self._run_id = runs, streams, run_id
         self._tail = _OutputTail()
         self._in_step = False
@@ -98,7 +96,7 @@ def info_log(streams: Streams) -> Iterator[BinaryIO]:
 
 
 class InfoView:
-    def __init__(self, runs: Collection[Document], streams: Streams, run_id: Any) -> None:
+    def __init__(self, runs: Collection, streams: Streams, run_id: Any) -> None:
         self._runs, self._streams, self._run_id = runs, streams, run_id
         self._shown_bytes = 0
         self._shown_at = 0.0

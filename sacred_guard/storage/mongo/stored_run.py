@@ -10,16 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import bson
-from pymongo.collection import Collection
-from pymongo.errors import OperationFailure
-
 from ...model.errors import InputError
-from ..files import pieces
+from ..changes import pieces
+from ..changes.metrics import NewPoints, as_edits, as_stock
 from ..files.atomic import replace_file
-from ..metrics import Series, as_edits, as_stock
-from .documents import Document, decode
-from .failures import is_forbidden
+from .documents import Collection, Document, bson, decode
+from .failures import failures, is_forbidden
 from .metric_view import COLUMNS
 from .run_view import CUT_OUTPUT, CUT_VALUE, info_log, result_in
 from .streams import Streams, last_start
@@ -32,8 +28,8 @@ class MongoRun:
 
     def __init__(
         self,
-        runs: Collection[Document],
-        metric_documents: Collection[Document],
+        runs: Collection,
+        metric_documents: Collection,
         entry: Document,
         started: datetime.datetime | None = None,
     ) -> None:
@@ -44,7 +40,7 @@ class MongoRun:
 
     @classmethod
     def earlier_attempt(
-        cls, runs: Collection[Document], metric_documents: Collection[Document], entry: Document
+        cls, runs: Collection, metric_documents: Collection, entry: Document
     ) -> MongoRun:
         """The run as it was before `overwrite` gave it a new start time."""
         started = last_start(runs, entry["_id"], "metrics")
@@ -54,7 +50,7 @@ class MongoRun:
         """An account may read only Sacred's collections. That is enough if they show it all."""
         try:
             return self._streams.exists(stream)
-        except OperationFailure as error:
+        except failures() as error:
             if not is_forbidden(error):
                 raise
         shown = [self.entry.get("result"), *self.entry.get("info", {}).values()]
@@ -76,11 +72,11 @@ class MongoRun:
             del entry["name"]
         return by_name
 
-    def batches(self) -> Iterator[list[Series]]:
+    def batches(self) -> Iterator[list[NewPoints]]:
         """The points a part at a time, for a run that does not fit in memory."""
         return ([series] for _, series in self.parts())
 
-    def parts(self) -> Iterator[tuple[Any, Series]]:
+    def parts(self) -> Iterator[tuple[Any, NewPoints]]:
         """With the id of each one's document: the stream, then what documents hold beyond it."""
         streamed: Counter[Any] = Counter()
         for message in self._streams.read("metrics") if self._has("metrics") else ():
@@ -88,13 +84,13 @@ class MongoRun:
                 streamed[new["id"]] += len(new["steps"])
                 yield (
                     new["id"],
-                    Series(_key(new["name"]), new["steps"], new["values"], new["times"]),
+                    NewPoints(_key(new["name"]), new["steps"], new["values"], new["times"]),
                 )
         for shown in self._metrics.find({"run_id": self.entry["_id"]}):
             steps, values, stamps = (shown[column][streamed[shown["_id"]] :] for column in COLUMNS)
             if stamps and self._owns(shown):
                 times = list(map(_seconds, stamps))
-                yield shown["_id"], Series(_key(shown["name"]), steps, values, times)
+                yield shown["_id"], NewPoints(_key(shown["name"]), steps, values, times)
 
     def _owns(self, shown: Document) -> bool:
         """Runs in different collections share `metrics`, and their ids, after `-m db.collection`.
@@ -184,7 +180,7 @@ def _as_json(value: Any) -> bytes:
     """Keys keep their order, which `py/id` references count on."""
 
     def as_text(other: object) -> str:
-        if isinstance(other, bson.Binary) and other.subtype == bson.UUID_SUBTYPE:
+        if isinstance(other, bson().Binary) and other.subtype == bson().UUID_SUBTYPE:
             other = other.as_uuid()
         return other.isoformat() if isinstance(other, datetime.datetime) else str(other)
 

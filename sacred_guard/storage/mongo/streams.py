@@ -6,20 +6,16 @@ import datetime
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from pymongo import ReplaceOne
-from pymongo.collection import Collection
-from pymongo.errors import OperationFailure
-
 from ...model.errors import InputError
-from .documents import Document
-from .failures import is_forbidden
+from .documents import Collection, Document
+from .failures import failures, is_forbidden
 
 VERSION = 1
 _CHUNK_BYTES = 4 << 20
 _HOLDS_DATA = {"data": {"$exists": True}}
 
 
-class Message(NamedTuple):
+class StreamMessage(NamedTuple):
     data: bytes
     restart: bool  # The stream begins here. Whatever came before is void.
     next_seq: int
@@ -42,7 +38,7 @@ def split(stream: str, seq: int, data: bytes, restart: bool) -> list[Document]:
 class Streams:
     """The start time is part of each id, since Sacred reuses the id of a deleted run."""
 
-    def __init__(self, runs: Collection[Document], run_id: Any, started: datetime.datetime) -> None:
+    def __init__(self, runs: Collection, run_id: Any, started: datetime.datetime) -> None:
         self._chunks = _side_collection(runs)
         self._run_id = run_id
         self._may_delete = True
@@ -55,6 +51,8 @@ class Streams:
         return {"_id": {"$gte": self._id(stream, seq), "$lte": self._id(stream, 10**12 - 1)}}
 
     def store(self, chunks: list[Document]) -> None:
+        from pymongo import ReplaceOne
+
         if not chunks:
             return
         tags = {"run_id": self._run_id, "version": VERSION}
@@ -78,7 +76,7 @@ class Streams:
         chunk = self._chunks.find_one(query, {"seq": 1}, sort=[("_id", -1)])
         return int(chunk["seq"]) if chunk else None
 
-    def read(self, stream: str, seq: int = 0) -> Iterator[Message]:
+    def read(self, stream: str, seq: int = 0) -> Iterator[StreamMessage]:
         """The messages from `seq` on, or from the stream's latest beginning."""
         if (first := seq or self._beginning(stream)) is None:
             return
@@ -90,7 +88,7 @@ class Streams:
             parts.append(chunk)
             if not chunk["more"]:
                 data = b"".join(part["data"] for part in parts)
-                yield Message(data, parts[0]["restart"], chunk["seq"] + 1)
+                yield StreamMessage(data, parts[0]["restart"], chunk["seq"] + 1)
                 parts = []
 
     def drop(self, stream: str) -> None:
@@ -104,7 +102,7 @@ class Streams:
             try:
                 self._chunks.delete_many(query)
                 return
-            except OperationFailure as error:
+            except failures() as error:
                 if not is_forbidden(error):
                     raise
                 self._may_delete = False
@@ -112,12 +110,12 @@ class Streams:
         self._chunks.update_many(query | _HOLDS_DATA, emptied)
 
 
-def last_start(runs: Collection[Document], run_id: Any, stream: str) -> datetime.datetime | None:
+def last_start(runs: Collection, run_id: Any, stream: str) -> datetime.datetime | None:
     """The start time of the latest attempt at a run that has this stream."""
     query = {"_id": {"$gt": f"{run_id}|", "$lt": f"{run_id}}}"}, "stream": stream, "restart": True}
     chunk = _side_collection(runs).find_one(query, {"_id": 1}, sort=[("_id", -1)])
     return datetime.datetime.fromisoformat(chunk["_id"].split("|")[-3]) if chunk else None
 
 
-def _side_collection(runs: Collection[Document]) -> Collection[Document]:
+def _side_collection(runs: Collection) -> Collection:
     return runs.database[f"{runs.name}.guard"]

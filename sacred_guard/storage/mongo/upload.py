@@ -12,19 +12,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import bson
-from gridfs import DEFAULT_CHUNK_SIZE
-from pymongo.collection import Collection
-
 from ...runtime.boundary import report_problem
 from .connection import address_of, for_writing
-from .documents import LARGEST_BYTES, Document, size_of
-from .failures import FAILURES, is_outage, is_too_large, reason_for
+from .documents import LARGEST_BYTES, Collection, Document, bson, size_of
+from .failures import failures, is_outage, is_too_large, reason_for
 from .metric_view import MetricView
 from .run_view import CUT_VALUE, InfoView, OutputView, result_in
 from .streams import Streams, split
 
 _MIN_OUTPUT_BYTES = 1 << 20
+_FILE_CHUNK_BYTES = 255 << 10  # As in GridFS.
 #: Pushing to a long series is slow on the server, so the views get this share of the time.
 _VIEW_SHARE = 0.1
 _LONGEST_VIEW_DELAY_SECONDS = 60
@@ -34,7 +31,7 @@ class Upload:
     def __init__(
         self,
         manifest: Document,
-        runs: Collection[Document],
+        runs: Collection,
         note_progress: Callable[[], None] = lambda: None,
     ) -> None:
         self._database = for_writing(runs)
@@ -59,7 +56,7 @@ class Upload:
 
     def rehearse(self) -> None:
         """Make, to no effect, each kind of call that stock Sacred does not make."""
-        self._metrics.find_one({"_id": bson.ObjectId()})
+        self._metrics.find_one({"_id": bson().ObjectId()})
         self.runs.update_one({"_id": self._run_id}, [{"$set": {"status": "$status"}}])
         self._streams.exists("journal")
         self._streams.store(split("journal", 0, b"", restart=True))
@@ -82,7 +79,7 @@ class Upload:
         try:
             if fields:
                 self.runs.update_one({"_id": self._run_id}, {"$set": fields})
-        except FAILURES as error:
+        except failures() as error:
             if not is_too_large(error):
                 raise
             return False
@@ -96,11 +93,11 @@ class Upload:
         file_id = options["_id"]
         stored = set(chunks.distinct("n", {"files_id": file_id}))
         with open(path, "rb") as content:
-            for number, data in enumerate(iter(lambda: content.read(DEFAULT_CHUNK_SIZE), b"")):
+            for number, data in enumerate(iter(lambda: content.read(_FILE_CHUNK_BYTES), b"")):
                 if number not in stored:
                     chunks.insert_one({"files_id": file_id, "n": number, "data": data})
                     self._note_progress()
-            options |= {"chunkSize": DEFAULT_CHUNK_SIZE, "length": bson.Int64(content.tell())}
+            options |= {"chunkSize": _FILE_CHUNK_BYTES, "length": bson().Int64(content.tell())}
         if "content_type" in options:
             options["contentType"] = options.pop("content_type")
         if files.find_one({"_id": file_id}, {"_id": 1}) is None:
@@ -128,7 +125,7 @@ class Upload:
         """The stream has the data, so a view that the server refuses holds nothing else up."""
         try:
             yield
-        except FAILURES as error:
+        except failures() as error:
             if is_outage(error):
                 raise
             self._refused.add(stream)

@@ -1,4 +1,4 @@
-"""Takes a live run's parcels to the server, through outages, and tells the user what it cannot."""
+"""Takes a live run's batches to the server, through outages, and tells the user what it cannot."""
 
 from __future__ import annotations
 
@@ -8,9 +8,6 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pymongo.collection import Collection
-from pymongo.database import Database
-
 from ...model.errors import InputError
 from ...runtime import threads
 from ...runtime.boundary import report_problem, warn
@@ -18,10 +15,10 @@ from ...runtime.settings import Settings
 from ...runtime.worker import Worker
 from ..files.disk import PATIENCE_SECONDS, Content, Losses
 from ..files.layout import is_alive
-from .batches import Parcels, one_sender_at_a_time
+from .batches import Batches, one_sender_at_a_time
 from .connection import PASSWORD_VARIABLE, address_of, login_address, require_server
-from .documents import Document
-from .failures import FAILURES, is_outage, reason_for
+from .documents import Collection, Database
+from .failures import failures, is_outage, reason_for
 from .outbox_writer import OutboxWriter
 from .upload import Upload
 
@@ -37,11 +34,11 @@ _HEALTHY_MEMORY_BYTES = 4 << 20
 class Uploader:
     """The server and the folder have a thread each, so that trouble with one spares the other."""
 
-    def __init__(self, parcels: Parcels, runs: Collection[Document], settings: Settings) -> None:
-        self._parcels, self._database, self._settings = parcels, runs.database, settings
+    def __init__(self, batches: Batches, runs: Collection, settings: Settings) -> None:
+        self._batches, self._database, self._settings = batches, runs.database, settings
         self._address = address_of(runs.database)
-        self._sender, self._shelver = Worker("upload"), OutboxWriter(parcels, self._address)
-        self.upload = Upload(parcels.manifest, runs, self._sender.note_progress)
+        self._sender, self._outbox_writer = Worker("upload"), OutboxWriter(batches, self._address)
+        self.upload = Upload(batches.manifest, runs, self._sender.note_progress)
         self._losses = Losses(self._address)
         self._send_is_queued = self._is_in_outage = False
         self._refused_at: float | None = None
@@ -59,7 +56,7 @@ class Uploader:
 
     @property
     def has_only_memory(self) -> bool:
-        return self.is_behind and self._shelver.is_failing
+        return self.is_behind and self._outbox_writer.is_failing
 
     def server_answers(self) -> bool:
         if self.is_behind:
@@ -75,7 +72,7 @@ class Uploader:
         """Wait, while that helps, for memory to be relieved. What has no room is counted lost."""
         if self._memory_bytes() > _HEALTHY_MEMORY_BYTES:
             self.dispatch()
-            self._shelver.shelve_now()
+            self._outbox_writer.write_now()
             if self._memory_bytes() > _HEALTHY_MEMORY_BYTES:
                 self.deliver()
         if self.has_only_memory and self._memory_bytes() + size > self._settings.outage_mb * 1e6:
@@ -89,14 +86,14 @@ class Uploader:
         return True
 
     def _memory_bytes(self) -> int:
-        return sum(parcel.size for parcel in self._parcels.in_memory())
+        return sum(batch.size for batch in self._batches.in_memory())
 
     def dispatch(self) -> None:
         """Start sending, and return at once."""
         if not self._send_is_queued:
             self._send_is_queued = True
             self._sender.submit(self._send_queued)
-        self._shelver.shelve_soon()
+        self._outbox_writer.write_soon()
 
     def deliver(self) -> None:
         """Send, and wait until the stock documents show it all, as long as that is in sight."""
@@ -131,7 +128,7 @@ class Uploader:
         self._until_taken(self._send)
 
     def _send(self, *, views_at_any_cost: bool = False) -> None:
-        self._parcels.send(self.upload.send)
+        self._batches.send(self.upload.send)
         self.upload.refresh_views(at_any_cost=views_at_any_cost)
 
     def _until_taken(self, attempt: Callable[[], None]) -> None:
@@ -140,7 +137,7 @@ class Uploader:
         while not self._is_closed:
             try:
                 attempt()
-            except FAILURES as error:
+            except failures() as error:
                 threads.stay_unlisted()
                 if not is_outage(error):
                     self._report_refusal(reason_for(error))
@@ -162,9 +159,9 @@ class Uploader:
         self._report("refusal", f"{self._address} refuses this run's data ({reason})")
 
     def _report(self, kind: str, message: str) -> None:
-        place = self._parcels.folder or "memory"
+        place = self._batches.folder or "memory"
         report_problem(
-            f"{kind} for run {self._parcels.manifest['run_id']} of {self._address}",
+            f"{kind} for run {self._batches.manifest['run_id']} of {self._address}",
             f"{message}; training goes on, and the data waits in {place}",
         )
 
@@ -180,33 +177,33 @@ class Uploader:
         self.expect_end()
         self._await(finish)
         self._is_closed = True
-        self._shelver.close(after_last_attempt=self._sender.submit)
+        self._outbox_writer.close(after_last_attempt=self._sender.submit)
         self._sender.submit(self._sender.close)
-        if unsaved := self._parcels.in_memory():
-            self._losses.add(content for parcel in unsaved for content in parcel.contents)
+        if unsaved := self._batches.in_memory():
+            self._losses.add(content for batch in unsaved for content in batch.contents)
             self._losses.add([Content("update of the run's document, with its last status", 1)])
-        elif self._parcels:
+        elif self._batches:
             self._print_upload_command()
         self._losses.report()
 
     def _print_upload_command(self) -> None:
         address = login_address(self._database)
-        command = shlex.join(["sacred-guard", "upload", str(self._parcels.folder), address])
+        command = shlex.join(["sacred-guard", "upload", str(self._batches.folder), address])
         password = f" Put the password in {PASSWORD_VARIABLE}." * ("@" in address)
         warn(f"part of this run has not reached MongoDB.{password} Upload it later with: {command}")
 
 
-def send_left_over(folder: Path, database: Database[Document]) -> None:
+def send_left_over(folder: Path, database: Database) -> None:
     """For a run that ended during an outage, or that was killed."""
     with one_sender_at_a_time(folder):
-        parcels = Parcels.left_in(folder)
-        if is_alive(parcels.manifest["owner"]):
+        batches = Batches.left_in(folder)
+        if is_alive(batches.manifest["owner"]):
             raise InputError(f"the run of {folder} is still alive, and uploads by itself")
-        upload = Upload(parcels.manifest, database[parcels.manifest["runs"]])
+        upload = Upload(batches.manifest, database[batches.manifest["runs"]])
         if not upload.has_run():
             raise InputError(f"the database {database.name} does not have the run of {folder}")
-        parcels.send(upload.send)
+        batches.send(upload.send)
         if upload.shown is None:
             upload.complete({})
         upload.drop_copies()
-        parcels.remove_folder()
+        batches.remove_folder()

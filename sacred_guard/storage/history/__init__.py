@@ -10,8 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, MutableMapping, MutableSequence
 from typing import Any, TypeVar, overload
 
-from ..runtime.boundary import Boundary
-from ..runtime.settings import Settings
+from ...runtime.boundary import Boundary
+from ...runtime.settings import Settings
 from .spill import Chunk
 
 T = TypeVar("T")

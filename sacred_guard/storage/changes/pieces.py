@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple, Protocol, Union
 
 from ...model.errors import InputError
-from .atomic import BLOCK_BYTES, is_at
+from ..files.atomic import BLOCK_BYTES, is_at
 
 HEADER = b'{"format":"sacred-guard pieces","version":1}\n'
 _RECENT_BYTES = 4 << 20

@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
 
+from ..files.disk import Content
 from . import stock_json
-from .files.disk import Content
-from .files.pieces import Edit
+from .pieces import Edit
 
 
-class Series(NamedTuple):
+class NewPoints(NamedTuple):
     """New points of one metric."""
 
     name: Any
@@ -32,10 +31,12 @@ class Series(NamedTuple):
 
 
 def _microseconds(times: Sequence[float]) -> Any:
+    import numpy as np  # Sacred has loaded it.
+
     return (np.array(times) * 1e6).astype(np.int64).view("datetime64[us]")
 
 
-def as_edits(batch: Sequence[Series], known: set[str]) -> list[Edit]:
+def as_edits(batch: Sequence[NewPoints], known: set[str]) -> list[Edit]:
     """What the batch adds to metrics.json, which already has the `known` names."""
     # One conversion for the batch: numpy's overhead for a call is that of a hundred points.
     stamps = _microseconds([at for series in batch for at in series.times]).tolist()
@@ -54,7 +55,7 @@ def as_edits(batch: Sequence[Series], known: set[str]) -> list[Edit]:
     return edits
 
 
-def as_stock(batch: Sequence[Series]) -> dict[Any, dict[str, Any]]:
+def as_stock(batch: Sequence[NewPoints]) -> dict[Any, dict[str, Any]]:
     """The `metrics_by_name` that Sacred passes to an observer."""
     by_name: dict[Any, dict[str, Any]] = {}
     for series in batch:

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..runtime.boundary import Boundary
+from ...runtime.boundary import Boundary
 
 _CURSOR_MOVES = re.compile("([\r\b])")
 

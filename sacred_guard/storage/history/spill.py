@@ -9,11 +9,11 @@ import time
 import weakref
 from typing import IO, Any
 
-from ..runtime.boundary import is_guards_own, report_problem
-from ..runtime.lifetime import PerProcess
-from ..runtime.worker import Worker
-from . import codec
-from .files.disk import PATIENCE_SECONDS
+from ...runtime.boundary import is_guards_own, report_problem
+from ...runtime.lifetime import PerProcess
+from ...runtime.worker import Worker
+from .. import codec
+from ..files.disk import PATIENCE_SECONDS
 
 _BACKLOG_BYTES = 1 << 20
 _RETRY_SECONDS = 1.0

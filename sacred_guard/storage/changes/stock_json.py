@@ -8,32 +8,33 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import jsonpickle
-import jsonpickle.handlers
 import msgspec
-import numpy as np
 
-from ..runtime.boundary import Ignoring
-from .codec import PLAIN
-from .history import History
+from ...runtime.boundary import Ignoring
+from ..codec import PLAIN
+from ..history import History
 
 _NUMBERS = {int, float}
-_NUMPY_SCALARS = (np.float64, np.float32, np.int64, np.int32)
 _unless_too_large = Ignoring(ValueError, OverflowError)
 _dumps = json.JSONEncoder(separators=(",", ":")).encode
 
 
-class _HistoryAsList(jsonpickle.handlers.BaseHandler):  # type: ignore[misc]
-    def flatten(self, obj: History[Any], data: object) -> list[Any]:
-        return [self.context.flatten(item, reset=False) for item in obj]
+@functools.cache
+def pickler() -> Any:
+    """Return jsonpickle, which Sacred has loaded, after teaching it that a History is a list."""
+    import jsonpickle.handlers
 
+    class HistoryAsList(jsonpickle.handlers.BaseHandler):  # type: ignore[misc]
+        def flatten(self, obj: History[Any], data: object) -> list[Any]:
+            return [self.context.flatten(item, reset=False) for item in obj]
 
-jsonpickle.handlers.register(History, _HistoryAsList)
+    jsonpickle.handlers.register(History, HistoryAsList)
+    return jsonpickle
 
 
 def flatten(value: Any) -> Any:
     """The plain data that Sacred makes of a value. Importing Sacred adds its numpy handlers."""
-    return json.loads(jsonpickle.encode(value, keys=True))
+    return json.loads(pickler().encode(value, keys=True))
 
 
 def document(value: Any) -> bytes:
@@ -45,21 +46,26 @@ def piece(value: Any) -> str:
     """A part of a file. It has no `py/id` references, whose numbers depend on the rest."""
     if type(value) in PLAIN:
         return _dumps(value)
-    if type(value) in _NUMPY_SCALARS and math.isfinite(value):
-        before, _, after = _around_number(value.dtype)
+    if type(value) in _around_numbers() and math.isfinite(value):
+        before, _, after = _around_numbers()[type(value)]
         return f"{before}{value.item()!r}{after}"
     return _pickled(value)
 
 
 def _pickled(value: Any) -> str:
-    return str(jsonpickle.encode(value, keys=True, make_refs=False, separators=(",", ":")))
+    return str(pickler().encode(value, keys=True, make_refs=False, separators=(",", ":")))
 
 
 @functools.cache
-def _around_number(dtype: Any) -> tuple[str, str, str]:
-    """jsonpickle takes 25 µs for a numpy scalar, and only the number differs between two."""
-    example = dtype.type(12345)
-    return _pickled(example).partition(repr(example.item()))
+def _around_numbers() -> dict[type, tuple[str, str, str]]:
+    """Return the text that jsonpickle puts around the number, for each usual numpy scalar.
+
+    jsonpickle takes 25 µs for such a scalar, although only the number differs between two.
+    """
+    import numpy as np
+
+    examples = [kind(12345) for kind in (np.float64, np.float32, np.int64, np.int32)]
+    return {type(each): _pickled(each).partition(repr(each.item())) for each in examples}
 
 
 def items(values: Sequence[Any]) -> bytes:

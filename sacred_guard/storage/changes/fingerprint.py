@@ -7,7 +7,7 @@ import pickle
 import zlib
 from typing import Any
 
-from .codec import is_tensor
+from ..codec import is_tensor
 
 # This version writes no back-references, so a list's bytes are its items' bytes in a row.
 _MARSHAL_VERSION = 2

@@ -12,11 +12,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..runtime.settings import Settings
+from ...runtime.settings import Settings
+from ..history import History
 from . import stock_json
-from .files.pieces import Edit, Key
 from .fingerprint import fingerprint
-from .history import History
+from .pieces import Edit, Key
 
 _PIECE_ITEMS = 256
 _WIDEST_BRANCH = 1024  # A wider dict is a history in itself, and is cut into pieces as a list is.

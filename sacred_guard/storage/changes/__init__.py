@@ -1,0 +1,1 @@
+"""Finds and encodes what is new in a run, for files and MongoDB alike."""
