@@ -2,50 +2,45 @@
 
 from __future__ import annotations
 
-import gc
 import sys
-from itertools import accumulate, chain, compress, repeat, starmap, takewhile
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, chain, repeat, takewhile
 from operator import attrgetter, methodcaller
 from types import CodeType, FrameType
 from typing import Any
+
+from .uninterrupted import run_uninterrupted, step
 
 #: What is kept of a frame: its code, its line and its module's globals.
 Trace = tuple[CodeType, int, dict[str, Any]]
 
 _trace_of = attrgetter("f_code", "f_lineno", "f_globals")
-_ONCE = ((),)
 
 
 def frames_from(frame: FrameType | None) -> list[FrameType]:
-    """The stack, innermost frame first. Use this only on the calling thread's own frames."""
-    frames = []
-    while frame is not None:
-        frames.append(frame)
-        frame = frame.f_back
-    return frames
+    """Return this frame and its callers. Use it only on the calling thread's own frames."""
+    return list(_with_callers([frame]))
 
 
 def stack_of(thread: int) -> list[Trace]:
-    """Any thread's stack, innermost first, read while that thread cannot run.
+    """Return any thread's stack, innermost first, read while that thread cannot run.
 
     A frame that is held while its function returns keeps that function's variables alive, and
-    NumPy then refuses to resize an array. So the frames are fetched, read and dropped inside the
-    single call to `list` below, by iterators that run no Python code and never release the GIL.
-    The collector rests meanwhile, because before Python 3.12 any allocation can start it, and a
-    finalizer would let the other thread run on.
+    NumPy then refuses to resize an array. So no frame outlasts the reading.
     """
-    was_enabled: list[bool] = []
-    steps: list[Any] = list(
-        chain(
-            map(was_enabled.append, starmap(gc.isenabled, _ONCE)),
-            starmap(gc.disable, _ONCE),
-            map(_trace_of, _frames_when_asked(thread)),
-            starmap(gc.enable, compress(_ONCE, was_enabled)),
-        )
-    )
-    return list(filter(None, steps))
+    return run_uninterrupted(map(_trace_of, lazy_frames_of(thread)))
 
 
-def _frames_when_asked(thread: int) -> Any:
-    innermost = map(methodcaller("get", thread), starmap(sys._current_frames, _ONCE))
-    return takewhile(bool, accumulate(chain(innermost, repeat("f_back")), getattr))
+def lazy_frames_of(thread: int) -> Iterator[FrameType]:
+    """Return an iterator over a thread's frames, innermost first, for `run_uninterrupted`.
+
+    Python 3.11 makes a frame object when it is first asked for. If that allocation let the other
+    thread run on, the interpreter would read a frame that is gone, and could crash.
+    """
+    return _with_callers(map(methodcaller("get", thread), step(sys._current_frames)))
+
+
+def _with_callers(innermost: Iterable[FrameType | None]) -> Iterator[FrameType]:
+    """Follow `f_back` from the one frame in `innermost`, without running any Python code."""
+    frame_then_names: Iterator[Any] = chain(innermost, repeat("f_back"))
+    return takewhile(bool, accumulate(frame_then_names, getattr))

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from ..runtime.boundary import Ignoring
 from ..runtime.libraries import is_guard, is_logger
 
 _STANDARD_LIBRARY = os.path.dirname(linecache.__file__)
@@ -19,7 +20,7 @@ _LONGEST_LINE = 200
 _short_names: dict[str, str] = {}
 #: The path behind each short name.
 paths: dict[str, str] = {}
-_texts: dict[str, list[str]] = {}
+_sources: dict[str, str] = {}
 
 
 def is_users(namespace: Mapping[str, Any]) -> bool:
@@ -54,10 +55,30 @@ def _cell_name(path: str) -> list[str]:
     return list((describe and describe(path)) or ())[1:]
 
 
+def source_of(path: str) -> str:
+    """Return the text of a file or a notebook's cell, or nothing if it cannot be read.
+
+    A file is read once, since it may be edited during a long run. It is not read by `linecache`,
+    which imports `tokenize` and codecs as it goes.
+    """
+    if path not in _sources:
+        _sources[path] = _read(path)
+    return _sources[path]
+
+
+def _read(path: str) -> str:
+    cached = linecache.cache.get(path, ())
+    if len(cached) == 4:  # A notebook keeps its cells there, as (size, time, lines, name).
+        return "".join(cached[2])
+    with Ignoring(OSError), open(path, "rb") as file:
+        lines = file.read().splitlines()
+        return b"\n".join(lines).decode(errors="replace").removeprefix("\ufeff") + "\n"
+    return ""
+
+
 def lines_around(file: str, line: int) -> dict[int, str]:
-    """A line and its neighbours. A file is read once, since it may be edited during a long run."""
-    if file in paths and file not in _texts:
-        _texts[file] = linecache.getlines(paths[file])
-    text = _texts.get(file, [])
+    """Return a line and its neighbours by their numbers. `file` is a short name."""
+    source = source_of(paths[file]) if file in paths else ""
+    text = source.removesuffix("\n").split("\n") if source else []
     numbers = range(max(1, line - _NEIGHBOURS), min(len(text), line + _NEIGHBOURS) + 1)
     return {number: text[number - 1].rstrip()[:_LONGEST_LINE] for number in numbers}

@@ -7,6 +7,7 @@ import itertools
 import logging
 import mmap
 import os
+import py_compile
 import queue
 import re
 import signal
@@ -19,7 +20,7 @@ import weakref
 import numpy as np
 import pandas as pd
 import pytest
-from support import run_guarded
+from support import execute, run_guarded
 
 from sacred_guard.monitor.heap import all_objects
 from sacred_guard.monitor.heap.census import Census
@@ -563,3 +564,27 @@ def test_the_guards_own_waiting_points_are_no_holder():
 
     names = run_guarded(body).result
     assert "mine" in names and not any("points" in name for name in names)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_search_to_any_depth_imports_nothing_and_finds_the_line(tmp_path, encoding):
+    program = """
+import sys, threading
+from sacred_guard.monitor.heap.census import Census
+from sacred_guard.stacks.user_code import lines_around
+
+census, thread, loaded = Census(1_000), threading.get_ident(), dict(sys.modules)
+for depth in range(1, 7):
+    kept.append(bytes(9_000))
+    census.search(thread, depth)
+    census.follow(thread, count_objects=True)
+    holders = {each.name: each for each in census.with_lines(census.take_seen())}
+_, file, line = holders["train.kept"].added_at
+print(lines_around(file, line)[line].strip(), sys.modules.keys() - loaded.keys())
+"""
+    # From a compiled file, Python itself has had no need of a codec or of unicodedata.
+    (tmp_path / "train.py").write_text(f"kept = größe = []{program}", encoding=encoding)
+    py_compile.compile(str(tmp_path / "train.py"))
+    assert (
+        execute(sys.executable, "-c", "import train").stdout == "kept.append(bytes(9_000)) set()\n"
+    )

@@ -20,7 +20,7 @@ from sacred_guard.stacks.frames import stack_of
 from sacred_guard.stacks.sites import Call, site_of
 
 
-def here(skipped=2):
+def here(skipped=3):
     """The site of the caller."""
     return StackReader().site(stack_of(threading.get_ident())[skipped:])
 
@@ -96,7 +96,7 @@ def test_a_captured_print_is_the_users_own_work_and_a_loggers_write_names_its_li
 
     class Terminal(io.StringIO):
         def write(self, text):
-            sites.append(here(3))
+            sites.append(here(4))
 
     stream = TeeingStreamProxy(Terminal(), io.StringIO())
     print("step", end="", file=stream)
@@ -132,7 +132,7 @@ def test_a_log_line_under_which_the_model_learns_is_training():
     writer, found = types.SimpleNamespace(add_scalar=id), []
 
     def look():
-        found.append(reader.site(stack_of(threading.get_ident())[1:]).for_log)
+        found.append(reader.site(stack_of(threading.get_ident())[2:]).for_log)
 
     for step in (look, lambda: library["backward"](look), look):
         writer.add_scalar(step())

@@ -3,18 +3,19 @@
 import ctypes
 import itertools
 import os
+import sys
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 import pynvml
 import pytest
+from support import execute, script
 
-from sacred_guard.monitor.sampling.contention import describe_process
-from sacred_guard.monitor.updates.tally import Tally
 from sacred_guard.system import gpu
 
 torch = pytest.importorskip("torch")
-ME, CHILD, RIVAL = os.getpid(), 4_000_001, 4_000_002
+ME, CHILD, RIVAL = os.getpid(), 5_000_001, os.getppid()
+ON_THE_HOST = 5_000_002  # Above any pid that Linux gives out.
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Card:
     memory_by_pid: dict = field(default_factory=dict)
     percent_by_pid: dict = field(default_factory=dict)
     error: int = pynvml.NVML_SUCCESS
+    answers_old_call: bool = True
 
 
 class Driver:
@@ -60,10 +62,20 @@ class Driver:
         return listed(self.card(handle).memory_by_pid, "usedGpuMemory", count, entries)
 
     def nvmlDeviceGetProcessUtilization(self, handle, entries, count, since):
-        percents = self.card(handle).percent_by_pid
-        return (
-            listed(percents, "smUtil", count, entries) if percents else pynvml.NVML_ERROR_NOT_FOUND
-        )
+        card = self.card(handle)
+        if not card.answers_old_call:
+            return pynvml.NVML_ERROR_NOT_SUPPORTED
+        if not card.percent_by_pid:
+            return pynvml.NVML_ERROR_NOT_FOUND
+        return listed(card.percent_by_pid, "smUtil", count, entries)
+
+    def nvmlDeviceGetProcessesUtilizationInfo(self, handle, info):
+        percents, info = self.card(handle).percent_by_pid, info._obj
+        if not percents:
+            return pynvml.NVML_ERROR_NOT_FOUND
+        info.processSamplesCount = len(percents)
+        entries = info.procUtilArray[: len(percents)] if info.procUtilArray else None
+        return listed(percents, "smUtil", ctypes.byref(ctypes.c_uint()), entries)
 
 
 def listed(values, name, count, entries):
@@ -90,6 +102,7 @@ def machine(monkeypatch):
         def properties(device):
             return SimpleNamespace(uuid=devices[device][0], total_memory=1000)
 
+        monkeypatch.setattr(gpu, "_pynvml", pynvml)
         monkeypatch.setattr(pynvml, "nvmlLib", Driver(cards))
         monkeypatch.setattr(pynvml, "_nvmlGetFunctionPointer_cache", {})
         monkeypatch.setattr(torch.cuda, "_initialized", True)
@@ -106,9 +119,7 @@ def machine(monkeypatch):
 
 def rivals():
     """The seconds of each, in a window of ten."""
-    tally = Tally()
-    gpu.GpuWatch(describe_process).count(tally, {ME, CHILD})
-    return dict(tally.gpu_rivals)
+    return gpu.GpuWatch("pid {}".format).rival_seconds({ME, CHILD})
 
 
 def test_nothing_is_asked_until_the_program_has_initialised_cuda():
@@ -140,10 +151,12 @@ def test_an_allocator_whose_counts_could_spoil_a_capture_is_not_asked(machine):
     assert gpu.cuda_memory() == (None, None)
 
 
-def test_a_second_process_on_the_card_is_a_rival(machine):
+@pytest.mark.parametrize("answers_old_call", [True, False])
+def test_a_second_process_on_the_card_is_a_rival(machine, answers_old_call):
     shared = Card(
         memory_by_pid={ME: 500, CHILD: 1, RIVAL: 1},
         percent_by_pid={ME: 30, CHILD: 10, RIVAL: 60, 0: 0},
+        answers_old_call=answers_old_call,
     )
     machine([Card(error=pynvml.NVML_ERROR_NO_PERMISSION), shared])
     assert rivals() == {f"pid {RIVAL}": pytest.approx(6)}
@@ -158,6 +171,14 @@ def test_a_second_process_on_the_card_is_a_rival(machine):
             [Card(memory_by_pid={RIVAL: 5}, percent_by_pid={RIVAL: 90})], id="the host's pids"
         ),
         pytest.param(
+            [Card(memory_by_pid={ME: 5}, percent_by_pid={RIVAL: 90})],
+            id="the host's pids in the samples alone",
+        ),
+        pytest.param(
+            [Card(memory_by_pid={ME: 5, ON_THE_HOST: 5}, percent_by_pid={ME: 5, ON_THE_HOST: 90})],
+            id="a process of the host that has this one's number",
+        ),
+        pytest.param(
             [
                 Card(memory_by_pid={ME: 1, RIVAL: 500}, percent_by_pid={RIVAL: 90}),
                 Card(memory_by_pid={ME: 500}, percent_by_pid={ME: 90}),
@@ -169,3 +190,51 @@ def test_a_second_process_on_the_card_is_a_rival(machine):
 def test_no_rival_is_made_up(machine, cards):
     machine(cards)
     assert rivals() == {}
+
+
+def test_an_old_pynvml_gives_what_it_can(machine, monkeypatch):
+    """Before 11.5 it did not encode its arguments, and nvidia-ml-py3 has no utilisation."""
+    by_uuid = pynvml.nvmlDeviceGetHandleByUUID
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByUUID", by_uuid.__wrapped__)
+    monkeypatch.delattr(pynvml, "nvmlDeviceGetProcessUtilization")
+    monkeypatch.delattr(pynvml, "nvmlDeviceGetProcessesUtilizationInfo")
+    machine([Card(free=50, memory_by_pid={ME: 5})], [("a", 300, 400)])
+    assert gpu.cuda_memory() == (300, 150) and rivals() == {}
+
+
+@pytest.mark.parametrize(
+    ("owner", "broken", "memory", "has_rival"),
+    [
+        (pynvml, "nvmlInit", (300, 700), False),
+        (pynvml, "nvmlDeviceGetMemoryInfo", (300, 700), True),
+        (pynvml, "nvmlDeviceGetComputeRunningProcesses", (300, 150), False),
+        (torch.cuda, "memory_stats_as_nested_dict", (None, None), True),
+    ],
+)
+def test_a_broken_call_is_reported_and_costs_only_its_own_figure(
+    machine, monkeypatch, problems, owner, broken, memory, has_rival
+):
+    card = Card(free=50, memory_by_pid={ME: 5}, percent_by_pid={ME: 30, RIVAL: 60})
+    machine([card], [("a", 300, 400)])
+    monkeypatch.setattr(owner, broken, None)
+    assert gpu.cuda_memory() == memory and bool(rivals()) == has_rival
+    (message,) = problems.values()
+    assert "TypeError" in message
+
+
+@pytest.mark.parametrize(
+    ("has_driver", "has_package"), [(True, True), (True, False), (False, True)]
+)
+def test_pynvml_is_imported_at_once_where_there_is_a_driver(has_driver, has_package):
+    body = f"""
+    import os, sys
+    exists = os.path.exists
+    drivers = ("/proc/driver/nvidia", "/dev/nvidiactl", "/dev/dxg")
+    os.path.exists = lambda path: {has_driver} if path in drivers else exists(path)
+    if not {has_package}:
+        sys.modules["pynvml"] = None
+    import sacred_guard.system.gpu
+    print(bool(sys.modules.get("pynvml")))
+    """
+    done = execute(sys.executable, script(body))
+    assert (done.stdout.strip(), done.stderr) == (str(has_driver and has_package), "")

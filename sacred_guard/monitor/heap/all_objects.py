@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import gc
 import heapq
-import operator
 import sys
 import types
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from itertools import chain, compress, cycle, islice, repeat
+from itertools import chain, compress, cycle, islice
 from typing import Any
 
-from ...runtime.imports import OwnImports
 from ...runtime.libraries import is_guard
+from ...stacks.uninterrupted import run_uninterrupted, step
 from ...stacks.user_code import is_users
 from . import graphs
-from .frames import collector_paused
+from .classes import module_of, name_of
 
 _MAX_TYPES = 3
 _MIN_GAIN = 100
-_SAMPLE_OBJECTS = 20_000
+_COUNTED_OBJECTS = 20_000
 #: On a larger heap, merely listing the objects would pause training for too long.
 _MAX_BLOCKS = 3_500_000
 
@@ -65,50 +64,41 @@ def _gainers(
 
 
 def count_types() -> tuple[dict[str, int], int]:
-    """Estimated counts, and how many objects each sampled one stands for.
+    """Estimate the objects of each type from every n-th one, and return the counts and that n.
 
     The collector does not see numbers, strings and arrays, and tuples are left out.
     """
-    with OwnImports():
-        import objgraph
-
-    stride = max(1, sys.getallocatedblocks() // (2 * _SAMPLE_OBJECTS)) | 1
-    sample = _select(lambda kinds: map(operator.is_not, kinds, repeat(tuple)), stride)
-    kinds = {id(kind): kind for kind in map(type, sample)}
-    nodes = {key for key, kind in kinds.items() if graphs.is_node_type(kind)}
-    counted = [each for each in sample if id(type(each)) not in nodes]
+    stride = max(1, sys.getallocatedblocks() // (2 * _COUNTED_OBJECTS)) | 1
+    kinds = _from_heap(lambda everything: map(type, islice(everything, 0, None, stride)))
+    kinds_by_id = {id(kind): kind for kind in kinds}
     counts: Counter[str] = Counter()
-    for name, count in objgraph.typestats(counted, shortnames=False).items():
-        if not is_guard(name):  # Its own records grow as the search goes on.
-            counts[name.rpartition(".")[2]] += count * stride
-    del sample, counted  # This frame may be among them, and would then keep them all.
+    for key, count in Counter(map(id, kinds)).items():
+        kind = kinds_by_id[key]
+        is_made_by_search = is_guard(module_of(kind)) or graphs.is_node_type(kind)
+        if kind is not tuple and not is_made_by_search:
+            counts[name_of(kind)] += count * stride
     return counts, stride
 
 
 def nameless_iterators() -> tuple[list[Any], list[Any]]:
-    """The user's generators, and every `itertools.cycle`. A `for` loop holds them by no name."""
-    wanted = {id(types.GeneratorType), id(cycle)}
-    found = _select(lambda kinds: map(wanted.__contains__, map(id, kinds)))
+    """Return the user's generators and each `itertools.cycle`, which loops hold by no name."""
+    is_wanted = {id(types.GeneratorType), id(cycle)}.__contains__
+    found = _from_heap(
+        lambda everything: compress(everything, map(is_wanted, map(id, map(type, everything))))
+    )
     frames = ((each, each.gi_frame) for each in found if type(each) is types.GeneratorType)
     generators = [each for each, frame in frames if frame and is_users(frame.f_globals)]
     return generators, [each for each in found if type(each) is cycle]
 
 
-def _select(test: Callable[[Iterator[type]], Iterator[bool]], stride: int = 1) -> list[Any]:
-    """The objects whose types pass a test, which must be made of native functions only.
+def _from_heap(choose: Callable[[list[Any]], Iterator[Any]]) -> list[Any]:
+    """Return what a lazy iterator of native functions takes from the list of all objects.
 
-    The list of all objects refers to tuples that other threads are still filling, which makes
-    those threads raise SystemError if they run. So it lives within one native call.
+    That list refers to tuples that other threads are still filling, which makes those threads
+    raise SystemError if they run. So it is filled, read and emptied without interruption.
     """
     if sys.getallocatedblocks() > _MAX_BLOCKS:
         return []
     everything: list[Any] = []
-    found: list[Any] = []
-    filling = map(everything.extend, map(operator.methodcaller("get_objects"), [gc]))
-    kinds = map(type, islice(everything, 0, None, stride))
-    choosing = compress(islice(everything, 0, None, stride), test(kinds))
-    with collector_paused():
-        found.extend(chain(filling, choosing, map(list.clear, [everything])))
-    chosen = found[1:-1]  # The first step and the last each give a None.
-    found.clear()  # It may be among the objects itself.
-    return chosen
+    fill, empty = map(everything.extend, step(gc.get_objects)), step(everything.clear)
+    return run_uninterrupted(chain(filter(None, fill), choose(everything), filter(None, empty)))

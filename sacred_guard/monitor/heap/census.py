@@ -17,10 +17,10 @@ from typing import Any, Optional
 from ...model.memory import OBJECTS, Holder
 from ...model.places import Frame
 from . import all_objects, roots
-from .frames import stack_of
 from .holders import Followed
 from .roots import Root, Roots
 from .usage import only_call_of
+from .variables import programs_frames
 from .walk import Route, Walk
 
 #: About 10 ms of work.
@@ -108,7 +108,7 @@ class Census:
     def _note_files(self, thread: int) -> None:
         """A notebook's cells are files that belong to no module."""
         main = sys.modules.get("__main__")
-        for frame in stack_of(thread):
+        for frame in programs_frames(thread):
             if main and frame.f_globals is vars(main):
                 self._files[frame.f_code.co_filename] = None
 

@@ -16,7 +16,7 @@ from ...runtime.libraries import is_guard
 from ...stacks.user_code import is_users
 from . import graphs, inline
 from .classes import bases_of, by_type, module_of, name_of, namespace_of, view_of
-from .frames import locals_of
+from .variables import locals_of
 
 CONTAINERS = (list, dict, set, collections.deque, tuple)
 BUFFERS = (str, bytes, bytearray, array.array, io.BytesIO)

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from ...runtime import threads
 from ...runtime.libraries import is_guard
 from ...stacks.user_code import is_users
-from .frames import locals_of, stack_of
 from .objects import base_of, is_notebooks
+from .variables import locals_of, programs_frames
 
 _MAX_THREADS = 32
 _NOTEBOOKS_NAME = re.compile(r"In|Out|_[iod]h|_i*|_i?\d+")
@@ -82,9 +82,9 @@ class Roots:
 
     def _running(self, thread: int, only: Root | None = None) -> Iterator[Space]:
         others = set(sys._current_frames() if self.in_other_threads else ()) - {*threads.running}
-        yield from _of_stack(stack_of(thread), only)[::-1]
+        yield from _of_stack(programs_frames(thread), only)[::-1]
         for other in sorted(others - {thread})[:_MAX_THREADS]:
-            for root, space in _of_stack(stack_of(other), only)[::-1]:
+            for root, space in _of_stack(programs_frames(other), only)[::-1]:
                 # Such a library is caught in mid-call, where its containers are temporaries.
                 for name in [name for name in space if not root.is_users and base_of(space[name])]:
                     del space[name]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import functools
-import linecache
 import re
-from typing import Literal, NamedTuple, Union
+import unicodedata  # noqa: F401  The parser would import it on meeting a name that is not ASCII.
+from typing import Literal, NamedTuple, Union, cast
 
-from .frames import collector_paused
+from ...stacks.uninterrupted import run_uninterrupted, step
+from ...stacks.user_code import source_of
 
 _LARGEST_FILE = 200_000
 #: These methods give what is in a table, where any other call gives something new.
@@ -42,15 +43,14 @@ class Statements(NamedTuple):
 # Each holder is sought in the same files in turn, so a cache that is too small for them never hits.
 @functools.lru_cache(maxsize=128)
 def statements_of(path: str) -> Statements:
-    text = "".join(linecache.getlines(path))
+    text = source_of(path)
     reader = _Reader()
     if len(text) <= _LARGEST_FILE:
         try:
-            # Python would warn of invalid escapes a second time. And on 3.11 a collection during
-            # this call can break another thread's parsing.
-            with collector_paused():
-                tree = ast.parse(re.sub(r"\\.", "__", text))
-            reader.visit(tree)
+            without_escapes = re.sub(r"\\.", "__", text)  # Python would warn of bad ones again.
+            # On Python 3.11, two threads that parse at the same time can break each other.
+            parsing = step(compile, without_escapes, "<unknown>", "exec", ast.PyCF_ONLY_AST)
+            reader.visit(cast(ast.AST, run_uninterrupted(parsing)[0]))
         except (SyntaxError, ValueError, RecursionError):  # The file was edited since it was run.
             pass
     return Statements(tuple(reader.uses), reader.aliases_with_arguments())

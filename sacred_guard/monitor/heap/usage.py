@@ -6,7 +6,6 @@ debugger, a compiler or a closure sees.
 
 from __future__ import annotations
 
-import linecache
 import re
 from collections.abc import Collection, Iterable, Iterator
 from enum import IntEnum
@@ -15,7 +14,7 @@ from typing import NamedTuple
 
 from ...model.memory import Lines
 from ...model.places import Frame
-from ...stacks.user_code import short_name
+from ...stacks.user_code import short_name, source_of
 from .methods import ADDING, Methods
 from .statements import Amount, Use, Words, statements_of
 
@@ -72,7 +71,7 @@ def only_call_of(names: Collection[str], files: Iterable[str]) -> Frame | None:
 def _mentioning(names: Iterable[str], files: Iterable[str]) -> Iterator[str]:
     """Searching a file's text is far cheaper than parsing it."""
     pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, names))})\b")
-    return (file for file in files if pattern.search("".join(linecache.getlines(file))))
+    return (file for file in files if pattern.search(source_of(file)))
 
 
 def _uses(clues: Clues) -> Iterator[tuple[str, Use]]:

@@ -85,7 +85,7 @@ class WindowBuilder:
         if now < self._next_scan:
             return
         cpu, waited = time.thread_time(), float(cut.measured["cpu_wait"] or 0)
-        self._gpu.count(cut.tally, own_pids)
+        cut.tally.gpu_rivals.update(self._gpu.rival_seconds(own_pids))
         if waited > _CONTENDED_SHARE * cut.tally.seconds:
             process = self._recording.journal.process
             is_part = process.rank is not None or bool(process.worker)
