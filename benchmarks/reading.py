@@ -62,12 +62,13 @@ def with_check(folder):
 
 def with_reader(folder):
     """All that `check` does before it judges: finding the files, and making the timeline."""
-    from sacred_guard.readers import discovery, formats
+    from sacred_guard.readers import formats
+    from sacred_guard.readers.discovery import paths
 
     formats.declared()  # Imports are left out on both sides.
 
     def read():
-        assert discovery.find_runs(folder).runs[0].read()[0].windows
+        assert paths.find_runs(folder).runs[0].read()[0].windows
 
     return timed(read)
 

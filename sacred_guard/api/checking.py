@@ -11,9 +11,9 @@ from ..diagnosis.sweeps import separation
 from ..model import Timeline, Unreadable
 from ..model.errors import InputError
 from ..readers import patterns
-from ..readers.discovery import find_runs
-from ..readers.refusals import explained
-from ..readers.runs import RunFiles
+from ..readers.discovery.paths import find_runs
+from ..readers.discovery.refusals import explained
+from ..readers.discovery.runs import RunFiles
 from ..runtime.secrets import redact, redact_timeline
 from ..runtime.settings import seconds_in
 from .judging import judge

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..model.errors import InputError
-from ..readers.json_stream import Document, read_json
+from ..readers.parsing.json_stream import Document, read_json
 from ..runtime.settings import OWN_FOLDER
 from ..storage.changes import pieces
 from ..storage.files.atomic import replace_file

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from ..model import Timeline
 from ..model.errors import InputError
-from ..readers.discovery import find_runs
+from ..readers.discovery.paths import find_runs
+from ..readers.discovery.runs import RunFiles
 from ..readers.formats import Scope
-from ..readers.runs import Account, RunFiles
-from ..readers.timelines import ENOUGH_UPDATES, fullest, update_count
+from ..readers.timing.timelines import ENOUGH_UPDATES, fullest, update_count
 from . import notes
 
 #: How long to try for a file that is caught half rewritten.
@@ -56,15 +56,15 @@ def _is_live(timeline: Timeline) -> bool:
 
 
 def _narrowed(run: RunFiles, own: set[Path]) -> RunFiles:
-    accounts = []
-    for kind, source in run.accounts:
-        is_whole = kind.scope is Scope.TREE  # Such as Sacred's folder, which holds one run only.
-        if paths := [path for path in source.paths if is_whole or path in own]:
-            accounts.append(Account(kind, source._replace(paths=paths)))
+    logs = []
+    for log in run.logs:
+        is_whole = log.format.scope is Scope.TREE  # Such as Sacred's folder, which holds one run.
+        if paths := [path for path in log.paths if is_whole or path in own]:
+            logs.append(log._replace(paths=paths))
     journals, beside = (
         [path for path in some if path in own] for some in (run.journals, run.beside)
     )
-    return dataclasses.replace(run, accounts=accounts, journals=journals, beside=beside)
+    return dataclasses.replace(run, logs=logs, journals=journals, beside=beside)
 
 
 def joined(seen: Timeline, choices: Iterable[Sequence[RunFiles]]) -> Timeline:
@@ -89,7 +89,7 @@ def _current(runs: Sequence[RunFiles]) -> list[RunFiles]:
     """
     by_format: dict[object, list[RunFiles]] = {}
     for run in runs:
-        formats = (each for each, _ in run.accounts if each.scope is not Scope.FILE)
+        formats = (log.format for log in run.logs if log.format.scope is not Scope.FILE)
         by_format.setdefault(next(formats, run), []).append(run)
     chosen = []
     for alike in by_format.values():

@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 
 from ..launching.command import is_interpreter
-from ..readers import sacred_run
+from ..readers.timing import sacred_run
 from ..system import machine
 from ..system.tree import ProcessTree
 

@@ -43,7 +43,7 @@ def declare(commands: Any) -> None:
 def _attach(arguments: argparse.Namespace) -> int:
     from ..api.judging import judge
     from ..api.reports import Report
-    from ..readers import attached
+    from ..readers.formats import attached
 
     # Whatever can be refused is refused before the wait.
     if not _SHORTEST_SECONDS <= arguments.seconds <= _LONGEST_SECONDS:

@@ -15,7 +15,8 @@ from .format import RECORD_NAMES, VERSION
 
 _RECORDS = {name: kind for kind, name in RECORD_NAMES.items()}
 _LARGEST_NUMBER = 1e30
-_DAMAGE = (msgspec.MsgspecError, ValueError, TypeError, LookupError, AttributeError, RecursionError)
+#: What decoding raises when stored JSON is not as it was written.
+DAMAGE = (msgspec.MsgspecError, ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
 def decode(lines: Iterable[bytes]) -> Timeline:
@@ -32,7 +33,7 @@ def decode_all(lines: Iterable[bytes]) -> list[Timeline]:
     for line in lines:
         try:
             decoder.add(msgspec.json.decode(line))
-        except _DAMAGE:
+        except DAMAGE:
             damaged += line.endswith(b"\n") and not line.isspace()
     own = decoder.records[0]
     if not own[Process]:

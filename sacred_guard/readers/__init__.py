@@ -1,1 +1,4 @@
-"""Each kind of input, read into timelines. Nothing here writes, and nothing read is run."""
+"""Reads each kind of input into timelines. It changes nothing that it reads, and runs none of it.
+
+Each of its packages imports only those after it: `discovery`, `formats`, `timing`, `parsing`.
+"""

@@ -12,7 +12,7 @@ from .. import journal
 from ..model import LAUNCHER, Process, Timeline
 from ..model.errors import InputError
 from ..runtime.settings import OWN_FOLDER
-from . import limits
+from .parsing import limits
 
 
 def in_folder(folder: Path) -> list[Path]:

@@ -19,7 +19,8 @@ from ..model.errors import InputError
 from ..storage.mongo.connection import address_of, connect, names_in
 from ..storage.mongo.documents import Document
 from ..storage.mongo.stored_run import MongoRun
-from . import configs, sacred_run
+from .parsing import configs
+from .timing import sacred_run
 
 #: These end the reading of a database, rather than of one run.
 SERVER_ERRORS = (PyMongoError,)

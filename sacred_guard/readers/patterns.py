@@ -7,9 +7,10 @@ import re
 
 from ..model import Timeline
 from ..model.errors import InputError
-from . import column_names, columns, rates, text
-from .formats import Detail, Format, Source
-from .tables import Table
+from .formats import Detail, Format, RunLog
+from .parsing import column_names, text
+from .parsing.tables import Table
+from .timing import columns, rates
 
 _SOURCE = "lines that match the pattern"
 _GROUPS = "step, and time, elapsed, duration or rate"
@@ -30,14 +31,14 @@ def format_for(pattern: str) -> Format:
 
 
 def _recognises(pattern: re.Pattern[str], file: text.File) -> bool:
-    return file.named or any(map(pattern.search, file.sample.split("\n")))
+    return file.named or any(map(pattern.search, file.excerpt.split("\n")))
 
 
-def _read(pattern: re.Pattern[str], source: Source) -> Timeline:
+def _read(pattern: re.Pattern[str], log: RunLog) -> Timeline:
     names = [name.lower() for name in pattern.groupindex]
     has_time = "rate" in names or any(map(column_names.names_a_time, names))
     table = Table({name: [] for name in (names if has_time else [*names, _LINE])})
-    for number, line in enumerate(text.lines(source.paths[0]), 1):
+    for number, line in enumerate(text.lines(log.path), 1):
         for found in pattern.finditer(line):
             cells = {name.lower(): cell.strip() for name, cell in found.groupdict().items() if cell}
             table.add(number, cells if has_time else {**cells, _LINE: line[:100]})
@@ -52,4 +53,4 @@ def _read(pattern: re.Pattern[str], source: Source) -> Timeline:
     figures = zip(
         table.numbers(counted, whole=True).tolist(), (table.numbers("rate") // 1).tolist()
     )
-    return rates.timeline_of(_SOURCE, counted, [rates.Row(*row) for row in figures], total)
+    return rates.timeline_of(_SOURCE, counted, [rates.RateRow(*row) for row in figures], total)

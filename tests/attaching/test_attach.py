@@ -16,7 +16,7 @@ import sacred_guard
 from sacred_guard.attaching import spy
 from sacred_guard.attaching.logs import LogFinder
 from sacred_guard.attaching.trainer import find_trainer
-from sacred_guard.readers import attached
+from sacred_guard.readers.formats import attached
 from sacred_guard.stacks import device_waits
 from sacred_guard.system.tree import ProcessTree
 
@@ -81,7 +81,7 @@ def attach(capsys, job, *options, seconds=2):
 
 def seen_of(capsys, job, seconds=2):
     attach(capsys, job, "--out", "out", seconds=seconds)
-    return attached.read(Path("out", attached.NAME))
+    return sacred_guard.check("out").runs[0].timeline
 
 
 def test_a_line_that_accounts_for_the_rise_is_blamed_and_check_agrees(capsys, start, may_trace):

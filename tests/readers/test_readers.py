@@ -9,7 +9,7 @@ from support import command, recorded, saved
 from support.recorded import SLOWING, STEADY, sacred_run, with_heartbeats, write_events
 
 import sacred_guard
-from sacred_guard.readers import limits
+from sacred_guard.readers.parsing import limits
 
 FAST_START = recorded.progress([5_000] + [200] * 60)
 FALLING = recorded.progress([400 / (1 + row / 30) for row in range(60)])

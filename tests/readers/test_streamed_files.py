@@ -17,7 +17,7 @@ from tensorboardX.proto.summary_pb2 import Summary
 
 import sacred_guard
 from sacred_guard.api.repairing import repair
-from sacred_guard.readers import event_records, json_stream, text
+from sacred_guard.readers.parsing import event_records, json_stream, text
 
 AWKWARD = st.text('a,]"[\\{} é', max_size=6)
 VALUES = st.recursive(
@@ -76,7 +76,7 @@ def test_memory_does_not_grow_with_the_file(monkeypatch, work):
 
 def test_a_very_long_metric_is_thinned_and_keeps_its_pace(monkeypatch):
     whole = timeline_at(sacred_run("1", SLOWING))
-    monkeypatch.setattr("sacred_guard.readers.sacred_run._MAX_POINTS", 300)
+    monkeypatch.setattr("sacred_guard.readers.timing.sacred_run._MAX_POINTS", 300)
     monkeypatch.setattr(text, "BLOCK_CHARS", 1_000)
     thinned = timeline_at("1")
     for field in ("updates", "steps", "seconds"):

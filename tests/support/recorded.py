@@ -9,7 +9,7 @@ import pytest
 from tensorboardX import SummaryWriter
 
 import sacred_guard
-from sacred_guard.readers.discovery import find_runs
+from sacred_guard.readers.discovery.paths import find_runs
 
 START = datetime.datetime(2024, 5, 1, 23, 59)
 STEADY = [0.05] * 2_000

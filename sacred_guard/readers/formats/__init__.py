@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...model import Timeline
-from ..text import File
+from ..parsing.text import File
 
 
 class Scope(Enum):
@@ -32,11 +32,19 @@ class Detail(IntEnum):
     EXPLAINING = auto()  # Also something that can show a cause.
 
 
-class Source(NamedTuple):
-    """What one format has of one run."""
+class RunLog(NamedTuple):
+    """The files that one format has of one run."""
 
+    format: Format
     paths: Sequence[Path]
     run_id: str = ""  # In a store of many runs.
+
+    @property
+    def path(self) -> Path:
+        return self.paths[0]
+
+    def read(self) -> Timeline:
+        return self.format.read(self)
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,7 @@ class Format:
     """Its functions are plain named ones, so that it can be sent to another process."""
 
     recognises: Callable[[File], bool]
-    read: Callable[[Source], Timeline]
+    read: Callable[[RunLog], Timeline]
     detail: Detail
     scope: Scope = Scope.FILE
     #: No other format is tried on a file of this one, where its layout leaves no doubt.

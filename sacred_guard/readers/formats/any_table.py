@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from ...model import Timeline
-from .. import columns, tables
-from ..text import File
-from . import Detail, Format, Source
+from ..parsing import tables
+from ..parsing.text import File
+from ..timing import columns
+from . import Detail, Format, RunLog
 
 
 def recognises(file: File) -> bool:
     return tables.has_header(file, columns.is_header)
 
 
-def read(source: Source) -> Timeline:
-    table = tables.read(source.paths[0], columns.is_header, columns.is_wanted)
+def read(log: RunLog) -> Timeline:
+    table = tables.read(log.path, columns.is_header, columns.is_wanted)
     return columns.timeline_of("a table", table)
 
 

@@ -8,25 +8,26 @@ import numpy as np
 
 from ...model import Timeline
 from ...model.errors import InputError
-from .. import rates, text
-from . import Detail, Format, Source
+from ..parsing import text
+from ..timing import rates
+from . import Detail, Format, RunLog
 
 _RATE = r"\bSPS[:=] ?(\d{1,12})"
 _FIGURES = re.compile(rf"\bglobal_step[:=] ?(\d{{1,15}})(?:[^\n]{{0,400}}?{_RATE})?|{_RATE}")
 
 
 def recognises(file: text.File) -> bool:
-    return "SPS" in file.sample and bool(re.search(_RATE, file.sample))
+    return "SPS" in file.excerpt and bool(re.search(_RATE, file.excerpt))
 
 
-def read(source: Source) -> Timeline:
-    rows: list[rates.Row] = []
+def read(log: RunLog) -> Timeline:
+    rows: list[rates.RateRow] = []
     steps: list[float] = []
     bare_rates: list[tuple[int, float]] = []  # Each with the count of steps printed before it.
-    for found in text.matches(source.paths[0], _FIGURES):
+    for found in text.matches(log.path, _FIGURES):
         step, its_rate, bare_rate = found.groups()
         if its_rate:
-            rows.append(rates.Row(float(step), float(its_rate)))
+            rows.append(rates.RateRow(float(step), float(its_rate)))
         elif bare_rate:
             bare_rates.append((len(steps), float(bare_rate)))
         elif steps and float(step) < steps[-1]:  # Another run begins.
@@ -40,7 +41,7 @@ def read(source: Source) -> Timeline:
     return rates.timeline_of("CleanRL console lines", "global_step", rows)
 
 
-def _placed(bare_rates: list[tuple[int, float]], steps: list[float]) -> list[rates.Row]:
+def _placed(bare_rates: list[tuple[int, float]], steps: list[float]) -> list[rates.RateRow]:
     """A rate is printed at even intervals of steps, which the episodes around each one reveal."""
     between = [
         (number, (steps[count - 1] + steps[count]) / 2, steps[count] - steps[count - 1] + 1)
@@ -51,7 +52,7 @@ def _placed(bare_rates: list[tuple[int, float]], steps: list[float]) -> list[rat
         return []
     numbers, middles, widths = np.array(between).T
     interval, first = np.polyfit(numbers, middles, 1, w=1 / widths)
-    return [rates.Row(first + interval * n, rate) for n, (_, rate) in enumerate(bare_rates)]
+    return [rates.RateRow(first + interval * n, rate) for n, (_, rate) in enumerate(bare_rates)]
 
 
 FORMAT = Format(recognises, read, Detail.PRINTED, exclusive=False, prints_rate=True)

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from ...model import Timeline
-from .. import tables, timelines, updates
-from ..text import File
-from ..updates import Stretch
-from . import Detail, Format, Scope, Source
+from ..parsing import tables
+from ..parsing.text import File
+from ..timing import timelines, updates
+from ..timing.updates import StepTrace
+from . import Detail, Format, RunLog, Scope
 
 _START = re.compile(r"t_start\W{1,8}(\d+(?:\.\d+)?)")
 _ENVIRONMENT = re.compile(r"env_id\W{1,8}(?!null|None)([\w/.:-]+)")
@@ -29,20 +30,20 @@ def recognises(file: File) -> bool:
     return is_likely and tables.has_header(file, _is_header)
 
 
-def read(source: Source) -> Timeline:
-    workers = [worker for path in source.paths if len((worker := _episodes(path)).times) > 1]
-    launches: list[list[Stretch]] = []
+def read(log: RunLog) -> Timeline:
+    workers = [worker for path in log.paths if len((worker := _episodes(path)).times) > 1]
+    launches: list[list[StepTrace]] = []
     for worker in sorted(workers, key=lambda each: each.times[0]):
         if not launches or worker.times[0] > max(each.times[-1] for each in launches[-1]):
             launches.append([])
         launches[-1].append(worker)
     found = updates.find({"the steps of finished episodes": list(map(_together, launches))})
-    environment = _ENVIRONMENT.search(File(source.paths[0], named=True).sample)
+    environment = _ENVIRONMENT.search(File(log.path, named=True).excerpt)
     config = {"env_id": environment[1]} if environment else {}
     return timelines.build("episode monitor", found, config=config)
 
 
-def _episodes(path: Path) -> Stretch:
+def _episodes(path: Path) -> StepTrace:
     table = tables.read(path, _is_header, ("l", "t").__contains__)
     lengths, times = table.numbers("l", whole=True), table.numbers("t")
     known = np.isfinite(lengths + times)
@@ -53,11 +54,11 @@ def _episodes(path: Path) -> Stretch:
         lengths, times = lengths[order], times[order]
     else:  # A run that is resumed into the same file starts its clock again.
         times = np.cumsum(np.where(gaps < 0, times, gaps))
-    start = _START.search(File(path, named=True).sample)
-    return Stretch(times + float(start[1] if start else 0), np.cumsum(lengths))
+    start = _START.search(File(path, named=True).excerpt)
+    return StepTrace(times + float(start[1] if start else 0), np.cumsum(lengths))
 
 
-def _together(workers: Sequence[Stretch]) -> Stretch:
+def _together(workers: Sequence[StepTrace]) -> StepTrace:
     """The workers' steps summed. Between two of its episodes, a worker is taken to step evenly."""
     most = max(worker.steps[-1] for worker in workers)
     workers = [worker for worker in workers if worker.steps[-1] >= _MIN_SHARE * most]
@@ -68,7 +69,7 @@ def _together(workers: Sequence[Stretch]) -> Stretch:
     first = max(worker.times[0] for worker in workers if worker.times[0] <= times[0] + margin)
     last = min(worker.times[-1] for worker in workers if worker.times[-1] >= times[-1] - margin)
     times = times[(times >= first) & (times <= last)]
-    return Stretch(times, np.sum([np.interp(times, *worker) for worker in workers], axis=0))
+    return StepTrace(times, np.sum([np.interp(times, *worker) for worker in workers], axis=0))
 
 
 FORMAT = Format(recognises, read, Detail.PRINTED, Scope.FOLDER)

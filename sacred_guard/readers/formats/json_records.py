@@ -8,27 +8,28 @@ from __future__ import annotations
 import re
 
 from ...model import Timeline
-from .. import columns, json_stream
-from ..tables import Table, by_name
-from ..text import File
-from . import Detail, Format, Source
+from ..parsing import json_stream
+from ..parsing.tables import Table, by_name
+from ..parsing.text import File
+from ..timing import columns
+from . import Detail, Format, RunLog
 
 _ARRAY_OF_RECORDS = re.compile(r"\s*\[\s*\{")
 _KEY = re.compile(r'"([^"\n]{1,60})": ?[\d"]')
 
 
 def _names(file: File) -> list[str]:
-    return list(dict.fromkeys(map(str.lower, _KEY.findall(file.sample))))
+    return list(dict.fromkeys(map(str.lower, _KEY.findall(file.excerpt))))
 
 
 def recognises(file: File) -> bool:
-    if '"log_history"' in file.sample:
-        return file.sample.count('"train_runtime"') > 2
-    return bool(_ARRAY_OF_RECORDS.match(file.sample)) and columns.is_header(_names(file))
+    if '"log_history"' in file.excerpt:
+        return file.excerpt.count('"train_runtime"') > 2
+    return bool(_ARRAY_OF_RECORDS.match(file.excerpt)) and columns.is_header(_names(file))
 
 
-def read(source: Source) -> Timeline:
-    content, _ = json_stream.read_json(source.paths[0])
+def read(log: RunLog) -> Timeline:
+    content, _ = json_stream.read_json(log.path)
     if isinstance(content, dict):
         names, records, total = (
             ["step", "train_runtime"],
@@ -36,7 +37,7 @@ def read(source: Source) -> Timeline:
             content.get("max_steps"),
         )
     else:
-        names, records, total = _names(File(source.paths[0], named=True)), content, None
+        names, records, total = _names(File(log.path, named=True)), content, None
     table = Table({name: [] for name in filter(columns.is_wanted, names)})
     for number, record in enumerate(records, 1):
         table.add(number, by_name(record) if isinstance(record, dict) else {})

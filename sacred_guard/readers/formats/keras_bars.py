@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...model import Timeline
-from .. import bars, stamps, text, timelines
-from . import Detail, Format, Source
+from ..parsing import stamps, text
+from ..timing import bars, timelines
+from . import Detail, Format, RunLog
 
 _SOURCE = "Keras progress lines"
 _LINE = re.compile(
@@ -22,22 +23,22 @@ _SECONDS_IN = {"s": 1, "ms": 1e-3, "us": 1e-6}
 
 
 def recognises(file: text.File) -> bool:
-    return "loss" in file.sample and any(found["time"] for found in _LINE.finditer(file.sample))
+    return "loss" in file.excerpt and any(found["time"] for found in _LINE.finditer(file.excerpt))
 
 
-def read(source: Source) -> Timeline:
+def read(log: RunLog) -> Timeline:
     """An epoch's last line counts compilation and validation, and those before it do not.
 
     So the two kinds are never mixed. Lines within epochs serve where there are few epochs.
     """
-    by_epoch = bars.timeline_of(_SOURCE, _frames(source.paths[0], last_lines=True))
+    by_epoch = bars.timeline_of(_SOURCE, _drawings(log.path, last_lines=True))
     if timelines.update_count(by_epoch) >= timelines.ENOUGH_UPDATES:
         return by_epoch
-    within = bars.timeline_of(_SOURCE, _frames(source.paths[0], last_lines=False))
+    within = bars.timeline_of(_SOURCE, _drawings(log.path, last_lines=False))
     return timelines.fullest([within, by_epoch])
 
 
-def _frames(path: Path, last_lines: bool) -> Iterator[bars.Frame]:
+def _drawings(path: Path, last_lines: bool) -> Iterator[bars.Drawing]:
     epoch = epochs = None
     headings = 0  # Each call of `fit` numbers its epochs from one.
     for found in text.matches(path, _LINE):
@@ -50,7 +51,7 @@ def _frames(path: Path, last_lines: bool) -> Iterator[bars.Frame]:
         if bounds and is_last == last_lines:
             to_come = epochs - epoch if epochs and epoch else None
             last_heading = None if to_come is None else headings + to_come
-            yield bars.Frame("", done, total, *bounds, headings or None, last_heading)
+            yield bars.Drawing("", done, total, *bounds, headings or None, last_heading)
 
 
 def _seconds(found: re.Match[str]) -> float:

@@ -13,9 +13,9 @@ import numpy as np
 
 from ...model import Timeline
 from ...model.errors import InputError
-from .. import mlflow_run
-from ..text import File
-from . import Detail, Format, Source
+from ..parsing.text import File
+from ..timing import mlflow_run
+from . import Detail, Format, RunLog
 
 _MAGIC = b"SQLite format 3\0"
 
@@ -58,12 +58,12 @@ def run_ids(path: Path) -> list[str]:
     return ids
 
 
-def read(source: Source) -> Timeline:
-    with _opened(source.paths[0]) as database:
+def read(log: RunLog) -> Timeline:
+    with _opened(log.path) as database:
 
         def rows(columns: str, table: str, order: str = "1") -> sqlite3.Cursor:
             query = f"SELECT {columns} FROM {table} WHERE run_uuid = ? ORDER BY {order}"
-            return database.execute(query, (source.run_id,))
+            return database.execute(query, (log.run_id,))
 
         points = rows("key, timestamp, value, step", "metrics", order="key")
         metrics = {

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from ...model import Timeline
-from .. import mlflow_run, text
-from . import Detail, Format, Scope, Source
+from ..parsing import text
+from ..timing import mlflow_run
+from . import Detail, Format, RunLog, Scope
 
 _IS_A_RUN = re.compile(r"^run_(uu)?id:", re.MULTILINE)
 _IS_DELETED = re.compile(r"^lifecycle_stage: deleted", re.MULTILINE)
@@ -22,7 +23,7 @@ _POINT = re.compile(
 
 
 def _start_of(path: Path) -> str:
-    return text.File(path, named=True).sample if path.is_file() else ""
+    return text.File(path, named=True).excerpt if path.is_file() else ""
 
 
 def recognises(file: text.File) -> bool:
@@ -30,8 +31,8 @@ def recognises(file: text.File) -> bool:
     return bool(_IS_A_RUN.search(meta) and not _IS_DELETED.search(meta))
 
 
-def read(source: Source) -> Timeline:
-    folder = source.paths[0].parent
+def read(log: RunLog) -> Timeline:
+    folder = log.path.parent
     metrics = {
         key: np.fromiter(
             (float(part or 0) for found in text.matches(path, _POINT) for part in found.groups()),
@@ -44,7 +45,7 @@ def read(source: Source) -> Timeline:
         metrics,
         params={key: _start_of(path) for key, path in _keys(folder / "params")},
         name=_start_of(folder / "tags" / "mlflow.runName").strip(),
-        finished=not _IS_RUNNING.search(_start_of(source.paths[0])),
+        finished=not _IS_RUNNING.search(_start_of(log.path)),
     )
 
 

@@ -7,10 +7,11 @@ from collections.abc import Collection
 import numpy as np
 
 from ...model import Timeline
-from .. import tables, timelines, true_time, updates
-from ..text import File
-from ..updates import Array, Stretch
-from . import Detail, Format, Scope, Source
+from ..parsing import Array, tables
+from ..parsing.text import File
+from ..timing import time_estimates, timelines, updates
+from ..timing.updates import StepTrace
+from . import Detail, Format, RunLog, Scope
 
 _ITERATION = "training_iteration"
 _COUNTERS = (_ITERATION, "timesteps_total", "num_env_steps_sampled_lifetime")
@@ -25,8 +26,8 @@ def recognises(file: File) -> bool:
     return (file.named or file.name == "result.json") and tables.has_header(file, _is_header)
 
 
-def read(source: Source) -> Timeline:
-    table = tables.read(source.paths[0], _is_header, _COLUMNS.__contains__)
+def read(log: RunLog) -> Timeline:
+    table = tables.read(log.path, _is_header, _COLUMNS.__contains__)
     worked, stamps = table.numbers("time_total_s"), table.numbers("timestamp", whole=True)
     counters = {name: table.numbers(name, whole=True) for name in _COUNTERS if name in table.cells}
     rows = np.flatnonzero(np.isfinite(worked + stamps + counters[_ITERATION]))
@@ -39,7 +40,7 @@ def read(source: Source) -> Timeline:
         times[life] = _wall_clock(worked[life], stamps[life])
     found = updates.find(
         {
-            name: [Stretch(times[life], steps[life]) for life in lives]
+            name: [StepTrace(times[life], steps[life]) for life in lives]
             for name, steps in counters.items()
             if np.isfinite(steps[rows]).all() and updates.rises(steps[rows])
         }
@@ -49,7 +50,7 @@ def read(source: Source) -> Timeline:
         "Ray Tune results",
         found,
         first_points=times[list(table.first_rows.values())],
-        name=source.paths[0].resolve().parent.name,
+        name=log.path.resolve().parent.name,
         host=str(hosts[-1]) if hosts else "",
     )
 
@@ -57,7 +58,7 @@ def read(source: Source) -> Timeline:
 def _wall_clock(worked: Array, stamps: Array) -> Array:
     """Ray times each iteration exactly. What passes between them shows only in whole seconds."""
     worked = worked + 1e-6 * np.arange(len(worked))  # It must rise, also where a row is repeated.
-    return true_time.estimate(worked, stamps, stamps + 1)
+    return time_estimates.within_bounds(worked, stamps, stamps + 1)
 
 
 FORMAT = Format(recognises, read, Detail.EXACT, Scope.FOLDER)

@@ -9,23 +9,23 @@ from ...model import Note, Timeline
 from ...model.errors import InputError
 from ...runtime.settings import OWN_FOLDER
 from ...storage.files.layout import OWNER_FILE
-from .. import sacred_run
-from ..json_stream import Document, Part, read_json
-from ..text import File
-from . import Detail, Format, Scope, Source
+from ..parsing.json_stream import Document, JsonPart, read_json
+from ..parsing.text import File
+from ..timing import sacred_run
+from . import Detail, Format, RunLog, Scope
 
 
 def recognises(file: File) -> bool:
     """Other tools write a metrics.json too, with a line for each step or with final scores."""
     if file.name != "metrics.json":
         return file.name == "run.json"
-    is_lines = file.sample.startswith('{"') and '}\n{"' in file.sample
-    is_sacreds = '"steps"' in file.sample or file.path.with_name("run.json").exists()
+    is_lines = file.excerpt.startswith('{"') and '}\n{"' in file.excerpt
+    is_sacreds = '"steps"' in file.excerpt or file.path.with_name("run.json").exists()
     return not is_lines and (is_sacreds or file.named)
 
 
-def read(source: Source) -> Timeline:
-    folder = source.paths[0].parent
+def read(log: RunLog) -> Timeline:
+    folder = log.path.parent
     entry, was_cut = read_json(folder / "run.json") if _size(folder / "run.json") else ({}, False)
     if not isinstance(entry, dict):
         raise InputError("run.json is not a JSON object, as Sacred's is")
@@ -46,7 +46,7 @@ def read(source: Source) -> Timeline:
     )
 
 
-def _of_an_object(document: Document) -> Iterator[Part]:
+def _of_an_object(document: Document) -> Iterator[JsonPart]:
     is_an_array = False
     for part in document:
         is_an_array = not part.keys and isinstance(part.value, list)

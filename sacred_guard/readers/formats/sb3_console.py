@@ -8,23 +8,24 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...model import Timeline
-from .. import rates, text
-from . import Detail, Format, Source
+from ..parsing import text
+from ..timing import rates
+from . import Detail, Format, RunLog
 
 _CELL = re.compile(r"\| +(?:time/)?([\w/ .]{1,60}?) +\| +(-?\d+(?:\.\d+)?(?:e[+-]\d+)?) +\|")
 _STEPS = re.compile(r"\| +(?:time/)?total[_ ]timesteps +\|")
 
 
 def recognises(file: text.File) -> bool:
-    return bool(_STEPS.search(file.sample))
+    return bool(_STEPS.search(file.excerpt))
 
 
-def read(source: Source) -> Timeline:
-    rows = list(_rows(source.paths[0]))
+def read(log: RunLog) -> Timeline:
+    rows = list(_rows(log.path))
     return rates.timeline_of("Stable-Baselines3 console tables", "total_timesteps", rows)
 
 
-def _rows(path: Path) -> Iterator[rates.Row]:
+def _rows(path: Path) -> Iterator[rates.RateRow]:
     names: set[str] = set()
     known = 0
     table: dict[str, float] = {}
@@ -37,7 +38,7 @@ def _rows(path: Path) -> Iterator[rates.Row]:
                 table.get(each, math.nan) for each in ("fps", "time_elapsed", "iterations")
             )
             if rate >= 0 or elapsed >= 0:
-                yield rates.Row(table[name], rate, elapsed, iteration, len(names) - known)
+                yield rates.RateRow(table[name], rate, elapsed, iteration, len(names) - known)
                 known = len(names)
             table = {}
 

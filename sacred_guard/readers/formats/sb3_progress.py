@@ -9,10 +9,11 @@ import numpy as np
 
 from ...model import Timeline
 from ...model.errors import InputError
-from .. import rates, tables
-from ..column_names import words_of
-from ..text import File
-from . import Detail, Format, Source
+from ..parsing import tables
+from ..parsing.column_names import words_of
+from ..parsing.text import File
+from ..timing import rates
+from . import Detail, Format, RunLog
 
 _SOURCE = "Stable-Baselines3 progress"
 _STEPS = "time/total_timesteps"
@@ -49,13 +50,13 @@ def _is_wanted(name: str) -> bool:
 
 def recognises(file: File) -> bool:
     """The logger makes its file at once, and writes to it after the first rollout."""
-    if file.name in ("progress.csv", "progress.json") and not file.sample.strip():
+    if file.name in ("progress.csv", "progress.json") and not file.excerpt.strip():
         return True
-    return "timesteps" in file.sample.lower() and tables.has_header(file, _is_header)
+    return "timesteps" in file.excerpt.lower() and tables.has_header(file, _is_header)
 
 
-def read(source: Source) -> Timeline:
-    table = tables.read(source.paths[0], _is_header, _is_wanted)
+def read(log: RunLog) -> Timeline:
+    table = tables.read(log.path, _is_header, _is_wanted)
     names = _columns_among(table.cells)
     if table.lines and not {"time/fps", "time/time_elapsed"} & names.keys():
         raise InputError("the column time/time_elapsed is missing")
@@ -65,7 +66,7 @@ def read(source: Source) -> Timeline:
     timed = np.flatnonzero((columns[1] >= 0) | (columns[2] >= 0))
     news = Counter(np.searchsorted(timed, list(table.first_rows.values())).tolist())
     rows = [
-        rates.Row(steps, rate, elapsed, iteration, news[index])
+        rates.RateRow(steps, rate, elapsed, iteration, news[index])
         for index, (steps, rate, elapsed, iteration) in enumerate(
             np.array(columns).T[timed].tolist()
         )

@@ -13,10 +13,11 @@ import numpy as np
 
 from ...model import Timeline
 from ...model.errors import InputError
-from .. import stamps, text, timelines, updates
-from ..stamps import Stamp, Stamps
-from ..updates import Array, Stretch
-from . import Detail, Format, Source
+from ..parsing import Array, stamps, text
+from ..parsing.stamps import Stamp, Stamps
+from ..timing import timelines, updates
+from ..timing.updates import StepTrace
+from . import Detail, Format, RunLog
 
 _SOURCE = "timestamped lines"
 #: A timestamp ends within this many characters of its line's start.
@@ -47,7 +48,7 @@ class _Counter:
 
 
 @dataclass
-class _Log:
+class _Lines:
     """The lines whose stamps have one layout."""
 
     stamps: Stamps = field(default_factory=Stamps)
@@ -104,44 +105,46 @@ def _stamp_of(line: str) -> Stamp | None:
 
 def recognises(file: text.File) -> bool:
     needed = 1 if file.named else _MIN_LINES
-    return len(list(itertools.islice(_progress(file.sample.split("\n")), needed))) == needed
+    return len(list(itertools.islice(_progress(file.excerpt.split("\n")), needed))) == needed
 
 
-def read(source: Source) -> Timeline:
-    logs: dict[int, _Log] = {}
-    for stamp, found in _progress(text.lines(source.paths[0])):
+def read(log: RunLog) -> Timeline:
+    by_layout: dict[int, _Lines] = {}
+    for stamp, found in _progress(text.lines(log.path)):
         layout = len(stamp.date.split())
-        (logs.get(layout) or logs.setdefault(layout, _Log())).add(stamp, found)
-    log = max(logs.values(), key=lambda each: len(each.stamps), default=_Log())
-    if len(log.stamps) < _MIN_LINES:
+        (by_layout.get(layout) or by_layout.setdefault(layout, _Lines())).add(stamp, found)
+    stamped = max(by_layout.values(), key=lambda each: len(each.stamps), default=_Lines())
+    if len(stamped.stamps) < _MIN_LINES:
         return Timeline(_SOURCE, [])
-    clock = log.stamps.clock()
-    counts = _counts(log, of_evaluation=False)
+    clock = stamped.stamps.clock()
+    counts = _counts(stamped, of_evaluation=False)
     if not any(len(count.steps) >= _MIN_LINES for count in counts.values()):
-        counts.update(_counts(log, of_evaluation=True))
+        counts.update(_counts(stamped, of_evaluation=True))
     if not counts:
         raise InputError("its lines have times, but no step, iteration or epoch that rises")
     counters = {
-        name: [Stretch(clock.seconds[each.lines], each.steps)] for name, each in counts.items()
+        name: [StepTrace(clock.seconds[each.lines], each.steps)] for name, each in counts.items()
     }
     found_updates = updates.find(counters, clock.cut_to)
     return timelines.build(
         _SOURCE,
         found_updates,
-        first_points=(clock.seconds[int(counter.points[0])] for counter in log.counters.values()),
+        first_points=(
+            clock.seconds[int(counter.points[0])] for counter in stamped.counters.values()
+        ),
         total_steps=counts[found_updates.counted].total,
         resolution=clock.cut_to,
         notes=clock.notes,
     )
 
 
-def _counts(log: _Log, of_evaluation: bool) -> dict[str, _Count]:
+def _counts(stamped: _Lines, of_evaluation: bool) -> dict[str, _Count]:
     """Where a name has several series, the longest is entered last and stays."""
-    by_length = sorted(log.counters.items(), key=lambda entry: len(entry[1].points))
+    by_length = sorted(stamped.counters.items(), key=lambda entry: len(entry[1].points))
     return {
         name: count
         for (name, _, is_evaluation), counter in by_length
-        if is_evaluation == of_evaluation and (count := _over_the_run(log, name, counter))
+        if is_evaluation == of_evaluation and (count := _over_the_run(stamped, name, counter))
     }
 
 
@@ -153,12 +156,12 @@ class _Count(NamedTuple):
     total: float | None
 
 
-def _over_the_run(log: _Log, name: str, counter: _Counter) -> _Count | None:
+def _over_the_run(stamped: _Lines, name: str, counter: _Counter) -> _Count | None:
     """None where these numbers count nothing."""
     lines, steps, epochs = np.array(counter.points).reshape(-1, 3).T
     advances, total = np.diff(steps), counter.total or None
     # Beside a count of episodes, "steps" that go up and down are each episode's length.
-    has_episodes = any("episode" in other for other, _, _ in log.counters)
+    has_episodes = any("episode" in other for other, _, _ in stamped.counters)
     if has_episodes and "step" in name and (advances < 0).sum() > (advances > 0).sum() / 3:
         return _Count(lines.astype(int), np.cumsum(steps), None)
     new_epoch = (advances < 0) & (np.diff(epochs) > 0)
@@ -166,8 +169,8 @@ def _over_the_run(log: _Log, name: str, counter: _Counter) -> _Count | None:
         across = (advances + total).clip(min=1) if total else np.median(advances[advances > 0])
         in_last_epoch = steps[-1]
         steps = np.cumsum(np.append(steps[0], np.where(new_epoch, across, advances)))
-        if total and log.epochs_left is not None:
-            total = steps[-1] - in_last_epoch + total * (1 + log.epochs_left)
+        if total and stamped.epochs_left is not None:
+            total = steps[-1] - in_last_epoch + total * (1 + stamped.epochs_left)
         else:
             total = None
     return _Count(lines.astype(int), steps, total) if updates.rises(steps) else None

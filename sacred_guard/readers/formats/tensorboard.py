@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ...model import Note, Timeline
-from .. import timelines, updates
-from ..event_records import EventFile
-from ..text import File
-from . import Detail, Format, Scope, Source
+from ..parsing.event_records import EventFile
+from ..parsing.text import File
+from ..timing import timelines, updates
+from . import Detail, Format, RunLog, Scope
 
 #: Stable-Baselines3's and CleanRL's steps a second, which are averages since the start.
 _PRINTED_RATES = ("time/fps", "charts/SPS")
@@ -26,41 +26,41 @@ def recognises(file: File) -> bool:
     return "tfevents" in file.name and not file.name.endswith(".profile-empty")
 
 
-def read(source: Source) -> Timeline:
-    stretches: dict[tuple[Path, str], list[updates.Stretch]] = {}
+def read(log: RunLog) -> Timeline:
+    traces: dict[tuple[Path, str], list[updates.StepTrace]] = {}
     notes: list[Note] = []
     rates: list[tuple[float, float]] = []
     config: dict[str, Any] = {}
-    for path in source.paths:
+    for path in log.paths:
         file = EventFile(path)
-        by_tag: dict[str, list[updates.Stretch]] = {}
+        by_tag: dict[str, list[updates.StepTrace]] = {}
         for points in file:
             if points.tag == _HPARAMS_TAG:
                 config.update(_hparams(points.first))
             elif not points.tag.startswith(("guard/", "_hparams_/")):
                 by_tag.setdefault(points.tag, []).append(
-                    updates.Stretch(points.times, points.steps)
+                    updates.StepTrace(points.times, points.steps)
                 )
             if points.tag in _PRINTED_RATES:
                 rates += zip(points.times.tolist(), points.values.tolist())
         while by_tag:
             tag, blocks = by_tag.popitem()
-            whole = updates.Stretch(*map(np.concatenate, zip(*blocks)))
-            stretches.setdefault((path.parent, tag), []).append(whole)
+            whole = updates.StepTrace(*map(np.concatenate, zip(*blocks)))
+            traces.setdefault((path.parent, tag), []).append(whole)
         notes += _harm(file)
     # One tag in several folders is several series, as Keras writes for training and validation.
-    folders = Counter(tag for _, tag in stretches)
+    folders = Counter(tag for _, tag in traces)
     found = updates.find(
         {
-            f"{tag} in {folder.name}" if folders[tag] > 1 else tag: stretches[folder, tag]
-            for folder, tag in sorted(stretches)
+            f"{tag} in {folder.name}" if folders[tag] > 1 else tag: traces[folder, tag]
+            for folder, tag in sorted(traces)
         }
     )
-    host = _HOST.search(source.paths[0].name)
+    host = _HOST.search(log.path.name)
     return timelines.build(
         "TensorBoard events",
         found,
-        first_points=(min(stretch.times[0] for stretch in each) for each in stretches.values()),
+        first_points=(min(trace.times[0] for trace in each) for each in traces.values()),
         notes=notes,
         printed_rates=[(at - found.origin, rate) for at, rate in sorted(rates) if 0 <= rate < 1e30],
         host=host[1] if host else "",

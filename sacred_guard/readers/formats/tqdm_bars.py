@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...model import Timeline
-from .. import bars, text
-from . import Detail, Format, Source
+from ..parsing import text
+from ..timing import bars
+from . import Detail, Format, RunLog
 
 _BAR = re.compile(
     r"(?<![\w./])(?P<done>\d{1,15})(?:/(?P<total>\d{1,15})|/\?| ?[a-z]{2,12}) "
@@ -21,14 +22,14 @@ _LONGEST_DESCRIPTION = 400
 
 
 def recognises(file: text.File) -> bool:
-    return bool(_BAR.search(file.sample))
+    return bool(_BAR.search(file.excerpt))
 
 
-def read(source: Source) -> Timeline:
-    return bars.timeline_of("tqdm bars", _frames(source.paths[0]))
+def read(log: RunLog) -> Timeline:
+    return bars.timeline_of("tqdm bars", _drawings(log.path))
 
 
-def _frames(path: Path) -> Iterator[bars.Frame]:
+def _drawings(path: Path) -> Iterator[bars.Drawing]:
     for found in text.matches(path, _BAR):
         done, total, hours, minutes, seconds, rate, inverted = found.groups()
         earliest: float = 3_600 * int(hours or 0) + 60 * int(minutes) + int(seconds)
@@ -43,7 +44,7 @@ def _frames(path: Path) -> Iterator[bars.Frame]:
         line = before.rpartition("\n")[2]
         description, is_drawn, _ = line.rpartition("%|")
         label, epoch, epochs = _described(description[:-3] if is_drawn else line)
-        yield bars.Frame(label, int(done), int(total or 0), earliest, latest, epoch, epochs)
+        yield bars.Drawing(label, int(done), int(total or 0), earliest, latest, epoch, epochs)
 
 
 @functools.lru_cache(maxsize=64)

@@ -20,9 +20,10 @@ import numpy as np
 
 from ...model import Note, Timeline
 from ...model.errors import InputError
-from .. import column_names, configs, timelines, updates
-from ..text import File
-from . import Detail, Format, Scope, Source
+from ..parsing import column_names, configs
+from ..parsing.text import File
+from ..timing import timelines, updates
+from . import Detail, Format, RunLog, Scope
 
 _FILE_HEADER = b":W&B\xe1\xbe\x00"
 _BLOCK_BYTES = 1 << 15
@@ -42,7 +43,7 @@ def identity(path: Path) -> tuple[Path, str]:
 
 @dataclass
 class _Run:
-    counters: dict[str, list[updates.Stretch]] = field(default_factory=lambda: defaultdict(list))
+    counters: dict[str, list[updates.StepTrace]] = field(default_factory=lambda: defaultdict(list))
     first_points: dict[str, float] = field(default_factory=dict)
     gauges: dict[str, list[tuple[float, float]]] = field(default_factory=lambda: defaultdict(list))
     config: dict[str, Any] = field(default_factory=dict)
@@ -72,7 +73,7 @@ class _Run:
         for name, flat in points.items():
             times, steps = np.array(flat).reshape(-1, 2).T
             if name == "_step" or updates.rises(steps):
-                self.counters[name].append(updates.Stretch(times, steps))
+                self.counters[name].append(updates.StepTrace(times, steps))
 
     def _add_row(self, row: dict[str, str], points: dict[str, array[float]]) -> None:
         if (at := _number(row.get("_timestamp"))) is None:
@@ -119,14 +120,14 @@ def _number(value_json: str | None) -> float | None:
     return number if abs(number) < 1e30 else None
 
 
-def read(source: Source) -> Timeline:
+def read(log: RunLog) -> Timeline:
     try:
         from wandb.proto.wandb_internal_pb2 import Record
     except ImportError:
         raise InputError("reading a wandb run needs wandb: pip install wandb") from None
     run = _Run()
     damaged: set[str] = set()
-    for path in sorted(source.paths, key=lambda path: path.parent.name.removeprefix("offline-")):
+    for path in sorted(log.paths, key=lambda path: path.parent.name.removeprefix("offline-")):
         run.read(map(Record.FromString, _records(path, damaged)))
     found = updates.find(run.counters)
     return timelines.build(

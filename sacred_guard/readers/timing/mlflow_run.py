@@ -10,9 +10,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..model import Timeline
-from . import configs, timelines, updates
-from .updates import Array
+from ...model import Timeline
+from ..parsing import Array, configs
+from . import timelines, updates
 
 _SYSTEM = "system/"
 
@@ -29,7 +29,7 @@ def timeline_of(
     for key, points in metrics.items():
         if len(points) and not key.startswith(_SYSTEM):
             milliseconds, _, steps = points[np.lexsort((points[:, 2], points[:, 0]))].T
-            counters[key] = [updates.Stretch(milliseconds / 1e3, steps)]
+            counters[key] = [updates.StepTrace(milliseconds / 1e3, steps)]
     found = updates.find(counters)
     gauges = {
         **_gauges(metrics, "system_memory_usage", "rss_bytes", "free_bytes"),

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..model import Unreadable
-from ..model.errors import InputError
-from . import journals, refusals
-from .formats import Detail, Format, Scope, Source, declared
-from .limits import MAX_FOLDER_DEPTH
-from .runs import Account, RunFiles, formats_of, merged_accounts
-from .text import File
+from ...model import Unreadable
+from ...model.errors import InputError
+from .. import journals
+from ..formats import Detail, Format, RunLog, Scope, declared
+from ..parsing.limits import MAX_FOLDER_DEPTH
+from ..parsing.text import File
+from . import refusals
+from .runs import RunFiles, formats_of, merged_logs
 
 _NEVER_RUNS = {"_sources", "_resources", "node_modules", "__pycache__", "site-packages"}
 _NEVER_LOGS = {".py", ".sh", ".ipynb", ".md", ".yaml", ".yml", ".toml", ".png", ".pdf", ".html"}
@@ -28,7 +29,7 @@ _KIND_OF_LOG = re.compile(
 
 
 @dataclass
-class Found:
+class FoundRuns:
     runs: list[RunFiles] = field(default_factory=list)
     skipped: list[Unreadable] = field(default_factory=list)
     unreadable: list[Unreadable] = field(default_factory=list)
@@ -41,30 +42,30 @@ def run_of(folder: Path, files: Sequence[File]) -> RunFiles | None:
     for file in files:
         with contextlib.suppress(OSError):
             paths.setdefault(next(formats_of(file, formats), None), []).append(file.path)
-    accounts = [Account(each, Source(own)) for each, own in paths.items() if each]
+    logs = [RunLog(each, own) for each, own in paths.items() if each]
     guarded = journals.in_folder(folder)
     beside = [path for path in paths.get(None, ()) if path not in guarded]
-    return RunFiles(str(folder), accounts, guarded, folder, beside) if accounts or guarded else None
+    return RunFiles(str(folder), logs, guarded, folder, beside) if logs or guarded else None
 
 
 def runs_in_file(path: Path, formats: Sequence[Format]) -> list[RunFiles]:
     """One run, unless the file is a store of many."""
     if formats and (run_ids := formats[0].run_ids):
         return [
-            RunFiles(f"{path}#{run_id}", [Account(formats[0], Source([path], run_id))])
+            RunFiles(f"{path}#{run_id}", [RunLog(formats[0], [path], run_id)])
             for run_id in run_ids(path)
         ]
-    return [RunFiles(str(path), [Account(each, Source([path])) for each in formats])]
+    return [RunFiles(str(path), [RunLog(each, [path]) for each in formats])]
 
 
 class Search:
-    def __init__(self, pattern: Format | None, most_depth: int = MAX_FOLDER_DEPTH) -> None:
+    def __init__(self, pattern: Format | None, max_depth: int = MAX_FOLDER_DEPTH) -> None:
         loose = [each for each in declared() if each.scope is Scope.FILE]
         self._loose_formats = [pattern, *loose] if pattern else loose
-        self._most_depth = most_depth
+        self._max_depth = max_depth
         self._seen: set[Path] = set()
 
-    def under(self, folder: Path, depth: int = 0) -> Found:
+    def under(self, folder: Path, depth: int = 0) -> FoundRuns:
         self._seen.add(folder.resolve())
         try:
             # A link such as wandb's latest-run comes last, so that its target keeps its own name.
@@ -73,10 +74,10 @@ class Search:
             paths = [path for path in entries if path.is_file()]
             own = run_of(folder, list(map(File, paths)))
         except OSError as error:
-            return Found(unreadable=[Unreadable(str(folder), str(error.strerror))])
+            return FoundRuns(unreadable=[Unreadable(str(folder), str(error.strerror))])
         if own and (own.journals or own.owns_tree):
-            return Found([own])
-        found = Found()
+            return FoundRuns([own])
+        found = FoundRuns()
         logs = self._logs(own.beside if own else paths, found)
         below = self._below(entries, depth, found)
 
@@ -94,13 +95,13 @@ class Search:
                     "it was taken as one more log of its folder's run; name it to check it alone"
                 )
                 found.skipped += [Unreadable(log.path, reason) for log in logs]
-            accounts = merged_accounts([*members, *parts])
             # One log among other runs is not the whole folder's run.
             path = members[0].path if found.runs and members else str(folder)
-            found.runs.insert(0, RunFiles(path, accounts, folder=folder, doubtful=doubtful))
+            run = RunFiles(path, merged_logs([*members, *parts]), folder=folder, doubtful=doubtful)
+            found.runs.insert(0, run)
         return found
 
-    def _logs(self, paths: Sequence[Path], found: Found) -> list[RunFiles]:
+    def _logs(self, paths: Sequence[Path], found: FoundRuns) -> list[RunFiles]:
         """A run for each job's loose files. Stores' runs, and what is skipped, go into `found`."""
         by_job: dict[str, list[RunFiles]] = {}
         for file in (File(path) for path in paths if path.suffix not in _NEVER_LOGS):
@@ -117,20 +118,20 @@ class Search:
         return [
             RunFiles(
                 own[0].path,
-                merged_accounts(own),
+                merged_logs(own),
                 doubtful=all(run.detail == Detail.GUESSED for run in own),
             )
             for own in by_job.values()
         ]
 
-    def _below(self, entries: Sequence[Path], depth: int, found: Found) -> list[RunFiles]:
+    def _below(self, entries: Sequence[Path], depth: int, found: FoundRuns) -> list[RunFiles]:
         """The runs in subfolders. What is skipped or unreadable there goes into `found`."""
         runs = []
         for folder in entries:
             if not folder.is_dir() or folder.name in _NEVER_RUNS or folder.resolve() in self._seen:
                 continue
-            if depth >= self._most_depth:
-                reason = f"it is more than {self._most_depth} folders deep"
+            if depth >= self._max_depth:
+                reason = f"it is more than {self._max_depth} folders deep"
                 found.skipped.append(Unreadable(str(folder), reason))
                 continue
             inside = self.under(folder, depth + 1)
@@ -147,7 +148,7 @@ def _parts_among(
     below: Sequence[RunFiles], folder: Path, own: Sequence[RunFiles]
 ) -> list[RunFiles]:
     """Those runs in subfolders that only continue this folder's run, of which `own` is known."""
-    parts = [run for run in below if run.spreads and not run.journals and len(run.accounts) == 1]
+    parts = [run for run in below if run.spreads and not run.journals and len(run.logs) == 1]
     are_splits = len(parts) > 1 and all(
         Path(run.path).parent == folder and Path(run.path).name in _SPLITS for run in parts
     )

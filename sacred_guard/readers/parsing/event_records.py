@@ -15,10 +15,10 @@ from typing import NamedTuple
 import google_crc32c
 import numpy as np
 
-from ..model.errors import InputError
-from ..storage.events.encoding import masked_crc
+from ...model.errors import InputError
+from ...storage.events.encoding import masked_crc
+from . import Array
 from .limits import MAX_EVENT_BYTES
-from .updates import Array
 
 _BLOCK_BYTES = 1 << 20
 _HEADER, _FOOTER = 12, 4

@@ -6,13 +6,15 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from ..model import Timeline
-from ..model.errors import InputError
-from . import column_times, timelines, updates
-from .column_names import OF_ONE_STEP, names_a_step, names_a_time, words_of
-from .column_times import Times
-from .tables import Table
-from .updates import EARLIEST_DATE, Array, Stretch
+from ...model import Timeline
+from ...model.errors import InputError
+from ..parsing import Array, column_times
+from ..parsing.column_names import OF_ONE_STEP, names_a_step, names_a_time, words_of
+from ..parsing.column_times import Times
+from ..parsing.stamps import EARLIEST_DATE
+from ..parsing.tables import Table
+from . import timelines, updates
+from .updates import StepTrace
 
 
 def is_header(names: Collection[str]) -> bool:
@@ -34,17 +36,17 @@ def timeline_of(source: str, table: Table, total_steps: float | None = None) -> 
     seconds = times.clock.seconds
     is_in_order = times.are_lengths or not _needs_sorting(seconds[np.isfinite(seconds)])
     order = np.arange(len(seconds)) if is_in_order else np.lexsort((*counters.values(), seconds))
-    stretches = {}
+    traces = {}
     for name, steps in counters.items():
         rows = order[np.isfinite(steps + seconds)[order]]
         if updates.rises(steps[rows]):
-            stretches[name] = [_stretch(times, rows, steps[rows])]
-    if not stretches:
+            traces[name] = [_trace(times, rows, steps[rows])]
+    if not traces:
         raise InputError(
             f"the steps in {column_times.listed(counters)} do not rise from row to row: were the "
             "rows sorted, or are they of several runs?"
         )
-    found = updates.find(stretches, times.clock.cut_to)
+    found = updates.find(traces, times.clock.cut_to)
     has_moments = is_in_order and not times.are_lengths
     return timelines.build(
         source,
@@ -62,13 +64,13 @@ def _needs_sorting(seconds: Array) -> bool:
     return bool((gaps < 0).sum() > 1 and (seconds[0] > EARLIEST_DATE or (gaps <= 0).all()))
 
 
-def _stretch(times: Times, rows: Array, steps: Array) -> Stretch:
+def _trace(times: Times, rows: Array, steps: Array) -> StepTrace:
     seconds = times.clock.seconds[rows]
     if not times.are_lengths:
-        return Stretch(seconds, steps)
+        return StepTrace(seconds, steps)
     if words_of(times.name) & OF_ONE_STEP:  # It stands for each step since the last row.
         seconds = seconds * np.diff(steps, prepend=steps[0]).clip(min=1)
-    return Stretch(np.cumsum(seconds), steps)
+    return StepTrace(np.cumsum(seconds), steps)
 
 
 def _stated_total(counters: Mapping[str, Array], counted: str) -> float | None:

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..model import Timeline
-from ..runtime.secrets import redact
+from ...model import Timeline
+from ...runtime.secrets import redact
 
 #: Those of Sacred, Ray Tune, Lightning and Hydra, and the names that scripts commonly give theirs.
 _SETTINGS_FILES = (

@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model import Note
-from ..model.errors import InputError
-from .updates import Array
+from ...model import Note
+from ...model.errors import InputError
+from . import Array
 
+#: A larger time is a date, in seconds since 1970. A smaller one is time since some start.
+EARLIEST_DATE = 1e8
 _DAY = 86_400
 _FINE_ENOUGH = 0.01
 _TIME = re.compile(
@@ -111,13 +113,13 @@ class Stamps:
         if not any(self._dates):
             days = np.cumsum(np.diff(seconds, prepend=seconds[:1]) < -_DAY / 2)
             return Clock.cut(seconds + days * _DAY, self._resolution)
-        snapshots = {
+        by_layout = {
             layout: each for layout in _LAYOUTS if (each := self._midnights(layout)) is not None
         }
-        if not snapshots:
+        if not by_layout:
             raise InputError(f"dates such as {next(iter(self._dates))!r} fit no one known layout")
         # Where day and month could be swapped, the run is taken to have the shorter gaps.
-        spans = {layout: np.abs(np.diff(each)).sum() for layout, each in snapshots.items()}
+        spans = {layout: np.abs(np.diff(each)).sum() for layout, each in by_layout.items()}
         layout = min(spans, key=spans.__getitem__)
         notes: tuple[Note, ...] = ()
         if len(set(spans.values())) > 1:
@@ -125,7 +127,7 @@ class Stamps:
             order = ", ".join(units[code] for code in re.findall("%(.)", layout.lower()))
             guess = f"The dates can be read in two ways. They were taken as {order}."
             notes = (Note("ambiguous_input", guess),)
-        midnights = snapshots[layout][np.array(self._date_numbers)]
+        midnights = by_layout[layout][np.array(self._date_numbers)]
         return Clock.cut(midnights + seconds, self._resolution, notes)
 
     def _midnights(self, layout: str) -> Array | None:

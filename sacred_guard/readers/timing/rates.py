@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..model import Note, Timeline
-from ..model.errors import InputError
-from . import timelines, true_time, updates
-from .updates import Array, Stretch
+from ...model import Note, Timeline
+from ...model.errors import InputError
+from ..parsing import Array
+from . import time_estimates, timelines, updates
+from .updates import StepTrace
 
 
-class Row(NamedTuple):
+class RateRow(NamedTuple):
     """Each figure was cut down to a whole number, and is NaN where it was not printed."""
 
     steps: float
@@ -24,7 +25,7 @@ class Row(NamedTuple):
 
 
 def timeline_of(
-    source: str, counted: str, rows: Sequence[Row], total: float | None = None, **facts: Any
+    source: str, counted: str, rows: Sequence[RateRow], total: float | None = None, **facts: Any
 ) -> Timeline:
     rows = [row for row in rows if 0 <= row.steps < 1e18]
     if sum(late.steps < early.steps for early, late in zip(rows, rows[1:])) > 2 + 0.6 * len(rows):
@@ -45,7 +46,7 @@ def timeline_of(
         before = call[-1].steps
     if not timed:
         return Timeline(source, [], counted=counted, **facts)
-    times, steps = true_time.end_to_end(pieces)
+    times, steps = time_estimates.end_to_end(pieces)
     moments = list(zip(times[1:].tolist(), timed))
     if len(calls) == 1:
         moments.insert(0, (0.0, calls[0][-len(timed) - 1]))
@@ -55,7 +56,7 @@ def timeline_of(
         facts["notes"] = [*facts.get("notes", ()), Note("restart", restarts)]
     return timelines.build(
         source,
-        updates.find({counted: [Stretch(times, steps)]}),
+        updates.find({counted: [StepTrace(times, steps)]}),
         first_points=(at for at, row in moments for _ in range(row.new_names)),
         resolution=float(np.median(np.concatenate([each[:, 2] - each[:, 1] for each in pieces]))),
         steps_left=total - before if total and total >= before else None,
@@ -63,9 +64,9 @@ def timeline_of(
     )
 
 
-def _calls(rows: Sequence[Row]) -> list[list[Row]]:
+def _calls(rows: Sequence[RateRow]) -> list[list[RateRow]]:
     """The rows of each start of the clock: a resumed run, or one call of `learn()` in a loop."""
-    calls: list[list[Row]] = []
+    calls: list[list[RateRow]] = []
     for row in rows:
         if not calls or _starts_again(calls[-1][-1], row):
             calls.append([row])
@@ -74,7 +75,7 @@ def _calls(rows: Sequence[Row]) -> list[list[Row]]:
     return calls
 
 
-def _starts_again(last: Row, row: Row) -> bool:
+def _starts_again(last: RateRow, row: RateRow) -> bool:
     advance = row.steps - last.steps
     if advance < 0 or row.elapsed < last.elapsed or row.iteration < last.iteration:
         return True
@@ -85,7 +86,7 @@ def _starts_again(last: Row, row: Row) -> bool:
     return too_little and row.rate * row.elapsed <= advance
 
 
-def _bounds(call: Sequence[Row], before: float) -> tuple[Array, Array, float]:
+def _bounds(call: Sequence[RateRow], before: float) -> tuple[Array, Array, float]:
     """The earliest and latest that each row can have been printed, and the step at time zero."""
     steps, rate, elapsed = np.array(call)[:, :3].T
     by_clock = np.nan_to_num(elapsed), np.where(elapsed >= 0, elapsed + 1, np.inf)

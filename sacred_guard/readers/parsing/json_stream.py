@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-from ..model.errors import InputError
+from ...model.errors import InputError
 from . import text
 from .limits import MAX_NESTING
 
@@ -22,7 +22,7 @@ _NOT_BLANK = re.compile(r"[^ \t\n\0]")  # A power cut can leave zeros where the 
 _LONGEST_TORN_TOKEN = 32
 
 
-class Part(NamedTuple):
+class JsonPart(NamedTuple):
     """A value under these keys. An array comes as several lists, and an object as an empty one."""
 
     keys: tuple[str, ...]
@@ -44,7 +44,7 @@ class Document:
         self._at = 0
         self._lines_before = 0
 
-    def __iter__(self) -> Iterator[Part]:
+    def __iter__(self) -> Iterator[JsonPart]:
         with text.opened(self.path) as self._file:
             try:
                 if self._next() not in "{[":
@@ -57,14 +57,14 @@ class Document:
                 problem = f"is nested more than {MAX_NESTING} levels deep"
                 raise InputError(f"{self.path.name} {problem}") from None
 
-    def _parts(self, keys: tuple[str, ...]) -> Iterator[Part]:
+    def _parts(self, keys: tuple[str, ...]) -> Iterator[JsonPart]:
         if len(keys) > MAX_NESTING:
             raise RecursionError
         if self._take("["):
-            yield Part(keys, [])
-            yield from (Part(keys, items) for items in self._batches())
+            yield JsonPart(keys, [])
+            yield from (JsonPart(keys, items) for items in self._batches())
         elif self._take("{"):
-            yield Part(keys, {})
+            yield JsonPart(keys, {})
             while not self._take("}"):
                 key = self._value()
                 if not isinstance(key, str) or not self._take(":"):
@@ -72,7 +72,7 @@ class Document:
                 yield from self._parts((*keys, key))
                 self._take_separator("}")
         else:
-            yield Part(keys, self._value())
+            yield JsonPart(keys, self._value())
 
     def _batches(self) -> Iterator[list[Any]]:
         while not self._take("]"):

@@ -9,17 +9,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-Array = np.ndarray[Any, Any]
+from ..parsing import Array
 
 #: The path is found through this many lines, and the lines between them are placed along it.
 MAX_KNOTS = 3_000
 
 
-def estimate(steps: Array, earliest: Array, latest: Array, knots: int = MAX_KNOTS) -> Array:
+def within_bounds(steps: Array, earliest: Array, latest: Array, knots: int = MAX_KNOTS) -> Array:
     """The time of each line, within its bounds. Steps must rise, and the bounds be finite."""
     earliest = np.maximum.accumulate(earliest)
     latest = np.maximum(np.minimum.accumulate(latest[::-1])[::-1], earliest)
@@ -78,6 +77,6 @@ def end_to_end(pieces: Sequence[Array]) -> tuple[Array, Array]:
     for piece in pieces:
         steps, earliest, latest = piece.T
         knots = max(8, MAX_KNOTS * len(piece) // lines)
-        gaps.append(np.diff(estimate(steps, earliest, latest, knots)))
+        gaps.append(np.diff(within_bounds(steps, earliest, latest, knots)))
         advances.append(np.diff(steps))
     return np.concatenate(gaps).cumsum(), np.concatenate(advances).cumsum()

@@ -4,23 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-from ..model import Note, Timeline
-from ..model.errors import InputError
-from . import configs, journals, timelines
-from .formats import Detail, Format, Scope, Source, declared
-from .text import File
-
-
-class Account(NamedTuple):
-    """What the files of one format tell of a run."""
-
-    format: Format
-    source: Source
+from ...model import Note, Timeline
+from ...model.errors import InputError
+from .. import journals
+from ..formats import Detail, Format, RunLog, Scope, declared
+from ..parsing import configs
+from ..parsing.text import File
+from ..timing import timelines
 
 
 def formats_of(file: File, formats: Iterable[Format]) -> Iterator[Format]:
@@ -37,7 +32,7 @@ class RunFiles:
     """Several files may tell the same story. The most detailed one that tells enough is used."""
 
     path: str
-    accounts: Sequence[Account] = ()
+    logs: Sequence[RunLog] = ()
     journals: Sequence[Path] = ()
     #: Where its settings may lie.
     folder: Path | None = None
@@ -50,26 +45,26 @@ class RunFiles:
 
     @property
     def paths(self) -> list[Path]:
-        return [*self.journals, *(path for _, source in self.accounts for path in source.paths)]
+        return [*self.journals, *(path for log in self.logs for path in log.paths)]
 
     @property
     def detail(self) -> Detail:
         if self.journals:
             return Detail.EXPLAINING
-        return max((each.detail for each, _ in self.accounts), default=Detail.GUESSED)
+        return max((log.format.detail for log in self.logs), default=Detail.GUESSED)
 
     @property
     def owns_tree(self) -> bool:
-        return any(each.scope is Scope.TREE for each, _ in self.accounts)
+        return any(log.format.scope is Scope.TREE for log in self.logs)
 
     @property
     def spreads(self) -> bool:
-        return any(each.spreads for each, _ in self.accounts)
+        return any(log.format.spreads for log in self.logs)
 
     @property
     def identity(self) -> Hashable:
         """The same for the starts of one resumed run."""
-        shared = (each.identity(source.paths[0]) for each, source in self.accounts if each.identity)
+        shared = (log.format.identity(log.path) for log in self.logs if log.format.identity)
         return next(shared, self.path)
 
     def read(self) -> list[Timeline]:
@@ -82,33 +77,28 @@ class RunFiles:
         """A journal in the folder given as `out` names the folder that has the run's own files."""
         home = Path(lead.process.home) if lead.process and lead.process.home else None
         with contextlib.suppress(OSError):
-            if home and self.folder and not home.samefile(self.folder) and not self.accounts:
+            if home and self.folder and not home.samefile(self.folder) and not self.logs:
                 return RunFiles(self.path, folder=home, beside=_files_in(home), name=home.name)
         return self
 
-    def _accounts(self) -> Iterator[Account]:
-        yield from sorted(self.accounts, key=lambda account: -account.format.detail)
+    def _logs(self) -> Iterator[RunLog]:
+        yield from sorted(self.logs, key=lambda log: -log.format.detail)
         loose = [each for each in declared() if each.scope is Scope.FILE and not each.run_ids]
-        below = [
-            path
-            for each, source in self.accounts
-            if each.logs_in
-            for path in _files_in(source.paths[0].parent / each.logs_in)
-        ]
-        for path in [*self.beside, *below]:
+        below = [log.path.parent / log.format.logs_in for log in self.logs if log.format.logs_in]
+        for path in itertools.chain(self.beside, *map(_files_in, below)):
             with contextlib.suppress(OSError):
-                yield from [Account(each, Source([path])) for each in formats_of(File(path), loose)]
+                yield from [RunLog(each, [path]) for each in formats_of(File(path), loose)]
 
     def _without_the_guard(self, guarded: Sequence[Timeline]) -> Timeline:
         found, errors = list(guarded[:1]), []
-        for each, source in self._accounts():
+        for log in self._logs():
             try:
-                found.append(each.read(source))
+                found.append(log.read())
             except InputError as error:
-                if each.detail > Detail.GUESSED or not found:
+                if log.format.detail > Detail.GUESSED or not found:
                     errors.append(error)
                 continue
-            if each.detail >= Detail.EXACT and _is_enough(found[-1]):
+            if log.format.detail >= Detail.EXACT and _is_enough(found[-1]):
                 break
         if errors and not any(map(_is_enough, found)):
             raise errors[0]
@@ -117,7 +107,7 @@ class RunFiles:
         best, first = timelines.fullest(found), found[0]
         harm = [note for timeline in found for note in timeline.notes if note.kind == "truncated"]
         harm += [Note("damaged_input", f"Another log was judged, for {each}.") for each in errors]
-        # The most detailed account may have too few updates, and still know the rest best.
+        # The most detailed log may have too few updates, and still know the rest best.
         return dataclasses.replace(
             best,
             notes=tuple(dict.fromkeys([*harm, *best.notes])),
@@ -139,10 +129,10 @@ class RunFiles:
     def _printed_rates(self) -> Sequence[tuple[float, float]]:
         """A falling printed rate is what alarms people, so it is explained whatever was judged."""
         printers = [each for each in declared() if each.prints_rate]
-        for path in [*(source.paths[0] for _, source in self.accounts), *self.beside]:
+        for path in [*(log.path for log in self.logs), *self.beside]:
             with contextlib.suppress(OSError, InputError):
                 for each in formats_of(File(path), printers):
-                    if rates := each.read(Source([path])).printed_rates:
+                    if rates := RunLog(each, [path]).read().printed_rates:
                         return rates
         return ()
 
@@ -151,16 +141,16 @@ def _files_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*") if path.is_file())
 
 
-def merged_accounts(runs: Sequence[RunFiles]) -> list[Account]:
+def merged_logs(runs: Sequence[RunFiles]) -> list[RunLog]:
     """Loose files are read one by one, and those of any other format together."""
-    accounts: list[Account] = []
+    logs: list[RunLog] = []
     together: dict[Format, list[Path]] = {}
-    for account in (account for run in runs for account in run.accounts):
-        if account.format.scope is Scope.FILE:
-            accounts.append(account)
+    for log in (log for run in runs for log in run.logs):
+        if log.format.scope is Scope.FILE:
+            logs.append(log)
         else:
-            together.setdefault(account.format, []).extend(account.source.paths)
-    return [*(Account(each, Source(paths)) for each, paths in together.items()), *accounts]
+            together.setdefault(log.format, []).extend(log.paths)
+    return [*(RunLog(each, paths) for each, paths in together.items()), *logs]
 
 
 def _is_enough(timeline: Timeline) -> bool:

@@ -8,9 +8,12 @@ from typing import Any
 
 import msgspec
 
-from ..model import Timeline
-from ..model.errors import InputError
-from . import limits
+from ...journal.decoder import DAMAGE
+from ...model import Timeline
+from ...model.errors import InputError
+from ..parsing import limits
+from ..parsing.text import File
+from . import Detail, Format, RunLog, Scope
 
 NAME = "attached.json"
 VERSION = 1
@@ -26,7 +29,12 @@ def write(path: Path, timeline: Timeline) -> None:
     path.write_text(json.dumps({"version": VERSION, "timeline": _packed(content)}))
 
 
-def read(path: Path) -> Timeline:
+def recognises(file: File) -> bool:
+    return file.name == NAME
+
+
+def read(log: RunLog) -> Timeline:
+    path = log.path
     limits.require_readable(path)
     try:
         content = json.loads(path.read_bytes(), object_hook=_unpacked)
@@ -38,14 +46,7 @@ def read(path: Path) -> Timeline:
         field_names = {stored: name for name, stored in _STORED_NAMES.items()}
         fields = {field_names.get(name, name): each for name, each in content["timeline"].items()}
         return msgspec.convert(fields, Timeline, strict=False)
-    except (
-        msgspec.MsgspecError,
-        ValueError,
-        TypeError,
-        KeyError,
-        AttributeError,
-        RecursionError,
-    ) as error:
+    except DAMAGE as error:
         raise InputError(f"{path.name} is damaged: {error!s:.120}") from None
 
 
@@ -65,3 +66,6 @@ def _unpacked(table: dict[str, Any]) -> dict[Any, Any]:
 
 def _hashable(value: Any) -> Any:
     return tuple(map(_hashable, value)) if isinstance(value, list) else value
+
+
+FORMAT = Format(recognises, read, Detail.EXPLAINING, Scope.TREE)

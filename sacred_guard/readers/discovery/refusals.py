@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ..model.errors import InputError
-from ..runtime.secrets import redact
-from . import column_names, tables
-from .text import File
+from ...model.errors import InputError
+from ...runtime.secrets import redact
+from ..parsing import column_names, tables
+from ..parsing.text import File
 
 NO_TIMES = "it has steps but no times, so it cannot show a pace"
 
@@ -18,18 +18,18 @@ def _has_steps(names: Collection[str]) -> bool:
 
 def lacks_times(file: File) -> bool:
     """Such as Lightning's metrics.csv, and most of Hugging Face's trainer_state.json."""
-    return '"log_history"' in file.sample or tables.has_header(file, _has_steps)
+    return '"log_history"' in file.excerpt or tables.has_header(file, _has_steps)
 
 
 def reason(file: File) -> str:
-    start = file.sample[:1_000]
+    start = file.excerpt[:1_000]
     if start.startswith("\ufffd\ufffd") and start.count("\0") > len(start) / 4:
         return "it is UTF-16: save it as UTF-8 text"
     if not file.may_be_text or ("\0" in start and start.strip("\0")):
         return "it is not a kind of file that check reads"
     if lacks_times(file):
         return NO_TIMES
-    if not file.sample.strip():
+    if not file.excerpt.strip():
         return "it is empty"
     return "it has no progress lines or step and time columns that check knows; see --pattern"
 

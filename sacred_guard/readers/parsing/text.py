@@ -12,7 +12,7 @@ from typing import TextIO
 from . import limits
 
 BLOCK_CHARS = 1 << 20
-_SAMPLE_BYTES = 1 << 16
+_EXCERPT_PART_BYTES = 1 << 16
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 #: Such as train.log.1, job.o4711 and stdout, beside the usual suffixes.
 _TEXT_NAME = re.compile(
@@ -38,19 +38,19 @@ class File:
         return self.named or bool(_TEXT_NAME.search(self.name))
 
     @functools.cached_property
-    def sample(self) -> str:
+    def excerpt(self) -> str:
         """The start, middle and end of a text file: a log can begin and end with much else."""
         if not self.may_be_text:
             return ""
         with open(self.path, "rb") as file:
             size = self.path.stat().st_size
-            if size <= 3 * _SAMPLE_BYTES:
+            if size <= 3 * _EXCERPT_PART_BYTES:
                 parts = [file.read(size)]
             else:
                 parts = []
-                for start in (0, size // 2, size - _SAMPLE_BYTES):
+                for start in (0, size // 2, size - _EXCERPT_PART_BYTES):
                     file.seek(start)
-                    parts.append(file.read(_SAMPLE_BYTES))
+                    parts.append(file.read(_EXCERPT_PART_BYTES))
         decoded = b"\n".join(parts).decode("utf-8-sig", errors="replace")
         return _plain(decoded.replace("\r\n", "\n").replace("\r", "\n"))
 

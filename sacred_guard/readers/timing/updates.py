@@ -9,17 +9,15 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..model.counting import leading_name, stall_threshold
-from . import true_time
+from ...model.counting import leading_name, stall_threshold
+from ..parsing import Array
+from ..parsing.stamps import EARLIEST_DATE
+from . import time_estimates
 
-Array = np.ndarray[Any, Any]
-
-#: A larger time is a date, in seconds since 1970. A smaller one is time since some start.
-EARLIEST_DATE = 1e8
 #: How many points late a line of another rank, or a step that is done again, may come.
 _ECHO_POINTS = 16
 #: A counter that starts again this often counts within an epoch.
@@ -30,19 +28,19 @@ _JUMP = 20
 _MIN_STAGE_POINTS, _MAX_STAGES = 20, 8
 
 
-class Stretch(NamedTuple):
+class StepTrace(NamedTuple):
     """The points of one counter that one process wrote."""
 
     times: Array
     steps: Array
 
-    def after(self, moment: float) -> Stretch:
+    def after(self, moment: float) -> StepTrace:
         is_later = self.times > moment
-        return Stretch(self.times[is_later], self.steps[is_later])
+        return StepTrace(self.times[is_later], self.steps[is_later])
 
 
-#: The stretches of each counter, by its name.
-Counters = Mapping[str, Sequence[Stretch]]
+#: The traces of each counter, by its name.
+Counters = Mapping[str, Sequence[StepTrace]]
 
 
 @dataclass(frozen=True)
@@ -55,16 +53,16 @@ class Updates:
     last_step: float = 0
     pauses: Sequence[tuple[float, float]] = ()
     restarts: int = 0
-    finer: Stretch | None = None  # A finer counter that is logged too rarely to lead.
+    finer: StepTrace | None = None  # A finer counter that is logged too rarely to lead.
     next_stage: Updates | None = None  # What other counters show after this one has ended.
 
 
 def find(counters: Counters, cut_to: float = 0, stages: int = _MAX_STAGES) -> Updates:
     """The updates of the leading counter. `cut_to` is the unit that its times were cut down to."""
     steps = {
-        name: np.concatenate([stretch.steps for stretch in stretches])
-        for name, stretches in counters.items()
-        if stretches
+        name: np.concatenate([trace.steps for trace in traces])
+        for name, traces in counters.items()
+        if traces
     }
     lead, finer = choose_axes(steps)
     if lead is None:
@@ -74,7 +72,7 @@ def find(counters: Counters, cut_to: float = 0, stages: int = _MAX_STAGES) -> Up
         found = dataclasses.replace(found, next_stage=find(later, cut_to, stages - 1))
     if finer is None or found.restarts:
         return found
-    return dataclasses.replace(found, finer=Stretch(*_joined(counters[finer])[:2]))
+    return dataclasses.replace(found, finer=StepTrace(*_joined(counters[finer])[:2]))
 
 
 def after_end_of(lead: str, counters: Counters) -> Counters:
@@ -82,10 +80,10 @@ def after_end_of(lead: str, counters: Counters) -> Counters:
 
     Times that are no dates may start again, so they do not say what came later.
     """
-    end = max(stretch.times.max(initial=0) for stretch in counters[lead])
+    end = max(trace.times.max(initial=0) for trace in counters[lead])
     later = {}
-    for name, stretches in counters.items() if end > EARLIEST_DATE else ():
-        rests = [each.after(end) for each in stretches]
+    for name, traces in counters.items() if end > EARLIEST_DATE else ():
+        rests = [each.after(end) for each in traces]
         if sum(len(rest.times) for rest in rests) > _MIN_STAGE_POINTS:
             later[name] = [rest for rest in rests if len(rest.times)]
     return later
@@ -120,25 +118,25 @@ def _usable(steps: Array) -> Array:
     return steps
 
 
-def _joined(stretches: Sequence[Stretch]) -> tuple[Array, Array, Array]:
-    """The time and step of each point that moves the counter, and the number of its stretch."""
-    ordered = [stretch for stretch in stretches if len(stretch.times)]
-    if all(stretch.times[0] > EARLIEST_DATE for stretch in ordered):
+def _joined(traces: Sequence[StepTrace]) -> tuple[Array, Array, Array]:
+    """The time and step of each point that moves the counter, and the number of its trace."""
+    ordered = [trace for trace in traces if len(trace.times)]
+    if all(trace.times[0] > EARLIEST_DATE for trace in ordered):
         ordered = _one_at_a_time(ordered)
-    times = np.concatenate([stretch.times for stretch in ordered])
-    steps = _usable(np.concatenate([stretch.steps for stretch in ordered]))
-    numbers = np.repeat(np.arange(len(ordered)), [len(stretch.times) for stretch in ordered])
+    times = np.concatenate([trace.times for trace in ordered])
+    steps = _usable(np.concatenate([trace.steps for trace in ordered]))
+    numbers = np.repeat(np.arange(len(ordered)), [len(trace.times) for trace in ordered])
     kept = np.flatnonzero(~_echoes(steps))
     kept = kept[np.diff(steps[kept], prepend=np.nan) != 0]
     return times[kept], steps[kept], numbers[kept]
 
 
-def _one_at_a_time(stretches: Sequence[Stretch]) -> list[Stretch]:
+def _one_at_a_time(traces: Sequence[StepTrace]) -> list[StepTrace]:
     """Put them in order of time. Of ranks that wrote side by side, only the first is kept."""
-    kept: list[Stretch] = []
-    for stretch in sorted(stretches, key=lambda each: each.times[0]):
-        if not kept or (stretch.times[0] + stretch.times[-1]) / 2 >= kept[-1].times[-1]:
-            kept.append(stretch)
+    kept: list[StepTrace] = []
+    for trace in sorted(traces, key=lambda each: each.times[0]):
+        if not kept or (trace.times[0] + trace.times[-1]) / 2 >= kept[-1].times[-1]:
+            kept.append(trace)
     return kept
 
 
@@ -154,7 +152,7 @@ def _echoes(steps: Array) -> Array:
 
 
 def _between_points(
-    counted: str, times: Array, steps: Array, stretch_numbers: Array, cut_to: float
+    counted: str, times: Array, steps: Array, trace_numbers: Array, cut_to: float
 ) -> Updates:
     seconds, advances = np.diff(times), np.diff(steps)
     forward = (seconds >= 0) & (seconds < 1e10)
@@ -167,7 +165,7 @@ def _between_points(
     fell = advances <= 0
     to_the_start = fell & (steps[1:] <= steps.min() + usual_advance)
     cycled = to_the_start & (to_the_start.sum() >= _MIN_CYCLES)
-    restarted = (fell & ~cycled) | (np.diff(stretch_numbers) != 0)
+    restarted = (fell & ~cycled) | (np.diff(trace_numbers) != 0)
     jumped = (advances > _JUMP * usual_advance) & (
         advances / usual_advance > _JUMP * seconds / max(usual_gap, 1e-9)
     )
@@ -177,7 +175,9 @@ def _between_points(
     advances[fell | jumped] = usual_advance
     clock = np.cumsum(np.concatenate([[0], np.where(forward, seconds, 0)]))
     if cut_to:
-        clock = true_time.estimate(np.cumsum(np.append(0, advances)), clock, clock + cut_to)
+        clock = time_estimates.within_bounds(
+            np.cumsum(np.append(0, advances)), clock, clock + cut_to
+        )
         clock -= clock[0]
     seconds = np.diff(clock)
     return Updates(

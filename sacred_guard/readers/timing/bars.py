@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model import Note, Timeline
-from . import timelines, true_time, updates
-from .updates import Array
+from ...model import Note, Timeline
+from ..parsing import Array
+from . import time_estimates, timelines, updates
 
 #: A bar with such a label counts only if there is no other. "val loss" is a figure, not its work.
 _SIDE_WORK = re.compile(
@@ -23,7 +23,7 @@ _SAME_TOTAL = 0.1
 _MAX_KINDS_TRIED = 4
 
 
-class Frame(NamedTuple):
+class Drawing(NamedTuple):
     """One drawing of a bar."""
 
     label: str  # The words of its description, without the numbers.
@@ -41,26 +41,26 @@ class Frame(NamedTuple):
 
 
 class _Bar:
-    def __init__(self, frame: Frame) -> None:
-        self.last = frame
-        self._rows = array("d", (frame.done, frame.earliest, frame.latest))
+    def __init__(self, drawing: Drawing) -> None:
+        self.last = drawing
+        self._rows = array("d", (drawing.done, drawing.earliest, drawing.latest))
 
-    def takes(self, frame: Frame) -> bool:
-        """Adds the frame, unless it begins a new bar of the same kind."""
+    def takes(self, drawing: Drawing) -> bool:
+        """Adds the drawing, unless it begins a new bar of the same kind."""
         last = self.last
         # Ranks draw one bar with counts and clocks that differ a little, so only a halving counts.
-        if frame.done < last.done / 2 or frame.latest < last.earliest / 2:
+        if drawing.done < last.done / 2 or drawing.latest < last.earliest / 2:
             return False
-        if frame.done == last.done == last.total:
+        if drawing.done == last.done == last.total:
             # A finished bar is drawn again, but some logs keep only each bar's last drawing.
             was_drawn_once = len(self._rows) == 3
-            if frame.epoch != last.epoch or (frame.epoch is None and was_drawn_once):
+            if drawing.epoch != last.epoch or (drawing.epoch is None and was_drawn_once):
                 return False
             del self._rows[-3:]
-        elif frame.done <= last.done:
+        elif drawing.done <= last.done:
             return True  # Drawn again, for a new loss or by another rank.
-        self.last = frame
-        self._rows.extend((frame.done, frame.earliest, frame.latest))
+        self.last = drawing
+        self._rows.extend((drawing.done, drawing.earliest, drawing.latest))
         return True
 
     def rows(self) -> Array:
@@ -68,13 +68,13 @@ class _Bar:
         return np.vstack([(0, 0, 0), rows]) if len(rows) == 1 and self.last.done else rows
 
 
-def timeline_of(source: str, frames: Iterable[Frame]) -> Timeline:
+def timeline_of(source: str, drawings: Iterable[Drawing]) -> Timeline:
     bars: list[_Bar] = []
     drawn: dict[tuple[str, int], _Bar] = {}
-    for frame in frames:
-        bar = drawn.get(frame.kind)
-        if bar is None or not bar.takes(frame):
-            bar = drawn[frame.kind] = _Bar(frame)
+    for drawing in drawings:
+        bar = drawn.get(drawing.kind)
+        if bar is None or not bar.takes(drawing):
+            bar = drawn[drawing.kind] = _Bar(drawing)
             bars.append(bar)
     bars = [bar for bar in bars if bar.last.done]
     bars = [bar for bar in bars if not _SIDE_WORK.search(bar.last.label)] or bars
@@ -103,13 +103,13 @@ def _longest_kind(bars: Sequence[_Bar]) -> tuple[list[_Bar], list[_Bar]]:
 def _joined(source: str, bars: Sequence[_Bar]) -> Timeline:
     last = bars[-1].last
     name = f"the bar {last.label!r:.60}" if last.label else "the progress bar"
-    stretch = updates.Stretch(*true_time.end_to_end([bar.rows() for bar in bars]))
+    trace = updates.StepTrace(*time_estimates.end_to_end([bar.rows() for bar in bars]))
     steps_left = None
     if last.total and last.epochs and last.epoch is not None:
         steps_left = max(0, last.total * (last.epochs - last.epoch + 1) - last.done)
     elif last.total and last.epoch is None and len(bars) == 1:
         steps_left = max(0, last.total - last.done)
-    found = updates.find({name: [stretch]})
+    found = updates.find({name: [trace]})
     unseen = "The log does not show the time between one bar and the next, so that was not judged."
     notes = [Note("partial_input", unseen)] if len(bars) > 1 else []
     return timelines.build(source, found, resolution=1, steps_left=steps_left, notes=notes)

@@ -13,16 +13,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..model import Note
-from ..model.errors import InputError
-from . import text
-from .updates import Array
+from ...model import Note
+from ...model.errors import InputError
+from . import Array, text
 
 #: Says whether a line with these names, in lower case, is the header that a format looks for.
 IsHeader = Callable[[Collection[str]], bool]
 
 _MAX_TITLE_LINES = 30
-_SAMPLED_RECORDS = 200
+_MAX_RECORDS_TRIED = 200
 _SPACING = re.compile(r"[\s'\u2019_]")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,.])\d{3})(?:\1\d{3})*")
 _SPREADSHEET_EXPONENT = re.compile(r"\d[.,]?(\d*)E\+(\d+)")
@@ -102,12 +101,12 @@ class _Header(NamedTuple):
 
 
 def has_header(file: text.File, is_header: IsHeader) -> bool:
-    return _header(file.sample, is_header) is not None
+    return _header(file.excerpt, is_header) is not None
 
 
-def _header(sample: str, is_header: IsHeader) -> _Header | None:
-    lines = sample.split("\n")
-    records = itertools.islice(_json_records(lines), _SAMPLED_RECORDS)
+def _header(excerpt: str, is_header: IsHeader) -> _Header | None:
+    lines = excerpt.split("\n")
+    records = itertools.islice(_json_records(lines), _MAX_RECORDS_TRIED)
     names = list(dict.fromkeys(name for _, record in records for name in record))
     if is_header(names):
         return _Header(names)
@@ -132,7 +131,7 @@ def by_name(record: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read(path: Path, is_header: IsHeader, is_wanted: Callable[[str], object]) -> Table:
-    header = _header(text.File(path, named=True).sample, is_header)
+    header = _header(text.File(path, named=True).excerpt, is_header)
     if header is None:
         return Table({})
     table = Table({name: [] for name in header.names if is_wanted(name)})

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..model import BeatHistory, Note, Timeline
-from ..model.errors import InputError
-from . import configs, timelines, updates
-from .json_stream import Part
-from .updates import Array, Stretch, Updates
+from ...model import BeatHistory, Note, Timeline
+from ...model.errors import InputError
+from ..parsing import Array, configs
+from ..parsing.json_stream import JsonPart
+from . import timelines, updates
+from .updates import StepTrace, Updates
 
 MARKERS = ("run.json", "metrics.json")
 _DEFAULT_BEAT_SECONDS = 10.0
@@ -46,10 +47,10 @@ class _Column:
 class Metrics:
     """Takes in a run's metrics one after another, and keeps those that may count its updates."""
 
-    def __init__(self, parts: Iterable[Part]) -> None:
+    def __init__(self, parts: Iterable[JsonPart]) -> None:
         self.points = 0
         self.first_points: list[float] = []
-        self.stretches: dict[str, Stretch] = {}
+        self.traces: dict[str, StepTrace] = {}
         self.strides: dict[str, int] = {}
         refusal = None
         columns = (part for part in parts if len(part.keys) == 2 and isinstance(part.value, list))
@@ -58,10 +59,10 @@ class Metrics:
                 self._add(name, batches)
             except _NoDates as error:
                 refusal = InputError(f"the timestamps of {name!r:.80} are not ISO dates: {error}")
-        if refusal and not self.stretches:
+        if refusal and not self.traces:
             raise refusal
 
-    def _add(self, name: str, batches: Iterable[Part]) -> None:
+    def _add(self, name: str, batches: Iterable[JsonPart]) -> None:
         steps, times = _Column(), _Column()
         for (_, column), items in batches:
             if column == "steps":
@@ -73,14 +74,14 @@ class Metrics:
         count = -(-min(steps.count, times.count) // stride)
         if not count:
             return
-        stretch = Stretch(times.every(stride)[:count], steps.every(stride)[:count])
-        self.first_points.append(stretch.times[0])
-        self.stretches[name], self.strides[name] = stretch, stride
-        lead, finer = updates.choose_axes({n: each.steps for n, each in self.stretches.items()})
-        later = updates.after_end_of(lead or name, {n: [s] for n, s in self.stretches.items()})
+        trace = StepTrace(times.every(stride)[:count], steps.every(stride)[:count])
+        self.first_points.append(trace.times[0])
+        self.traces[name], self.strides[name] = trace, stride
+        lead, finer = updates.choose_axes({n: each.steps for n, each in self.traces.items()})
+        later = updates.after_end_of(lead or name, {n: [s] for n, s in self.traces.items()})
         successor, _ = updates.choose_axes({n: rests[0].steps for n, rests in later.items()})
         kept = lead, finer, successor
-        self.stretches = {name: each for name, each in self.stretches.items() if name in kept}
+        self.traces = {name: each for name, each in self.traces.items() if name in kept}
 
 
 class _NoDates(Exception):
@@ -130,11 +131,11 @@ def timeline_of(
     """`entry` is the content of run.json, or the run's document."""
     if not isinstance(metrics, Metrics):
         metrics = Metrics(
-            Part((name, column), items)
+            JsonPart((name, column), items)
             for name, series in metrics.items()
             for column, items in series.items()
         )
-    found = updates.find({name: [stretch] for name, stretch in metrics.stretches.items()})
+    found = updates.find({name: [trace] for name, trace in metrics.traces.items()})
     interval = _beat_interval(entry)
     has_beats = interval > 0 and sum(rewritten.values()) > 0 and len(found.ends) > 10
     name, host = configs.name_and_host(entry)

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..model import MemorySnapshot, Note, Timeline, Window
-from ..model.counting import stall_threshold
-from .updates import EARLIEST_DATE, Array, Updates
+from ...model import MemorySnapshot, Note, Timeline, Window
+from ...model.counting import stall_threshold
+from ..parsing import Array
+from ..parsing.stamps import EARLIEST_DATE
+from .updates import Updates
 
 _MAX_WINDOWS = 1_000
 _MAX_SNAPSHOTS = 1_000
@@ -180,7 +182,7 @@ def update_count(timeline: Timeline) -> float:
 
 
 def fullest(timelines: Sequence[Timeline]) -> Timeline:
-    """Of several accounts of one run, the first that covers most of it in enough updates."""
+    """Of several logs of one run, the first that covers most of it in enough updates."""
     spans = [sum(window.seconds for window in timeline.windows) for timeline in timelines]
 
     def merit(index: int) -> tuple[bool, float, bool]:

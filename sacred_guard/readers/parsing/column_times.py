@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..model import Note
-from ..model.errors import InputError
-from . import column_names, stamps
+from ...model import Note
+from ...model.errors import InputError
+from . import Array, column_names, stamps
 from .column_names import words_of
-from .stamps import Clock
+from .stamps import EARLIEST_DATE, Clock
 from .tables import Table
-from .updates import EARLIEST_DATE, Array
 
 #: A spreadsheet counts days. These are 1 January 1970, and the days of this century.
 _SPREADSHEET_1970 = 25_569

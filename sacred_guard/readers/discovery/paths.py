@@ -8,21 +8,22 @@ import fnmatch
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
-from .. import journal
-from ..model.errors import InputError
-from ..runtime.settings import OWN_FOLDER
-from . import journals, refusals, search
-from .formats import Format, Scope, declared
-from .limits import require_readable
-from .runs import RunFiles, formats_of, merged_accounts
-from .search import Found
-from .text import File
+from ... import journal
+from ...model.errors import InputError
+from ...runtime.settings import OWN_FOLDER
+from .. import journals
+from ..formats import Format, Scope, declared
+from ..parsing.limits import require_readable
+from ..parsing.text import File
+from . import refusals, search
+from .runs import RunFiles, formats_of, merged_logs
+from .search import FoundRuns
 
 #: How far below its run's folder a file can lie, as MLflow's metrics/train/loss does.
 _MAX_LEVELS_UP = 3
 
 
-def find_runs(name: str, pattern: Format | None = None) -> Found:
+def find_runs(name: str, pattern: Format | None = None) -> FoundRuns:
     """`pattern` is the user's own format, which goes before the others that read loose files."""
     path, store = Path(name), Path(name.rpartition("#")[0])
     if name and path.is_dir():
@@ -32,7 +33,7 @@ def find_runs(name: str, pattern: Format | None = None) -> Found:
             raise InputError("\n  ".join(["found no run in this folder", *reasons]))
         return dataclasses.replace(found, runs=_joined_across_folders(found.runs))
     if path.is_file():
-        return Found(_from_file(File(path, named=True), pattern))
+        return FoundRuns(_from_file(File(path, named=True), pattern))
     if name and path.exists():
         raise InputError("this is neither a regular file nor a folder")
     if not store.is_file():
@@ -41,7 +42,7 @@ def find_runs(name: str, pattern: Format | None = None) -> Found:
     runs = [run for run in _from_file(File(store, named=True), None) if Path(run.path) == path]
     if not runs:
         raise InputError(f"{store.name} has no such run")
-    return Found(runs)
+    return FoundRuns(runs)
 
 
 def _from_file(file: File, pattern: Format | None) -> list[RunFiles]:
@@ -58,7 +59,7 @@ def _from_file(file: File, pattern: Format | None) -> list[RunFiles]:
         return _joined_across_folders(
             [dataclasses.replace(run, path=str(path)) if formats else run]
         )
-    if not formats and file.sample.strip():
+    if not formats and file.excerpt.strip():
         require_readable(path)
         raise InputError(refusals.reason(file))
     return search.runs_in_file(path, formats)
@@ -85,7 +86,7 @@ def _where_times_are(path: Path) -> str:
     folder = path.parent
     if folder.absolute().name.startswith("checkpoint"):
         folder = folder.parent if folder.name else folder.absolute().parent
-    runs = search.Search(None, most_depth=2).under(folder).runs
+    runs = search.Search(None, max_depth=2).under(folder).runs
     if not runs:
         return "Check the job's console log or its event files instead"
     return f"{max(runs, key=lambda run: run.detail).paths[0]} has them"
@@ -99,7 +100,5 @@ def _joined_across_folders(runs: Sequence[RunFiles]) -> list[RunFiles]:
     for run in runs:
         if not run.journals:
             starts.setdefault(run.identity, []).append(run)
-    resumed = [
-        dataclasses.replace(own[0], accounts=merged_accounts(own)) for own in starts.values()
-    ]
+    resumed = [dataclasses.replace(own[0], logs=merged_logs(own)) for own in starts.values()]
     return jobs + resumed
