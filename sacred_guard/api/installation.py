@@ -6,7 +6,8 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
-from ..integrations import loops, notebook, torch_compile
+from ..integrations import _marks, notebook, torch_compile
+from ..integrations.update_function import UpdateFunction
 from ..monitor import session
 from ..monitor.updates.clock import Trust
 from ..runtime import libraries, lifetime
@@ -69,12 +70,12 @@ def update() -> None:
             notebook.pause_between_cells(Patches())
             torch_compile.keep_out_unpatched(Patches())
     if _settings_for_marks is not None:
-        loops.mark(_settings_for_marks, Trust.MARKED, "update")
+        _marks.mark(_settings_for_marks, Trust.MARKED, "update")
 
 
 def track(items: Iterable[T]) -> Iterator[T]:
     """Yield the items unchanged, and mark one update for each."""
-    return loops.marking(items, update)
+    return _marks.mark_each(items, update)
 
 
 def _patch(settings: Settings) -> None:
@@ -87,7 +88,7 @@ def _patch(settings: Settings) -> None:
         for library in libraries.declared:
             _attend_to(library, patches, settings)
         if settings.update:
-            function = loops.UpdateFunction(patches, settings)
+            function = UpdateFunction(patches, settings)
             if function.is_in_main:
                 function.patch_main_once_defined()
             else:

@@ -1,15 +1,18 @@
 """One module or package for each library. Each one lists what it knows in `LIBRARIES`.
 
-They are all imported at start-up, so they leave slow imports until their patch is called.
-A module whose name begins with an underscore is a tool that they share.
+They are all imported at install, so none of them may import its library. A module whose name
+begins with an underscore is a tool that they share.
 """
 
-import importlib
-import pkgutil
-
 from ..runtime import libraries
+from . import lightning, notebook, optimizers, progress_bars, sacred, tensorboard, torch_compile
 
-for _found in pkgutil.iter_modules(__path__):
-    if not _found.name.startswith("_"):
-        for _library in importlib.import_module(f".{_found.name}", __name__).LIBRARIES:
-            libraries.declare(_library)
+#: Loggers that the guard does not patch. Time in their frames still counts as logging.
+_UNPATCHED = (
+    *("aim", "clearml", "comet_ml", "logging", "loguru", "mlflow", "neptune", "wandb"),
+    "stable_baselines3.common.logger",
+)
+
+for _each in (lightning, notebook, optimizers, progress_bars, sacred, tensorboard, torch_compile):
+    libraries.declare(*_each.LIBRARIES)
+libraries.declare(*(libraries.Library(name, logger_frames=(name,)) for name in _UNPATCHED))

@@ -63,8 +63,8 @@ def time_calls(
     def timed(*args: Any, **kwargs: Any) -> Any:
         if outermost.method or not patches.active or (skip and skip()):
             return original(*args, **kwargs)
-        if reads_tensors and _devices.may_be_computing():
-            _devices.await_values((*args, *kwargs.values()))
+        if reads_tensors:
+            _devices.await_values(args, kwargs)
         began = perf_counter()
         try:
             outermost.method = method

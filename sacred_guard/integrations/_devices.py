@@ -7,39 +7,47 @@ the value waits for all the work that was queued before it, which is training an
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..runtime.boundary import Ignoring
-from ..storage.codec import is_tensor
+from ..runtime.boundary import Boundary, Ignoring
 
+#: Dicts are searched no deeper than this, since one may hold itself.
+_MAX_DEPTH = 8
+_searching = Boundary("looking for a log call's tensors")
 #: If the device has failed, the logger is about to meet the same error, and raises it as usual.
 _unless_the_device_fails = Ignoring(Exception)
 
 
-def may_be_computing() -> bool:
-    return _cuda_is_in_use() or "jax" in sys.modules
+def await_values(args: Iterable[object], kwargs: dict[str, object]) -> None:
+    # Asking torch anything else about CUDA would initialise it.
+    has_cuda = getattr(sys.modules.get("torch.cuda"), "_initialized", False)
+    jax_array = getattr(sys.modules.get("jax._src.array"), "ArrayImpl", None)
+    if not (has_cuda or jax_array):
+        return
+    with _searching:
+        values = list(_leaves((*args, kwargs), _MAX_DEPTH))
+        with _unless_the_device_fails:
+            for value in values:
+                if type(value) is jax_array:
+                    value.block_until_ready()
+            if has_cuda:
+                _await_tensors(sys.modules["torch"], values)
 
 
-def await_values(values: Iterable[Any]) -> None:
+def _leaves(values: Iterable[Any], depth: int) -> Iterator[Any]:
     for value in values:
-        if type(value) is dict:
-            await_values(list(value.values()))
-        elif type(value) is getattr(sys.modules.get("jax._src.array"), "ArrayImpl", None):
-            with _unless_the_device_fails:
-                value.block_until_ready()
-        elif _cuda_is_in_use() and is_tensor(value):
-            with _unless_the_device_fails:
-                _await_tensor(value)
+        if type(value) is not dict:
+            yield value
+        elif depth:
+            yield from _leaves(list(value.values()), depth - 1)
 
 
-def _await_tensor(tensor: Any) -> None:
-    torch = sys.modules["torch"]
+def _await_tensors(torch: Any, values: list[Any]) -> None:
+    """Wait once for each GPU that holds one of the values."""
+    tensors = [value for value in values if issubclass(type(value), torch.Tensor)]
     with torch._C.DisableTorchFunction():  # A subclass would run its own code for each attribute.
-        if tensor.is_cuda and not torch.cuda.is_current_stream_capturing():  # A wait would end it.
-            torch.cuda.current_stream(tensor.device).synchronize()
-
-
-def _cuda_is_in_use() -> bool:
-    """Asking torch anything else about CUDA would initialise it."""
-    return getattr(sys.modules.get("torch.cuda"), "_initialized", False)
+        devices = {tensor.device for tensor in tensors if tensor.is_cuda}
+    if devices and not torch.cuda.is_current_stream_capturing():  # A wait would end the capture.
+        for device in devices:
+            torch.cuda.current_stream(device).synchronize()

@@ -1,20 +1,19 @@
-"""PyTorch Lightning's loggers are timed, and not changed."""
+"""Times PyTorch Lightning's loggers, and changes nothing in them."""
 
 from __future__ import annotations
 
 from types import ModuleType
 from typing import Any
 
+from ..monitor import session
 from ..runtime.boundary import Boundary
 from ..runtime.libraries import Library
 from ..runtime.patches import Patches
 from ..runtime.settings import Settings
+from ._calls import time_calls
 
 
 def patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
-    from ..monitor import session
-    from ._calls import time_calls
-
     def open_folder(original: Any, writer: Any, *args: Any, **kwargs: Any) -> None:
         original(writer, *args, **kwargs)
         with Boundary("following a writer's folder"):
@@ -36,15 +35,10 @@ def patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
     patches.wrap(module.CSVLogger, "finalize", finalize)
 
 
-LIBRARIES = (
-    Library(
-        "lightning.pytorch.loggers",
-        patch,
-        logger_frames=("lightning.pytorch.loggers", "lightning.fabric.loggers"),
-    ),
-    Library(
-        "pytorch_lightning.loggers",
-        patch,
-        logger_frames=("pytorch_lightning.loggers", "lightning_fabric.loggers"),
-    ),
+LIBRARIES = tuple(
+    Library(loggers, patch, logger_frames=(loggers, fabrics_loggers))
+    for loggers, fabrics_loggers in (
+        ("lightning.pytorch.loggers", "lightning.fabric.loggers"),
+        ("pytorch_lightning.loggers", "lightning_fabric.loggers"),
+    )
 )

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import importlib
+import re
 import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import NamedTuple
 
 from .boundary import report_problem
-from .imports import OwnImports
 from .patches import Patches
 from .settings import Settings
 
@@ -18,26 +17,20 @@ class Library(NamedTuple):
     #: The module whose import calls `patch`.
     module: str
     patch: Callable[[ModuleType, Patches, Settings], object] | None = None
-    #: The releases whose internals the fixes are known to fit, such as ">=2.5,<2.7".
-    versions: str = ""
+    #: The first and the last release whose internals the fixes are known to fit.
+    versions: tuple[tuple[int, ...], tuple[int, ...]] = ((), ())
     #: The modules, with those below them, whose frames, threads and containers are logging.
     logger_frames: tuple[str, ...] = ()
     #: Called by `install`, for a library that needs help before it can be imported at all.
     prepare: Callable[[Patches, Settings], object] | None = None
 
     def can_fix(self) -> bool:
-        """Any other release is only watched, and one message says so."""
-        with OwnImports():
-            from packaging.specifiers import SpecifierSet
-            from packaging.version import InvalidVersion, Version
-
+        """Whether the loaded release is among `versions`. If it is not, one message says so."""
         package = self.module.partition(".")[0]
         version = str(getattr(sys.modules[package], "__version__", "unknown"))
-        try:
-            if Version(version).base_version in SpecifierSet(self.versions):
-                return True
-        except InvalidVersion:
-            pass
+        release = tuple(map(int, re.findall(r"\d+", version)[:3]))
+        if self.versions[0] <= release <= self.versions[1]:
+            return True
         report_problem(
             f"version of {package}",
             f"{package} {version} is not a version that this release knows, so it is only watched",
@@ -45,20 +38,15 @@ class Library(NamedTuple):
         return False
 
 
-def deferred(module: str, function: str) -> Callable[..., object]:
-    """Stands for a function whose module is too slow to import before it is needed."""
-    return lambda *arguments: getattr(importlib.import_module(module), function)(*arguments)
-
-
 #: Filled by the `integrations` package when it is imported.
 declared: list[Library] = []
 _logger_prefixes: tuple[str, ...] = ("sacred_guard.",)
 
 
-def declare(library: Library) -> None:
+def declare(*libraries: Library) -> None:
     global _logger_prefixes
-    declared.append(library)
-    _logger_prefixes += tuple(f"{module}." for module in library.logger_frames)
+    declared.extend(libraries)
+    _logger_prefixes += tuple(f"{module}." for each in libraries for module in each.logger_frames)
 
 
 def is_logger(module: object) -> bool:

@@ -32,7 +32,8 @@ _MAX_CALLERS = 5
 # The guard's frames in these modules only pass the user's own work through.
 _GUARDS_PASS_THROUGH = (
     "sacred_guard.runtime.patches",
-    "sacred_guard.integrations.loops",
+    "sacred_guard.integrations._marks",
+    "sacred_guard.integrations.progress_bars",
     "sacred_guard.integrations._traceable",
 )
 _GUARDS_WAIT_FOR_DEVICE = "sacred_guard.integrations._devices"

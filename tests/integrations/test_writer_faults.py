@@ -1,11 +1,14 @@
 """The TensorBoard writers under signals, kills, forks, moved folders and failing disks."""
 
+import ctypes
 import errno
 import itertools
 import os
 import resource
 import shutil
 import signal
+import threading
+import time
 from pathlib import Path
 
 import psutil
@@ -14,15 +17,15 @@ from support import full_disk, wait_until
 from support.event_files import ENDINGS, in_child, interrupted_at, log_steps, steps
 
 import sacred_guard
-from sacred_guard.storage.events import event_file
+from sacred_guard.storage.events import appender, disks
 
 
 @pytest.fixture(params=["local", "network"])
 def disk(request, monkeypatch):
     """The guard takes any file system that it does not know to be reached over a network."""
-    kinds = {"local": event_file.LOCAL_FILE_SYSTEMS, "network": set()}
-    monkeypatch.setattr(event_file, "LOCAL_FILE_SYSTEMS", kinds[request.param])
-    monkeypatch.setattr(event_file, "_is_local_device", {})
+    kinds = {"local": disks.LOCAL_FILE_SYSTEMS, "network": set()}
+    monkeypatch.setattr(disks, "LOCAL_FILE_SYSTEMS", kinds[request.param])
+    monkeypatch.setattr(disks, "_by_device", {})
     return request.param
 
 
@@ -54,7 +57,7 @@ def test_a_handlers_exception_arrives_while_a_writer_opens_or_closes(library):
             writer.add_scalars("group", {"a": 1.0}, 0)
 
     sacred_guard.install(out="journal")
-    counted = ("sacred_guard.integrations", "sacred_guard.storage.events.event_file")
+    counted = ("sacred_guard.integrations", "sacred_guard.storage.events.appender")
     for line in itertools.count(step=3):
         if not interrupted_at(line, use_once, lambda module: module.startswith(counted)):
             break
@@ -153,7 +156,7 @@ def test_a_file_that_cannot_be_made_raises_as_it_does_without_the_guard(library,
 
 
 def test_a_failure_of_the_guards_own_leaves_the_writer_working(library, monkeypatch, problems):
-    monkeypatch.setattr(event_file, "_is_local_device", {})
+    monkeypatch.setattr(disks, "_by_device", {})
     monkeypatch.setattr(psutil, "disk_partitions", None)
     sacred_guard.install()
     with library.SummaryWriter("events") as writer:
@@ -208,18 +211,99 @@ def test_a_stalled_file_blocks_no_call_and_no_other_folder(problems):
 
 
 def test_a_disk_that_turns_slow_is_left_to_a_thread_until_it_recovers(library, monkeypatch):
-    def write(handle, data):
-        writers.append(sacred_guard.runtime.threads.is_guards_thread())
-        clock[0] += delay
-        return os.write(handle.fileno(), data)
+    def write(number, data, real_write=os.write):
+        if os.path.samestat(os.fstat(number), file_in("events").stat()):
+            writers.append(sacred_guard.runtime.threads.is_guards_thread())
+            clock[0] += delay
+        return real_write(number, data)
 
     sacred_guard.install()
     with library.SummaryWriter("events") as writer:
         clock, writers = [0.0], []
-        monkeypatch.setattr(event_file, "perf_counter", lambda: clock[0])
-        monkeypatch.setattr(event_file._Handle, "write", write, raising=False)
+        monkeypatch.setattr(appender, "perf_counter", lambda: clock[0])
+        monkeypatch.setattr(os, "write", write)
         for step, delay in enumerate([0, 1, 1, 1, 1, 0, 0]):  # noqa: B007
             log_steps(writer, [step])
             writer.flush()
     assert writers == [False, False, False, True, True, True, False]
     assert steps("events") == list(range(7))
+
+
+def test_a_frozen_disk_does_not_block_the_call_that_meets_it(library, monkeypatch):
+    def once_thawed(call):
+        def blocked(*args):
+            if sacred_guard.runtime.threads.is_guards_thread():
+                thawed.wait()
+            assert thawed.is_set(), "the program's own thread would be blocked here"
+            return call(*args)
+
+        return blocked
+
+    sacred_guard.install()
+    thawed = threading.Event()
+    with library.SummaryWriter("events") as writer, library.SummaryWriter("other") as other:
+        time.sleep(0.2)  # The update during which the disk freezes.
+        for name in ("write", "utime"):
+            monkeypatch.setattr(os, name, once_thawed(getattr(os, name)))
+        try:
+            log_steps(writer, range(100))
+            log_steps(other, range(100))
+        finally:
+            thawed.set()
+    assert steps("events") == steps("other") == list(range(100))
+
+
+def test_a_healthy_disk_has_the_first_point_after_a_pause_when_its_call_returns(library):
+    sacred_guard.install()
+    with library.SummaryWriter("events") as writer:
+        time.sleep(0.2)
+        size = file_in("events").stat().st_size
+        log_steps(writer, [0])
+        assert file_in("events").stat().st_size > size
+
+
+def close_natively():
+    for file in psutil.Process().open_files():
+        if "tfevents" in file.path:
+            ctypes.CDLL(None).close(file.fd)
+
+
+@pytest.mark.parametrize("close", [lambda: os.closerange(3, 4096), close_natively], ids=["os", "C"])
+def test_closing_every_descriptor_loses_no_point_and_harms_no_new_file(library, disk, close):
+    def work():
+        with library.SummaryWriter("events") as writer:
+            log_steps(writer, range(5))
+            writer.flush()
+            close()
+            for number in range(40):
+                os.open(f"own{number}", os.O_WRONLY | os.O_CREAT)
+            log_steps(writer, range(5, 10))
+
+    sacred_guard.install()
+    assert in_child(work) == 0
+    assert steps("events") == list(range(10))
+    assert {path.read_bytes() for path in Path().glob("own*")} == {b""}
+
+
+def test_writers_that_are_dropped_unclosed_leak_no_descriptor_and_lose_no_point(library):
+    sacred_guard.install()
+    before = psutil.Process().num_fds()
+    for trial in range(60):
+        writer = library.SummaryWriter(f"sweep/{trial}")
+        writer.add_scalars("group", {"a": 1.0}, 0)
+        log_steps(writer, range(3))
+    assert psutil.Process().num_fds() - before < 30
+    assert all(steps(f"sweep/{trial}") == [0, 1, 2] for trial in range(60))
+
+
+def test_the_points_lost_with_a_removed_folder_are_counted(capfd):
+    def work():
+        sacred_guard.runtime.boundary.log.warning = lambda _, text: os.write(2, text.encode())
+        writer = library.SummaryWriter("pruned")
+        shutil.rmtree("pruned")
+        log_steps(writer, range(50))
+
+    library = pytest.importorskip("torch.utils.tensorboard")
+    sacred_guard.install()
+    assert in_child(work) == 0
+    assert "50 events in" in capfd.readouterr().err

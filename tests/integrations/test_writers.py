@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import re
 import sys
 import threading
 import time
@@ -195,7 +196,7 @@ def test_lightnings_loggers_are_timed_and_hold_the_journal(name):
     ("initialised", "capturing", "asked"),
     [(False, False, []), (True, True, ["capturing"]), (True, False, ["capturing", "wait"])],
 )
-def test_a_cuda_tensor_is_awaited_only_where_that_is_harmless(initialised, capturing, asked):
+def test_a_gpu_is_awaited_once_and_only_where_that_is_harmless(initialised, capturing, asked):
     """With no GPU at hand, a CPU tensor claims to be on one and torch's replies are scripted."""
     torch, calls = pytest.importorskip("torch"), []
     stream = SimpleNamespace(synchronize=lambda: calls.append("wait"))
@@ -211,7 +212,7 @@ def test_a_cuda_tensor_is_awaited_only_where_that_is_harmless(initialised, captu
             "is_current_stream_capturing",
             lambda: calls.append("capturing") or capturing,
         )
-        logger.log({"loss": torch.ones(1)})
+        logger.log({"loss": torch.ones(1), "more": {"rate": torch.ones(1)}})
     assert calls == asked
 
 
@@ -239,13 +240,64 @@ def test_curves_are_published_on_request_in_each_trials_folder(library):
         assert scalars(f"{trial}/guard", "guard/update_ms")[0][1] > 0
 
 
-def test_an_unknown_version_keeps_its_own_writer(monkeypatch, problems):
-    library = importlib.import_module("tensorboardX")
-    monkeypatch.setattr(library, "__version__", "9.0")
+@pytest.mark.parametrize(
+    ("edit", "is_fixed"),
+    [
+        (lambda source: source.replace('"""\n', ' Reworded."""  # A remark.\n'), True),
+        (lambda source: f"{source}\ndef new_feature(): pass\n", True),
+        (lambda source: source.replace("event.step = int(step)", "event.step = 1 + step"), False),
+    ],
+    ids=["comments", "other code", "skipped code"],
+)
+def test_a_new_release_is_fixed_unless_the_skipped_code_has_changed(
+    library, monkeypatch, problems, edit, is_fixed
+):
+    module = sys.modules[library.SummaryWriter.__module__]
+    source = Path(module.__file__).read_text()
+    assert edit(source) != source
+    Path("release.py").write_text(edit(source))
+    monkeypatch.setattr(module, "__file__", "release.py")
+    monkeypatch.setattr(sys.modules[module.__name__.partition(".")[0]], "__version__", "9.0")
     sacred_guard.install()
-    with library.SummaryWriter("events") as writer:
-        assert writer.file_writer.event_writer._worker.is_alive()
-    assert "only watched" in problems["version of tensorboardX"]
+    threads = set(threading.enumerate())
+    with library.SummaryWriter("events"):
+        has_stock_thread = bool(set(threading.enumerate()) - threads)
+    assert has_stock_thread == ("only watched" in str(problems)) == (not is_fixed)
+
+
+@pytest.mark.parametrize("name", ["torch.utils.tensorboard", "tensorboardX", "tensorboard_logger"])
+def test_a_guarded_writer_loads_no_module_that_the_program_would_not(name):
+    """Each import after install is put down to the innermost code outside the import system."""
+    pytest.importorskip(name.partition("_")[0])
+    body = f"""
+    import os, sys, time, sacred_guard.patch
+
+    def note(event, args):
+        if event == "import" and args[0] not in sys.modules:
+            frame = sys._getframe(1)
+            while frame and frame.f_globals["__name__"].partition(".")[0] not in askers:
+                frame = frame.f_back
+            if frame and frame.f_globals["__name__"].startswith(writing):
+                print(args[0], "for", frame.f_globals["__name__"])
+
+    askers = "sacred_guard torch tensorboard tensorboardX tensorboard_logger google".split()
+    writing = ("sacred_guard.integrations", "sacred_guard.storage")
+    assert not {{"numpy", "google.protobuf", *askers[1:5]}} & set(sys.modules)
+    sys.addaudithook(note)
+    import {name} as library
+    if hasattr(library, "Logger"):
+        log = library.Logger("events").log_value
+    else:
+        writer = library.SummaryWriter("events")
+        writer.add_scalars("group", {{"a": 1}}, 0)
+        log = writer.add_scalar
+    for step in range(3):
+        log("loss", 1.0, step)
+        time.sleep(0.15)
+    """
+    loaded = execute(sys.executable, script(body), SACRED_GUARD_PUBLISH="1").stdout.splitlines()
+    # The guard stands in for tensorboard_logger's generated modules, which import protobuf.
+    assert [line for line in loaded if not re.match(r"google\.protobuf.*_logger$", line)] == []
 
 
 def test_tensorboard_logger_imports_and_writes():

@@ -103,5 +103,5 @@ def test_a_forked_child_owns_nothing_of_its_parents():
 )
 def test_only_known_releases_are_fixed(monkeypatch, problems, version, fits):
     monkeypatch.setitem(libraries.sys.modules, "logger", types.SimpleNamespace(__version__=version))
-    assert libraries.Library("logger.writer", versions=">=2.5,<2.7").can_fix() is fits
+    assert libraries.Library("logger.writer", versions=((2, 5), (2, 6, 9))).can_fix() is fits
     assert ("version of logger" in problems) is not fits

@@ -41,7 +41,7 @@ def _patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
 
 
 SACRED = Library(
-    "sacred.run", _patch, versions=">=0.8.2,<0.8.8", logger_frames=("sacred", "pymongo")
+    "sacred.run", _patch, versions=((0, 8, 2), (0, 8, 7)), logger_frames=("sacred", "pymongo")
 )
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ...model import MemorySnapshot, Window
 from ...runtime.boundary import Ignoring
 from ...storage.events import encoding
-from ...storage.events.event_file import EventFile
+from ...storage.events.appender import EventAppender
 
 if TYPE_CHECKING:
     from ...monitor.recording import Recording
@@ -30,7 +30,7 @@ class _Curves:
     def __init__(self, recording: Recording) -> None:
         self.folders: list[Path] = []
         self._recording = recording
-        self._file: EventFile | None = None
+        self._file: EventAppender | None = None
         self._updates = 0.0
 
     def __call__(self, window: Window, snapshot: MemorySnapshot | None) -> None:
@@ -43,14 +43,14 @@ class _Curves:
                 prefix = encoding.scalar_prefix(f"guard/{name}")
                 file.write(encoding.scalar_record(prefix, value, int(self._updates), time.time()))
 
-    def _current_file(self) -> EventFile:
+    def _current_file(self) -> EventAppender:
         journals = self._recording.folder
         is_a_writers = journals in self.folders
         if self._file is None or (is_a_writers and journals != Path(self._file.path).parent):
             folder = journals if journals and is_a_writers else self.folders[0]
             folder.mkdir(exist_ok=True)
             path = folder / f"events.out.tfevents.{int(time.time())}.guard.{os.getpid()}"
-            self._file = EventFile(str(path), self._recording.settings, by_path=False)
+            self._file = EventAppender(str(path), self._recording.settings, by_path=False)
             self._file.write(encoding.version_record(time.time()))
             self._updates = 0
         return self._file

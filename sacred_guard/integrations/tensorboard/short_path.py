@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import functools
+import sys
 import time
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
-import numpy as np
-
 from ...runtime.patches import Patches
+from ...storage.events.appender import EventAppender
 from ...storage.events.encoding import scalar_prefix, scalar_record
-from ...storage.events.event_file import EventFile
 from .._calls import Record, outermost
 from .stock import stock_function
 
-_NUMBERS = frozenset({float, int, np.float32, np.float64, np.int32, np.int64})
-_STEPS = frozenset({int, np.int32, np.int64})
 #: The libraries have their own ways with NaN, and with values that 32 bits cannot hold.
 _LARGEST_VALUE = 3.4e38
 _LARGEST_STEP = 2**63 - 1
@@ -27,7 +24,7 @@ def shorten_add_scalar(
     patches: Patches,
     writer_class: type,
     record: Record,
-    file_behind: Callable[[Any], EventFile | None],
+    file_behind: Callable[[Any], EventAppender | None],
     keeps_tag: Callable[[str], object],
 ) -> None:
     """`file_behind` gives a writer's file only while nobody has replaced a step on the way to it.
@@ -38,6 +35,9 @@ def shorten_add_scalar(
     original = stock_function(writer_class, "add_scalar")
     if original is None:
         return
+    np = sys.modules["numpy"]  # Both libraries have imported it.
+    step_types = {int, np.int32, np.int64}
+    value_types = {*step_types, float, np.float32, np.float64}
 
     @functools.lru_cache(4096)
     def prefix_of(tag: str) -> bytes | None:
@@ -57,9 +57,9 @@ def shorten_add_scalar(
         step = 0 if global_step is None else global_step
         if (
             not (more or options)
-            and type(scalar_value) in _NUMBERS
+            and type(scalar_value) in value_types
             and -_LARGEST_VALUE < scalar_value < _LARGEST_VALUE
-            and type(step) in _STEPS
+            and type(step) in step_types
             and 0 <= (step := int(step)) <= _LARGEST_STEP
             and (walltime is None or type(walltime) is float)
             and type(tag) is str

@@ -10,9 +10,18 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from ...runtime.boundary import Boundary
+from ...runtime.boundary import Boundary, Ignoring
 from ...runtime.patches import Patches
 from ...runtime.settings import Settings
+from ...storage.events import backlog
+from ...storage.events.appender import EventAppender
+from ...storage.events.encoding import frame
+from .._calls import time_calls
+from .stock import stock_function
+from .watching import note_opened
+
+with Ignoring(ImportError):  # Windows lacks it, and there nothing is patched.
+    import fcntl
 
 _GENERATED = "tensorboard_logger.tf_protobuf."
 
@@ -72,9 +81,6 @@ def make_importable(patches: Patches, settings: Settings) -> None:
 
 
 def patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
-    from .._calls import time_calls
-    from .watching import note_opened
-
     def create(original: Any, logger: Any, *args: Any, **kwargs: Any) -> None:
         original(logger, *args, **kwargs)
         with Boundary("following a writer's folder"):
@@ -90,13 +96,6 @@ def patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
 
 
 def _write_directly(logger_class: type, patches: Patches, settings: Settings) -> None:
-    import fcntl
-
-    from ...storage.events import backlog
-    from ...storage.events.encoding import frame
-    from ...storage.events.event_file import EventFile
-    from .stock import stock_function
-
     def write_event(original: Any, logger: Any, event: Any) -> None:
         own, file = vars(logger).get("_guarded_files", (None, None))
         if file and own is logger._writer and not own.closed:
@@ -108,7 +107,7 @@ def _write_directly(logger_class: type, patches: Patches, settings: Settings) ->
                 own = logger._writer
                 # Should the patch be undone, the library goes on at the file's end.
                 fcntl.fcntl(own, fcntl.F_SETFL, os.O_APPEND)
-                logger._guarded_files = own, EventFile(own.name, settings, by_path=False)
+                logger._guarded_files = own, EventAppender(own.name, settings, by_path=False)
 
     if stock_function(logger_class, "_write_event"):
         patches.wrap(logger_class, "_write_event", write_event)

@@ -1,25 +1,27 @@
-"""tensorboardX's `SummaryWriter`. Its queue, its thread and its open file are replaced."""
+"""Patches tensorboardX's `SummaryWriter`, replacing its queue, its thread and its open file."""
 
 from __future__ import annotations
 
+import atexit
 import copy
+import inspect
 import io
 import os
 import re
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from ...runtime.patches import Patches
 from ...runtime.settings import Settings
 from ...storage.events import backlog
+from ...storage.events.appender import EventAppender
 from ...storage.events.encoding import frame
-from ...storage.events.event_file import EventFile
 from .._calls import Record
-from . import TENSORBOARDX
+from . import known_code
 from .no_queue import NO_LOCK, NoQueue
 from .scalar_dict import cap_scalar_dict
 from .short_path import shorten_add_scalar
-from .stock import are_bound_to, stock_function
+from .stock import are_bound_to, is_known, stock_function
 from .watching import report_folders, time_writer
 
 #: The library rewrites any other tag, and logs that it has.
@@ -27,11 +29,10 @@ _CLEAN_TAG = re.compile(r"[-\w.][-/\w.]*")
 
 
 def patch(package: ModuleType, patches: Patches, settings: Settings) -> None:
-    """Waits for the whole package, which sets its version after importing its writer."""
     writer_class = package.writer.SummaryWriter
     report_folders(writer_class, patches, settings)
     record = time_writer(writer_class, "tensorboardX SummaryWriter", patches, settings)
-    if not settings.watch_only and TENSORBOARDX.can_fix():
+    if not settings.watch_only and is_known(*known_code.TENSORBOARDX):
         _write_directly(package, patches, settings)
         _shorten(package, record, patches)
         cap_scalar_dict(writer_class, patches, settings)
@@ -57,12 +58,12 @@ def _write_directly(package: Any, patches: Patches, settings: Settings) -> None:
             if is_plain_file(path):
                 # Two writers that are made within a second get the same file name. The library
                 # lets the second erase the first one's events, and this appends to them.
-                self.path, self._writer = path, EventFile(path, settings, by_path=False)
+                self.path, self._writer = path, EventAppender(path, settings, by_path=False)
             else:
                 super().__init__(path)
 
         def write(self, data: bytes) -> None:
-            if type(self._writer) is not EventFile:
+            if type(self._writer) is not EventAppender:
                 super().write(data)
             elif stock_records.write is write_record:
                 self._writer.write(frame(data))
@@ -93,7 +94,18 @@ def _write_directly(package: Any, patches: Patches, settings: Settings) -> None:
 
     patches.replace(beneath, "RecordWriter", RecordWriter)
     patches.wrap(beneath.EventFileWriter, "__init__", create)
+    patches.replace(package.writer, "atexit", SimpleNamespace(register=_close_at_exit))
     patches.on_undo(backlog.drain_all)
+
+
+def _close_at_exit(cleanup: Any) -> None:
+    """Have a `FileWriter` closed at exit only if it has a queue to empty.
+
+    The library's `cleanup` would keep a writer that the program has dropped, with its descriptor.
+    """
+    events = inspect.getclosurevars(cleanup).nonlocals["self"].event_writer
+    if type(getattr(events, "_event_queue", None)) is not NoQueue:
+        atexit.register(cleanup)
 
 
 def _shorten(package: Any, record: Record, patches: Patches) -> None:
@@ -113,7 +125,7 @@ def _shorten(package: Any, record: Record, patches: Patches) -> None:
         beneath.RecordWriter.write,
     }
 
-    def file_behind(writer: Any) -> EventFile | None:
+    def file_behind(writer: Any) -> EventAppender | None:
         files: Any = getattr(writer, "file_writer", None)
         events: Any = getattr(files, "event_writer", None)
         comet: Any = getattr(writer, "_comet_logger", None)

@@ -1,4 +1,4 @@
-"""torch's `SummaryWriter`. Only the queue and the thread beneath it are replaced."""
+"""Patches torch's `SummaryWriter`, replacing only the queue and the thread beneath it."""
 
 from __future__ import annotations
 
@@ -10,20 +10,20 @@ from typing import Any
 from ...runtime.patches import Patches
 from ...runtime.settings import Settings
 from ...storage.events import backlog
+from ...storage.events.appender import EventAppender
 from ...storage.events.encoding import frame
-from ...storage.events.event_file import EventFile
 from .._calls import Record
-from . import TENSORBOARD, TORCH
+from . import known_code
 from .no_queue import NO_LOCK, NoQueue
 from .short_path import shorten_add_scalar
-from .stock import are_bound_to, stock_function
+from .stock import are_bound_to, is_known, stock_function
 from .watching import report_folders, time_writer
 
 
 def patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
     report_folders(module.SummaryWriter, patches, settings)
     record = time_writer(module.SummaryWriter, "torch SummaryWriter", patches, settings)
-    if not settings.watch_only and TORCH.can_fix() and TENSORBOARD.can_fix():
+    if not settings.watch_only and is_known(*known_code.TORCH):
         beneath = sys.modules["tensorboard.summary.writer.event_file_writer"]
         _write_directly(beneath, patches, settings)
         _shorten(module, beneath, record, patches)
@@ -57,13 +57,13 @@ def _write_directly(beneath: Any, patches: Patches, settings: Settings) -> None:
         patches.on_undo(backlog.drain_all)
 
 
-def _take_over(gfile: Any, flush_secs: float, settings: Settings) -> EventFile | None:
-    """None for a bucket, or any other file that only the library can reach."""
+def _take_over(gfile: Any, flush_secs: float, settings: Settings) -> EventAppender | None:
+    """Return an appender for the library's file, or None if only the library can reach it."""
     if type(getattr(gfile, "fs", None)).__name__ == "LocalFileSystem":
-        return EventFile(os.fsdecode(gfile.filename), settings, by_path=True)
+        return EventAppender(os.fsdecode(gfile.filename), settings, by_path=True)
     # Where TensorFlow is installed, TensorBoard uses its files, which stay open.
     if type(gfile).__module__.startswith("tensorflow.") and "://" not in gfile.name:
-        return EventFile(gfile.name, settings, by_path=False, sync_seconds=flush_secs)
+        return EventAppender(gfile.name, settings, by_path=False, sync_seconds=flush_secs)
     return None
 
 
@@ -79,7 +79,7 @@ def _shorten(module: Any, beneath: Any, record: Record, patches: Patches) -> Non
         stock_function(beneath.RecordWriter, "write"),
     }
 
-    def file_behind(writer: Any) -> EventFile | None:
+    def file_behind(writer: Any) -> EventAppender | None:
         files: Any = getattr(writer, "file_writer", None)
         events: Any = getattr(files, "event_writer", None)
         inner: Any = getattr(events, "_async_writer", None)

@@ -31,7 +31,7 @@ class Trust(IntEnum):
     MARKED = 4
 
 
-class Source:
+class StepSource:
     """A logger sets `steps[name]`, and calls `tick(step)` when `name == lead`."""
 
     def __init__(self, title: str, trust: Trust, clock: UpdateClock) -> None:
@@ -67,8 +67,8 @@ class UpdateClock:
         """`attend` is called with the time of the first tick after `due`, and of a fresh start."""
         self.now = now
         self.tally = Tally()
-        self.sources: dict[str, Source] = {}
-        self.leader: tuple[Source, Any] | None = None
+        self.sources: dict[str, StepSource] = {}
+        self.leader: tuple[StepSource, Any] | None = None
         self.axis = ""
         self.step: Any = NOBODY
         #: While this is set, the time that passes belongs to no update.
@@ -81,8 +81,9 @@ class UpdateClock:
         self._attend = attend
         self._usual_gap = self._usual_advance = self._usual_pace = 0.0
 
-    def source(self, title: str, trust: Trust) -> Source:
-        return self.sources.get(title) or self.sources.setdefault(title, Source(title, trust, self))
+    def source(self, title: str, trust: Trust) -> StepSource:
+        known = self.sources.get(title)
+        return known or self.sources.setdefault(title, StepSource(title, trust, self))
 
     def tick(self, step: Any, polled: bool = False) -> None:
         try:
@@ -143,7 +144,7 @@ class UpdateClock:
         """The time that a recent update has usually taken."""
         return self._usual_gap
 
-    def take_lead(self, source: Source, name: Any) -> None:
+    def take_lead(self, source: StepSource, name: Any) -> None:
         """Hand the lead to a name. It keeps the axis if it is at about the same step."""
         step, previous = source.steps.get(name, NOBODY), self.step
         is_same_axis = (

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ...model.counting import leading_name
-from .clock import MAX_NAMES, Source, Trust, UpdateClock, advance_of, is_number
+from .clock import MAX_NAMES, StepSource, Trust, UpdateClock, advance_of, is_number
 
-Key = tuple[Source, Any]
+Key = tuple[StepSource, Any]
 
 _MEMORY = 0.95
 #: A name that moves in fewer polls than this share of the busiest one's is too rare to lead.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from typing import Protocol
 
@@ -19,20 +18,20 @@ _STALL_SECONDS = 5.0
 _RECORD_OVERHEAD_BYTES = 48
 
 
-class File(Protocol):
-    path: str
+class WaitingFile(Protocol):
+    folder: str
     waiting: deque[bytes]
 
     def catch_up(self) -> list[bytes]: ...
 
 
 class Backlog:
-    """Has a thread for each disk, so that one that hangs holds up no other. It takes no lock."""
+    """Writes the events of one disk on its own thread, so that a disk that hangs stops no other."""
 
     def __init__(self, settings: Settings) -> None:
         self._queue = DiskQueue(_DESTINATION, settings)
         self._limit_mb = settings.outage_mb
-        self._behind: set[File] = set()
+        self._behind: set[WaitingFile] = set()
         self._bytes = 0
         self._losses = Losses(_DESTINATION)
         self._process_is_ending = False
@@ -42,40 +41,40 @@ class Backlog:
         key = device, settings
         return _backlogs.get(key) or _backlogs.setdefault(key, Backlog(settings))
 
-    def add(self, file: File, record: bytes) -> None:
+    def add(self, file: WaitingFile, record: bytes) -> None:
         if self._bytes > self._limit_mb * 1e6 and not self._wait(PATIENCE_SECONDS):
             report_problem(
                 "overflow of events",
                 f"more than outage_mb={self._limit_mb:g} waits for {_DESTINATION}; "
                 "new events are lost until the disk recovers, and are listed when the run ends",
             )
-            self._count_lost(file, 1)
+            self.count_lost(file, 1)
             return
-        size = len(record) + _RECORD_OVERHEAD_BYTES
-        self._bytes += size
+        self._bytes += len(record) + _RECORD_OVERHEAD_BYTES
         try:
             file.waiting.append(record)
         finally:
-            self._attend_to(file)
+            self._schedule(file)
         if self._process_is_ending:  # Nobody else will wait for this record.
             self._wait(PATIENCE_SECONDS)
 
     def wait_briefly(self) -> None:
         self._wait(_BRIEF_WAIT_SECONDS)
 
-    def flush(self, file: File) -> None:
-        self._attend_to(file)
+    def flush(self, file: WaitingFile) -> None:
+        self._schedule(file)
         self._wait(_STALL_SECONDS)
 
     def _wait(self, patience: float) -> bool:
         return not self._queue.failing and self._queue.wait(patience)
 
-    def _attend_to(self, file: File) -> None:
+    def _schedule(self, file: WaitingFile) -> None:
+        """Make sure that the thread will write what waits for the file."""
         self._behind.add(file)
         if self._queue.stuck_seconds > _STALL_SECONDS and not self._queue.failing:
             report_problem(
                 "stall of events",
-                f"the disk of {os.path.dirname(file.path)} does not answer; training goes on, "
+                f"the disk of {file.folder} does not answer; training goes on, "
                 f"and up to {self._limit_mb:g} MB of events wait in memory",
             )
         # Each job counts as one byte. Of two jobs, one has yet to begin, and will see this file.
@@ -83,7 +82,7 @@ class Backlog:
             self._queue.write(self._catch_up, size=1)
 
     def _catch_up(self) -> None:
-        """Gives each file its turn, even after one has failed. The queue retries a failure."""
+        """Give each file its turn, even after one has failed. The queue retries a failure."""
         failure = None
         for file in self._behind.copy():
             try:
@@ -92,12 +91,11 @@ class Backlog:
                 failure = error
                 continue
             self._queue.note_progress()
-            size = sum(map(len, batch)) + len(batch) * _RECORD_OVERHEAD_BYTES
-            self._bytes -= size
+            self._bytes -= sum(map(len, batch)) + len(batch) * _RECORD_OVERHEAD_BYTES
             # In this order, a record that another thread adds meanwhile is not overlooked.
             self._behind.discard(file)
             if file.waiting:
-                self._attend_to(file)
+                self._schedule(file)
         if failure:
             raise failure
 
@@ -106,11 +104,11 @@ class Backlog:
         self._queue.drain()
         for file in self._behind.copy():
             if file.waiting:
-                self._count_lost(file, len(file.waiting))
+                self.count_lost(file, len(file.waiting))
         self._losses.report()
 
-    def _count_lost(self, file: File, events: int) -> None:
-        self._losses.add([Content(f"events in {os.path.dirname(file.path)}", events)])
+    def count_lost(self, file: WaitingFile, events: int) -> None:
+        self._losses.add([Content(f"events in {file.folder}", events)])
 
 
 _backlogs: dict[tuple[int, Settings], Backlog] = {}
