@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, repeat, takewhile
 from operator import attrgetter, methodcaller
@@ -29,6 +30,19 @@ def stack_of(thread: int) -> list[Trace]:
     NumPy then refuses to resize an array. So no frame outlasts the reading.
     """
     return run_uninterrupted(map(_trace_of, lazy_frames_of(thread)))
+
+
+def other_threads_stacks() -> dict[int, list[Trace]]:
+    """Return the stack of each thread but the caller's.
+
+    Python lists every thread to find one, so calling `stack_of` for each would take quadratic time.
+    """
+    (innermost,) = run_uninterrupted(step(sys._current_frames))
+    del innermost[threading.get_ident()]  # It refers to this call, which would hold itself.
+    return {
+        thread: run_uninterrupted(map(_trace_of, _with_callers([frame])))
+        for thread, frame in innermost.items()
+    }
 
 
 def lazy_frames_of(thread: int) -> Iterator[FrameType]:

@@ -1,6 +1,7 @@
 """What the census finds and how it names it, and that it leaves the program as it was."""
 
 import collections
+import contextlib
 import functools
 import gc
 import itertools
@@ -332,18 +333,50 @@ def test_a_linked_structure_is_counted_by_its_class(keeps):
     assert [adding_line(holder) for holder in found] == ["link = Link()"] * keeps
 
 
-def test_another_threads_locals_are_searched_when_nothing_else_explains_memory():
+@contextlib.contextmanager
+def idle_threads(count):
+    def idle():
+        state = Owner()
+        state.items = [0]
+        stop.wait()
+
+    stop, threads = threading.Event(), [threading.Thread(target=idle) for _ in range(count)]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        for thread in threads:
+            thread.join()
+
+
+@pytest.mark.parametrize("others", [0, 100])
+def test_another_threads_locals_are_searched_when_nothing_else_explains_memory(others):
     def prefetch():
         fetched = []
         while requests.get():
-            fetched.append(0)
+            fetched.append(bytes(10_000))
             requests.task_done()
 
-    requests = queue.Queue()
-    threading.Thread(target=prefetch, daemon=True).start()
-    found = grown(lambda: (requests.put(True), requests.join()), depth=3)
+    requests, prefetcher = queue.Queue(), threading.Thread(target=prefetch, daemon=True)
+    with idle_threads(others):
+        prefetcher.start()
+        with idle_threads(others):
+            found = grown(lambda: (requests.put(True), requests.join()), depth=3)
     requests.put(False)
+    prefetcher.join()
     assert found["fetched"].chain == "prefetch(): fetched"
+
+
+def test_the_variables_that_a_search_reads_do_not_grow_with_the_number_of_threads():
+    def roots_beside(count):
+        roots = Roots()
+        roots.in_other_threads = True
+        with idle_threads(count):
+            return sum(root.function == "idle" for root, _ in roots.everything(0))
+
+    assert 0 < roots_beside(300) <= roots_beside(50) + 5
 
 
 def test_none_of_the_users_code_runs():

@@ -18,10 +18,9 @@ def collector_restored():
 
 
 def test_no_collection_starts_among_the_steps():
-    collections = []
+    collections, made = [], []
     gc.set_threshold(10)
     gc.callbacks.append(lambda *_: collections.append(len(made)))
-    made = []
     try:
         run_uninterrupted(map(made.append, map(set, [()] * 1_000)))
     finally:

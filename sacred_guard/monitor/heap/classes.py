@@ -36,7 +36,8 @@ def name_of(kind: type) -> str:
 
 def bases_of(kind: type) -> tuple[type, ...]:
     """The class itself and all that it inherits from, apart from `object`."""
-    return tuple(_TYPE_FIELDS["__mro__"].__get__(kind)[:-1])
+    # An extension's class has no order and no namespace until it is first used.
+    return tuple(_TYPE_FIELDS["__mro__"].__get__(kind) or ())[:-1]
 
 
 def flags_of(kind: type) -> int:
@@ -52,8 +53,7 @@ def module_of(kind: type) -> str:
 
 def view_of(kind: type) -> Mapping[str, Any]:
     """The live namespace. Going through it needs a copy, as another thread may add to it."""
-    view: Mapping[str, Any] = _TYPE_FIELDS["__dict__"].__get__(kind)
-    return view
+    return _TYPE_FIELDS["__dict__"].__get__(kind) or {}
 
 
 def namespace_of(kind: type) -> dict[str, Any]:

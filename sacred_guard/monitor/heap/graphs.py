@@ -13,6 +13,8 @@ from collections import deque
 from collections.abc import Hashable, Iterator
 from typing import Any, cast
 
+from .classes import view_of
+
 #: What a node weighs before the tensors that it saved.
 _NODE_BYTES = 900
 _MAX_WEIGHED_NODES = 200
@@ -23,7 +25,7 @@ _PATIENCE = 200
 
 
 def is_node_type(kind: type) -> bool:
-    return "next_functions" in type.__dict__["__dict__"].__get__(kind)
+    return "next_functions" in view_of(kind)
 
 
 def length(tensor: Any) -> int:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import inspect
 import re
 import sys
+import threading
 import types
 import weakref
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ...runtime import threads
 from ...runtime.libraries import is_guard
+from ...stacks.frames import other_threads_stacks
 from ...stacks.user_code import is_users
 from .objects import base_of, is_notebooks
 from .variables import locals_of, programs_frames
@@ -45,6 +48,8 @@ class Roots:
         #: No name leads to the generator of a `for` loop, so these are found in the heap.
         self.generators: list[weakref.ref[Any]] = []
         self.in_other_threads = False
+        #: The other thread in which a search last met each function.
+        self._thread_of: dict[Root, int] = {}
         self._users_modules: list[str] = []
         self._modules_seen = 0
         # Plain references: a weak collection runs Python code whenever one of its objects dies.
@@ -71,29 +76,60 @@ class Roots:
     def everything(self, thread: int) -> Iterator[Space]:
         """Longer-lived names come first, since an object is known by the first that leads to it."""
         yield from map(of_module, self.users_modules())
-        yield from self._running(thread)
+        yield from _of_frames(programs_frames(thread))[::-1]
+        for other in _threads_to_search(thread) if self.in_other_threads else ():
+            for root, space in _of_other_thread(other):
+                self._thread_of[root] = other
+                yield root, space
+        yield from self._of_generators()
         yield Root("", False), self._of_loggers()
         yield from (of_module(name) for name in REGISTRIES if name in sys.modules)
 
     def find(self, root: Root, thread: int) -> dict[str, Any]:
-        if root.function:
-            return next((space for _, space in self._running(thread, root)), {})
-        return of_module(root.label)[1] if root.label else self._of_loggers()
+        if not root.function:
+            return of_module(root.label)[1] if root.label else self._of_loggers()
+        other = self._thread_of.get(root)
+        spaces = _of_frames(programs_frames(thread))[::-1]
+        spaces += [*(_of_other_thread(other) if other else ()), *self._of_generators()]
+        return next((space for each, space in spaces if each == root), {})
 
-    def _running(self, thread: int, only: Root | None = None) -> Iterator[Space]:
-        others = set(sys._current_frames() if self.in_other_threads else ()) - {*threads.running}
-        yield from _of_stack(programs_frames(thread), only)[::-1]
-        for other in sorted(others - {thread})[:_MAX_THREADS]:
-            for root, space in _of_stack(programs_frames(other), only)[::-1]:
-                # Such a library is caught in mid-call, where its containers are temporaries.
-                for name in [name for name in space if not root.is_users and base_of(space[name])]:
-                    del space[name]
-                yield root, space
+    def _of_generators(self) -> list[Space]:
         frames = (getattr(generator(), "gi_frame", None) for generator in self.generators)
-        yield from _of_stack(filter(None, frames), only)
+        return _of_frames(filter(None, frames))
 
 
-def _of_stack(frames: Iterable[types.FrameType], only: Root | None) -> list[Space]:
+def _threads_to_search(training: int) -> list[int]:
+    """Choose a bounded number of the other threads, in turn from those with different jobs.
+
+    So a pool of hundreds of like threads neither lengthens a search nor hides a prefetcher.
+    """
+    turns: dict[int, int] = {}
+    jobs: Counter[types.CodeType] = Counter()
+    for thread, stack in sorted(other_threads_stacks().items()):
+        calls = [(code, space) for code, _, space in stack if space is not vars(threading)]
+        if calls and thread != training and thread not in threads.running:
+            users_calls = [(code, space) for code, space in calls if is_users(space)]
+            outermost, _ = (users_calls or calls)[-1]
+            turns[thread] = jobs[outermost]
+            jobs[outermost] += 1
+    return sorted(sorted(turns, key=turns.__getitem__)[:_MAX_THREADS])
+
+
+def _of_other_thread(thread: int) -> list[Space]:
+    """Return another thread's variables, outermost first.
+
+    The frames of `threading` hold only its own objects, and what the next frame holds as well.
+    """
+    frames = [frame for frame in programs_frames(thread) if frame.f_globals is not vars(threading)]
+    spaces = _of_frames(frames)[::-1]
+    for root, space in spaces:
+        if not root.is_users:  # It is caught in mid-call, where its containers are temporaries.
+            for name in [name for name in space if base_of(space[name])]:
+                del space[name]
+    return spaces
+
+
+def _of_frames(frames: Iterable[types.FrameType]) -> list[Space]:
     """Also a framework's frames, which alone hold the model in `trainer.fit(Model())`."""
     spaces, inspected = [], set[int]()
     for frame in frames:
@@ -106,8 +142,7 @@ def _of_stack(frames: Iterable[types.FrameType], only: Root | None) -> list[Spac
         space = locals_of(frame)
         inspected.update(id(each) for each in space.values() if type(each) is types.FrameType)
         root = Root(f"{code.co_name}()", is_users(frame.f_globals), code.co_filename, str(module))
-        if only in (None, root):
-            spaces.append((root, space))
+        spaces.append((root, space))
     return spaces
 
 
