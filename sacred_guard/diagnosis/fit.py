@@ -11,19 +11,16 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Union
+from typing import Any, NamedTuple, Union
 
 import numpy as np
 
 from ..model.conclusions.time import Estimate
 from . import policy
+from .policy import MAX_POINTS, MIN_PIECE_POINTS
 
 Array = np.ndarray[Any, np.dtype[Any]]
 Numbers = Union[Sequence[float], Array]
-
-MAX_POINTS = 128
-SHORTEST_PIECE = 3
-_MAX_PIECES = 8
 
 
 class _Regression:
@@ -45,8 +42,25 @@ class _Regression:
         self.variances = misfits / self.freedom + floor**2
         # A wander that remembers longer than the caller expects needs more evidence.
         spacing = (times[-1] - times[0]) / count
-        self.volumes = volumes - 4 * np.log(np.maximum(1, memories * spacing / memory))
+        excess = np.maximum(1, memories * spacing / memory)
+        self.volumes = volumes - policy.LONG_WANDER_PENALTY * np.log(excess)
         self.likelihood = float((self.volumes - count * np.log(self.variances)).max() / 2)
+
+
+class Level(NamedTuple):
+    """A flat piece of a fit, or one end of a piece that surely slopes."""
+
+    value: float
+    points: range
+    piece: range
+
+    @property
+    def is_flat(self) -> bool:
+        return self.points == self.piece
+
+    @property
+    def opens_piece(self) -> bool:
+        return self.points.start == self.piece.start
 
 
 class Fit:
@@ -70,7 +84,7 @@ class Fit:
         self.fitted: Array = self._design @ self._coefficients + values.mean()
 
     def change(
-        self, early: Sequence[int], late: Sequence[int], most_wander: float = math.inf
+        self, early: Sequence[int], late: Sequence[int], max_wander: float = math.inf
     ) -> Estimate:
         """The change from the mean of the fit at some points to its mean at others.
 
@@ -86,17 +100,53 @@ class Fit:
         freedom = self._freedom * min(1.0, scatter / variance)
         margin = min(
             _student(max(freedom, 1)) * math.sqrt(variance),
-            math.hypot(_student(self._freedom) * math.sqrt(scatter), most_wander),
+            math.hypot(_student(self._freedom) * math.sqrt(scatter), max_wander),
         )
         return Estimate(float(contrast @ self._coefficients), margin)
 
-    def rise(self, piece: range, most_wander: float = math.inf) -> Estimate:
-        return self.change(piece[:1], piece[-1:], most_wander)
+    def rise(self, piece: range, max_wander: float = math.inf) -> Estimate:
+        return self.change(piece[:1], piece[-1:], max_wander)
 
     def slope(self, piece: range) -> Estimate:
         span = float(self.times[piece[-1]] - self.times[piece[0]]) or math.inf
         rise = self.rise(piece)
         return Estimate(rise.value / span, rise.margin / span)
+
+    def jump_to(self, point: int) -> Estimate:
+        return self.change([max(0, point - 1)], [point])
+
+    def levels(self, max_wander: float) -> Iterator[Level]:
+        for piece in self.pieces:
+            rise = self.rise(piece, max_wander)
+            for points in (piece[:1], piece[-1:]) if abs(rise.value) > rise.margin else (piece,):
+                yield Level(float(self.fitted[points].mean()), points, piece)
+
+    def steps_up(self, size: float, likely: Sequence[int]) -> Iterator[tuple[range, range]]:
+        """The points before and after each sudden rise of at least this size.
+
+        A step can be fitted as a steep slope. So the pieces on either side of a short one are
+        compared as well, and so are the values around each point at which a step is `likely`.
+        """
+        for index, before in enumerate(self.pieces):
+            for after in self.pieces[index + 1 : index + 3]:
+                is_near = after.start - before.stop <= MIN_PIECE_POINTS
+                if is_near and self.change(before[-1:], after[:1]).value >= size:
+                    yield before, after
+        for point in likely:
+            before = range(point - MIN_PIECE_POINTS, point)
+            after = range(point + 1, point + 1 + MIN_PIECE_POINTS)
+            is_inside = before.start >= 0 and after.stop <= len(self.values)
+            if is_inside and self.values[after].min() - self.values[before].max() >= size:
+                yield before, after
+
+    def measured_level(self, points: range) -> float:
+        """The fit at these points, moved to the nearest values, since a line misses a curve."""
+        count = max(len(points), int(policy.LEVEL_SHARE * len(self.values)))
+        misses = (self.values - self.fitted)[points.start : points.start + count]
+        return float(self.fitted[points].mean() + np.median(misses))
+
+    def measured_change(self, early: range, late: range) -> float:
+        return float(self.values[late].mean() - self.values[early].mean())
 
 
 def fit(
@@ -114,8 +164,8 @@ def fit(
     """
     at, series = _thinned(times), _without_outliers(_thinned(values))
     floor = max(resolution, 1e-4 * float(np.ptp(series)), 1e-12)
-    # Each piece has a level, a slope and a start. The start was chosen as the best of many.
-    price = 1.5 * math.log(len(series)) + policy.SURE_DEVIATIONS
+    # A further piece must also be sure, since its start was chosen as the best of many.
+    price = policy.PIECE_PRICE * math.log(len(series)) + policy.SURE_DEVIATIONS
     perfect = -len(series) * math.log(floor)  # The likelihood of pieces that meet every point.
     best = _Regression(at, series, [range(len(series))], floor, memory)
     for pieces in () if straight else _partitions(at, series):
@@ -137,13 +187,13 @@ def _thinned(numbers: Numbers) -> Array:
 
 def _without_outliers(values: Array) -> Array:
     """Replace excursions too short to be a piece with the median of their neighbourhood."""
-    reach = SHORTEST_PIECE - 1
-    if len(values) < 3 * SHORTEST_PIECE:
+    reach = MIN_PIECE_POINTS - 1
+    if len(values) < 3 * MIN_PIECE_POINTS:
         return values
     windows = np.lib.stride_tricks.sliding_window_view(values, 2 * reach + 1)
     medians = np.sort(windows, axis=1)[:, reach]
     usual = medians[np.clip(np.arange(len(values)) - reach, 0, len(medians) - 1)]
-    far = 3 * np.quantile(np.abs(np.diff(values)), 0.75)
+    far = policy.OUTLIER_FACTOR * np.quantile(np.abs(np.diff(values)), policy.OUTLIER_QUANTILE)
     values = np.where(np.abs(values - usual) > far, usual, values)
     # A point that straddles a jump belongs to neither side, and would earn a piece of its own.
     before, after = np.diff(values)[:-1], np.diff(values)[1:]
@@ -156,7 +206,7 @@ def _partitions(times: Array, values: Array) -> Iterator[tuple[range, ...]]:
     """The best way to cut the series into two pieces, into three, and so on."""
     count, costs = len(values), _misfits(times, values)
     best, starts = costs[0], []
-    for _ in range(1, min(_MAX_PIECES, count // SHORTEST_PIECE)):
+    for _ in range(1, min(policy.MAX_PIECES, count // MIN_PIECE_POINTS)):
         totals = best[:, None] + costs
         best = totals.min(axis=0)
         starts.append(totals.argmin(axis=0))
@@ -171,7 +221,7 @@ def _misfits(times: Array, values: Array) -> Array:
     x, y = (times - times.mean()) / (np.ptp(times) or 1), values - values.mean()
     sums = np.cumsum(np.pad([np.ones_like(x), x, y, x * x, x * y, y * y], [(0, 0), (1, 0)]), axis=1)
     count, sx, sy, sxx, sxy, syy = sums[:, None, :] - sums[:, :, None]
-    too_short, count = count < SHORTEST_PIECE, np.maximum(count, 1)
+    too_short, count = count < MIN_PIECE_POINTS, np.maximum(count, 1)
     explained = (sxy - sx * sy / count) ** 2 / np.maximum(sxx - sx**2 / count, 1e-12)
     return np.where(too_short, np.inf, syy - sy**2 / count - explained)
 
@@ -205,5 +255,5 @@ def _noise_models(count: int) -> tuple[Array, Array, Array, Array]:
 
 
 def _student(freedom: float) -> float:
-    """Few points give a rough idea of their noise. This approximates Student's quantile."""
+    """Approximate Student's quantile, which widens a margin that rests on few points."""
     return math.sqrt(freedom * math.expm1(policy.SURE_DEVIATIONS**2 / (freedom - 0.25)))

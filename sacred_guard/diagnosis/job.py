@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from ..model import Timeline, Verdict
 from ..model.conclusions.growth import Container, Growth, GrowthFault
 from ..model.conclusions.job import Diagnosis, JudgedProcess, Loss, MinimumRun
 from ..model.conclusions.time import IdleCores, TimeFault
+from ..model.tables import grouped
 from . import policy
 from .growth.job import judge_growth
 from .growth.links import container_behind, without
@@ -27,7 +28,7 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
         trainers = [judged for judged in map(judge_process, workers) if judged.pacing]
 
     faults, waiting = _faults_of(trainers, workers)
-    elapsed = main.windows[-1].end - main.origin if main.windows else 0
+    elapsed = main.windows[-1].end - main.timeline.origin if main.windows else 0
     remaining = _remaining(main, None if horizon is None else max(0.0, horizon - elapsed))
     growth = judge_growth(timelines, horizon, elapsed + remaining if remaining else None)
     losses = _losses(faults, growth)
@@ -71,66 +72,52 @@ def _faults_of(
 ) -> tuple[list[TimeFault], list[Timeline]]:
     """The faults of time, and the ranks that only waited for them."""
     faults = [
-        followed_into_workers(fault, [w for w in workers if _rank(w) == _rank(judged.timeline)])
+        followed_into_workers(fault, [w for w in workers if w.rank == judged.timeline.rank])
         for judged in trainers
         for fault in judged.faults
     ]
     causes = [fault for fault in faults if not only_waits(fault)]
-    at_fault = {_rank(fault.timeline) for fault in causes}
-    waits = [f for f in faults if only_waits(f) and at_fault - {_rank(f.timeline)}]
+    at_fault = {fault.timeline.rank for fault in causes}
+    waits = [f for f in faults if only_waits(f) and at_fault - {f.timeline.rank}]
     ranks = [
-        (j.timeline, j.pacing.whole) for j in trainers if j.pacing and _rank(j.timeline) is not None
+        (j.timeline, j.pacing.whole) for j in trainers if j.pacing and j.timeline.rank is not None
     ]
     faults = [fault for fault in faults if not any(fault is wait for wait in waits)]
     return faults or list(stragglers(ranks)), [wait.timeline for wait in waits]
 
 
-def _rank(timeline: Timeline) -> int | None:
-    return timeline.process.rank if timeline.process else None
-
-
 def _losses(faults: Sequence[TimeFault], growth: Growth) -> list[Loss]:
-    """Like faults of several ranks make one finding, which the worst of them stands for."""
-    alike: dict[object, list[TimeFault]] = {}
-    for fault in sorted(faults, key=lambda fault: -fault.severity):
-        is_spell = fault.rise is not None and fault.rise.ended is not None
-        key = fault.cause, fault.culprit.kind, fault.culprit.function, is_spell
-        alike.setdefault(key, []).append(fault)
-    worst = _with_one_rise_shared([group[0] for group in alike.values()])
-    return [
-        Loss(fault, tuple(each.timeline for each in group), _container(fault, growth))
-        for fault, group in zip(worst, alike.values())
-    ]
+    """Join the like faults of several ranks into one loss, which the worst of them stands for."""
 
+    def likeness(fault: TimeFault) -> Hashable:
+        is_spell = fault.rise is not None and not fault.goes_on
+        return fault.cause, fault.culprit.kind, fault.culprit.function, is_spell
 
-def _with_one_rise_shared(faults: Sequence[TimeFault]) -> list[TimeFault]:
-    """Each was measured over stretches of its own, but together they explain one rise at most."""
-
-    def goes_on(fault: TimeFault) -> bool:
-        return fault.rise is not None and fault.rise.ended is None
-
-    total = max(1.0, sum(fault.explained for fault in faults if goes_on(fault)))
-    return [
-        dataclasses.replace(f, explained=f.explained / total) if goes_on(f) else f for f in faults
-    ]
+    groups = grouped(sorted(faults, key=lambda fault: -fault.severity), likeness)
+    # Each rise was measured over stretches of its own, but together they explain one at most.
+    total = max(1.0, sum(worst.explained for worst, *_ in groups if worst.goes_on))
+    losses = []
+    for group in groups:
+        worst = group[0]
+        if worst.goes_on:
+            worst = dataclasses.replace(worst, explained=worst.explained / total)
+        timelines = tuple(fault.timeline for fault in group)
+        losses.append(Loss(worst, timelines, _container(worst, growth)))
+    return losses
 
 
 def _container(fault: TimeFault, growth: Growth) -> Container | None:
     goes_through_one = fault.culprit.site is not None or fault.culprit.kind == "collection"
-    if (
-        fault.rise is None
-        or fault.rise.ended
-        or fault.cause == "unexplained"
-        or not goes_through_one
-    ):
-        return None
-    return container_behind(growth, fault.timeline, fault.culprit.site)
+    if fault.goes_on and fault.cause != "unexplained" and goes_through_one:
+        return container_behind(growth, fault.timeline, fault.culprit.site)
+    return None
 
 
 def _importance(finding: Loss | GrowthFault) -> float:
-    """What the user can mend in the program comes before an equal loss that they cannot."""
+    """The severity, lowered for a loss that the user cannot mend in the program."""
     if not isinstance(finding, Loss):
         return finding.severity
     fault = finding.fault
     is_a_busy_machine = fault.rise is None and fault.culprit.kind in ("rival", "steal")
-    return fault.severity / (2 if fault.cause == "unexplained" or is_a_busy_machine else 1)
+    is_unmendable = fault.cause == "unexplained" or is_a_busy_machine
+    return fault.severity * (policy.UNMENDABLE_WEIGHT if is_unmendable else 1)

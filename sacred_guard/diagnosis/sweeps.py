@@ -9,9 +9,8 @@ from typing import Any
 
 from ..model.results import RunResult
 from ..model.sweeps import Condition, Separation, SickCount
-
-#: Of the sweeps in which no setting matters, at most this share has one named.
-_FALSE_LEADS = 0.05
+from ..model.tables import grouped
+from . import policy
 
 Runs = frozenset[int]  # By their places in the sweep.
 
@@ -40,7 +39,7 @@ def separation(runs: Sequence[RunResult]) -> Separation | None:
     if not scored:
         return None
     p_value, picked, condition, (meeting, rest) = min(scored, key=lambda each: each[0])
-    if p_value > _FALSE_LEADS:
+    if p_value > policy.FALSE_LEAD_SHARE:
         return None
     alike = tuple(other for _, same, other, _ in scored if same == picked and other != condition)
     return Separation(condition, meeting, rest, p_value, alike)
@@ -61,12 +60,8 @@ def _values(runs: Sequence[RunResult]) -> dict[str | None, dict[int, Any]]:
 
 def _conditions(setting: str | None, values: Mapping[int, Any]) -> dict[Runs, Condition]:
     """One condition for each way in which this setting divides the runs."""
-    groups: dict[str, list[int]] = defaultdict(list)
-    for place, value in values.items():
-        groups[repr(value)].append(place)  # A list or a dict cannot be a key.
-    picks = {
-        frozenset(group): Condition(setting, "=", values[group[0]]) for group in groups.values()
-    }
+    groups = grouped(values, lambda place: repr(values[place]))  # A list cannot be a key.
+    picks = {frozenset(group): Condition(setting, "=", values[group[0]]) for group in groups}
     if all(isinstance(value, (int, float)) for value in values.values()):
         for edge in set(values.values()):
             above = frozenset(place for place, value in values.items() if value >= edge)
@@ -77,7 +72,7 @@ def _conditions(setting: str | None, values: Mapping[int, Any]) -> dict[Runs, Co
 
 
 def _chance_of(meeting: SickCount, others: SickCount) -> float:
-    """That this many of the sick runs, or more, fall in the first group when dealt at random."""
+    """The chance that a random deal puts this many sick runs, or more, in the first group."""
     sick = meeting.sick + others.sick
     ways = sum(
         math.comb(meeting.runs, count) * math.comb(others.runs, sick - count)

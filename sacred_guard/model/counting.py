@@ -1,4 +1,7 @@
-"""Which steps count as updates, and which updates as stalls: alike for live and logged runs."""
+"""The policy for which steps count as updates, and which updates as stalls.
+
+The monitor and the readers share it, so that guarded and unguarded runs are counted alike.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +12,13 @@ K = TypeVar("K")
 
 #: A name that is logged less often than this share of the busiest one is too rare to lead.
 _REGULAR_SHARE = 0.3
+#: A stall takes this many usual updates, plus these seconds for the scheduler's jitter.
+_STALL_FACTOR, _JITTER_SECONDS = 4, 0.03
 
 
 def stall_threshold(usual_seconds: float) -> float:
-    """An update that takes longer is a stall. The floor keeps the scheduler's jitter out."""
-    return 4 * usual_seconds + 0.03
+    """The time beyond which an update is a stall."""
+    return _STALL_FACTOR * usual_seconds + _JITTER_SECONDS
 
 
 def leading_name(moves: Mapping[K, float], advances: Mapping[K, float]) -> K:

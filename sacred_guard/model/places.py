@@ -37,7 +37,7 @@ class Site(NamedTuple):
     callee: str
     callers: tuple[Frame, ...] = ()  # The user's frames around it, outermost first.
     #: What the names of functions suggest: evaluation, environment or saving. It is only a guess,
-    #: so it may choose a wording and never a verdict.
+    #: so it may choose a label or a note, and never a verdict.
     hint: str = ""
     waits: bool = False  # For another process or thread, whatever the kind.
     for_log: bool = False  # It works out an argument of a log call, on this line or a caller's.

@@ -1,4 +1,4 @@
-"""Who recorded a journal."""
+"""The process that recorded a journal."""
 
 from __future__ import annotations
 
@@ -10,8 +10,6 @@ LAUNCHER = "sacred-guard run"
 
 @dataclass(frozen=True)
 class Process:
-    """Who recorded a journal."""
-
     job: str  # The same in all the processes of one run.
     host: str
     pid: int

@@ -25,7 +25,7 @@ class Pace:
     late_parts: Mapping[str, float]
     updates: float
     seconds: float
-    series: Sequence[Window]  # The samples that were judged.
+    series: Sequence[Window]  # The windows that were judged.
     counted: str = ""  # What an update is in this run, in words.
     segments: Sequence[Segment] = ()  # The fit of the seconds that a step takes.
     pauses: Sequence[tuple[float, float]] = ()  # As in `Timeline`.

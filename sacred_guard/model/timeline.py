@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .memory import MemorySnapshot
+from .places import Frame, Location, Site
 from .process import Process
 from .windows import Window
 
@@ -42,14 +43,14 @@ class Timeline:
     finished: bool = True
     #: The text of lines of the user's code, by file and line.
     sources: Mapping[tuple[str, int], str] = field(default_factory=dict)
-    #: Gaps that no sample covers: the `Window.end` that each follows, and its seconds.
+    #: Gaps that no window covers: the `Window.end` that each follows, and its seconds.
     pauses: Sequence[tuple[float, float]] = ()
     started: float | None = None  # The wall clock at zero of `Window.end`, as from time.time().
-    steps_left: float | None = None  # After the last sample, where the run states its total.
+    steps_left: float | None = None  # After the last window, where the run states its total.
     counted: str = ""  # The metric, column or bar whose steps are the updates of an unguarded run.
     resolution: float = 0  # Seconds by which a printed time may be off. Zero where times are exact.
-    machine_wide: bool = False  # The readings are of the whole machine's memory, not of this run's.
-    #: Windows that `attach` saw from outside. They hold no updates, and follow `samples` in time.
+    machine_wide: bool = False  # The snapshots are of the whole machine, not of this run.
+    #: The windows that `attach` saw from outside. They hold no updates, and follow `windows`.
     observed: Sequence[Window] = ()
     name: str = ""  # What its owner calls the run.
     host: str = ""
@@ -59,3 +60,16 @@ class Timeline:
     def role(self) -> str:
         """What this process shares with like workers. It is empty if it is no worker."""
         return (self.process.role or self.process.worker) if self.process else ""
+
+    @property
+    def rank(self) -> int | None:
+        return self.process.rank if self.process else None
+
+    @property
+    def origin(self) -> float:
+        """The time of the first update, on the clock of `Window.end`."""
+        return self.windows[0].start if self.windows else 0
+
+    def location(self, place: Frame | Site) -> Location:
+        source = self.sources.get((place.file, place.line), "")
+        return Location(place.file, place.line, place.function, source.strip())

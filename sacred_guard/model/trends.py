@@ -17,7 +17,7 @@ class Segment(NamedTuple):
 
 
 class Forecast(NamedTuple):
-    """When a resource reaches its limit, in seconds from the last reading."""
+    """When a resource reaches its limit, in seconds from the last snapshot."""
 
     limit: float
     full_in_s: float

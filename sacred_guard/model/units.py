@@ -27,7 +27,7 @@ def duration(seconds: float) -> str:
 
 
 def amount(value: float, unit: str) -> str:
-    """`unit` is "bytes", or the plural of what is counted."""
+    """Give an amount with its `unit`, which is "bytes" or the plural of what is counted."""
     if unit == "bytes":
         return size(value)
     for name, scale in (("billion", 1e9), ("million", 1e6)):
@@ -37,5 +37,5 @@ def amount(value: float, unit: str) -> str:
 
 
 def rate(per_second: float, unit: str) -> str:
-    """Always by the day, so that any two rates compare at sight."""
+    """Give a rate by the day, so that any two rates compare at sight."""
     return f"{amount(per_second * DAY_SECONDS, unit)} a day"

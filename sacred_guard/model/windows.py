@@ -62,6 +62,10 @@ class Window:
     stall_sites: Mapping[Site, float] = field(default_factory=dict)
 
     @property
+    def start(self) -> float:
+        return self.end - self.seconds
+
+    @property
     def step_seconds(self) -> float:
         return self.seconds / self.steps
 
@@ -84,7 +88,7 @@ _WINDOW_FIELDS = [each.name for each in fields(Window)]
 
 
 def merge(windows: Sequence[Window]) -> Window:
-    """One sample that covers all of these."""
+    """One window that covers all of these."""
     if len(windows) == 1:
         return windows[0]
     merged: dict[str, Any] = dict.fromkeys(_WINDOW_FIELDS)

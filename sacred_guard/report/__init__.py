@@ -1,1 +1,1 @@
-"""Renderers. They show a finished report and decide nothing."""
+"""Words the conclusions of the diagnosis, and shows them. No verdict is reached here."""

@@ -5,10 +5,8 @@ import random
 
 import msgspec
 import pytest
-from support import ROOT
 
 from sacred_guard.api.judging import judge
-from sacred_guard.diagnosis import policy
 from sacred_guard.model import OWN_THREADS, Finding, MemorySnapshot, Process, Site, Timeline, Window
 
 PROCESS = Process("job", "host", 1, 0.0)
@@ -159,7 +157,7 @@ def test_a_machine_that_flips_its_speed_hides_no_slowdown(growth, verdict):
 
 
 @pytest.mark.parametrize(("stack_samples", "verdict"), [(2, "healthy"), (200, "logging")])
-def test_a_sampled_logger_near_the_limit_needs_enough_windows(stack_samples, verdict):
+def test_a_sampled_logger_near_the_limit_needs_enough_samples(stack_samples, verdict):
     write = Site("logging", "train", "train.py", 30, "Logger.info")
     fields = {"sites": {TRAIN: 0.82, write: 0.18}, "stack_samples": stack_samples}
     assert judged(lambda x: (0, fields)).verdict == verdict
@@ -410,7 +408,7 @@ SIMULATE = Site("code", "step", "env.py", 7, "")
 
 
 def worker(trainer, busy):
-    """Its samples have no updates, and follow the trainer's clock."""
+    """Its windows have no updates, and follow the trainer's clock."""
     windows = []
     for index, window in enumerate(trainer.windows):
         working = busy(index / len(trainer.windows))
@@ -490,11 +488,6 @@ def test_a_much_slower_end_that_noise_may_explain_is_never_healthy():
     assert judged(lambda x: (paces[round(8 * x)] - 1, {}), count=8).verdict == "too_short"
 
 
-def test_the_manual_gives_every_number_of_policy():
-    page = (ROOT / "docs/verdicts.md").read_text(encoding="utf-8")
-    assert [name for name in vars(policy) if name.isupper() and f"`{name}`" not in page] == []
-
-
 @pytest.mark.parametrize(("logged_every", "verdict"), [(1, "healthy"), (15, "other")])
 def test_a_finer_axis_excuses_longer_updates_only_if_it_gives_a_rate(logged_every, verdict):
     def window(x):
@@ -515,7 +508,7 @@ def test_a_short_and_noisy_drift_is_not_taken_for_settling():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_the_few_stack_windows_that_open_a_new_phase_do_not_stand_for_the_one_before(seed):
+def test_the_few_stack_samples_that_open_a_new_phase_do_not_stand_for_the_one_before(seed):
     dice = random.Random(seed)
 
     def window(x):

@@ -1,4 +1,4 @@
-"""Verdicts on simulated readings of memory, from 20 seconds to 30 days."""
+"""Verdicts on simulated snapshots of memory, from 20 seconds to 30 days."""
 
 import dataclasses
 

@@ -17,19 +17,19 @@ from sacred_guard import journal
 from sacred_guard.model import Unreadable
 from sacred_guard.report.views import as_json, brief, flames, html, pacing, terminal
 
-WINDOW = ROOT / "tests/formats/v1/heartbeat"
+STORED = ROOT / "tests/formats/v1/heartbeat"
 
 
 def test_the_verdict_comes_first_then_evidence_then_advice(capsys):
-    code, output, _ = command(capsys, "check", WINDOW)
+    code, output, _ = command(capsys, "check", STORED)
     assert code == 1 and output.startswith("Verdict: logging") and "█" in output
     assert 0 < output.index("When") < output.index("What to do")
 
 
 def test_json_follows_the_interface(capsys):
-    report = json.loads(command(capsys, "check", WINDOW, "--json")[1])
+    report = json.loads(command(capsys, "check", STORED, "--json")[1])
     (run,) = report["runs"]
-    assert (report["schema"], run["path"], run["verdict"]) == (1, str(WINDOW), "logging")
+    assert (report["schema"], run["path"], run["verdict"]) == (1, str(STORED), "logging")
     assert list(run["findings"][0])[:6] == [
         "symptom",
         "cause",
@@ -74,7 +74,7 @@ def test_compare_confirms_a_fix(capsys):
 
 
 def test_follow_goes_on_until_the_run_ends(spawn):
-    *lines, end = next(WINDOW.glob(journal.PATTERN)).read_bytes().splitlines(keepends=True)
+    *lines, end = next(STORED.glob(journal.PATTERN)).read_bytes().splitlines(keepends=True)
     live = Path("journal-live.jsonl")
     live.write_bytes(b"".join(lines[:3]))
     process = spawn([*GUARD, "check", live, "--follow", "--interval=0.1"], stdout=subprocess.PIPE)

@@ -1,4 +1,4 @@
-"""Seeded readings of memory, for runs of any length, on the schedule that the guard keeps."""
+"""Seeded snapshots of memory, for runs of any length, on the schedule that the guard keeps."""
 
 import numpy as np
 

@@ -139,7 +139,7 @@ def simulate(plan):
         fields = {}
         if plan.guarded:
             spent = {site: column[start:stop].sum() for site, column in lines.items()}
-            fields = _stack_windows(random, spent, total, has_stalls=len(stalls) > 0)
+            fields = _stack_samples(random, spent, total, has_stalls=len(stalls) > 0)
             fields["probe"] = float(probes[start:stop].mean())
         windows.append(
             Window(
@@ -186,7 +186,7 @@ def _probes(plan, machine):
     return 1e-4 * np.exp(random.uniform(1, 2) * machine + random.normal(0, 0.05, plan.updates))
 
 
-def _stack_windows(random, spent, seconds, *, has_stalls):
+def _stack_samples(random, spent, seconds, *, has_stalls):
     """What four looks a second would see, and ten in a short window."""
     count = int(min(max(4 * seconds, 10), 1e6))
     hits = random.multinomial(count, np.array([*spent.values()]) / sum(spent.values()))

@@ -1,4 +1,4 @@
-"""One process's readings as curves, and what each of its holders did over them."""
+"""One process's snapshots as curves, and what each of its holders did over them."""
 
 from __future__ import annotations
 
@@ -13,15 +13,12 @@ from ...model import Holder, MemorySnapshot, Timeline
 from ...model.conclusions.growth import Container, SizeRise
 from ...model.memory import OBJECTS, RESOURCE, Pool
 from .. import policy
-from .curves import FEWEST_POINTS, Curve
-
-#: A holder's weight is the median of this many estimates.
-_WEIGHINGS = 5
+from .curves import Curve
 
 
 @dataclasses.dataclass(frozen=True)
 class SnapshotSeries:
-    """The readings of one process within one trial, or one reading from each of its trials."""
+    """The snapshots of one process within one trial, or one snapshot from each of its trials."""
 
     timeline: Timeline
     snapshots: Sequence[MemorySnapshot]
@@ -50,9 +47,9 @@ class SnapshotSeries:
         return 1 / rate if rate else 0
 
 
-def containers_in(record: SnapshotSeries) -> Iterator[Container]:
+def containers_in(series: SnapshotSeries) -> Iterator[Container]:
     seen: dict[tuple[str, str, str], list[tuple[float, Holder]]] = {}
-    for snapshot in record.snapshots:
+    for snapshot in series.snapshots:
         for holder in snapshot.holders:
             # Two containers can have one name, and then their chains tell them apart.
             place = holder.chain if holder.type not in (OBJECTS, RESOURCE) else ""
@@ -60,32 +57,32 @@ def containers_in(record: SnapshotSeries) -> Iterator[Container]:
             seen.setdefault((holder.name, place, holder.unit), []).append((at, holder))
     for points in seen.values():
         times, holders = zip(*points)
-        weight = median(holder.item_bytes for holder in holders[-_WEIGHINGS:])
+        weight = median(holder.item_bytes for holder in holders[-policy.WEIGHINGS :])
         holder = dataclasses.replace(holders[-1], item_bytes=weight)
         curve = Curve(times, [each.length for each in holders])
-        rise, spread = _rise_of(holder, curve, record), float(np.ptp(curve.values))
+        rise, spread = _rise_of(holder, curve, series), float(np.ptp(curve.values))
         unseen = min(curve.values[0], rise.rate * (times[0] - rise.onset)) if rise else 0
         yield Container(
             holder=holder,
-            timeline=record.timeline,
+            timeline=series.timeline,
             points=curve.points,
             rise=rise,
             gained=curve.gain_since(rise.onset) + max(0, unseen) if rise else spread,
-            empties=curve.deepest_drop > spread / 2,
-            seconds_an_update=record.seconds_an_update(rise) if rise else 0,
-            across_trials=record.across_trials,
+            empties=curve.deepest_drop > policy.MAJORITY * spread,
+            seconds_an_update=series.seconds_an_update(rise) if rise else 0,
+            across_trials=series.across_trials,
         )
 
 
-def _rise_of(holder: Holder, curve: Curve, record: SnapshotSeries) -> SizeRise | None:
-    first, last = record.snapshots[0].at, record.snapshots[-1].at
-    rise = curve.rise(policy.NOISE_COUNT if holder.type == RESOURCE else 0, FEWEST_POINTS)
-    if rise is None or last - rise.end > rise.seconds / 2:  # It is gone, or was let go as idle.
-        return None
+def _rise_of(holder: Holder, curve: Curve, series: SnapshotSeries) -> SizeRise | None:
+    first, last = series.snapshots[0].at, series.snapshots[-1].at
+    rise = curve.rise(policy.NOISE_COUNT if holder.type == RESOURCE else 0, policy.MIN_PIECE_POINTS)
+    if rise is None or last - rise.end > policy.MAJORITY * rise.seconds:
+        return None  # It is gone, or was let go as idle.
     if rise.onset > curve.times[0]:
         return rise
     # It was growing before it was found: since it was empty, or since the process began to.
     emptied = rise.onset - curve.values[0] / rise.rate
-    process = record.rises.get(holder.pool)
+    process = series.rises.get(holder.pool)
     began = min(rise.onset, process.onset) if process else first
     return rise._replace(onset=float(max(first, emptied, began)))

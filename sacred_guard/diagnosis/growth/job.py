@@ -4,34 +4,39 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Hashable, Iterator, Sequence
 
 from ...model import Cause, Timeline
-from ...model.conclusions.growth import Container, Growth, GrowthFault, GrowthSource, MemoryUsage
+from ...model.conclusions.growth import (
+    Container,
+    Growth,
+    GrowthFault,
+    GrowthSource,
+    HarmlessGrowth,
+    MemoryUsage,
+)
+from ...model.tables import grouped
 from ...model.trends import Forecast
 from .. import policy
 from .curves import Curve
 from .processes import accounts_of, host_of, own_snapshots, usages_of
 
-T = TypeVar("T")
-
-#: On the scale of time lost: the least that a fault gets, and what certain ruin adds to it.
-_MIN_SEVERITY, _ADDED_SEVERITY = 0.2, 0.4
-
 
 def judge_growth(
     timelines: Sequence[Timeline], horizon: float | None = None, planned: float | None = None
 ) -> Growth:
-    """The lead comes first. `horizon` is the run's stated length, `planned` that of its steps."""
+    """Judge all that grows in a job, whose lead process comes first.
+
+    `horizon` is the run's stated length in seconds, and `planned` what its total of steps takes.
+    """
     if horizon is None:
-        shortest = policy.SHORTEST_PLANNED_SECONDS
+        shortest = policy.MIN_PLANNED_SECONDS
         horizon = max(planned, shortest) if planned else policy.USUAL_HORIZON_SECONDS
     containers, sources = accounts_of(timelines)
-    pools = [_Pool(each, timelines, horizon) for each in _grouped(sources, _place)]
+    pools = [_Pool(each, timelines, horizon) for each in grouped(sources, _place)]
     found = [fault for pool in pools for fault in pool.faults()]
     found = sorted((_weighed_among(found, fault) for fault in found), key=_rank, reverse=True)
-    faults = [_joined(like) for like in _grouped(found, lambda fault: fault.source.identity)]
+    faults = [_joined(like) for like in grouped(found, lambda fault: fault.source.identity)]
     blamed = {fault.source.identity for fault in faults}
     named = (each for fault in faults for each in (fault.source.container, fault.source.kept_by))
     held = {container.holder.name for container in named if container}
@@ -45,7 +50,7 @@ def judge_growth(
     usages = [_with_forecast(usage, faults) for usage in usages_of(timelines, sources)]
     return Growth(
         faults=faults,
-        harmless=_grouped(harmless, lambda source: source.identity),
+        harmless=[_harmless(like) for like in grouped(harmless, lambda source: source.identity)],
         settled=[
             each for each in containers if _has_settled(each) and each.holder.name not in held
         ],
@@ -55,15 +60,15 @@ def judge_growth(
     )
 
 
-def _grouped(things: Sequence[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups: dict[Hashable, list[T]] = {}
-    for thing in things:
-        groups.setdefault(key(thing), []).append(thing)
-    return list(groups.values())
+def _harmless(like: Sequence[GrowthSource]) -> HarmlessGrowth:
+    container = like[0].container
+    is_large = sum(source.gained for source in like) >= policy.NOTED_BYTES
+    has_many = container is None or container.gained >= policy.NOTED_ITEMS
+    return HarmlessGrowth(like, is_notable=is_large or (has_many and not like[0].is_bounded))
 
 
 def _place(source: GrowthSource) -> Hashable:
-    """Processes share a machine's memory. Each has its own GPU and its own limits on counts."""
+    """The supply that it draws on: its machine's memory, or its own GPU or limit on a count."""
     if source.pool == "memory":
         return host_of(source.timeline)
     return id(source.timeline), source.container if source.pool == "count" else None
@@ -93,15 +98,15 @@ class _Pool:
         """The share of what is left that these would take. A buffer counts if it cannot fit."""
         if self._sources[0].pool == "count":
             left = policy.USUAL_COUNT_LIMIT if self._left is None else self._left
-            left = min(left, policy.HIGHEST_COUNT_LIMIT)
+            left = min(left, policy.MAX_COUNT_LIMIT)
         else:
             left = policy.USUAL_FREE_BYTES if self._left is None else self._left
-        unbounded = sum(self._projected(s) for s in sources if s.room == math.inf)
-        bounded = sum(self._projected(s) for s in sources if s.room < math.inf)
+        unbounded = sum(self._projected(s) for s in sources if not s.is_bounded)
+        bounded = sum(self._projected(s) for s in sources if s.is_bounded)
         return (unbounded + bounded * (bounded > left)) / max(left, 1)
 
     def _projected(self, source: GrowthSource) -> float:
-        reach = policy.FURTHEST_PROJECTION * source.rise.seconds
+        reach = policy.MAX_PROJECTION * source.rise.seconds
         if source.pool != "count":
             # Growth that is still within a process's own noise earns only part of that reach.
             gained = sum(each.rise.rate * each.rise.seconds for each in self._sources)
@@ -110,7 +115,7 @@ class _Pool:
 
     def faults(self) -> Iterator[GrowthFault]:
         causes = sorted(
-            _grouped(self._sources, lambda source: source.identity),
+            grouped(self._sources, lambda source: source.identity),
             key=self._pressure,
             reverse=True,
         )
@@ -128,7 +133,7 @@ class _Pool:
     def _fault(self, like: Sequence[GrowthSource], pinned: Sequence[GrowthSource]) -> GrowthFault:
         sources = sorted(like, key=lambda source: -source.rise.rate)
         first, pressure = sources[0], self._pressure([*like, *pinned])
-        severity = _MIN_SEVERITY + _ADDED_SEVERITY * pressure / (pressure + 1)
+        severity = policy.MIN_SEVERITY + policy.ADDED_SEVERITY * pressure / (pressure + 1)
         return GrowthFault(
             sources=sources,
             like_processes=sum(each.role == first.timeline.role for each in self._timelines),
@@ -140,7 +145,7 @@ class _Pool:
         )
 
     def _forecast(self) -> Forecast | None:
-        """Its limit is counted from the present size. None if all of them stop in time."""
+        """When the supply runs out, if it does. The limit is counted from the present size."""
         if self._left is None:
             return None
         likely, soonest, latest = (
@@ -155,7 +160,7 @@ def _copied_much(like: Sequence[GrowthSource]) -> bool:
 
 
 def _seconds_to_take(left: float, rates_and_rooms: Sequence[tuple[float, float]]) -> float:
-    """Each source goes on at its rate until it has used up its own room."""
+    """How long sources take to use what is left, if each stops when it has used its own room."""
     going = sorted(rates_and_rooms, key=lambda entry: entry[1] / entry[0])
     for position, (rate, room) in enumerate(going):
         seconds = left / sum(each for each, _ in going[position:])
@@ -166,7 +171,7 @@ def _seconds_to_take(left: float, rates_and_rooms: Sequence[tuple[float, float]]
 
 
 def _weighed_among(faults: Sequence[GrowthFault], fault: GrowthFault) -> GrowthFault:
-    """What may be the side effect of a fault that is better understood ranks below it."""
+    """Lower the severity of what may be the side effect of a fault that is better understood."""
 
     def unit_of(each: GrowthFault) -> str:
         return each.source.container.holder.unit if each.source.container else ""
@@ -175,21 +180,22 @@ def _weighed_among(faults: Sequence[GrowthFault], fault: GrowthFault) -> GrowthF
     has_owner = any(unit_of(each) in ("threads", "processes") for each in faults)
     is_vague = fault.source.kind in ("native", "python", "unseen")
     if is_vague and any(each.cause == "logging" for each in faults):
-        # A logger that holds much also copies much.
-        return dataclasses.replace(fault, severity=fault.severity / 4)
-    if is_vague or (unit_of(fault) == "descriptors" and has_owner):
-        return dataclasses.replace(fault, severity=fault.severity / 2)
-    return fault
+        weight = policy.LOGGER_SIDE_EFFECT_WEIGHT
+    elif is_vague or (unit_of(fault) == "descriptors" and has_owner):
+        weight = policy.SIDE_EFFECT_WEIGHT
+    else:
+        return fault
+    return dataclasses.replace(fault, severity=fault.severity * weight)
 
 
 def _rank(fault: GrowthFault) -> tuple[float, bool]:
-    """Where two containers hold the same items, the one whose line is known comes first."""
+    """Order by severity. Of two containers with the same items, one with a known line leads."""
     container = fault.source.container
     return round(fault.severity, 1), bool(container and container.holder.added_at)
 
 
 def _joined(like: Sequence[GrowthFault]) -> GrowthFault:
-    """One cause on several machines or GPUs. The worst of them gives the forecast."""
+    """Join one cause on several machines or GPUs. The worst of them gives the forecast."""
     return dataclasses.replace(
         like[0], sources=[source for fault in like for source in fault.sources]
     )

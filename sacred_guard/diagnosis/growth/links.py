@@ -8,26 +8,21 @@ from collections.abc import Sequence
 from ...model import Holder, Site, Timeline
 from ...model.conclusions.growth import Container, Growth
 from ...model.memory import RESOURCE
-
-#: Time in an operator such as `in` is sampled at the next call, which may be a little further on.
-_LINES_BACK = 2
-#: Fewer new objects than this make no difference to a collection.
-_MANY = 1_000
+from .. import policy
 
 
 def container_behind(growth: Growth, timeline: Timeline, site: Site | None) -> Container | None:
-    """With no site, the container that gives the garbage collector most to do."""
+    """The growing container that a line uses, or with no line, that costs the collector most."""
     growing = [
         each
         for each in growth.containers
         if each.timeline is timeline and each.rise and each.holder.type != RESOURCE
     ]
     if site is None:
-        tracked = [each for each in growing if each.holder.unit != "bytes" and each.gained > _MANY]
-        return max(
-            tracked, key=lambda each: each.gained * (each.holder.item_bytes or 1), default=None
-        )
-    for back in range(1 if site.callee and not site.approximate else _LINES_BACK + 1):
+        tracked = [each for each in growing if each.holder.unit != "bytes"]
+        many = [each for each in tracked if each.gained > policy.MIN_COLLECTED_ITEMS]
+        return max(many, key=lambda each: each.gained * (each.holder.item_bytes or 1), default=None)
+    for back in range(1 if site.callee and not site.approximate else policy.LINES_BACK + 1):
         if used := [each for each in growing if _is_used_at(each.holder, site, site.line - back)]:
             return max(used, key=lambda each: (not each.is_bounded, each.holder.length))
     return None
@@ -42,7 +37,7 @@ def _is_used_at(holder: Holder, site: Site, line: int) -> bool:
 
 
 def without(growth: Growth, containers: Sequence[Container]) -> Growth:
-    """These cause a slowdown, so they must not be called harmless as well."""
+    """Take the containers that cause a slowdown out of those that are called harmless."""
     names = {each.holder.name for each in containers}
     # One line can add to several, as a metric's `update` does, and one fix mends them all.
     lines = {each.holder.added_at for each in containers} - {None}
@@ -52,7 +47,7 @@ def without(growth: Growth, containers: Sequence[Container]) -> Growth:
 
     return dataclasses.replace(
         growth,
-        harmless=[like for like in growth.harmless if not is_told_of(like[0].container)],
+        harmless=[like for like in growth.harmless if not is_told_of(like.source.container)],
         settled=[each for each in growth.settled if not is_told_of(each)],
         slowing=containers,
     )

@@ -10,6 +10,7 @@ import numpy as np
 from ...model import MemorySnapshot, Timeline
 from ...model.conclusions.growth import Container, GrowthSource, MemoryUsage, Points
 from ...model.memory import Children
+from ...model.tables import grouped
 from .. import policy
 from .containers import SnapshotSeries, containers_in
 from .curves import Curve
@@ -21,12 +22,12 @@ def host_of(timeline: Timeline) -> str:
 
 
 def own_snapshots(timeline: Timeline, lead: Timeline) -> list[MemorySnapshot]:
-    """Those of its own trial, up to the last update: a program that ends frees its memory."""
+    """The snapshots of its own trial up to the last update, after which a program frees memory."""
     snapshots = [r for r in timeline.snapshots if r.trial == timeline.snapshots[-1].trial]
     clock = timeline if any(window.updates for window in timeline.windows) else lead
     if clock.finished and clock.windows and not clock.observed:
         training = [snapshot for snapshot in snapshots if snapshot.at <= clock.windows[-1].end]
-        if 2 * len(training) > len(snapshots):
+        if len(training) > policy.MAJORITY * len(snapshots):
             return training
     return snapshots
 
@@ -45,17 +46,15 @@ def accounts_of(timelines: Sequence[Timeline]) -> tuple[list[Container], list[Gr
         for pool in {source.pool for source in (*own, *left_behind)}:
             # What grows within a trial and is never freed shows in both, and is told of once.
             inside, between = ([s for s in each if s.pool == pool] for each in (own, left_behind))
-            sources += inside if _rate(inside) >= policy.BLAMED_SHARE * _rate(between) else between
+            sources += inside if _rate(inside) >= policy.MAJORITY * _rate(between) else between
         for group in _unrecorded_children(within, timelines):
             sources += sources_in(group, ())
     return containers, sources
 
 
 def _one_from_each_trial(snapshots: Sequence[MemorySnapshot]) -> list[MemorySnapshot]:
-    """Spaced by trial and not by time, since a short trial leaves as much as a long one."""
-    trials: dict[int, list[MemorySnapshot]] = {}
-    for snapshot in snapshots:
-        trials.setdefault(snapshot.trial, []).append(snapshot)
+    """One snapshot a trial, evenly spaced, since a short trial leaves as much as a long one."""
+    trials = {own[0].trial: own for own in grouped(snapshots, lambda snapshot: snapshot.trial)}
     seconds = (snapshots[-1].at - snapshots[0].at) / (max(trials) - min(trials) + 1)
     chosen = []
     for number, own in sorted(trials.items()):
@@ -120,13 +119,10 @@ def usages_of(
         return
     in_memory = [source for source in sources if source.pool == "memory"]
     yield MemoryUsage(_sum(tops, lead, with_children=True), _rate(in_memory))
-    kinds: dict[str, list[Timeline]] = {}
-    for timeline in timelines:
-        if timeline.snapshots:
-            kinds.setdefault(timeline.role, []).append(timeline)
+    kinds = grouped((each for each in timelines if each.snapshots), lambda each: each.role)
     top = SnapshotSeries(tops[0], own_snapshots(tops[0], lead))
     children = list(_unrecorded_children(top, timelines))
-    for like in kinds.values() if len(kinds) + len(children) > 1 else ():
+    for like in kinds if len(kinds) + len(children) > 1 else ():
         own = [s for s in in_memory if not s.child and any(s.timeline is each for each in like)]
         yield MemoryUsage(_sum(like, lead, with_children=False), _rate(own), like)
     for group in children:
@@ -138,23 +134,22 @@ def usages_of(
         yield MemoryUsage(points, _rate(own), pool="cuda")
 
 
-def _private(snapshot: MemorySnapshot) -> float:
+def _private(snapshot: MemorySnapshot | Children) -> float:
     return snapshot.rss_bytes - (snapshot.inherited_bytes or 0)
 
 
 def _sum(timelines: Sequence[Timeline], lead: Timeline, *, with_children: bool) -> Points:
-    """Pages that a parent shares with its workers are counted in the parent alone."""
+    """Add up the memory of processes. Pages that workers inherited count in the parent alone."""
     curves = []
     for timeline in timelines:
         snapshots = own_snapshots(timeline, lead)
         shift = timeline.started - lead.started if timeline.started and lead.started else 0
+        times = [each.at + (0 if timeline.role else shift) for each in snapshots]
         totals = [
-            _private(r)
-            + with_children * sum(g.rss_bytes - (g.inherited_bytes or 0) for g in r.children)
-            for r in snapshots
+            _private(each) + (sum(map(_private, each.children)) if with_children else 0)
+            for each in snapshots
         ]
-        curves.append(Curve([r.at + shift * (not timeline.role) for r in snapshots], totals))
-    times = curves[0].times
-    return Curve(
-        times, np.sum([np.interp(times, c.times, c.values) for c in curves], axis=0)
-    ).points
+        curves.append(Curve(times, totals))
+    common = curves[0].times
+    aligned = [np.interp(common, curve.times, curve.values) for curve in curves]
+    return Curve(common, np.sum(aligned, axis=0)).points

@@ -12,32 +12,31 @@ from .. import policy
 from .containers import SnapshotSeries
 from .curves import Curve
 
-#: Reading an object copies the page that its reference count is on. And growth with less than one
-#: new Python object for each page is not made of Python objects.
+#: Reading an object copies the page that its reference count is on.
 _PAGE_BYTES = 4_096
 #: Python keeps smaller objects in arenas of its own, where they pin none of malloc's memory.
 _SMALL_OBJECT_BYTES = 512
 
 
-def sources_in(record: SnapshotSeries, containers: Sequence[Container]) -> Iterator[GrowthSource]:
-    # A length is exact, so a few readings of it will do where the process's memory agrees.
+def sources_in(series: SnapshotSeries, containers: Sequence[Container]) -> Iterator[GrowthSource]:
+    # A length is exact, so a few snapshots of it will do where the process's memory agrees.
     growing = {
         each: each.rise
         for each in containers
         if each.rise
-        if len(each.points) >= policy.MIN_WINDOWS
-        or record.rises.get(each.holder.pool)
-        or record.across_trials
+        if len(each.points) >= policy.MIN_SNAPSHOTS
+        or series.rises.get(each.holder.pool)
+        or series.across_trials
     }
-    for pool in record.used:
-        yield from _bytes(record, pool, growing)
-    yield from _counts(record, growing)
-    if not record.across_trials:
-        yield from _copies(record, containers)
+    for pool in series.used:
+        yield from _bytes(series, pool, growing)
+    yield from _counts(series, growing)
+    if not series.across_trials:
+        yield from _copies(series, containers)
 
 
 def _source(
-    record: SnapshotSeries,
+    series: SnapshotSeries,
     kind: SourceKind,
     pool: Pool,
     rise: SizeRise,
@@ -47,14 +46,14 @@ def _source(
     return GrowthSource(
         kind=kind,
         pool=pool,
-        timeline=record.timeline,
+        timeline=series.timeline,
         rise=rise,
         gained=gained,
-        seconds_an_update=record.seconds_an_update(rise),
+        seconds_an_update=series.seconds_an_update(rise),
         container=container,
         room=0 if kind == "preallocated" else _room(container, rise),
-        child=record.child,
-        across_trials=record.across_trials,
+        child=series.child,
+        across_trials=series.across_trials,
     )
 
 
@@ -67,41 +66,44 @@ def _room(container: Container | None, rise: SizeRise) -> float:
 
 
 def _bytes(
-    record: SnapshotSeries, pool: Pool, growing: dict[Container, SizeRise]
+    series: SnapshotSeries, pool: Pool, growing: dict[Container, SizeRise]
 ) -> Iterator[GrowthSource]:
-    """The weights of items are estimates, so the process's own growth sets the total."""
-    curve, whole = record.used[pool], record.rises[pool]
+    """Share a pool's growth among its holders, and give what is left over a source of its own.
+
+    The weights of items are estimates, so the process's own growth sets the total.
+    """
+    curve, whole = series.used[pool], series.rises[pool]
     claims = {
         each: rise.rate * each.holder.item_bytes
         for each, rise in growing.items()
         if each.holder.item_bytes and each.holder.pool == pool
     }
     if not whole and _unheld_objects(claims, growing):  # They bear out a rise that is near noise.
-        whole = curve.rise(policy.NOISE_BYTES / 2)
+        whole = curve.rise(policy.MAJORITY * policy.NOISE_BYTES)
     claimed = sum(claims.values())
     allowed = min(claimed, curve.rate_since(min((growing[c].onset for c in claims), default=0)))
     if whole and claimed >= policy.BLAMED_SHARE * whole.low:
         allowed = min(max(claimed, whole.low), max(allowed, whole.rate))
     elif whole:
         rest, allowed = whole.at_rate(whole.rate - claimed), claimed
-        kind, container = _nature_of(rest, record, pool, claims, growing)
+        kind, container = _nature_of(rest, series, pool, claims, growing)
         if container and kind == "holder":
             claims[container] += rest.rate
             allowed = claimed = whole.rate
         else:
             gained = curve.gain_since(rest.onset) * rest.rate / whole.rate
-            yield _source(record, kind, pool, rest, gained, container)
+            yield _source(series, kind, pool, rest, gained, container)
     for container, claim in claims.items() if allowed else ():
         rise = growing[container].at_rate(claim * allowed / claimed)
         estimate = container.gained * rise.rate / growing[container].rate
         share = rise.rate / max(allowed, whole.rate if whole else 0)
         gained = min(estimate, share * curve.gain_since(rise.onset))
-        yield _source(record, "holder", pool, rise, gained, container)
+        yield _source(series, "holder", pool, rise, gained, container)
 
 
 def _nature_of(
     rest: SizeRise,
-    record: SnapshotSeries,
+    series: SnapshotSeries,
     pool: Pool,
     claims: dict[Container, float],
     growing: dict[Container, SizeRise],
@@ -109,27 +111,24 @@ def _nature_of(
     """What the growth is that the holders do not weigh enough to explain."""
     heaviest_first = sorted(claims, key=claims.__getitem__, reverse=True)
     if pool == "memory":
-        reserved, unused = record.curve("reserved_bytes"), record.curve("allocator_free_bytes")
+        reserved, unused = series.curve("reserved_bytes"), series.curve("allocator_free_bytes")
         if len(reserved) and not _is_newly_reserved(rest, reserved):
             return "preallocated", None
-        if (
-            max(map(unused.rate_since, (rest.onset, rest.measured_from)))
-            >= policy.BLAMED_SHARE * rest.rate
-        ):
+        freed = max(map(unused.rate_since, (rest.onset, rest.measured_from)))
+        if freed >= policy.BLAMED_SHARE * rest.rate:
             pins = (each for each in heaviest_first if each.holder.item_bytes > _SMALL_OBJECT_BYTES)
             return "allocator", next(pins, None)
     for each in heaviest_first:
-        # A few new items in some cache are no evidence that each of them is enormous.
-        has_many = each.gained >= policy.NOISE_COUNT or record.across_trials
+        has_many = each.gained >= policy.MIN_OPAQUE_ITEMS or series.across_trials
         if has_many and "opaque" in each.holder.traits:
             return "holder", each
     if counted := _unheld_objects(claims, growing):
         # Each object of a class brings dicts and lists with it, whose names say less.
         return "objects", max(counted, key=lambda c: (not c.holder.name.islower(), c.gained))
-    blocks = record.curve("python_blocks")
+    blocks = series.curve("python_blocks")
     if len(blocks) < 2 or pool == "cuda":
         return "unseen", None
-    return "native" if blocks.usual_rate() * _PAGE_BYTES < rest.rate else "python", None
+    return "native" if blocks.usual_rate() * policy.NATIVE_BYTES < rest.rate else "python", None
 
 
 def _unheld_objects(holders: Iterable[Container], growing: Iterable[Container]) -> list[Container]:
@@ -141,26 +140,29 @@ def _unheld_objects(holders: Iterable[Container], growing: Iterable[Container]) 
 
 
 def _is_newly_reserved(rest: SizeRise, reserved: Curve) -> bool:
-    """New memory counts twice in the reserved bytes, or else once and as steadily as it is used."""
+    """Whether growth is in new memory, and not in space that was reserved before.
+
+    New memory counts twice in the reserved bytes, or else once and as steadily as it is used.
+    """
     steady = reserved.rise(policy.NOISE_BYTES)
     rate = max(reserved.rate_since(rest.measured_from) / 2, steady.rate if steady else 0)
     return rate >= policy.NEW_SHARE * rest.rate
 
 
-def _counts(record: SnapshotSeries, growing: dict[Container, SizeRise]) -> Iterator[GrowthSource]:
+def _counts(series: SnapshotSeries, growing: dict[Container, SizeRise]) -> Iterator[GrowthSource]:
     # A tensor that came from a worker lies in shared memory, and keeps a descriptor open.
     sharing = [each for each in growing if "shared" in each.holder.traits]
     for each, rise in growing.items():
         if each.holder.pool == "count":
             keepers = sharing if each.holder.unit == "descriptors" else []
             keeper = max(keepers, key=lambda container: container.gained, default=None)
-            source = _source(record, "holder", "count", rise, each.gained, each)
+            source = _source(series, "holder", "count", rise, each.gained, each)
             yield dataclasses.replace(source, kept_by=keeper, room=_room(keeper, rise))
 
 
-def _copies(record: SnapshotSeries, containers: Sequence[Container]) -> Iterator[GrowthSource]:
-    """Copying leaves a worker's resident memory as it was, and lowers the shared part of it."""
-    shared = record.curve("inherited_bytes")
+def _copies(series: SnapshotSeries, containers: Sequence[Container]) -> Iterator[GrowthSource]:
+    """Find the pages that a worker has copied, by the fall in what it shares with its parent."""
+    shared = series.curve("inherited_bytes")
     if not (copied := shared.deepest_drop):
         return
     read = [each for each in containers if "inherited" in each.holder.traits]
@@ -170,14 +172,14 @@ def _copies(record: SnapshotSeries, containers: Sequence[Container]) -> Iterator
         first, last = shared.times[[0, -1]].tolist()
         copied = min(copied, _exposed(data))
         rate = copied / (last - first)
-        source = _source(
-            record, "copies", "memory", SizeRise(rate, rate, rate, first, last, first), copied, data
-        )
+        even = SizeRise(rate, rate, rate, first, last, first)
+        source = _source(series, "copies", "memory", even, copied, data)
         yield dataclasses.replace(source, room=_exposed(data) - copied)
     elif rise := Curve(shared.times, -shared.values).rise(policy.NOISE_BYTES):
-        source = _source(record, "copies", "memory", rise, copied, None)
+        source = _source(series, "copies", "memory", rise, copied, None)
         yield dataclasses.replace(source, room=float(shared.values[-1]))
 
 
 def _exposed(container: Container) -> float:
+    """The bytes that reading all of its items would copy."""
     return container.holder.length * min(container.holder.item_bytes, _PAGE_BYTES)

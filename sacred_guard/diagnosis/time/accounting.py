@@ -11,11 +11,9 @@ from ...model.conclusions.time import Comparison, Kind, Part, Stretch, only
 from ...model.tables import scaled, summed, top
 from .. import policy
 
-_BUSY = 0.75  # A thread or a job that uses this share of its cores has no idle time to speak of.
-
 
 def account(window: Window) -> dict[Part, float]:
-    """The seconds of each part. They do not overlap, and they add up to the sample's time."""
+    """The seconds of each part. They do not overlap, and they add up to the window's time."""
     beats = _lost_to_beats(window)
     # Another thread takes the GIL, which shows as being blocked, or it takes the core.
     blocked = max(0.0, window.blocked - beats)
@@ -49,7 +47,8 @@ def account(window: Window) -> dict[Part, float]:
 
 
 def fills_its_cores(window: Window) -> bool:
-    return (window.job_cpu or 0) > _BUSY * (window.cores or math.inf) * window.seconds
+    available = (window.cores or math.inf) * window.seconds
+    return (window.job_cpu or 0) > policy.BUSY_SHARE * available
 
 
 def part_at(site: Site) -> Part:
@@ -69,7 +68,7 @@ def _log_calls(window: Window) -> dict[Part, float]:
 
 
 def _stolen(window: Window) -> float:
-    """Only the machine's mean of stolen time is known, and a thread loses it only as it runs."""
+    """The thread's part of the machine's mean stolen time, which it loses only as it runs."""
     steal = window.steal or 0
     return steal * min(1.0, (window.cpu or 0) / max(window.seconds - steal, 1e-9))
 
@@ -83,18 +82,19 @@ def _lost_to_beats(window: Window) -> float:
     busy = ((window.cpu or 0) - window.cpu_during_beats) / outside if outside > 0 else 1
     busy = min(1.0, max(busy, 1e-6))
     clear_steps = window.steps - window.overlapped_steps
-    if busy < _BUSY and clear_steps * window.updates >= policy.MIN_WINDOWS * window.steps > 0:
+    has_clear_updates = clear_steps * window.updates >= policy.MIN_WINDOWS * window.steps > 0
+    if busy < policy.BUSY_SHARE and has_clear_updates:
         # A thread that mostly waits has little CPU time to lose, so its updates are compared.
         pace = (window.seconds - window.overlapped_seconds) / clear_steps
         lost = window.overlapped_seconds - window.overlapped_steps * pace
     else:
         lost = window.beat_seconds * busy - window.cpu_during_beats
-    return max(0.0, min(lost, policy.WANDER * work, window.seconds))
+    return max(0.0, min(lost, policy.MAX_BEAT_OVERRUN * work, window.seconds))
 
 
 def stretch_of(windows: Sequence[Window]) -> Stretch:
     whole = merge(windows)
-    return Stretch(windows[0].end - windows[0].seconds, whole, account(whole))
+    return Stretch(windows[0].start, whole, account(whole))
 
 
 def gainer(pair: Comparison) -> tuple[Part, float]:

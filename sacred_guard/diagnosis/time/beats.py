@@ -5,54 +5,59 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 from statistics import median
+from typing import NamedTuple
 
-from ...model import BeatHistory, Timeline
+from ...model import Timeline
 from ...model.conclusions.time import Part, TimeFault
 from ...model.tables import top
 from .. import policy
 from .rises import Course
-from .series import MIN_CYCLES
-
-#: How far the estimate of a beat's cost may be off, on a machine that is not known.
-_SIZE_TOLERANCE = 4
-_ON_TIME_SHARE = 2 / 3  # Of the stalls, which must follow the one before by one interval.
-_STALL_FACTOR = 1.8  # Over the fastest tenth of the updates.
 
 
-def heartbeat_fault(timeline: Timeline, history: BeatHistory, course: Course) -> TimeFault | None:
-    """Stalls must come one interval apart, last as long as rewriting the files, and grow."""
-    updates = history.late_updates
-    if len(updates) < MIN_CYCLES * policy.MIN_WINDOWS:
+class _Stall(NamedTuple):
+    """Slow updates that met one beat."""
+
+    start: float
+    end: float
+    lost: float
+
+
+def heartbeat_fault(timeline: Timeline, course: Course) -> TimeFault | None:
+    """Blame the beat if stalls come at its interval, last as long as its rewrites, and grow."""
+    history = timeline.beat_history
+    if not history or len(history.late_updates) < policy.MIN_CYCLES * policy.MIN_WINDOWS:
         return None
-    fast = sorted(seconds / steps for _, seconds, steps in updates)[len(updates) // 10]
-    span = updates[-1][0] - updates[0][0] + updates[0][1]
+    updates = history.late_updates
+    if course.series.blocks[0].end > updates[-1][0]:
+        return None  # This stage came after the updates that the history holds.
+    paces = sorted(seconds / steps for _, seconds, steps in updates)
+    fast = paces[int(policy.FAST_SHARE * len(paces))]
+    first_end, first_seconds, _ = updates[0]
+    span = updates[-1][0] - first_end + first_seconds
     estimate, interval = sum(history.rewritten.values()), history.interval
+    smallest, largest = estimate / policy.BEAT_SIZE_TOLERANCE, estimate * policy.BEAT_SIZE_TOLERANCE
     usual = fast * median(steps for _, _, steps in updates)
-    stalls = _stalls(updates, fast, estimate / _SIZE_TOLERANCE / 2, interval)
-    if len(stalls) < MIN_CYCLES or usual > interval:
+    stalls = [s for s in _stalls(updates, fast, interval) if s.lost >= policy.MAJORITY * smallest]
+    if len(stalls) < policy.MIN_CYCLES or usual > interval:
         return None
 
     # Sacred waits one interval from the end of a beat to the start of the next.
-    slack = 0.15 * interval + usual + estimate / 4
-    rests = [later[0] - first[1] for first, later in zip(stalls, stalls[1:])]
+    slack = policy.INTERVAL_SLACK * interval + usual + policy.BEAT_SLACK * estimate
+    rests = [later.start - first.end for first, later in zip(stalls, stalls[1:])]
     on_time = sum(-usual - slack <= rest - interval <= slack for rest in rests) / len(rests)
-    lost = sum(excess for _, _, excess in stalls)
-    if usual > interval / 4:
-        # Updates hardly fit between beats, so stalls run together. Their total must fit instead.
+    lost, size = sum(stall.lost for stall in stalls), median(stall.lost for stall in stalls)
+    if usual > policy.CROWDED_SHARE * interval:
+        # Stalls run together, so their total must fit, and the other updates must be as they were.
         size = interval * lost / max(span - lost, 1e-9)
-        pattern_fits = (
-            on_time >= _ON_TIME_SHARE and fast < policy.LARGE_SLOWDOWN * history.early_pace
-        )
-    else:
-        size = median(excess for _, _, excess in stalls)
-        pattern_fits = on_time >= _ON_TIME_SHARE
+        if fast >= policy.LARGE_SLOWDOWN * history.early_pace:
+            return None
     share, rise = lost / span, course.as_drift(course.series.seconds)
     pair = rise.comparison
     if not (
-        pattern_fits
+        on_time >= policy.ON_TIME_SHARE
         and share >= policy.COSTLY_SHARE
-        and 1 / _SIZE_TOLERANCE <= size / estimate <= _SIZE_TOLERANCE
-        and pair.ratio > 1 + share / 3
+        and smallest <= size <= largest
+        and pair.ratio > 1 + policy.BEAT_RISE_SHARE * share
     ):
         return None
     added = pair.late.window.step_seconds - pair.early.window.step_seconds
@@ -72,18 +77,19 @@ def heartbeat_fault(timeline: Timeline, history: BeatHistory, course: Course) ->
 
 
 def _stalls(
-    updates: Sequence[tuple[float, float, float]], fast: float, least: float, interval: float
-) -> list[tuple[float, float, float]]:
-    """Runs of slow updates, as their start, their end and the time that they lost."""
-    stalls: list[tuple[float, float, float]] = []
+    updates: Sequence[tuple[float, float, float]], fast: float, interval: float
+) -> list[_Stall]:
+    stalls: list[_Stall] = []
     for end, seconds, steps in updates:
-        if seconds > _STALL_FACTOR * fast * steps:
-            start, excess = end - seconds, seconds - fast * steps
-            # Where updates hardly fit between beats, one fast update already parts two stalls.
-            usual = fast * steps
-            within = min(interval / 10, 2 * usual) if usual < interval / 4 else 0
-            if stalls and start - stalls[-1][1] <= within + 1e-9:
-                start, _, earlier = stalls.pop()
-                excess += earlier
-            stalls.append((start, end, excess))
-    return [stall for stall in stalls if stall[2] >= least]
+        usual = fast * steps
+        if seconds <= policy.BEAT_STALL_FACTOR * usual:
+            continue
+        within = min(policy.SAME_BEAT_SHARE * interval, policy.SAME_BEAT_UPDATES * usual)
+        if usual >= policy.CROWDED_SHARE * interval:
+            within = 0  # One fast update already parts two stalls.
+        start, lost = end - seconds, seconds - usual
+        if stalls and start - stalls[-1].end <= within + 1e-9:
+            earlier = stalls.pop()
+            start, lost = earlier.start, earlier.lost + lost
+        stalls.append(_Stall(start, end, lost))
+    return stalls

@@ -24,7 +24,7 @@ from ...model.tables import top
 from .. import policy
 from .accounting import fills_its_cores, heaviest
 from .rises import Course
-from .series import MIN_CYCLES, Series, cycles_ending_with
+from .series import Series, cycles_ending_with
 
 
 def judge_costs(
@@ -32,9 +32,11 @@ def judge_costs(
 ) -> Iterator[Conclusion]:
     # A block says little about the cost of heartbeats unless it holds whole intervals.
     cycles = cycles_ending_with(windows, lambda window: window.beats > 0)
-    by_beat = Series(cycles) if len(cycles) >= MIN_CYCLES else fine
+    by_beat = Series(cycles) if len(cycles) >= policy.MIN_CYCLES else fine
     whole = fine.whole
-    has_costly_beats = whole.seconds_in(("heartbeat",)) > whole.seconds_in(LOGGING) / 2
+    has_costly_beats = whole.seconds_in(("heartbeat",)) > policy.MAJORITY * whole.seconds_in(
+        LOGGING
+    )
     logging = _cost(timeline, by_beat if has_costly_beats else fine, whole, LOGGING, "logging")
     collection = _cost(timeline, fine, whole, ("collection",))
     thread = _cost(timeline, fine, whole, ("thread",))
@@ -59,27 +61,24 @@ def _cost(
     kinds: tuple[Kind, ...],
     cause: Cause = "other",
 ) -> TimeFault | None:
-    """A cost matters because it rose, or because it is large."""
+    """The fault that one kind of cost is, if it rose or is large."""
     cost = series.seconds_in(kinds)
-    if not cost.sum() > policy.MIN_LOSS * series.length / 2:
+    if not cost.sum() > policy.MIN_FITTED_SHARE * series.length:
         return None
     # The factor by which it slows the rest does not depend on the machine's speed.
-    slowing = -np.log(np.maximum(1 - cost / series.seconds, 0.02))
+    slowing = -np.log(np.maximum(1 - cost / series.seconds, policy.MIN_OWN_SHARE))
     rise = Course(series, slowing, may_settle=False).rise(series.seconds)
     if rise:
         pair = rise.comparison
-        gain, share = pair.gain_in(kinds), pair.late.seconds_in(kinds) / pair.late.window.seconds
-        # A share also rises when the rest becomes faster.
-        if gain > (policy.MIN_SLOWDOWN - 1) / 2 * pair.early.window.step_seconds:
+        gain, share = pair.gain_in(kinds), pair.late.share_in(kinds)
+        if gain > policy.MIN_COST_GAIN * pair.early.window.step_seconds:
             culprit = main_part(only(pair.gains(), *kinds))
             explained = pair.share_of_rise(gain)
             return TimeFault("slowdown", cause, culprit, timeline, whole, share, rise, explained)
-    later_half = series.stretch(
-        range(int(np.argmax(series.elapsed > series.length / 2)), len(series))
-    )
-    return steady_cost(timeline, whole, kinds, cause) or steady_cost(
-        timeline, later_half, kinds, cause
-    )
+    if fault := steady_cost(timeline, whole, kinds, cause):
+        return fault
+    middle = int(np.argmax(series.elapsed > series.length / 2))
+    return steady_cost(timeline, series.stretch(range(middle, len(series))), kinds, cause)
 
 
 def steady_cost(
@@ -90,27 +89,28 @@ def steady_cost(
     sampled = sum(t for part, t in parts.items() if part.site in window.sites) / window.seconds
     if not is_costly(share, sampled, window):
         return None
-    comes_in_stalls = window.stall_seconds > policy.BLAMED_SHARE * share * window.seconds
+    comes_in_stalls = window.stall_seconds > policy.MAJORITY * share * window.seconds
     symptom: Symptom = "stalls" if comes_in_stalls else "overhead"
     return TimeFault(symptom, cause, main_part(parts), timeline, stretch, share)
 
 
 def is_costly(share: float, sampled_share: float, window: Window) -> bool:
-    """The part that is known only from stack samples must be well above its sampling error."""
+    """Whether a share counts, given the error of the part that only stack samples measured."""
     error = math.sqrt(max(0.0, sampled_share * (1 - sampled_share)) / max(1, window.stack_samples))
     surely = share - policy.SURE_DEVIATIONS * error
-    return share >= policy.COSTLY_SHARE and surely >= policy.COSTLY_SHARE * 2 / 3
+    return share >= policy.COSTLY_SHARE and surely >= policy.SURELY_COSTLY_SHARE
 
 
 def main_part(parts: Mapping[Part, float]) -> Part:
     """The part to name. One line that logs many tags is named without a tag."""
     calls, beats = only(parts, "log_call"), only(parts, "heartbeat")
-    if sum(beats.values()) > sum(parts.values()) / 2:
+    if sum(beats.values()) > policy.MAJORITY * sum(parts.values()):
         return top(beats)
-    if sum(calls.values()) > policy.MIN_LOSS * sum(parts.values()):
+    if sum(calls.values()) > policy.MIN_CALL_SHARE * sum(parts.values()):
         parts = calls  # A logger's threads only write what the calls hand to them.
     part, total = heaviest(parts, _call_of)
-    return part if parts.get(part, 0) > total / 2 else part._replace(name=_method_of(part))
+    has_one_tag = parts.get(part, 0) > policy.MAJORITY * total
+    return part if has_one_tag else part._replace(name=_method_of(part))
 
 
 def _call_of(part: Part) -> Hashable:
@@ -120,30 +120,29 @@ def _call_of(part: Part) -> Hashable:
 
 
 def _method_of(part: Part) -> str:
-    """A timed call is recorded under a key that has its tag in brackets."""
+    """The name of a timed call, without the tag that it has in brackets."""
     return re.sub(r"\(.*\)", "", part.name)
 
 
 def contention(fault: TimeFault, *, logging_is_costly: bool) -> Iterator[Conclusion]:
-    """Says who had the cores for which training waited."""
+    """Name whoever had the cores for which training waited."""
     stretch = fault.rise.comparison.late if fault.rise else fault.whole
     window, waited = stretch.window, stretch.seconds_in(("core_wait",))
     rivals = dict(window.rivals or fault.whole.window.rivals)
     if not rivals and fills_its_cores(window):
         rivals = {OWN_THREADS: waited}
-    if (window.job_cpu or math.inf) - (window.cpu or 0) < waited / 2:
+    if (window.job_cpu or math.inf) - (window.cpu or 0) < policy.MAJORITY * waited:
         rivals.pop(OWN_THREADS, None)  # They ran too little, so the scans missed the true rival.
     outsiders = {name: t for name, t in rivals.items() if name not in (OWN_THREADS, OWN_WORKERS)}
-    # Some waiting is normal with as many workers as cores, and a shared host steals in spells.
-    is_heavy = fault.share >= 2 * policy.COSTLY_SHARE
-    if waited > 2 * (window.cpu_wait or 0):
-        if not is_heavy and window.seconds < policy.SETTLING_SECONDS:
+    is_heavy = fault.share >= policy.HEAVY_WAIT_SHARE
+    if (window.cpu_wait or 0) < policy.MAJORITY * waited:  # The rest was stolen.
+        if not is_heavy and window.seconds < policy.SHORT_RUN_SECONDS:
             yield StolenTime(fault.share)
             return
         culprit = Part("steal")
-    elif (window.throttled or 0) > waited / 2:
+    elif (window.throttled or 0) > policy.MAJORITY * waited:
         culprit = Part("quota")
-    elif sum(outsiders.values()) >= sum(rivals.values()) / 2:
+    elif sum(outsiders.values()) >= policy.MAJORITY * sum(rivals.values()):
         culprit = Part("rival", top(outsiders) if outsiders else "")
     elif logging_is_costly:
         return  # A busy logger wakes threads, and the wait for them is no second fault.

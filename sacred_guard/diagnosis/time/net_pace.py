@@ -15,17 +15,15 @@ from .accounting import heaviest
 from .rises import Course
 from .series import Series, calm_paces, filled
 
-_FURTHEST_PROBE = math.log(3)  # A probe further than this from the usual one was disturbed.
-
 
 class NetPace:
-    """With `spread_stalls`, the time of long updates is shared evenly over the run."""
+    """Finds its rises. With `spread_stalls`, long updates are shared evenly over the run."""
 
     def __init__(self, series: Series, *, spread_stalls: bool = False) -> None:
         self.series, seconds = series, series.own_seconds
         stalled = series.seconds - series.steps * calm_paces(series.blocks)
         # Stalls that measured costs may have caused are already out of the program's own time.
-        if spread_stalls and stalled.sum() > 2 * (series.length - seconds.sum()):
+        if spread_stalls and series.length - seconds.sum() < policy.MAJORITY * stalled.sum():
             evenly = stalled.sum() * series.steps / series.steps.sum()
             seconds = np.maximum(seconds - stalled, 0) + evenly
         self._measured = np.log(seconds / series.steps)
@@ -44,12 +42,12 @@ class NetPace:
         if self.series.whole.window.probe:
             course = Course(self.series, self._measured, may_settle=False)
             rise = course.rise(self.series.own_seconds)
-            if rise and (1 + _most_due_to_machine(rise.comparison)) ** 2 > rise.ratio:
+            if rise and 1 + _most_due_to_machine(rise.comparison) > rise.ratio**policy.MAJORITY:
                 return rise
         return None
 
     def _rise_in_a_share(self) -> PaceRise | None:
-        """A machine that changes its speed leaves the shares of the stack samples as they were."""
+        """A rise in one line's share of the stack samples, which no machine's speed moves."""
         series = self.series
         if self.course.settled:  # An earlier phase did other work, and is nothing to compare with.
             series = Series([[block] for block in series.blocks[self.course.settled :]])
@@ -58,7 +56,8 @@ class NetPace:
         sampled = [point for point in points if code[point]]
         if len(sampled) < policy.MIN_WINDOWS:
             return None
-        ends = series.compare(points[: len(points) // 3], points[-len(points) // 3 :])
+        count, parts = len(points), policy.SHARE_PARTS
+        ends = series.compare(points[: count // parts], points[-count // parts :])
         gains = only(dataclasses.replace(ends, machine=ends.ratio).gains(), "code")
         suspect = _line_of(heaviest(gains, _line_of)[0])
 
@@ -68,7 +67,7 @@ class NetPace:
         known = [held(code[point]) / sum(code[point].values()) for point in sampled]
         shares = np.interp(range(len(series)), sampled, known)
         # A share that grows by a tenth of what the rest takes slows the run by a tenth.
-        rest = max(1 - shares.mean(), policy.COSTLY_SHARE)
+        rest = max(1 - shares.mean(), policy.MIN_REST_SHARE)
         rise = Course(series, shares / rest).rise(series.own_seconds)
         if rise is None:
             return None
@@ -76,10 +75,9 @@ class NetPace:
         pair = rise.comparison
         ratio = 1 + pair.gain_in(OWN_WORK) / pair.early.window.step_seconds
         # Time that only moved from one function to another has slowed nothing.
-        is_slower = ratio >= max(policy.MIN_SLOWDOWN, math.sqrt(min(rise.ratio, 2)))
-        if is_slower and _is_beyond_the_machine(
-            pair, held(pair.early.parts), held(pair.late.parts)
-        ):
+        needed = min(rise.ratio, policy.MAX_SHARE_RATIO) ** policy.MAJORITY
+        early, late = (held(stretch.parts) for stretch in pair.stretches)
+        if ratio >= max(policy.MIN_SLOWDOWN, needed) and _is_beyond_the_machine(pair, early, late):
             return dataclasses.replace(rise, ratio=ratio)
         return None
 
@@ -107,7 +105,8 @@ def _machine_slowness(series: Series, paces: Array) -> Array:
     if not probes.any():
         return probes
     logs = np.log(filled(probes))
-    slowness = np.clip(logs - np.median(logs), -_FURTHEST_PROBE, _FURTHEST_PROBE)
+    furthest = math.log(policy.MAX_PROBE_RATIO)
+    slowness = np.clip(logs - np.median(logs), -furthest, furthest)
     effects = slowness[:, None] * np.arange(11) / 10  # A column for each power.
     return np.asarray(effects[:, np.argmin(_roughness(paces[:, None] - effects))])
 
@@ -126,7 +125,10 @@ def _most_due_to_machine(pair: Comparison) -> float:
 
 
 def _is_beyond_the_machine(pair: Comparison, early_seconds: float, late_seconds: float) -> bool:
-    """A machine that slows smoothly leaves no roughness from which to learn the power."""
+    """Whether a gain is more than the machine could have caused at its worst.
+
+    A machine that slows smoothly leaves no roughness from which to learn the power.
+    """
     as_measured = dataclasses.replace(pair, machine=1).gain(early_seconds, late_seconds)
     due_to_machine = _most_due_to_machine(pair) * early_seconds / pair.early.window.steps
-    return not due_to_machine or as_measured > policy.WANDER * due_to_machine
+    return not due_to_machine or as_measured > policy.MACHINE_MARGIN * due_to_machine

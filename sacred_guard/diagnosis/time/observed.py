@@ -16,19 +16,16 @@ from .accounting import heaviest
 from .costs import contention, steady_cost
 from .steady_work import avoidable_work
 
-#: Loggers write late: TensorBoard's writers flush every two minutes, and others by the page.
-_LATE_WRITE_SECONDS = 300
-
 
 def standstill(timeline: Timeline, now: Stretch) -> Iterator[TimeFault]:
-    """A job whose log ended far longer ago than any of its updates took has stopped updating."""
+    """Find a job whose log ended far longer ago than any of its updates took."""
     if not timeline.windows:
         return
-    last = timeline.windows[-1].end
-    if now.start - last > _LATE_WRITE_SECONDS + 2 * max(s.longest for s in timeline.windows):
+    last, longest = timeline.windows[-1].end, max(each.longest for each in timeline.windows)
+    if now.start - last > policy.LATE_WRITE_SECONDS + policy.LATE_UPDATES * longest:
         part, seconds = heaviest(only(now.parts, "code"))
         share = seconds / now.window.seconds
-        cause: Cause = "other" if share > 1 - policy.COSTLY_SHARE else "unexplained"
+        cause: Cause = "other" if share > policy.STANDSTILL_SHARE else "unexplained"
         since = Stretch(last, dataclasses.replace(now.window, seconds=now.end - last), now.parts)
         yield TimeFault("stalls", cause, part, timeline, since, 1, reason="stopped")
 
@@ -44,12 +41,12 @@ def judge_observed(
     for fault in history:
         if fault.cause == "logging" and logging:
             seen.remove(logging)  # The history has told the same story.
-        if fault.cause != "unexplained" or not fault.rise or fault.rise.ended:
+        if fault.cause != "unexplained" or not fault.goes_on:
             yield fault
             continue
-        needed = policy.BLAMED_SHARE**0.5 * fault.share_now
+        needed = policy.OBSERVED_BLAMED_SHARE * fault.share_now
         # A wait for a core stretches logging too, so logging is set against the time without it.
-        waited = now.seconds_in(("core_wait",)) / now.window.seconds
+        waited = now.share_in(("core_wait",))
         costs = [
             cost
             for cost in (*seen, thread)

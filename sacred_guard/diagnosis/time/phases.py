@@ -24,7 +24,7 @@ from .. import policy
 from .accounting import gainer
 from .net_pace import NetPace
 from .rises import Course
-from .series import MIN_CYCLES, Series, cycles_ending_with, cycles_of_pace, fine_series, is_enough
+from .series import Series, cycles_ending_with, cycles_of_pace, fine_series, is_enough
 
 #: A function that only waits for one of these is a new way to be slow, and not new work.
 _WAITS = ("io", "data", "device", "waiting", "communication", "subprocess")
@@ -33,7 +33,7 @@ _WAITS = ("io", "data", "device", "waiting", "communication", "subprocess")
 def judge_phases(
     timeline: Timeline, windows: Sequence[Window], fine: Series
 ) -> tuple[list[Course], list[Conclusion]]:
-    """The courses are those of the last phase that is long enough to judge, the finest first."""
+    """Judge each phase by itself, and give the courses of the last one, the finest first."""
     pace = NetPace(fine, spread_stalls=True)
     if (found_step := _new_work(pace.course)) is None:
         return _judge_phase(timeline, windows, pace)
@@ -73,7 +73,7 @@ def _new_work(course: Course) -> tuple[Shift, range] | None:
 
 
 def _left_behind(results: Sequence[Conclusion], ended: float, run: Series) -> Iterator[TimeFault]:
-    """A rise in a phase that is over counts as a spell does, by what it cost the whole run."""
+    """Keep the rises of a phase that is over, if as spells they would count for the whole run."""
     for fault in results:
         if (
             not isinstance(fault, TimeFault)
@@ -90,24 +90,26 @@ def _left_behind(results: Sequence[Conclusion], ended: float, run: Series) -> It
 def _judge_phase(
     timeline: Timeline, windows: Sequence[Window], fine: NetPace
 ) -> tuple[list[Course], list[Conclusion]]:
-    """Work that recurs is compared cycle with cycle."""
+    """Judge one phase. Work that recurs is compared cycle with cycle."""
     paces, whole = [fine], fine.series.whole.window
     results: list[Conclusion] = []
     cycles = cycles_of_pace(windows)
     # A pace that rises until each restart is no cycle of work.
-    if len(cycles) >= max(MIN_CYCLES, 2 * len(timeline.pauses) + 1):
+    if len(cycles) >= max(policy.MIN_CYCLES, 2 * len(timeline.pauses) + 1):
         paces = [NetPace(Series(cycles, timeline.resolution))]
         results.append(RecurringWork(whole, cycles=len(cycles)))
     elif whole.stall_seconds > policy.MIN_LOSS * whole.seconds:
         cycles = cycles_ending_with(windows, lambda window: window.stalls > 0)
-        if len(cycles) >= MIN_CYCLES:
+        if len(cycles) >= policy.MIN_CYCLES:
             paces.append(NetPace(Series(cycles, timeline.resolution)))
     rises = [(rise, pace.series) for pace in paces if (rise := pace.rise())]
     if not rises:
         results += _remarks(timeline, paces[0])
     else:
         # The fine blocks place an onset better, but a rise in the stalls is hidden from them.
-        rise, series = rises[-1] if rises[-1][0].lost_s > 2 * rises[0][0].lost_s else rises[0]
+        rise, series = rises[0]
+        if rise.lost_s < policy.MAJORITY * rises[-1][0].lost_s:
+            rise, series = rises[-1]
         results += _explained(timeline, series, rise)
     return [pace.course for pace in paces], results
 
@@ -121,14 +123,16 @@ def _explained(timeline: Timeline, series: Series, rise: PaceRise) -> list[Concl
         return [Shift("shorter_episodes", pair)]
     part, gain = gainer(pair)
     own_gain = pair.gain_in(OWN_WORK)
-    # The busiest function gains most from any general slowing, so more is asked of it.
-    needed = policy.BLAMED_SHARE + part.total_in(pair.early.parts) / early.seconds / 3
+    early_share = part.total_in(pair.early.parts) / early.seconds
+    needed = policy.BLAMED_SHARE + policy.BUSY_FUNCTION_WEIGHT * early_share
     is_blamed = part.site is not None and gain >= needed * own_gain > 0
-    if own_gain < pair.gain_in((*LOGGING, "collection", "thread")) / (2 if is_blamed else 1):
+    measured_gain = pair.gain_in((*LOGGING, "collection", "thread"))
+    if own_gain < measured_gain * (policy.BLAMED_SHARE if is_blamed else 1):
         return []  # A measured cost rose more, and drags the rest along through the caches.
-    is_in_stalls = pair.gain(early.stall_seconds, late.stall_seconds) > own_gain / 2
+    is_in_stalls = pair.gain(early.stall_seconds, late.stall_seconds) > policy.MAJORITY * own_gain
+    always_stalled = early.stall_seconds >= policy.MAJORITY * early.seconds
     fault = TimeFault(
-        "stalls" if is_in_stalls and early.stall_seconds < early.seconds / 2 else "slowdown",
+        "stalls" if is_in_stalls and not always_stalled else "slowdown",
         "other" if is_blamed else "unexplained",
         part,
         timeline,
@@ -155,8 +159,8 @@ def _remarks(timeline: Timeline, pace: NetPace) -> Iterator[Conclusion]:
     if pair.lengthening * min(1, pair.ratio) > policy.LARGE_SLOWDOWN:
         yield Shift("longer_updates", pair)
     if rise := pace.slower_machine():
-        is_costly = rise.ratio >= policy.LARGE_SLOWDOWN and rise.lost_s > policy.SETTLING_SECONDS
-        if is_costly and not rise.ended:
+        is_costly = rise.lost_s > policy.MIN_MACHINE_LOSS_SECONDS
+        if is_costly and rise.ratio >= policy.LARGE_SLOWDOWN and not rise.ended:
             yield TimeFault(
                 "slowdown", "other", Part("machine"), timeline, series.whole, 1, rise, 1
             )
@@ -165,10 +169,11 @@ def _remarks(timeline: Timeline, pace: NetPace) -> Iterator[Conclusion]:
 
 
 def _has_same_pace_on_finer_axis(series: Series) -> bool:
-    """Where the updates are episodes, a rarely logged count of steps shows that they lengthen."""
+    """Whether a rarely logged count of steps kept its rate, as when episodes only lengthen."""
     if np.count_nonzero(series.column(lambda block: block.fine_steps)) < 2 * policy.MIN_WINDOWS:
-        return False  # It was logged too rarely to give a rate.
+        return False  # It was logged too rarely to give a rate for each half.
     pair = series.compare(range(len(series) // 2), range(len(series) // 2, len(series)))
     early, late = (each.window.fine_steps / each.window.seconds for each in pair.stretches)
-    is_a_clock = any(math.isclose(late, unit, rel_tol=0.02) for unit in (1, 1e3, 1e6, 1e9))
-    return not is_a_clock and 0 < early < late * math.sqrt(pair.ratio)
+    if any(math.isclose(late, rate, rel_tol=policy.CLOCK_TOLERANCE) for rate in policy.CLOCK_RATES):
+        return False
+    return bool(0 < early < late * pair.ratio**policy.MAJORITY)

@@ -23,18 +23,13 @@ from .costs import judge_costs
 from .observed import judge_observed, standstill
 from .phases import judge_phases
 from .rises import Course
-from .series import fine_series, is_enough, later_stages, main_windows, split_off_pauses
+from .series import fine_series, is_enough, split_off_pauses, stages_of
 from .steady_work import avoidable_work, idle_cores, recurring_stalls
 
 
 def judge_process(timeline: Timeline) -> JudgedProcess:
-    """A run may go on under other names, as from pretraining to fine-tuning.
-
-    The stage that is worst stands for the run, or the longest if they are all well.
-    """
-    main = main_windows(timeline)
-    stages = [_judge_stage(timeline, each) for each in (main, *later_stages(timeline, main))]
-    return max(stages, key=_trouble)
+    """Judge each stage, such as pretraining and fine-tuning, and give the worst or the longest."""
+    return max((_judge_stage(timeline, stage) for stage in stages_of(timeline)), key=_trouble)
 
 
 def _trouble(stage: JudgedProcess) -> tuple[bool, float, bool]:
@@ -44,7 +39,7 @@ def _trouble(stage: JudgedProcess) -> tuple[bool, float, bool]:
 
 def _judge_stage(timeline: Timeline, stage: Sequence[Window]) -> JudgedProcess:
     windows, paused = split_off_pauses(stage)
-    pauses = sorted([*timeline.pauses, *((s.end - s.seconds, s.longest) for s in paused)])
+    pauses = sorted([*timeline.pauses, *((s.start, s.longest) for s in paused)])
     pacing, results = _judge_history(timeline, windows) if is_enough(windows) else (None, [])
     observed = stretch_of(timeline.observed) if timeline.observed else None
     if observed:
@@ -55,7 +50,6 @@ def _judge_stage(timeline: Timeline, stage: Sequence[Window]) -> JudgedProcess:
         timeline,
         windows,
         pauses,
-        origin=min((window.end - window.seconds for window in timeline.windows[:1]), default=0),
         pacing=pacing,
         observed=observed,
         faults=[result for result in results if isinstance(result, TimeFault)],
@@ -69,9 +63,7 @@ def _judge_history(
     fine = fine_series(timeline, windows)
     total = Course(fine, np.log(fine.seconds / fine.steps))
     courses, results = judge_phases(timeline, windows, fine)
-    history = None if windows[0].axis else timeline.beat_history  # A later stage is not in it.
-    beat = history and heartbeat_fault(timeline, history, total)
-    if beat:
+    if beat := heartbeat_fault(timeline, total):
         results = [beat] if beat.explained >= policy.BLAMED_SHARE else [beat, *results]
     results += judge_costs(timeline, windows, fine)
 
@@ -88,7 +80,7 @@ def _judge_history(
     if not any(isinstance(result, TimeFault) for result in results):
         results += idle_cores(fine.whole)
         rates = [rate for _, rate in timeline.printed_rates]
-        if rates and max(rates) > math.sqrt(policy.MIN_SLOWDOWN) * rates[-1]:
+        if rates and max(rates) > policy.NOTED_RATE_FALL * rates[-1]:
             results.append(PrintedRate(max(rates), rates[-1], pacing.ends))
     return pacing, results
 
@@ -109,13 +101,14 @@ def _pacing(total: Course, courses: Sequence[Course], *, is_explained: bool) -> 
         min(pair.ratio, math.exp(course.drift.value)) >= policy.LARGE_SLOWDOWN
         for pair, course in zip(ends, courses)
     )
-    most_drift = max(map(_most_drift, courses))
-    return Pacing(series.whole, ends[-1], segments, most_drift, is_slower and not is_explained)
+    max_drift = max(map(_max_drift, courses))
+    return Pacing(series.whole, ends[-1], segments, max_drift, is_slower and not is_explained)
 
 
-def _most_drift(course: Course) -> float:
-    """Measured costs that rose too little to count are part of the drift too."""
+def _max_drift(course: Course) -> float:
+    """The largest drift that is not ruled out, with the costs that rose too little to count."""
     series = course.series
     logs = course.logs + np.log(series.seconds / series.own_seconds)
     line = series.fit(logs, course.stable, straight=True)
-    return math.exp(min(line.rise(line.pieces[0], math.log(policy.WANDER)).high, 10))
+    highest = line.rise(line.pieces[0], math.log(policy.WANDER)).high
+    return math.exp(min(highest, 10))  # A wild margin must not overflow.

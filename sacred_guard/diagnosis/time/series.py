@@ -1,4 +1,4 @@
-"""Chooses the samples to judge, and sums them into the blocks that are fitted."""
+"""Chooses the windows to judge, and sums them into the blocks that are fitted."""
 
 from __future__ import annotations
 
@@ -7,31 +7,24 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 
 import numpy as np
 
 from ...model import Timeline, Window, merge
-from ...model.conclusions.time import LOGGING, OWN_WORK, Comparison, Kind, Stretch
-from ...model.tables import summed, top
+from ...model.conclusions.time import LOGGING, OWN_WORK, Comparison, Kind, Stretch, only
+from ...model.tables import grouped, summed
 from .. import policy
-from ..fit import MAX_POINTS, Array, Fit, fit
+from ..fit import Array, Fit, fit
 from .accounting import account
-
-#: Work recurs if it comes at least this often. Fewer long gaps than this are pauses.
-MIN_CYCLES = 3
-#: A sample does not end exactly with its cycle, and that error weighs less in a longer block.
-_MAX_CYCLE_BLOCKS = 24
-_MAX_PAUSES = 12
-_PAUSE_FACTOR = 5  # Over any gap that is not a pause.
-_FINEST_NOISE = 0.003  # On a log scale. Less would have the fit follow changes of no account.
 
 
 class Series:
-    """Blocks of samples, each of which gives one point to a fit."""
+    """Blocks of windows, each of which gives one point to a fit."""
 
     def __init__(self, groups: Sequence[Sequence[Window]], resolution: float = 0) -> None:
         self.blocks = [merge(group) for group in groups]
-        self.starts = [group[0].end - group[0].seconds for group in groups]
+        self.starts = [group[0].start for group in groups]
         self.accounts = [account(block) for block in self.blocks]
         self.seconds = self.column(lambda block: block.seconds)
         self.steps = self.column(lambda block: block.steps)
@@ -40,7 +33,8 @@ class Series:
         update = self.length / sum(block.updates for block in self.blocks)
         self.wander_seconds = max(policy.WANDER_SECONDS, policy.WANDER_UPDATES * update)
         # Rounding errors in printed times cancel along a stretch, except for those at its ends.
-        self._noise = max(_FINEST_NOISE, resolution * math.sqrt(len(groups)) / self.length / 2)
+        rounding = resolution * math.sqrt(len(groups)) / self.length / 2
+        self._noise = max(policy.MIN_TIME_NOISE, rounding)
 
     def __len__(self) -> int:
         return len(self.blocks)
@@ -49,13 +43,14 @@ class Series:
         return np.array([value_of(block) for block in self.blocks], dtype=float)
 
     def seconds_in(self, kinds: tuple[Kind, ...]) -> Array:
-        totals = [sum(t for p, t in parts.items() if p.kind in kinds) for parts in self.accounts]
+        totals = [sum(only(parts, *kinds).values()) for parts in self.accounts]
         return np.array(totals, dtype=float)
 
     @functools.cached_property
     def own_seconds(self) -> Array:
-        """The program's own time. What is left of a block full of logging is too rough to use."""
-        return np.asarray(np.maximum(self.seconds_in(OWN_WORK), self.seconds / 50))
+        """The time of each block that no measured cost took."""
+        least = policy.MIN_OWN_SHARE * self.seconds
+        return np.asarray(np.maximum(self.seconds_in(OWN_WORK), least))
 
     def fit(self, logs: Array, first: int = 0, *, straight: bool = False) -> Fit:
         middles = self.elapsed - self.seconds / 2
@@ -74,37 +69,36 @@ class Series:
         return Comparison(self.stretch(early), self.stretch(late))
 
 
-def main_windows(timeline: Timeline) -> list[Window]:
-    """Steps of different axes do not compare, so the axis that led longest is judged."""
-    windows = [window for window in timeline.windows if window.steps > 0 and window.seconds > 0]
-    axis = top(summed((window.axis, window.seconds) for window in windows) or {"": 0})
-    return [window for window in windows if window.axis == axis]
+def stages_of(timeline: Timeline) -> list[list[Window]]:
+    """The windows of the axis that led longest, and then of each that led for long after it.
+
+    Steps of different axes do not compare, so each stage is judged by itself.
+    """
+    moving = [window for window in timeline.windows if window.steps > 0 and window.seconds > 0]
+    main = max(grouped(moving, attrgetter("axis")), key=_seconds_of, default=[])
+    later = grouped((window for window in moving if window.end > main[-1].end), attrgetter("axis"))
+    least = policy.MIN_STAGE_SHARE * _seconds_of(timeline.windows)
+    return [main, *(stage for stage in later if _seconds_of(stage) >= least)]
 
 
-def later_stages(timeline: Timeline, main: Sequence[Window]) -> list[list[Window]]:
-    """The samples of each axis that led for a good part of the run after the main one had ended."""
-    stages: dict[str, list[Window]] = {}
-    for window in timeline.windows if main else ():
-        if window.end > main[-1].end and window.steps > 0 and window.seconds > 0:
-            stages.setdefault(window.axis, []).append(window)
-    least = policy.COSTLY_SHARE * sum(window.seconds for window in timeline.windows)
-    return [each for each in stages.values() if sum(window.seconds for window in each) >= least]
+def _seconds_of(windows: Sequence[Window]) -> float:
+    return sum(window.seconds for window in windows)
 
 
 def is_enough(windows: Sequence[Window]) -> bool:
-    seconds = sum(window.seconds for window in windows)
-    return len(windows) >= policy.MIN_WINDOWS and seconds >= policy.MIN_SECONDS
+    return len(windows) >= policy.MIN_WINDOWS and _seconds_of(windows) >= policy.MIN_SECONDS
 
 
 def split_off_pauses(windows: Sequence[Window]) -> tuple[list[Window], list[Window]]:
     """Set aside the few gaps that dwarf all others, such as a suspend or a wait in a queue."""
     order = sorted(range(len(windows)), key=lambda index: -windows[index].longest)
     paused: set[int] = set()
-    for count in range(1, min(_MAX_PAUSES + 1, (len(windows) + 1) // 2)):
+    for count in range(1, min(policy.MAX_PAUSES + 1, (len(windows) + 1) // 2)):
         gaps = sorted(order[:count])
-        if windows[order[count - 1]].longest > _PAUSE_FACTOR * windows[order[count]].longest:
+        shortest, next_longest = windows[order[count - 1]].longest, windows[order[count]].longest
+        if shortest > policy.PAUSE_FACTOR * next_longest:
             was_running = any(windows[index].stall_sites for index in gaps)
-            if count < MIN_CYCLES or not (was_running or _are_evenly_spaced(windows, gaps)):
+            if count < policy.MIN_CYCLES or not (was_running or _are_evenly_spaced(windows, gaps)):
                 paused = {index for index in gaps if not _was_logging(windows[index])}
     kept: list[Window] = []
     new_names = 0  # New work often begins with a long gap, as when it is first compiled.
@@ -118,25 +112,23 @@ def split_off_pauses(windows: Sequence[Window]) -> tuple[list[Window], list[Wind
 
 
 def _was_logging(window: Window) -> bool:
-    return (
-        sum(t for part, t in account(window).items() if part.kind in LOGGING) > window.longest / 2
-    )
+    return sum(only(account(window), *LOGGING).values()) > policy.MAJORITY * window.longest
 
 
 def _are_evenly_spaced(windows: Sequence[Window], indexes: Sequence[int]) -> bool:
     steps = np.cumsum([window.steps for window in windows])
     spacings = np.diff(steps[list(indexes)])
-    return bool(spacings.max() < policy.LARGE_SLOWDOWN * spacings.min())
+    return bool(spacings.max() < policy.EVEN_SPACING * spacings.min())
 
 
 def fine_series(timeline: Timeline, windows: Sequence[Window]) -> Series:
-    """A fast phase has many updates and a slow one has much time, so either earns it blocks."""
-    if len(windows) <= MAX_POINTS:
+    """Sum windows into blocks of equal time or updates, so that fast and slow phases both show."""
+    if len(windows) <= policy.MAX_POINTS:
         return Series([[window] for window in windows], timeline.resolution)
     amounts = np.array([(window.seconds, window.updates) for window in windows])
     weights = (amounts / amounts.sum(axis=0)).max(axis=1)
-    numbers = (np.cumsum(weights) - weights / 2) / weights.sum() * MAX_POINTS
-    return Series(_grouped(windows, numbers.astype(int)), timeline.resolution)
+    numbers = (np.cumsum(weights) - weights / 2) / weights.sum() * policy.MAX_POINTS
+    return Series(_by_number(windows, numbers.astype(int)), timeline.resolution)
 
 
 def cycles_ending_with(
@@ -144,8 +136,8 @@ def cycles_ending_with(
 ) -> list[list[Window]]:
     """Blocks of whole cycles. What precedes the first end, or follows the last, is left out."""
     numbers = np.cumsum([0, *map(ends, windows)])
-    cycles = _grouped(windows, numbers[:-1])[1 : numbers[-1]]
-    size = math.ceil(len(cycles) / _MAX_CYCLE_BLOCKS) or 1
+    cycles = _by_number(windows, numbers[:-1])[1 : numbers[-1]]
+    size = math.ceil(len(cycles) / policy.MAX_CYCLE_BLOCKS) or 1
     starts = range(0, len(cycles), size)
     return [list(itertools.chain(*cycles[start : start + size])) for start in starts]
 
@@ -158,23 +150,26 @@ def cycles_of_pace(windows: Sequence[Window]) -> list[list[Window]]:
     """
     steps = np.cumsum([0, *(window.steps for window in windows)])
     seconds = np.cumsum([0, *(np.diff(steps) * calm_paces(windows))])
-    grid = np.linspace(0, steps[-1], min(2 * len(windows), 256) + 1)
+    grid = np.linspace(0, steps[-1], 2 * min(len(windows), policy.MAX_POINTS) + 1)
     paces = np.log(np.diff(np.interp(grid, steps, seconds)))
-    shifts = range(1, math.ceil(len(paces) / (MIN_CYCLES - 0.5)))
+    shifts = range(1, math.ceil(len(paces) / policy.MIN_PERIODS))
     changes = (paces[shift:] - paces[:-shift] for shift in shifts)
     unlike = np.array([np.abs(change - change.mean()).mean() for change in changes])
     most = np.maximum.accumulate(unlike)
-    repeats = np.flatnonzero((unlike < most / 2) & (most > math.log(policy.WANDER) / 2))
+    swings = most > math.log(policy.MIN_CYCLE_SWING)
+    repeats = np.flatnonzero(swings & (unlike < policy.MAJORITY * most))
     if not len(repeats):
         return []
-    shift = 1 + repeats[0] + unlike[repeats[0] : repeats[0] * 3 // 2 + 1].argmin()
+    first = repeats[0]  # The best shift is sought up to halfway to the second repeat.
+    shift = 1 + first + unlike[first : first + first // 2 + 1].argmin()
     # Brief bumps are only noise to the fit, and a staircase repeats itself without coming down.
-    is_gradual = unlike[shift // 2 - 1] > 2 * unlike[0]
-    if not is_gradual or (np.maximum.accumulate(paces) - paces).mean() < most[shift - 1] / 2:
+    is_gradual = unlike[0] < policy.MAJORITY * unlike[shift // 2 - 1]
+    fall = (np.maximum.accumulate(paces) - paces).mean()
+    if not is_gradual or fall < policy.MAJORITY * most[shift - 1]:
         return []
     period = shift * grid[1]
-    cycles = _grouped(windows, ((steps[:-1] + steps[1:]) / 2 // period).astype(int))
-    return cycles[: int(steps[-1] / period + 0.05)]
+    cycles = _by_number(windows, ((steps[:-1] + steps[1:]) / 2 // period).astype(int))
+    return cycles[: int(steps[-1] / period + policy.CYCLE_SLACK)]
 
 
 def calm_paces(windows: Sequence[Window]) -> Array:
@@ -188,6 +183,6 @@ def filled(values: Array) -> Array:
     return np.asarray(np.interp(range(len(values)), known, values[known]))
 
 
-def _grouped(windows: Sequence[Window], numbers: Iterable[int]) -> list[list[Window]]:
+def _by_number(windows: Sequence[Window], numbers: Iterable[int]) -> list[list[Window]]:
     groups = itertools.groupby(zip(numbers, windows), key=lambda pair: pair[0])
     return [[window for _, window in group] for _, group in groups]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ...model import Cause, Timeline
 from ...model.conclusions.time import (
+    OWN_WORK,
     Conclusion,
     IdleCores,
     Part,
@@ -20,11 +21,10 @@ from ...model.tables import scaled
 from .. import policy
 from .accounting import fills_its_cores, heaviest, part_at
 from .costs import is_costly
-from .series import MIN_CYCLES
 
 
 def avoidable_work(timeline: Timeline, whole: Stretch) -> Iterator[TimeFault]:
-    """A process that is started at each step, or work that is done only to log its result."""
+    """Find a process that is started at each step, or work that is done only to log its result."""
     window, lines = whole.window, lines_of(only(whole.parts, "code"))
     in_stalls = scaled(window.stall_sites, window.stall_seconds)
     starts = {part_at(site): t for site, t in lines.items() if site.kind == "subprocess"}
@@ -52,23 +52,24 @@ def _may_be_training(timeline: Timeline, whole: Stretch, share: float) -> bool:
     if False in learns:
         return False
     logs_one_value = len({part.name for part in only(whole.parts, "log_call")}) <= 1
-    is_most = share > (policy.BLAMED_SHARE if logs_one_value else 1 - policy.COSTLY_SHARE)
+    is_most = share > (policy.MAJORITY if logs_one_value else policy.WHOLE_STEP_SHARE)
     return bool(learns) or is_most
 
 
 def recurring_stalls(timeline: Timeline, whole: Stretch) -> Iterator[Conclusion]:
-    """Long updates are work, such as evaluation, unless they wait where the others compute."""
+    """Judge long updates: they are work, such as evaluation, unless they alone wait."""
     window = whole.window
     lost = window.seconds - window.steps * window.calm_pace
     share = lost / window.seconds
-    # Past the upper bound the long gaps are the updates, and the short ones a burst of log calls.
-    if window.stalls < MIN_CYCLES or not policy.COSTLY_SHARE / 3 < share < 1 - policy.COSTLY_SHARE:
+    is_told_of = policy.MIN_STALL_SHARE < share < policy.MAX_STALL_SHARE
+    if window.stalls < policy.MIN_CYCLES or not is_told_of:
         return
-    if window.seconds - whole.seconds_in(("code", "unseen")) > lost / 2:
+    if window.seconds - whole.seconds_in(OWN_WORK) > policy.MAJORITY * lost:
         return  # A measured cost accounts for them.
     part, _ = heaviest({part_at(site): seconds for site, seconds in window.stall_sites.items()})
     site = part.site
-    only_stalls_wait = lost / 2 < window.blocked < 2 * lost and share < policy.BLAMED_SHARE
+    waits_as_long = min(lost, window.blocked) > policy.MAJORITY * max(lost, window.blocked)
+    only_stalls_wait = waits_as_long and share < policy.MAJORITY
     if (
         site
         and share >= policy.COSTLY_SHARE
@@ -80,14 +81,14 @@ def recurring_stalls(timeline: Timeline, whole: Stretch) -> Iterator[Conclusion]
 
 
 def idle_cores(whole: Stretch) -> Iterator[IdleCores]:
-    """More cores help only with work on the CPU. A wait for an accelerator leaves them idle too."""
+    """Remark on idle cores, unless the job only waits for an accelerator and could not use them."""
     window = whole.window
     if window.job_cpu is None or window.cores is None or window.cores < 2:
         return
     lines = lines_of(whole.parts)
     feeding = sum(t for s, t in lines.items() if {s.kind, s.hint} & {"environment", "data"})
     learning = sum(t for site, t in lines.items() if site.kind in ("learner", "device"))
-    feeds = feeding >= policy.COSTLY_SHARE * window.seconds
-    computes = (window.cpu or 0) - learning > window.seconds / 2
+    feeds = feeding >= policy.FEEDING_SHARE * window.seconds
+    computes = (window.cpu or 0) - learning > policy.MAJORITY * window.seconds
     if not fills_its_cores(window) and (feeds or computes):
         yield IdleCores(whole, feeding / window.seconds if feeds else 0)

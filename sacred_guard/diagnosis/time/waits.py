@@ -17,7 +17,7 @@ def only_waits(fault: TimeFault) -> bool:
     part = fault.culprit
     if part.kind != "code" or part.site is None:
         return False
-    is_blocked = fault.rise is not None and fault.rise.comparison.is_waiting
+    is_blocked = fault.rise is not None and fault.is_waiting
     return part.is_a_wait or (part.site.kind == "learner" and is_blocked)
 
 
@@ -32,7 +32,7 @@ def followed_into_workers(fault: TimeFault, workers: Sequence[Timeline]) -> Time
         gains.append({p: pair.gain(early.get(p, 0), late.get(p, 0)) for p in {**early, **late}})
         computed += pair.gain(*(_cpu_during(stretch, worker) for stretch in pair.stretches))
     part, sampled = heaviest(summed(entry for table in gains for entry in table.items()))
-    # CPU time is exact where the samples are few, but it misses a worker that itself waits longer.
+    # CPU time is exact where stack samples are few, but misses a worker that itself waits longer.
     if sampled <= 0 or max(sampled, computed) < policy.BLAMED_SHARE * pair.gain_in(OWN_WORK):
         return fault
     each = [part.total_in(table) for table in gains]
@@ -43,14 +43,14 @@ def followed_into_workers(fault: TimeFault, workers: Sequence[Timeline]) -> Time
         cause="logging" if part.kind in LOGGING else "other",
         culprit=part,
         timeline=worst,
-        workers=(sum(gain > max(each) / 3 for gain in like), len(like)),
+        workers=(sum(gain > policy.LIKE_WORKER_SHARE * max(each) for gain in like), len(like)),
     )
 
 
 def _during(stretch: Stretch, worker: Timeline) -> list[tuple[Window, float]]:
-    """A worker's samples, weighted so that they fill a stretch. Its last may not have come yet."""
+    """A worker's windows, weighted so that they fill a stretch. Its last may not have come yet."""
     overlaps = [
-        (window, min(window.end, stretch.end) - max(window.end - window.seconds, stretch.start))
+        (window, min(window.end, stretch.end) - max(window.start, stretch.start))
         for window in worker.windows
     ]
     covered = sum(max(0.0, overlap) for _, overlap in overlaps) / stretch.window.seconds
@@ -71,7 +71,7 @@ def _work_during(stretch: Stretch, worker: Timeline) -> dict[Part, float]:
 
 
 def stragglers(ranks: Sequence[tuple[Timeline, Stretch]]) -> Iterator[TimeFault]:
-    """A rank that steadily does work which the others do not, while they wait for it."""
+    """Find each rank that steadily does work which the others do not, while they wait for it."""
     for timeline, whole in ranks if len(ranks) > 1 else ():
         others = [other for _, other in ranks if other is not whole]
         extra = {

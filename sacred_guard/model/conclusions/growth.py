@@ -1,4 +1,4 @@
-"""What is concluded about growth. `report/` puts it into words."""
+"""What the diagnosis concludes about growth."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from ..findings import Cause, Identity
 from ..memory import Holder, Pool
+from ..places import Location
 from ..timeline import Timeline
 from ..trends import Forecast
 
@@ -26,7 +27,7 @@ SourceKind = Literal[
 
 
 class SizeRise(NamedTuple):
-    """Growth that still went on at the last reading. Rates are for a second."""
+    """Growth that still went on at the last snapshot. Rates are for a second."""
 
     rate: float
     low: float
@@ -63,8 +64,12 @@ class Container:
         return has_bound or "drained" in self.holder.traits
 
     @property
-    def per_update(self) -> float:
-        return self.rise.rate * self.seconds_an_update if self.rise else 0
+    def per_second(self) -> float:
+        return self.rise.rate if self.rise else 0
+
+    @property
+    def location(self) -> Location | None:
+        return self.timeline.location(self.holder.added_at) if self.holder.added_at else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +90,10 @@ class GrowthSource:
     kept_by: Container | None = None  # For descriptors, the holder whose items keep them open.
 
     @property
+    def is_bounded(self) -> bool:
+        return self.room < math.inf
+
+    @property
     def identity(self) -> Identity:
         """What one cause has in common in like processes."""
         name, role = self.container.holder.name if self.container else "", self.timeline.role
@@ -92,16 +101,10 @@ class GrowthSource:
 
 
 @dataclass(frozen=True)
-class GrowthFault:
-    """Growth that is worth acting on, in all the like processes that have it."""
+class LikeSources:
+    """One cause of growth, in all the like processes that have it."""
 
     sources: Sequence[GrowthSource]  # The fastest first.
-    like_processes: int  # How many such processes the job has.
-    cause: Cause
-    severity: float
-    left: float | None  # Of the pool, at the last reading.
-    forecast: Forecast | None  # For all that grows in the pool together.
-    allocator_rate: float = 0  # What the allocator loses on top of it.
 
     @property
     def source(self) -> GrowthSource:
@@ -114,6 +117,25 @@ class GrowthFault:
     @property
     def gained(self) -> float:
         return sum(source.gained for source in self.sources)
+
+
+@dataclass(frozen=True)
+class GrowthFault(LikeSources):
+    """Growth that is worth acting on."""
+
+    like_processes: int  # How many such processes the job has.
+    cause: Cause
+    severity: float
+    left: float | None  # Of the pool, at the last snapshot.
+    forecast: Forecast | None  # For all that grows in the pool together.
+    allocator_rate: float = 0  # What the allocator loses on top of it.
+
+
+@dataclass(frozen=True)
+class HarmlessGrowth(LikeSources):
+    """Growth that is no fault, because it is slow or has a bound."""
+
+    is_notable: bool
 
 
 @dataclass(frozen=True)
@@ -131,8 +153,7 @@ class MemoryUsage:
 @dataclass(frozen=True)
 class Growth:
     faults: Sequence[GrowthFault] = ()
-    #: What grows and is no fault, because it is slow or has a bound. Like sources come together.
-    harmless: Sequence[Sequence[GrowthSource]] = ()
+    harmless: Sequence[HarmlessGrowth] = ()
     #: Large holders that empty again, or have stopped growing.
     settled: Sequence[Container] = ()
     containers: Sequence[Container] = ()

@@ -21,7 +21,7 @@ class Pacing:
     whole: Stretch
     ends: Comparison  # The first stable stretch of its last phase, and its last stretch.
     segments: Sequence[Segment]
-    most_drift: float  # The ratio above which a drift is ruled out.
+    max_drift: float  # The ratio above which a drift is ruled out.
     #: It ends much slower than it began, but the data are too few or too noisy to be sure of that.
     is_doubtful: bool
 
@@ -33,7 +33,6 @@ class JudgedProcess:
     timeline: Timeline = field(repr=False)
     windows: Sequence[Window] = field(repr=False)
     pauses: Sequence[tuple[float, float]]
-    origin: float  # The first update, on the clock of `Window.end`.
     pacing: Pacing | None
     observed: Stretch | None
     faults: Sequence[TimeFault]

@@ -1,4 +1,4 @@
-"""What the diagnosis concludes about time. `report/` turns these records into words."""
+"""What the diagnosis concludes about time."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ class Part(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """Consecutive samples as one. Times are on the clock of `Window.end`."""
+    """Consecutive windows as one. Times are on the clock of `Window.end`."""
 
     start: float
     window: Window
@@ -88,7 +88,10 @@ class Stretch(NamedTuple):
         return self.window.end
 
     def seconds_in(self, kinds: tuple[Kind, ...]) -> float:
-        return sum(seconds for part, seconds in self.parts.items() if part.kind in kinds)
+        return sum(only(self.parts, *kinds).values())
+
+    def share_in(self, kinds: tuple[Kind, ...]) -> float:
+        return self.seconds_in(kinds) / self.window.seconds
 
 
 @dataclass(frozen=True)
@@ -128,7 +131,7 @@ class Comparison:
         }
 
     def share_of_rise(self, gain: float) -> float:
-        """A cost that eased does not make the others explain more than all of the rise."""
+        """The share that a gain has of all the costs that rose. Those that eased are left out."""
         added = sum(max(0.0, self.gain_in(kinds)) for kinds in _GROUPS)
         return min(1.0, max(0.0, gain / added)) if added else 0
 
@@ -136,7 +139,8 @@ class Comparison:
     def is_waiting(self) -> bool:
         """Whether the added time went to waiting and not to computing."""
         waited = self.gain(self.early.window.blocked, self.late.window.blocked)
-        return waited > self.gain_in(OWN_WORK) / 2 > 0
+        added = self.gain_in(OWN_WORK)
+        return added > 0 and waited > added - waited
 
 
 @dataclass(frozen=True)
@@ -171,7 +175,7 @@ class TimeFault:
 
     @property
     def identity(self) -> Identity:
-        """Of each measured cost a run has one fault at most, so only code needs a name."""
+        """Only code is told apart by name, since each measured cost has one fault at most."""
         if self.cause == "unexplained":
             return Identity("time", "unexplained")
         site = self.culprit.site if self.culprit.kind == "code" else None
@@ -187,7 +191,18 @@ class TimeFault:
         """The share of a step that would be saved now, were it mended."""
         if self.rise is None:
             return self.share
-        return 0 if self.rise.ended else 1 - 1 / self.rise.ratio
+        return 1 - 1 / self.rise.ratio if self.goes_on else 0
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether more of the lost time went to waiting than to computing."""
+        blocked = self.whole.window.blocked
+        return self.rise.comparison.is_waiting if self.rise else blocked > self.lost_s - blocked
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether it is a rise that has not ended."""
+        return self.rise is not None and self.rise.ended is None
 
     @property
     def severity(self) -> float:

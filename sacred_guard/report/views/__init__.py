@@ -1,4 +1,4 @@
-"""What every view of a report shares."""
+"""Shows a finished result as text, as JSON or as a page. This module holds what all share."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _UNPRINTABLE = re.compile(
 
 
 def printable(text: object) -> str:
-    """Names come from the run, and must not steer a terminal or reorder a line."""
+    """Escape control characters, so that a run's names cannot steer a terminal or reorder text."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
@@ -39,7 +39,7 @@ def has_slowed(run: RunResult) -> bool:
 
 
 def facts(run: RunResult) -> list[str]:
-    """What was judged."""
+    """A few words on each thing that says what was judged."""
     known = [run.path]
     if pace := run.pace:
         known.append(f"{number(pace.updates)} updates in {duration(pace.seconds)}")

@@ -50,14 +50,14 @@ class Chart:
 
     @property
     def legend(self) -> dict[str, str]:
-        """The other spans are labelled where they stand."""
+        """The label of each line and strip, by style. Other spans are labelled where they stand."""
         strips = [span for span in self.spans if span.style in ("beat", "stall", "pause")]
         keys = {line.style: line.label for line in self.lines}
         return keys | {span.style: span.label.partition(":")[0] for span in strips}
 
 
 def extent_of(run: RunResult) -> tuple[float, float]:
-    """All the charts of a run share it, so that one moment is at one place in each."""
+    """The time axis that all of a run's charts share, so that a moment is at one place in each."""
     ends = [track.points[-1][0] for track in run.tracks]
     if run.pace:
         ends += [window.end for window in run.pace.series[-1:]]
@@ -79,7 +79,7 @@ def pace_chart(run: RunResult, pace: Pace, axis: Axis, points: int) -> Chart:
 
 
 def comparison_chart(paces: dict[str, Pace], axis: Axis, points: int) -> Chart:
-    """Each key labels a run, and is its style."""
+    """Draw the pace of several runs. Each key labels a run, and is its style."""
     lines, ends = [], []
     for name, pace in paces.items():
         blocks = pacing.blocks(pace, points)
@@ -90,7 +90,7 @@ def comparison_chart(paces: dict[str, Pace], axis: Axis, points: int) -> Chart:
 
 
 def rate_chart(run: RunResult, pace: Pace, printed: Sequence[Point], points: int) -> Chart:
-    """A printed rate is an average since the start, and can fall while the true one is steady."""
+    """Draw the true rate beside the printed one, which is an average since the start."""
     true = [(block.middle, 1 / block.step_seconds) for block in pacing.blocks(pace, points // 10)]
     lines = [
         ChartLine("true rate", "fitted", [_piece(true)]),
@@ -154,7 +154,7 @@ def _spans(run: RunResult, pace: Pace, blocks: Sequence[pacing.Block]) -> Iterab
 
 
 def _onsets(run: RunResult, *, of_growth: bool) -> list[Span]:
-    """Of the worst finding about growth, or about time."""
+    """Mark the onset of the worst finding about growth, or about time."""
     return [
         Span("onset", "onset", onset, onset)
         for finding in run.findings
@@ -163,7 +163,7 @@ def _onsets(run: RunResult, *, of_growth: bool) -> list[Span]:
 
 
 def _placing(blocks: Sequence[pacing.Block], axis: Axis) -> Callable[[float], float]:
-    """Gives the function that turns seconds into a place on the axis."""
+    """The function that turns seconds into a place on the axis."""
     if axis == "seconds":
         return float
     totals = [0.0, *accumulate(block.steps for block in blocks)]
@@ -183,7 +183,7 @@ def _measured(
 
 
 def _fitted(pace: Pace, place: Callable[[float], float]) -> ChartLine:
-    """A segment rises by a steady share for each second of work, and stands still in a pause."""
+    """Draw the fit, which rises by a steady share a second of work, and is level in a pause."""
     pieces = []
     for start, end, first, last in pace.segments:
         pauses = sorted((at, at + seconds) for at, seconds in pace.pauses if start <= at < end)
@@ -202,7 +202,7 @@ def _origin(run: RunResult) -> float:
 
 
 def _thinned(points: Sequence[Point], origin: float, count: int) -> list[Point]:
-    """Keeps the lowest and the highest of each group, since a peak is what ends a job."""
+    """Keep the lowest and the highest point of each group, since a peak is what ends a job."""
     if len(points) > count:
         kept = {0, len(points) - 1}
         sizes = np.array([size for _, size in points])

@@ -10,6 +10,7 @@ from typing import TypeVar
 from ...model.places import Location, Site
 from ...model.results import Pace, RunResult
 from ...model.units import duration
+from ..wording import phrases
 from . import has_slowed
 
 K = TypeVar("K")
@@ -47,10 +48,8 @@ class LineCost:
 
     @property
     def title(self) -> str:
-        if self.site.approximate:
-            return f"Python code just before {self.site._replace(callee='')}"
         # The label of a timed log call has its own line in it.
-        return str(self.site).removesuffix(f" at {self.site.file}:{self.site.line}")
+        return phrases.line(self.site).removesuffix(f" at {self.site.file}:{self.site.line}")
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,10 @@ class ListedLine:
 
 
 def are_compared(run: RunResult) -> bool:
-    """Without a slowdown, early and late differ by noise. `attach` has no early costs at all."""
+    """Whether early costs are shown beside late ones.
+
+    Without a slowdown they differ only by noise, and `attach` has no early costs at all.
+    """
     return has_slowed(run) and run.pace is not None and _are_measured(run.pace.early_parts)
 
 
@@ -74,7 +76,7 @@ def by_site(pace: Pace) -> dict[Site, Cost]:
 
 
 def by_kind(run: RunResult) -> list[tuple[str, Cost]]:
-    """Empty where nothing was measured."""
+    """The cost of each kind of work, or nothing where none was measured."""
     if not (pace := run.pace) or not _are_measured(pace.late_parts):
         return []
     return _ranked(run, _for_a_step(pace, pace.early_parts, pace.late_parts, unit_ms=1).items())
@@ -116,7 +118,7 @@ def _are_measured(parts: Mapping[str, float]) -> bool:
 def _for_a_step(
     pace: Pace, early: Mapping[K, float], late: Mapping[K, float], unit_ms: float
 ) -> dict[K, Cost]:
-    """`Pace` divides up an update, which may hold any number of steps."""
+    """Turn the costs of an update, which may hold any number of steps, into those of a step."""
     step = of_step(pace)
     early_scale = unit_ms * step.early / pace.early_ms if pace.early_ms else 0
     late_scale = unit_ms * step.late / pace.late_ms
@@ -127,7 +129,7 @@ def _for_a_step(
 
 
 def _ranked(run: RunResult, costs: Iterable[tuple[K, Cost]]) -> list[tuple[K, Cost]]:
-    """What added much to a step comes first, and then whatever takes longest."""
+    """Order the visible costs: first those that added much to a step, and then the longest."""
     step, compared = run.pace.late_step_seconds if run.pace else 0, are_compared(run)
 
     def weight(cost: Cost) -> tuple[float, float]:

@@ -20,7 +20,7 @@ from .. import views
 from . import answers, charts, costs, flames, pacing, sweeps
 
 _AXES: tuple[charts.Axis, ...] = ("seconds", "steps")
-_MAX_POINTS, _FEWEST_POINTS = 1_000, 80
+_MAX_POINTS, _MIN_POINTS = 1_000, 80
 _MAX_LANES = 8  # Of each kind.
 _MAX_SETTINGS = 6
 
@@ -34,7 +34,7 @@ def render(report: CheckResult, *, framed: bool = False) -> str:
         section = _section(run, "run1", _MAX_POINTS)
         return _page("single.html", run.verdict, report=report, section=section, framed=framed)
     rows = sweeps.rows(report)
-    points = max(_FEWEST_POINTS, 4 * _MAX_POINTS // max(4, len(rows)))
+    points = max(_MIN_POINTS, 4 * _MAX_POINTS // max(4, len(rows)))
     sections = _as_many_as_fit(
         max(_SWEEP_BYTES // 2, _SWEEP_BYTES - _ROW_BYTES * len(rows)),
         (_section(row.run, f"run{n}", points, row) for n, row in enumerate(rows, 1)),
@@ -83,7 +83,7 @@ def render_change(change: Change) -> str:
 
 
 def cell(report: CheckResult) -> str:
-    """For a notebook: the answers in its own type, and the whole page in a sandboxed frame."""
+    """Render a notebook's cell: the answers, and the whole page in a sandboxed frame."""
     return str(_fill("cell.html", report=report, page=escape(render(report, framed=True))))
 
 
@@ -176,10 +176,10 @@ def _environment() -> jinja2.Environment:
 
 
 def _with_code(text: str) -> Markup:
-    """Advice puts code between backticks."""
+    """Mark up the code that advice puts between backticks."""
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(_as_text(text)))))
 
 
 def _as_text(value: object) -> object:
-    """Every plain string may come from the run, and may be of any length."""
+    """Shorten a plain string and escape its controls, since any may come from the run."""
     return views.printable(views.shortened(value, 2_000)) if type(value) is str else value

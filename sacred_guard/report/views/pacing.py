@@ -13,7 +13,7 @@ _FIGURES = attrgetter("end", "seconds", "steps", "stalls", "beat_seconds")
 
 
 class Block(NamedTuple):
-    """Totals of neighbouring samples. Times are seconds from the first update."""
+    """Totals of neighbouring windows. Times are seconds from the first update."""
 
     start: float
     end: float

@@ -142,7 +142,7 @@ def _settings(run: RunResult) -> dict[str, str]:
 
 
 def _differing(settings: Sequence[Mapping[str, str]], found: Separation | None) -> list[str]:
-    """A setting with few values comes early: it is an axis of the sweep, which a seed is not."""
+    """The settings that differ. Those with few values are axes of the sweep, and come first."""
     stated = [own for own in settings if own]
     keys = dict.fromkeys(key for own in stated for key in own)
     variety = {key: len({own.get(key) for own in stated}) for key in keys}
@@ -170,7 +170,7 @@ def _names(runs: Sequence[RunResult]) -> list[str]:
 
 
 def _short_paths(paths: Sequence[str]) -> list[str]:
-    """Of the folders that all the paths begin with, only the last is kept."""
+    """Drop all but the last of the folders that all the paths begin with."""
     folders = zip(*(path.rstrip("/").split("/")[:-1] for path in paths))
     shared = list(takewhile(lambda names: len(set(names)) == 1, folders))
     return [path.split("/", max(0, len(shared) - 1))[-1] for path in paths]

@@ -156,7 +156,7 @@ def _what_grows(run: RunResult) -> Iterator[Text]:
 def _section(
     console: Console, label: str, lines: Sequence[Text], indent: int = _LABEL_WIDTH
 ) -> None:
-    """Lines are folded only on a terminal, so that a search of saved output finds them whole."""
+    """Print lines beside a label. They are folded only on a terminal, so that grep finds them."""
     if console.is_terminal:
         width = max(20, console.width - indent)
         lines = [piece for line in lines for piece in line.wrap(console, width, overflow="fold")]

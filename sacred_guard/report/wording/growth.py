@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from ...model import Finding, Holder, Location, Note, Timeline
-from ...model.conclusions.growth import Container, Growth, GrowthFault, GrowthSource, MemoryUsage
+from ...model import Finding, Holder, Note, Timeline
+from ...model.conclusions.growth import (
+    Container,
+    Growth,
+    GrowthFault,
+    GrowthSource,
+    HarmlessGrowth,
+    MemoryUsage,
+)
 from ...model.memory import OBJECTS, RESOURCE
 from ...model.trends import Track
-from ...model.units import amount, duration, number, rate, size
+from ...model.units import DAY_SECONDS, amount, duration, number, rate, size
 from . import advice
+from .phrases import MAX_CULPRIT_CHARS, counted
 
-_MAX_CULPRIT_CHARS = 200
 _MAX_LISTED = 3
 _MAX_HOLDER_TRACKS = 8
-#: Fewer new items than this are not worth a remark.
-_NOTABLE_ITEMS = 20
-_NOTABLE_BYTES = 1e6
+#: Growth that began within this share of the run is said to have been there all along.
+_START_SHARE = 0.05
 
 _UNHELD = {
     "allocator": "freed memory that the allocator keeps",
@@ -32,43 +38,37 @@ _UNHELD = {
 
 def finding(fault: GrowthFault) -> Finding:
     source = fault.source
-    where = _where(fault)
-    what = f"{_subject(source)}{where}, {_pace(source)}"
+    named = source.kept_by or source.container
+    what = f"{_subject(source)}{_where(fault)}, {_pace(source)}"
     summary = " ".join(filter(None, (_what_happened(fault), _who_holds(fault), _outlook(fault))))
     return Finding(
         "growth",
         fault.cause,
-        what[:_MAX_CULPRIT_CHARS],
+        what[:MAX_CULPRIT_CHARS],
         summary,
         advice.for_source(source),
         _evidence(fault),
         fault.severity,
-        location(named) if (named := source.kept_by or source.container) else None,
+        named.location if named else None,
         identity=source.identity,
     )
 
 
 def describe(container: Container) -> str:
-    """Such as "Net._forward_hooks (OrderedDict), +12 items an update"."""
-    per_second = container.rise.rate if container.rise else 0
-    count, period = _by_update(per_second, container.seconds_an_update, container.across_trials)
+    """Name a container with its growth: "Net._forward_hooks (OrderedDict), +12 items an update"."""
+    clock = container.seconds_an_update, container.across_trials
+    count, period = _by_update(container.per_second, *clock)
     return f"{_title(container.holder)}, +{_amount(count, container.holder.unit)} {period}"
 
 
-def location(container: Container) -> Location | None:
-    if (frame := container.holder.added_at) is None:
-        return None
-    source = container.timeline.sources.get((frame.file, frame.line), "")
-    return Location(frame.file, frame.line, frame.function, source.strip())
-
-
 def notes(growth: Growth) -> list[Note]:
-    bounded = [_bounded(like) for like in growth.harmless if _is_bounded(like) and _is_large(like)]
+    notable = [like for like in growth.harmless if like.is_notable]
+    bounded = [_bounded(like) for like in notable if like.source.is_bounded]
     bounded += dict.fromkeys(map(_settled, growth.settled))
     slow = [
-        f"{_subject(like[0])}, {rate(sum(each.rise.rate for each in like), _unit(like[0]))}"
-        for like in growth.harmless
-        if not _is_bounded(like) and _is_notable(like)
+        f"{_subject(like.source)}, {rate(like.rate, _unit(like.source))}"
+        for like in notable
+        if not like.source.is_bounded
     ]
     found = [Note("bounded_growth", text) for text in bounded[:_MAX_LISTED]]
     if slow:
@@ -83,7 +83,7 @@ def ruled_out(growth: Growth) -> str:
     """What a healthy verdict can say of memory, or nothing if it was not measured."""
     if growth.ruled_out is None:
         return ""
-    if any(_is_bounded(like) and _is_large(like) for like in growth.harmless):
+    if any(like.source.is_bounded and like.is_notable for like in growth.harmless):
         return "memory grows, but towards a bound"
     return f"memory grows by under {rate(_rounded_up(growth.ruled_out), 'bytes')}"
 
@@ -119,22 +119,17 @@ def _subject(source: GrowthSource) -> str:
 
 
 def _kind_of_process(timeline: Timeline) -> str:
-    is_rank = timeline.process is not None and timeline.process.rank is not None
-    return timeline.role or ("rank" if is_rank else "")
+    return timeline.role or ("" if timeline.rank is None else "rank")
 
 
 def _where(fault: GrowthFault) -> str:
     timeline = fault.source.timeline
     kind = _kind_of_process(timeline)
-    if not kind or not timeline.process:
+    if not kind:
         return ""
     if len(fault.sources) == 1 and kind == "rank":
-        return f", in rank {timeline.process.rank}"
-    return f", in {len(fault.sources)} of {_counted(fault.like_processes, kind)}"
-
-
-def _counted(count: int, kind: str) -> str:
-    return f"{count} {kind}{'s' * (count != 1)}"
+        return f", in rank {timeline.rank}"
+    return f", in {len(fault.sources)} of {counted(fault.like_processes, kind)}"
 
 
 def _unit(source: GrowthSource) -> str:
@@ -165,11 +160,10 @@ def _pace(source: GrowthSource) -> str:
 
 
 def _onset_s(fault: GrowthFault) -> float:
-    """Seconds from the first update. Growth that the first reading shows began at the start."""
+    """Seconds from the first update. Growth that the first snapshot shows began at the start."""
     timeline, onset = fault.source.timeline, min(source.rise.onset for source in fault.sources)
-    origin = min((window.end - window.seconds for window in timeline.windows[:1]), default=0)
     was_there = onset <= timeline.snapshots[0].at and not timeline.observed
-    return 0 if was_there else max(0.0, onset - origin)
+    return 0 if was_there else max(0.0, onset - timeline.origin)
 
 
 def _what_happened(fault: GrowthFault) -> str:
@@ -179,7 +173,8 @@ def _what_happened(fault: GrowthFault) -> str:
         return f"The workers have copied {gained} that they shared with their parent."
     if source.across_trials:
         return f"Each trial leaves some behind: {gained} so far, which is {speed}."
-    since = f"since {duration(onset)} into the run" if onset >= 0.05 * source.rise.end else "so far"
+    is_later = onset >= _START_SHARE * source.rise.end
+    since = f"since {duration(onset)} into the run" if is_later else "so far"
     return f"It has grown by {gained} {since}, and now grows by {speed}."
 
 
@@ -224,8 +219,8 @@ def _evidence(fault: GrowthFault) -> dict[str, Any]:
         evidence["full_in_s"] = evidence["seconds_left"] = round(forecast.full_in_s)
         evidence["full_in_range_s"] = [round(forecast.soonest_s), latest]
     if container:
-        holder = container.holder
-        evidence |= {"per_update": round(container.per_update, 3), "unit": holder.unit}
+        holder, per_update = container.holder, container.per_second * container.seconds_an_update
+        evidence |= {"per_update": round(per_update, 3), "unit": holder.unit}
         evidence |= {"count": holder.length} if source.pool == "count" else {"chain": holder.chain}
     if source.pool != "count":
         is_held = container is not None and source.kind in ("holder", "copies")
@@ -241,21 +236,8 @@ def _evidence(fault: GrowthFault) -> dict[str, Any]:
     return evidence
 
 
-def _is_bounded(like: Sequence[GrowthSource]) -> bool:
-    return like[0].room < math.inf
-
-
-def _is_large(like: Sequence[GrowthSource]) -> bool:
-    return sum(source.gained for source in like) >= _NOTABLE_BYTES
-
-
-def _is_notable(like: Sequence[GrowthSource]) -> bool:
-    container = like[0].container
-    return _is_large(like) or container is None or container.gained >= _NOTABLE_ITEMS
-
-
-def _bounded(like: Sequence[GrowthSource]) -> str:
-    source, gained = like[0], size(sum(each.gained for each in like))
+def _bounded(like: HarmlessGrowth) -> str:
+    source, gained = like.source, size(like.gained)
     holder = source.container.holder if source.container else None
     if source.kind == "preallocated":
         return (
@@ -268,7 +250,7 @@ def _bounded(like: Sequence[GrowthSource]) -> str:
         return f"{_subject(source)} fills and empties."
     return (
         f"{_subject(source)} holds {number(holder.length)} of at most {number(holder.limit)} "
-        f"items, and needs another {size(sum(each.room for each in like))} to fill."
+        f"items, and needs another {size(sum(each.room for each in like.sources))} to fill."
     )
 
 
@@ -281,10 +263,10 @@ def _settled(container: Container) -> str:
 
 
 def _rounded_up(per_second: float) -> float:
-    """To one significant digit of the daily figure, and at least a megabyte."""
-    daily = max(per_second * 86_400, 1e6)
+    """Round a rate up to one significant digit of the daily figure, and at least a megabyte."""
+    daily = max(per_second * DAY_SECONDS, 1e6)
     step = 10 ** math.floor(math.log10(daily))
-    return float((math.floor(daily / step) + 1) * step / 86_400)
+    return float((math.floor(daily / step) + 1) * step / DAY_SECONDS)
 
 
 def _usage_track(usage: MemoryUsage, growth: Growth) -> Track:
@@ -294,7 +276,7 @@ def _usage_track(usage: MemoryUsage, growth: Growth) -> Track:
         points, blamed = usage.points, bool(sources)
         return Track("job", title, "bytes", points, usage.rate, usage.forecast, blamed)
     kind = _kind_of_process(usage.timelines[0])
-    title = usage.child or (_counted(len(usage.timelines), kind) if kind else "main process")
+    title = usage.child or (counted(len(usage.timelines), kind) if kind else "main process")
     blamed = any(
         source.child == usage.child and source.timeline is timeline
         for source in sources
@@ -304,22 +286,13 @@ def _usage_track(usage: MemoryUsage, growth: Growth) -> Track:
 
 
 def _holder_tracks(growth: Growth) -> Iterator[Track]:
-    """One for each name, from the process where it matters most."""
+    """A track for each name, from the process where it matters most."""
     blamed = [*(fault.source.container for fault in growth.faults), *growth.slowing]
-    others = [*(like[0].container for like in growth.harmless), *growth.settled]
+    others = [*(like.source.container for like in growth.harmless), *growth.settled]
     shown: dict[str, Container] = {}
     for container in filter(None, (*blamed, *others)):
         shown.setdefault(container.holder.name, container)
     for each in list(shown.values())[:_MAX_HOLDER_TRACKS]:
-        holder, per_second = each.holder, each.rise.rate if each.rise else 0
-        points = each.points
-        yield Track(
-            "holder",
-            _title(holder),
-            holder.unit,
-            points,
-            per_second,
-            None,
-            each in blamed,
-            holder.chain,
-        )
+        holder, is_blamed = each.holder, each in blamed
+        facts = _title(holder), holder.unit, each.points, each.per_second
+        yield Track("holder", *facts, blamed=is_blamed, detail=holder.chain)

@@ -13,7 +13,7 @@ from .phrases import by_group, change, line, moment, process_names
 
 def notes(diagnosis: Diagnosis) -> Iterator[Note]:
     shown, trainers = diagnosis.shown, [judged.timeline for judged in diagnosis.trainers]
-    yield from (_note(remark, shown.origin) for remark in diagnosis.remarks)
+    yield from (_note(remark, shown.timeline.origin) for remark in diagnosis.remarks)
     if shown.pauses:
         count, total = len(shown.pauses), duration(sum(seconds for _, seconds in shown.pauses))
         often = f" in {count} pauses" if count > 1 else ""

@@ -9,6 +9,9 @@ from ...model.conclusions.time import Comparison, Part
 from ...model.tables import summed
 from ...model.units import duration, number
 
+MAX_CULPRIT_CHARS = 200
+_MAX_NAMED = 4
+
 _GROUPS = {
     "heartbeat": "heartbeats",
     "log_call": "log calls",
@@ -47,12 +50,12 @@ def line(site: Site) -> str:
 
 
 def update_ms(pair: Comparison, step_seconds: float) -> float:
-    """For an update of the late size, so that longer episodes do not read as a slowdown."""
+    """The time of an update of the late size, so that longer episodes read as no slowdown."""
     return 1000 * step_seconds * pair.late.window.steps / pair.late.window.updates
 
 
 def change(pair: Comparison) -> str:
-    """Such as "Updates went from 78 ms to 226 ms"."""
+    """Say how the pace changed: "Updates went from 78 ms to 226 ms"."""
     early, late = (update_ms(pair, s.window.step_seconds) / 1000 for s in (pair.early, pair.late))
     text = f"Updates went from {duration(early)} to {duration(late)}"
     if abs(pair.machine - 1) > 0.1:
@@ -75,13 +78,16 @@ def times_as_slow(ratio: float) -> str:
 
 
 def process_name(timeline: Timeline) -> str:
-    process = timeline.process
-    if process is None:
-        return "main process"
-    rank = "" if process.rank is None else f"rank {process.rank}"
-    return f"{rank} {process.worker}".strip() or "main process"
+    rank = "" if timeline.rank is None else f"rank {timeline.rank}"
+    worker = timeline.process.worker if timeline.process else ""
+    return f"{rank} {worker}".strip() or "main process"
 
 
 def process_names(timelines: Sequence[Timeline]) -> str:
     names = list(dict.fromkeys(map(process_name, timelines)))
-    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+    more = len(names) - _MAX_NAMED
+    return ", ".join(names[:_MAX_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -62,9 +62,9 @@ def _summary(diagnosis: Diagnosis) -> str:
 
 
 def _drift_ruled_out(pacing: Pacing) -> str:
-    if pacing.most_drift >= 2:
+    if pacing.max_drift >= 2:
         return "no slowdown shows, though the pace is too uneven to rule out a drift"
-    return f"no drift above {max(1, math.ceil(100 * (pacing.most_drift - 1)))}%"
+    return f"no drift above {max(1, math.ceil(100 * (pacing.max_drift - 1)))}%"
 
 
 def _pace(shown: JudgedProcess, pacing: Pacing, pair: Comparison) -> Pace:
@@ -87,7 +87,7 @@ def _pace(shown: JudgedProcess, pacing: Pacing, pair: Comparison) -> Pace:
         early_sites={site: ms / 1000 for site, ms in lines_of(early_parts).items()},
         late_sites={site: ms / 1000 for site, ms in lines_of(late_parts).items()},
         early_step_seconds=early,
-        origin=shown.origin,
+        origin=shown.timeline.origin,
         early=(pair.early.start, pair.early.end),
         late=(pair.late.start, pair.late.end),
     )

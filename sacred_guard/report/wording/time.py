@@ -10,10 +10,22 @@ from ...model.conclusions.job import Diagnosis, Loss
 from ...model.conclusions.time import LOGGING, PaceRise, TimeFault
 from ...model.units import duration, number
 from . import advice, growth
-from .phrases import change, line, moment, process_name, process_names, times_as_slow, update_ms
+from .phrases import (
+    MAX_CULPRIT_CHARS,
+    change,
+    counted,
+    line,
+    moment,
+    process_name,
+    process_names,
+    times_as_slow,
+    update_ms,
+)
 
-_MAX_CULPRIT_CHARS = 200
+#: A wait is said to be for I/O if this many more bytes moved in each added second.
+_DISK_BYTES_A_SECOND = 1e6
 _RECORD_NEXT = "Run it again as `sacred-guard run --watch-only SCRIPT`, and check that run."
+_FIXED_BEAT_PARTS = ("FileStorage", "Mongo", "captured")
 _CORE = "waiting for a CPU"
 _FEWER_THREADS = "Lower OMP_NUM_THREADS, torch.set_num_threads() or the number of workers."
 _LOG_LESS = "Make that call less often, such as every 100th update, or give it less data."
@@ -88,12 +100,12 @@ def finding(loss: Loss, diagnosis: Diagnosis) -> Finding:
     return Finding(
         fault.symptom,
         fault.cause,
-        _culprit(loss)[:_MAX_CULPRIT_CHARS],
+        _culprit(loss)[:MAX_CULPRIT_CHARS],
         summary,
         _advice(loss),
-        _evidence(fault, diagnosis.shown.origin),
+        _evidence(fault, diagnosis.shown.timeline.origin),
         fault.severity,
-        (loss.container and growth.location(loss.container)) or _location(fault),
+        (loss.container and loss.container.location) or _location(fault),
         fault.share_now,
         fault.identity,
     )
@@ -105,9 +117,7 @@ def _culprit(loss: Loss) -> str:
         title = "no single cause" if part.site else "not recorded"
     elif part.site and part.kind == "code":
         title = line(part.site)
-    elif (
-        part.site and part.site in fault.whole.window.sites
-    ):  # A sampled call, and not a timed one.
+    elif part.site and part.site in fault.whole.window.sites:  # It was sampled, and not timed.
         title = f"{part.name} from {part.site._replace(callee='')}"
     else:
         title = _CULPRITS[part.kind][0].format(
@@ -119,16 +129,16 @@ def _culprit(loss: Loss) -> str:
         title += f" over {growth.describe(loss.container)}"
     if fault.workers:
         count, total = fault.workers
-        return f"{title}, in {count} of {total} {fault.timeline.role}{'s' * (total > 1)}"
+        return f"{title}, in {count} of {counted(total, fault.timeline.role)}"
     names = process_names(loss.timelines)
     return title if names == "main process" else f"{names}: {title}"
 
 
 def _subject(fault: TimeFault) -> str:
-    site = fault.culprit.site
-    if site and fault.culprit.kind == "code":
-        return "the wait for that work" if fault.workers else site.function
-    return "the wait for that work" if fault.workers else _CULPRITS[fault.culprit.kind][1]
+    part = fault.culprit
+    if fault.workers:
+        return "the wait for that work"
+    return part.site.function if part.site and part.kind == "code" else _CULPRITS[part.kind][1]
 
 
 def _steady_cost(fault: TimeFault) -> str:
@@ -158,9 +168,9 @@ def _steady_cost(fault: TimeFault) -> str:
 
 
 def _rise(fault: TimeFault, rise: PaceRise, diagnosis: Diagnosis) -> str:
-    onset = rise.onset - diagnosis.shown.origin
+    onset = rise.onset - diagnosis.shown.timeline.origin
     if rise.ended:
-        when = f"from {moment(onset)} to {moment(rise.ended - diagnosis.shown.origin)}"
+        when = f"from {moment(onset)} to {moment(rise.ended - diagnosis.shown.timeline.origin)}"
     else:
         is_later = onset > max(1, fault.whole.window.seconds / 50)
         when = f"since {moment(onset)}" if is_later else "since the start"
@@ -173,7 +183,7 @@ def _rise(fault: TimeFault, rise: PaceRise, diagnosis: Diagnosis) -> str:
             "hide some of that in the pace"
         )
     sentences = [f"{opening}; {duration(rise.lost_s)} lost.", _cause(fault, rise)]
-    return " ".join([*sentences, *filter(None, [_forecast(fault, rise, diagnosis.remaining_s)])])
+    return " ".join([*sentences, _forecast(fault, rise, diagnosis.remaining_s)]).rstrip()
 
 
 def _cause(fault: TimeFault, rise: PaceRise) -> str:
@@ -195,7 +205,8 @@ def _cause(fault: TimeFault, rise: PaceRise) -> str:
     how, pair = "", rise.comparison
     if fault.culprit.kind == "code" and not fault.workers and pair.is_waiting:
         moved = pair.gain(pair.early.window.io_bytes or 0, pair.late.window.io_bytes or 0)
-        is_disk = moved > 1e6 * pair.gain(pair.early.window.seconds, pair.late.window.seconds)
+        added = pair.gain(pair.early.window.seconds, pair.late.window.seconds)
+        is_disk = moved > _DISK_BYTES_A_SECOND * added
         how = ", waiting for I/O" if is_disk else ", waiting rather than computing"
     return f"{explained} of the added time is in {_subject(fault)}{how}."
 
@@ -224,12 +235,8 @@ def _advice(loss: Loss) -> str:
         return specific
     if fault.reason in _ADVICE_BY_REASON:
         return _ADVICE_BY_REASON[fault.reason]
-    is_unfixed = process is None or process.watch_only
-    if (
-        part.kind == "heartbeat"
-        and is_unfixed
-        and part.name.startswith(("FileStorage", "Mongo", "captured"))
-    ):
+    has_fix = part.kind == "heartbeat" and part.name.startswith(_FIXED_BEAT_PARTS)
+    if has_fix and (process is None or process.watch_only):
         how = "Run without --watch-only, or add" if process else "Add"
         return f"{how} `import sacred_guard.patch`."
     if part.kind != "code":
@@ -251,8 +258,7 @@ def _location(fault: TimeFault) -> Location | None:
     site = fault.culprit.site
     if site is None or not site.file or fault.cause == "unexplained":
         return None
-    source = fault.timeline.sources.get((site.file, site.line), "")
-    return Location(site.file, site.line, site.function, source.strip())
+    return fault.timeline.location(site)
 
 
 def _evidence(fault: TimeFault, origin: float) -> dict[str, Any]:
@@ -270,21 +276,14 @@ def _evidence(fault: TimeFault, origin: float) -> dict[str, Any]:
             evidence["ended_s"] = round(rise.ended - origin, 1)
         if fault.culprit.kind in (*LOGGING, "collection") and not fault.reason:
             kinds = LOGGING if fault.cause == "logging" else (fault.culprit.kind,)
-            evidence["early_share"] = round(
-                pair.early.seconds_in(kinds) / pair.early.window.seconds, 2
-            )
+            evidence["early_share"] = round(pair.early.share_in(kinds), 2)
     elif window.updates:
         evidence["update_ms"] = round(1000 * window.seconds / window.updates, 3)
     if fault.symptom == "stalls":
         evidence["stalls"] = window.stalls
     if site and fault.culprit.kind == "code" and fault.cause != "unexplained":
-        is_waiting = rise.comparison.is_waiting if rise else window.blocked > fault.lost_s / 2
-        evidence |= {
-            "function": site.function,
-            "line": site.line,
-            "kind": site.kind,
-            "waiting": is_waiting,
-        }
+        evidence |= {"function": site.function, "line": site.line, "kind": site.kind}
+        evidence["waiting"] = fault.is_waiting
     if (name := process_name(fault.timeline)) != "main process":
         evidence["process"] = name
     return evidence | {name: round(value, 2) for name, value in fault.figures.items()}
