@@ -18,7 +18,7 @@ _IN_A_COMPREHENSION = ("FOR_ITER", "SWAP")
 
 
 def log_lines(code: CodeType) -> set[int]:
-    """Only a call whose result is thrown away counts, which tells `wandb.log` from `np.log`."""
+    """Return the lines of calls whose result is dropped, which tells `wandb.log` from `np.log`."""
     lines: set[int] = set()
     if not any(map(_LOG_CALL.fullmatch, code.co_names)):
         return lines

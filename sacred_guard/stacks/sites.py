@@ -39,7 +39,7 @@ _GUARDS_PASS_THROUGH = (
 _GUARDS_WAIT_FOR_DEVICE = "sacred_guard.integrations._devices"
 # These run the user's captured functions, or make the write that a print would make without Sacred.
 _SACREDS_PASS_THROUGH = ("sacred.config", "sacred.random", "sacred.stdout_capturing")
-_PLUMBING = re.compile(r"wrap|_call_impl|decorat|^inner$|^_?call(ed|_fn)?$|^<|^_use_grad")
+_WRAPPER = re.compile(r"wrap|_call_impl|decorat|^inner$|^_?call(ed|_fn)?$|^<|^_use_grad")
 #: Where a stack passes through several of these, the first one names its kind.
 _MODULE_KINDS = {
     "subprocess": r"subprocess",
@@ -60,7 +60,7 @@ _HINTS = {
 
 
 def site_of(stack: Sequence[Call]) -> Site | None:
-    """The stack comes innermost first. None if it is in a call that the guard times."""
+    """Return the site of a stack, innermost first, or None in a call that the guard times."""
     stack = [call for call in stack if not call.module.startswith(_GUARDS_PASS_THROUGH)]
     depth = _depth_of_line_to_name(stack)
     if depth is None:
@@ -92,7 +92,7 @@ def as_device_wait(site: Site) -> Site:
 
 
 def _depth_of_line_to_name(stack: Sequence[Call]) -> int | None:
-    """The user's innermost frame. In a worker that runs only libraries, the innermost of those."""
+    """Find the user's innermost frame, or else the innermost outside the standard library."""
     depths = [depth for depth, call in enumerate(stack) if call.is_users] or [
         depth for depth, call in enumerate(stack) if not _is_standard(call.module)
     ]
@@ -118,7 +118,7 @@ def _kind(called: Iterable[Call], around: Iterable[Call], waits: bool) -> str:
 
 
 def _is_private_logging(call: Call) -> bool:
-    """A log call enters by a public name. `logging` also has private hooks, as around a fork."""
+    """Whether it is a logger's private hook, as around a fork. A log call has a public name."""
     return call.function.startswith("_") and kind_of_module(call.module) == "logging"
 
 
@@ -136,10 +136,10 @@ def kind_of_module(module: str) -> str:
 
 
 def _callee(called: Sequence[Call], kind: str) -> str:
-    """The outermost library function that says something. Some are named with their library."""
+    """Name the outermost library function that is no wrapper, and a logger's library too."""
     names_library = kind in ("logging", "subprocess")
     for call in called:
-        if not _PLUMBING.search(call.function):
+        if not _WRAPPER.search(call.function):
             name = call.name.rpartition("<locals>.")[2]
             if not names_library:
                 return name
@@ -149,7 +149,7 @@ def _callee(called: Sequence[Call], kind: str) -> str:
 
 
 def _users_frames(stack: Sequence[Call]) -> list[Frame]:
-    """A comprehension or a lambda counts as part of the running function that has it."""
+    """Return the user's frames, with a comprehension or a lambda as part of its function."""
     frames: list[Frame] = []
     inner: Call | None = None
     for call in (call for call in stack if call.is_users):

@@ -15,7 +15,7 @@ _STANDARD_LIBRARY = os.path.dirname(linecache.__file__)
 #: cloudpickle gives this file name to the code that it copies, which is that of the script.
 _CLOUDPICKLED = "<dynamic-code>"
 _NEIGHBOURS = 2
-_LONGEST_LINE = 200
+_MAX_LINE_CHARACTERS = 200
 
 _short_names: dict[str, str] = {}
 #: The path behind each short name.
@@ -24,7 +24,7 @@ _sources: dict[str, str] = {}
 
 
 def is_users(namespace: Mapping[str, Any]) -> bool:
-    """Judge a module by its globals. A package that is run with -m is the user's as well."""
+    """Whether these globals are of the user's own module, or of the package run with -m."""
     name, file = namespace.get("__name__"), namespace.get("__file__")
     if name in ("__main__", "__mp_main__"):
         return True
@@ -37,7 +37,7 @@ def is_users(namespace: Mapping[str, Any]) -> bool:
 
 
 def short_name(path: str) -> str:
-    """A file's name, with as many of its folders as tell it from the others that were named."""
+    """Return a file's name, with as many folders as tell it from the others that were named."""
     if path == _CLOUDPICKLED:
         path = getattr(sys.modules.get("__main__"), "__file__", None) or path
     if path not in _short_names:
@@ -49,7 +49,7 @@ def short_name(path: str) -> str:
 
 
 def _cell_name(path: str) -> list[str]:
-    """A notebook's cell runs from a temporary file, and its user knows it as `In[3]`."""
+    """Return the name, such as `In[3]`, of the notebook's cell that runs from this file, if any."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", bool)()
     describe = getattr(getattr(shell, "compile", None), "format_code_name", None)
     return list((describe and describe(path)) or ())[1:]
@@ -81,4 +81,4 @@ def lines_around(file: str, line: int) -> dict[int, str]:
     source = source_of(paths[file]) if file in paths else ""
     text = source.removesuffix("\n").split("\n") if source else []
     numbers = range(max(1, line - _NEIGHBOURS), min(len(text), line + _NEIGHBOURS) + 1)
-    return {number: text[number - 1].rstrip()[:_LONGEST_LINE] for number in numbers}
+    return {number: text[number - 1].rstrip()[:_MAX_LINE_CHARACTERS] for number in numbers}

@@ -82,7 +82,7 @@ def adding_line(holder):
     return text_at(holder.added_at.file, holder.added_at.line)
 
 
-def snapshot_lines(holder):
+def reading_lines(holder):
     return [text_at(lines.file, lines.first) for lines in holder.used_at]
 
 
@@ -242,7 +242,7 @@ def test_only_the_lines_that_go_through_a_container_are_recorded():
         assert visited[-1]
         scan(visited)
 
-    lines = snapshot_lines(grown(step)["visited"])
+    lines = reading_lines(grown(step)["visited"])
     assert sorted(lines) == ["return any(state < 0 for state in states)", "scan(visited)"]
 
 
@@ -255,7 +255,7 @@ def test_a_line_that_adds_through_a_library_is_named():
 
     holder = grown(step)["logger.handlers"]
     assert adding_line(holder) == "logger.addHandler(logging.NullHandler())"
-    assert 'logger.info("stepped")' in snapshot_lines(holder)
+    assert 'logger.info("stepped")' in reading_lines(holder)
 
 
 def test_the_hooks_of_all_layers_are_one_holder():
@@ -270,7 +270,7 @@ def test_the_hooks_of_all_layers_are_one_holder():
     (holder,) = [each for name, each in grown(step).items() if name.endswith("_forward_hooks")]
     assert (holder.length, holder.containers) == (15, 3)
     assert "register_forward_hook" in adding_line(holder)
-    assert "net(torch.ones(1))" in snapshot_lines(holder)
+    assert "net(torch.ones(1))" in reading_lines(holder)
 
 
 def test_a_growing_graph_is_named_by_its_variable_and_its_nodes_are_never_counted():
@@ -581,7 +581,7 @@ def test_saving_a_figure_goes_through_the_artists_that_pyplot_keeps():
 
     holder = grown(render)["Axes._children"]
     plt.close("all")
-    assert "plt.imshow" in adding_line(holder) and "plt.savefig(path)" in snapshot_lines(holder)
+    assert "plt.imshow" in adding_line(holder) and "plt.savefig(path)" in reading_lines(holder)
 
 
 def test_the_guards_own_waiting_points_are_no_holder():

@@ -5,16 +5,16 @@ from sacred_guard.monitor.heap.trigger import SearchTrigger
 
 
 def depths_for(megabytes, explained_share=0.0, excused=None):
-    """The depth of each search, for readings that are an hour apart."""
-    suspicion, depths = SearchTrigger(notable_bytes=1e6), []
+    """The depth of each search, for snapshots that are an hour apart."""
+    trigger, depths = SearchTrigger(notable_bytes=1e6), []
     for hour, grown in enumerate(each * 1e6 for each in [0, *megabytes]):
         age = hour * 3600
-        suspicion.excuse(1e6 * (excused or {}).get(hour, 0))
+        trigger.excuse(1e6 * (excused or {}).get(hour, 0))
         snapshot = MemorySnapshot(age, hour, rss_bytes=1e9 + grown, reserved_bytes=2e9 + grown)
-        suspicion.note(snapshot, explained_share * grown, age)
-        suspicion.begin()
-        if suspicion.is_due(age, is_slower=False):
-            depths.append(suspicion.take_up(age))
+        trigger.note(snapshot, explained_share * grown, age)
+        trigger.begin()
+        if trigger.is_due(age, is_slower=False):
+            depths.append(trigger.take_up(age))
     return depths
 
 

@@ -25,7 +25,7 @@ def here(skipped=3):
     return StackReader().site(stack_of(threading.get_ident())[skipped:])
 
 
-def test_snapshot_a_stack_keeps_no_variable_alive_and_leaves_the_collector_as_it_was():
+def test_reading_a_stack_keeps_no_variable_alive_and_leaves_the_collector_as_it_was():
     body = """
     import gc, sys, threading, time
     from sacred_guard.stacks.frames import stack_of

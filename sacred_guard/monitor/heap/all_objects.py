@@ -26,14 +26,14 @@ _MAX_BLOCKS = 3_500_000
 
 
 class TypeCounts:
-    """Each method gives the counts of the types that have gained most, by name."""
+    """Counts objects by the name of their type, and gives the few types that have gained most."""
 
     def __init__(self) -> None:
         # A class has a plain weak reference already. A WeakValueDictionary would make new ones,
         # and those would be counted as the program's growth.
         self._classes: dict[str, weakref.ref[type]] = {}
         self._first_references: dict[str, int] = {}
-        self._first_sample: dict[str, int] = {}
+        self._first_counts: dict[str, int] = {}
 
     def include(self, classes: Mapping[str, weakref.ref[type]]) -> None:
         for name in classes.keys() - self._classes.keys():
@@ -41,18 +41,18 @@ class TypeCounts:
             self._first_references[name] = sys.getrefcount(classes[name]())
 
     def of_known_classes(self) -> dict[str, int]:
-        """An instance holds a reference to its class, so this needs no pass over the heap."""
+        """Count the classes that a walk has met, by the references that instances hold to them."""
         self._classes = {name: kind for name, kind in self._classes.items() if kind() is not None}
         counts = {name: sys.getrefcount(kind()) for name, kind in self._classes.items()}
         return _gainers(counts, self._first_references, lambda _: _MIN_GAIN)
 
     def of_the_heap(self) -> dict[str, int]:
-        """The other types: those that are built in, and those that no walk has met."""
+        """Count the other types, which takes a pass over the heap."""
         counts, stride = count_types()
-        self._first_sample = self._first_sample or counts
+        self._first_counts = self._first_counts or counts
         others = {name: count for name, count in counts.items() if name not in self._classes}
-        # Beyond the error of sampling.
-        return _gainers(others, self._first_sample, lambda count: 4 * (stride * count) ** 0.5)
+        # A gain has to be four times the error of an estimate from every n-th object.
+        return _gainers(others, self._first_counts, lambda count: 4 * (stride * count) ** 0.5)
 
 
 def _gainers(

@@ -15,7 +15,7 @@ _MAX_DECORATORS = 4
 
 
 def by_type(function: Callable[[Any], T]) -> Callable[[Any], T]:
-    """Remembers an answer for each class, without hashing the class or keeping it alive."""
+    """Cache a function of a class, without hashing the class or keeping it alive."""
     known: dict[int, tuple[weakref.ref[type], T]] = {}
 
     @functools.wraps(function)
@@ -35,7 +35,7 @@ def name_of(kind: type) -> str:
 
 
 def bases_of(kind: type) -> tuple[type, ...]:
-    """The class itself and all that it inherits from, apart from `object`."""
+    """Return the class itself and all that it inherits from, apart from `object`."""
     # An extension's class has no order and no namespace until it is first used.
     return tuple(_TYPE_FIELDS["__mro__"].__get__(kind) or ())[:-1]
 
@@ -52,7 +52,7 @@ def module_of(kind: type) -> str:
 
 
 def view_of(kind: type) -> Mapping[str, Any]:
-    """The live namespace. Going through it needs a copy, as another thread may add to it."""
+    """Return the live namespace. Another thread may add to it, so go through a copy instead."""
     return _TYPE_FIELDS["__dict__"].__get__(kind) or {}
 
 
@@ -61,7 +61,7 @@ def namespace_of(kind: type) -> dict[str, Any]:
 
 
 def code_of(member: object) -> Iterator[types.CodeType]:
-    """The code of a method, and that of each function beneath its decorators."""
+    """Yield the code of a method, and that of each function beneath its decorators."""
     for _ in range(_MAX_DECORATORS):
         if type(member) is not types.FunctionType:
             return

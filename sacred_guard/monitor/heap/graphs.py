@@ -6,14 +6,13 @@ node lives. So only a bounded part of a graph is ever visited, and such objects 
 
 from __future__ import annotations
 
-import functools
 import heapq
 import itertools
 from collections import deque
-from collections.abc import Hashable, Iterator
-from typing import Any, cast
+from collections.abc import Iterator
+from typing import Any
 
-from .classes import view_of
+from .classes import by_type, view_of
 
 #: What a node weighs before the tensors that it saved.
 _NODE_BYTES = 900
@@ -21,7 +20,7 @@ _MAX_WEIGHED_NODES = 200
 #: No single forward pass is this many nodes deep along its shortest way back.
 _MAX_VISITS = 1_500
 #: After this many visits that find no older node, the graph's beginning has been found.
-_PATIENCE = 200
+_MAX_FRUITLESS_VISITS = 200
 
 
 def is_node_type(kind: type) -> bool:
@@ -29,7 +28,7 @@ def is_node_type(kind: type) -> bool:
 
 
 def length(tensor: Any) -> int:
-    """How many nodes were made from its graph's oldest node to its newest.
+    """Return how many nodes were made from the oldest node of a tensor's graph to its newest.
 
     Nodes are numbered as they are made, so the search goes for low numbers and need not see the
     rest. A graph too deep to search is taken to go back to the first node, which keeps its rate.
@@ -40,7 +39,7 @@ def length(tensor: Any) -> int:
     newest = oldest = root._sequence_nr()
     waiting, seen, found_at = [(newest, root)], {newest}, 0
     for visit in range(_MAX_VISITS):
-        if not waiting or visit - found_at > _PATIENCE:
+        if not waiting or visit - found_at > _MAX_FRUITLESS_VISITS:
             return int(newest - oldest + 1)
         number, node = heapq.heappop(waiting)
         if number < oldest:
@@ -53,7 +52,7 @@ def length(tensor: Any) -> int:
 
 
 def weights(tensor: Any, seen: set[Any]) -> list[int]:
-    """The bytes of each of the newest nodes, with what it saved for the backward pass."""
+    """Return the bytes of each of the newest nodes, with what it saved for the backward pass."""
     nodes = itertools.islice(_nodes(tensor.grad_fn, seen), _MAX_WEIGHED_NODES)
     return [_NODE_BYTES + _saved_bytes(node, type(tensor), seen) for node in nodes]
 
@@ -69,9 +68,9 @@ def _nodes(root: Any, seen: set[Any]) -> Iterator[Any]:
 
 
 def _saved_bytes(node: Any, tensor_type: Any, seen: set[Any]) -> int:
-    """Reads the raw fields, because unpacking a saved tensor would run the user's hooks."""
-    total, kind = 0, cast(Hashable, type(node))
-    for name in _saved_names(kind):
+    """Weigh a node's saved tensors by their raw fields, as unpacking runs the user's hooks."""
+    total = 0
+    for name in _saved_names(type(node)):
         try:
             saved: Any = getattr(getattr(node, name), "data", None)
             if issubclass(type(saved), tensor_type) and (place := saved.data_ptr()) not in seen:
@@ -82,6 +81,6 @@ def _saved_bytes(node: Any, tensor_type: Any, seen: set[Any]) -> int:
     return total
 
 
-@functools.lru_cache(maxsize=256)
+@by_type
 def _saved_names(kind: type) -> list[str]:
     return [name for name in vars(kind) if name.startswith("_raw_saved_")]

@@ -15,18 +15,18 @@ from ...runtime.libraries import is_logger
 from ...stacks.user_code import is_users, short_name
 from . import objects, roots
 from .classes import bases_of, name_of, namespace_of
-from .methods import Methods, methods_using
-from .objects import ATOMS, CONTAINERS, kind_of
+from .objects import ATOMS, CONTAINERS, facts_of
 from .roots import Root
-from .statements import Amount
-from .usage import CAPACITY, Clues, Usage, usage_of
+from .source.lines import CAPACITY, HolderLines, Spelling, lines_of
+from .source.methods import Methods, methods_using
+from .source.statements import Amount
 from .walk import Item, Route, is_name
 from .weights import weigh
 
 _MAX_MEMBERS, _WEIGHED_MEMBERS = 64, 4
 #: Items are weighed again once the length has changed by this factor.
 _REWEIGH = 1.5
-_LONGEST_NAME = 3
+_MAX_NAME_PARTS = 3
 #: Functions, generators and iterators hold variables, and not attributes.
 _NAMELESS_OWNERS = ("builtins", "itertools")
 _BUFFER = re.compile(
@@ -38,8 +38,8 @@ _DRAINED = "_logged_metrics"
 Finder = Callable[[Root], dict[str, Any]]
 
 
-class Followed:
-    """Keeps routes and numbers, and none of the user's objects."""
+class FollowedHolder:
+    """A family that has grown. It keeps routes and numbers, and none of the user's objects."""
 
     def __init__(self, routes: Sequence[Route], growth: int, traits: tuple[str, ...] = ()) -> None:
         self.routes = list(routes)
@@ -48,9 +48,9 @@ class Followed:
         self.idle_looks = 0
         #: Whether it has changed at any look but the one that found it.
         self.has_changed_again = False
-        self._usage: Usage | None = None
+        self._lines: HolderLines | None = None
         self._traits = traits
-        self._clues: Clues | None = None
+        self._spelling: Spelling | None = None
         self._weighed_at = 0.0
 
     @property
@@ -58,19 +58,20 @@ class Followed:
         return self.gained * self.holder.item_bytes if self.holder else 0
 
     def measure(self, find: Finder) -> Holder | None:
-        """None if no route leads to it at present."""
+        """Return the holder as it is now, or None if no route leads to it at present."""
         before, routes = self.holder, self.routes[:_MAX_MEMBERS]
         members = [member for route in routes if (member := _Member.at(route, find))]
         members = [member for member in members if member.unit == members[0].unit]
         if not members:
             self.idle_looks += 1
             return None
-        scale = len(self.routes) / len(routes)
+        scale = len(self.routes) / len(routes)  # Those that are measured stand for the rest.
         length = round(scale * sum(member.length for member in members))
         holder = before
-        if not holder or (length and not 1 / _REWEIGH < self._weighed_at / length < _REWEIGH):
+        is_weight_stale = length and not 1 / _REWEIGH < self._weighed_at / length < _REWEIGH
+        if not holder or is_weight_stale:
             holder, self._weighed_at = self._describe(members), length
-        bounds = self._usage.bounds if self._usage else ()
+        bounds = self._lines.bounds if self._lines else ()
         limits = [member.limit(bounds, find) for member in members]
         self.holder = dataclasses.replace(
             holder,
@@ -85,13 +86,16 @@ class Followed:
         return self.holder
 
     def _describe(self, members: list[_Member]) -> Holder:
+        """Weigh the longest members, and name the holder after the one with the heaviest items."""
         longest = sorted(members, key=lambda member: -member.length)[:_WEIGHED_MEMBERS]
         weights = [weigh(each.chain[-1], each.base, each.unit) for each in longest]
         total = sum(weight.item_bytes * each.length for weight, each in zip(weights, longest))
         first = longest[max(range(len(weights)), key=lambda at: weights[at].item_bytes)]
         traits = {*self._traits, *(trait for weight in weights for trait in weight.traits)}
         is_assigned = "inherited" in traits or first.unit != "items"
-        self._clues = self._clues or first.clues()._replace(is_assigned=is_assigned)
+        if _DRAINED in first.route.steps:
+            traits.add("drained")
+        self._spelling = self._spelling or first.spelling()._replace(is_assigned=is_assigned)
         return Holder(
             name=self.holder.name if self.holder else first.name(len(self.routes) > 1),
             type=first.type_name(),
@@ -102,21 +106,19 @@ class Followed:
             logger=first.is_loggers(),
             used_at=first.callback(),
             library=first.library(),
-            traits=tuple(
-                sorted(traits | ({"drained"} if _DRAINED in first.route.steps else set()))
-            ),
+            traits=tuple(sorted(traits)),
         )
 
     def with_lines(self, holder: Holder, users_files: Callable[[], list[str]]) -> Holder | None:
-        """None for a loop's variable, which holds one item of what the loop goes over."""
-        if self._usage is None and self._clues:
-            files = dict.fromkeys(filter(None, (*self._clues.files, *users_files())))
-            self._usage = usage_of(self._clues._replace(files=tuple(files)))
-        usage = self._usage or Usage()
-        if usage.is_loop_variable:
+        """Add its lines. Return None for a loop's variable, which holds one item at a time."""
+        if self._lines is None and self._spelling:
+            files = dict.fromkeys(filter(None, (*self._spelling.files, *users_files())))
+            self._lines = lines_of(self._spelling._replace(files=tuple(files)))
+        lines = self._lines or HolderLines()
+        if lines.is_loop_variable:
             return None
-        used_at = holder.used_at + usage.used_at
-        return dataclasses.replace(holder, added_at=usage.added_at, used_at=used_at)
+        used_at = holder.used_at + lines.used_at
+        return dataclasses.replace(holder, added_at=lines.added_at, used_at=used_at)
 
 
 @dataclasses.dataclass
@@ -154,39 +156,43 @@ class _Member:
         return some[0][1] if some else None
 
     def name(self, is_family: bool) -> str:
-        """The name that its owner would search for: `Owner.attribute`, or the variable."""
+        """Return the name that its author would search for: `Owner.attribute`, or the variable."""
         route, steps = self.route, list(self.route.own_steps)
         while is_family and len(steps) > 1 and type(steps[-1]) is Item:
             steps.pop()
         start = route.title or ("" if route.root.function else _prefix(route.root))
         names = [at for at, step in enumerate(steps) if is_name(step)]
-        if len(names) > _LONGEST_NAME and self._owners_classes:  # Deep inside a library.
+        if len(names) > _MAX_NAME_PARTS and self._owners_classes:  # Deep inside a library.
             start, steps = name_of(self._owners_classes[0]), steps[names[-1] :]
         return f"{start}{_spell(steps)}".lstrip(".")
 
     def type_name(self) -> str:
         # The list inside an iterator has no name, so the iterator stands for it.
         is_hidden = str(self.route.steps[-1]).startswith("<")
-        name = kind_of(type(self.chain[-2 if is_hidden else -1])).name.strip("_")
+        name = facts_of(type(self.chain[-2 if is_hidden else -1])).name.strip("_")
         item = type(self._newest())
-        is_plain = id(item) in ATOMS or kind_of(item).base in (str, tuple, list)
-        return name if is_plain else f"{name} of {kind_of(item).name}"
+        is_plain = id(item) in ATOMS or facts_of(item).base in (str, tuple, list)
+        return name if is_plain else f"{name} of {facts_of(item).name}"
 
     def library(self) -> str:
-        modules = [kind.module for kind in map(kind_of, self._owners_classes) if not kind.is_users]
+        modules = [
+            facts.module for facts in map(facts_of, self._owners_classes) if not facts.is_users
+        ]
         packages = (module.partition(".")[0] for module in modules)
         return next((name for name in packages if name not in ("builtins", "abc", "typing")), "")
 
     def is_loggers(self) -> bool:
-        modules = [kind_of(kind).module for kind in self._owners_classes] or [
-            self.route.root.module
-        ]
+        modules = [facts_of(kind).module for kind in self._owners_classes]
+        modules = modules or [self.route.root.module]
         # The user's own objects are reached through Sacred's experiment and configuration.
         passes_on = modules[0].startswith(("sacred.experiment", "sacred.config"))
         return any(map(is_logger, modules)) and not passes_on
 
     def callback(self) -> tuple[Lines, ...]:
-        """If the items are the user's functions, time in those is time spent going through them."""
+        """Return the lines of its newest item, if that is a function of the user's.
+
+        Time in such a function is time spent going through the container.
+        """
         item = self._newest()
         function = item.__func__ if type(item) is types.MethodType else item
         if type(function) is not types.FunctionType or not is_users(function.__globals__):
@@ -195,34 +201,31 @@ class _Member:
         last = max(line or 0 for _, line in dis.findlinestarts(code))
         return (Lines(short_name(code.co_filename), code.co_firstlineno, last),)
 
-    def clues(self) -> Clues:
+    def spelling(self) -> Spelling:
+        """Collect the names, scopes and files under which the user's source may mention it."""
         route, classes = self.route, self._owners_classes
         names = tuple(filter(is_name, route.own_steps)) or (route.title or "cycle",)
         owner = self._owner
         is_instance = classes and not issubclass(type(owner), type)
         methods = methods_using(type(owner), names[-1]) if is_instance else Methods({}, {})
         methods.adders.update(dict.fromkeys(roots.REGISTRIES.get(route.root.label, ()), 0))
-        users = [
-            base
-            for each in self.chain[:-1]
-            for base in bases_of(type(each))
-            if kind_of(base).is_users
-        ]
+        classes_on_the_way = (base for each in self.chain[:-1] for base in bases_of(type(each)))
+        users = [base for base in classes_on_the_way if facts_of(base).is_users]
         scopes = [route.title, *map(name_of, users)]
         if route.root.is_users:
             scopes.append(route.root.function or "<module>")
         elif not users:
             scopes = []
-        return Clues(
+        return Spelling(
             names=names,
             scopes=tuple(filter(None, scopes)),
-            files=(*_files_of(users), route.root.file * route.root.is_users),
+            files=(*_files_of(users), route.root.file if route.root.is_users else ""),
             methods=methods,
-            is_attribute=bool(classes) and kind_of(classes[0]).module not in _NAMELESS_OWNERS,
+            is_attribute=bool(classes) and facts_of(classes[0]).module not in _NAMELESS_OWNERS,
         )
 
     def limit(self, bounds: Sequence[tuple[str, Amount]], find: Finder) -> int | None:
-        """A bound that it has passed is none."""
+        """Return the least of its known bounds, leaving out any that it has passed already."""
         if self.unit != "items":
             return None
         if (own := objects.limit_of(self.chain[-1], self.base)) is not None:
@@ -241,6 +244,7 @@ class _Member:
         return min((int(each) for each in numbers if self.length - 1 <= each < 1e15), default=None)
 
     def _value_of(self, amount: Amount, file: str, beside: dict[str, Any], find: Finder) -> Any:
+        """Look up the present value of a bound that the source spells as `self.size` or so."""
         if isinstance(amount, int):
             return amount
         if amount[0] == "self":
@@ -257,7 +261,7 @@ class _Member:
 
 
 def _files_of(classes: Sequence[type]) -> Iterator[str]:
-    """By their methods, because a class in a notebook has no file of its own."""
+    """Yield the files of the classes' methods, since a class in a notebook has no file itself."""
     for kind in classes:
         for member in namespace_of(kind).values():
             if type(member) is types.FunctionType and is_users(member.__globals__):
@@ -275,7 +279,9 @@ def _spell(steps: Sequence[Any]) -> str:
     def spelled(step: Any) -> str:
         if type(step) is Item:
             return f"[{step.key!r:.40}]"
-        return "" if step.startswith("<") else f"[{step}]" if step.isdigit() else f".{step}"
+        if step.startswith("<"):  # A reference that has no name.
+            return ""
+        return f"[{step}]" if step.isdigit() else f".{step}"
 
     return "".join(map(spelled, steps))
 

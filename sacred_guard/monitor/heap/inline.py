@@ -23,16 +23,16 @@ _MAX_FAILED_GUESSES = 2
 
 
 @dataclass
-class _Knowledge:
+class _KnownNames:
     names: dict[str, None] = field(default_factory=dict)
     failed_guesses: int = 0
 
 
-_knowledge_of = by_type(lambda _: _Knowledge())
+_known_names_of = by_type(lambda _: _KnownNames())
 
 
 def attributes(value: object, in_slots: Iterable[object]) -> dict[str, Any] | None:
-    """None if it has a dict already, or an attribute that its class never mentions."""
+    """Return its attributes, or None if it has a dict or one that its class never mentions."""
     kind = type(value)
     if not flags_of(kind) & _MANAGED_DICT:
         return None
@@ -40,11 +40,11 @@ def attributes(value: object, in_slots: Iterable[object]) -> dict[str, Any] | No
     unnamed = [each for each in held if id(each) not in named]
     if len(unnamed) == 1 and _is_dict_of(value, unnamed[0]):
         return None
-    known, wanted = _knowledge_of(kind), set(map(id, unnamed))
+    known, wanted = _known_names_of(kind), set(map(id, unnamed))
     places = {id(each): place for place, each in enumerate(held)}
 
     def guess(names: dict[str, None]) -> tuple[dict[str, Any], set[int]]:
-        """The attributes that have these names, and the ids of the values that are left over."""
+        """Return the attributes that have these names, and the ids of the values left over."""
         # A look-up also finds the class's attributes, which the instance does not refer to.
         pairs = [pair for pair in _look_up(value, names).items() if id(pair[1]) in places]
         own = dict(sorted(pairs, key=lambda pair: places[id(pair[1])]))
@@ -67,7 +67,7 @@ def _is_dict_of(value: object, table: Any) -> bool:
 
 
 def _look_up(value: object, names: dict[str, None]) -> dict[str, Any]:
-    """A name that a descriptor answers for is left out, since reading it would run code."""
+    """Read these attributes, apart from any that a descriptor would run code for."""
     views = map(view_of, (*bases_of(type(value)), object))
     guarded = {
         name
@@ -90,7 +90,7 @@ def _is_descriptor(kind: type) -> bool:
 
 
 def _mentioned_by(kind: type) -> Iterator[str]:
-    """The names that its methods use, and those for which it has a default."""
+    """Yield the names that a class's methods use, and those for which it has a default."""
     for base in bases_of(kind):
         for name, member in namespace_of(base).items():
             if type(name) is str and not name.startswith("__"):

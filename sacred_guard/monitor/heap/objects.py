@@ -26,12 +26,12 @@ ATOMS = frozenset(map(id, (int, float, bool, complex, type(None), types.CodeType
 
 
 def library_class(module: str, name: str) -> Any:
-    """A class for `issubclass`, which matches nothing unless the program has loaded it."""
+    """Return a class for `issubclass`, or `()`, which matches nothing, if it is not loaded."""
     loaded = sys.modules.get(module)
     return vars(loaded).get(name, ()) if issubclass(type(loaded), types.ModuleType) else ()
 
 
-class Kind(NamedTuple):
+class ClassFacts(NamedTuple):
     """What the search needs to know about a class."""
 
     name: str
@@ -43,7 +43,7 @@ class Kind(NamedTuple):
 
 
 @by_type
-def kind_of(kind: type) -> Kind:
+def facts_of(kind: type) -> ClassFacts:
     module = module_of(kind)
     home = sys.modules.get(module)
     measured = (
@@ -54,7 +54,7 @@ def kind_of(kind: type) -> Kind:
     )
     # IPython keeps each cell's text and result, and leads to every name of the notebook.
     is_foreign = is_guard(module) or is_notebooks(module)
-    return Kind(
+    return ClassFacts(
         name=name_of(kind),
         module=module,
         base=next((base for base in measured if issubclass(kind, base)), None),
@@ -68,7 +68,7 @@ def is_notebooks(module: object) -> bool:
 
 
 def base_of(value: object) -> Any:
-    return kind_of(type(value)).base
+    return facts_of(type(value)).base
 
 
 def is_empty(value: Any) -> bool:
@@ -85,7 +85,7 @@ class _Fields(NamedTuple):
 
 @by_type
 def _fields_of(kind: type) -> _Fields:
-    """Names only: a descriptor refers to its class, and would keep it alive."""
+    """Describe a class by names only, since a descriptor would keep its class alive."""
     namespaces = list(map(namespace_of, bases_of(kind)))
     slots = [
         name
@@ -100,12 +100,12 @@ def _fields_of(kind: type) -> _Fields:
         slots=tuple(slots),
         is_torch_module=issubclass(kind, library_class("torch.nn.modules.module", "Module")),
         is_native_wrapper=kind is functools.partial
-        or (is_iterator and kind_of(kind).module in ("builtins", "itertools")),
+        or (is_iterator and facts_of(kind).module in ("builtins", "itertools")),
     )
 
 
 def _descriptor(kind: type, name: str) -> Any:
-    """The interpreter's own accessor for a field, whatever a subclass has put in its place."""
+    """Return the interpreter's own accessor for a field, whatever a subclass has put there."""
     for base in bases_of(kind):
         member = view_of(base).get(name)
         if type(member) is types.GetSetDescriptorType or type(member) is types.MemberDescriptorType:
@@ -114,7 +114,7 @@ def _descriptor(kind: type, name: str) -> Any:
 
 
 def attributes(value: Any) -> dict[str, Any]:
-    """A copy of an object's references. Those that have no name get one such as `<0>`."""
+    """Return a copy of an object's references. Those that have no name get one such as `<0>`."""
     kind = type(value)
     if kind is types.MethodType:
         return {"<self>": value.__self__}
@@ -148,7 +148,7 @@ def _beside_slots(value: Any, slots: dict[str, Any]) -> dict[str, Any]:
 
 
 def _function_attributes(function: types.FunctionType) -> dict[str, Any]:
-    """Its closure, its default arguments and what was set on it."""
+    """Return a function's closure, its default arguments and what was set on it."""
     code = function.__code__
     cells = zip(code.co_freevars, function.__closure__ or ())
     closure = {name: held[0] for name, cell in cells if (held := gc.get_referents(cell))}
@@ -156,30 +156,30 @@ def _function_attributes(function: types.FunctionType) -> dict[str, Any]:
     return {**closure, **dict(defaults), **vars(function)}
 
 
-def members(container: Any, base: Any, most: int, *, newest: bool = False) -> list[tuple[Any, Any]]:
-    """Some (key, item) pairs, or none if another thread changes the container just then."""
+def members(
+    container: Any, base: Any, limit: int, *, newest: bool = False
+) -> list[tuple[Any, Any]]:
+    """Return some (key, item) pairs, or none if another thread changes the container just then."""
     try:
         if base is dict:
             items = dict.items(container)
-            return list(itertools.islice(reversed(items) if newest else items, most))
+            return list(itertools.islice(reversed(items) if newest else items, limit))
         if newest and base in (list, tuple):
-            return list(enumerate(base.__getitem__(container, slice(-most, None))[::-1]))
+            return list(enumerate(base.__getitem__(container, slice(-limit, None))[::-1]))
         source = base.__reversed__ if newest and base is collections.deque else base.__iter__
-        return list(enumerate(itertools.islice(source(container), most)))
+        return list(enumerate(itertools.islice(source(container), limit)))
     except RuntimeError:
         return []
 
 
 def is_tensor(value: Any) -> bool:
-    """Of torch's own classes only, since a subclass can run code on any access."""
-    kind = type(value)
-    return kind is library_class("torch", "Tensor") or kind is library_class(
-        "torch.nn", "Parameter"
-    )
+    """Whether its class is one of torch's own. A subclass can run code on any access."""
+    own_classes = library_class("torch", "Tensor"), library_class("torch.nn", "Parameter")
+    return any(type(value) is each for each in own_classes)
 
 
 def extent(value: Any, base: Any) -> tuple[int, str] | None:
-    """How long something is, and in what unit."""
+    """Return how long something is and in what unit, or None if it cannot be measured."""
     if base in CONTAINERS:
         return base.__len__(value), "items"
     if base in BUFFERS:
@@ -200,7 +200,7 @@ def extent(value: Any, base: Any) -> tuple[int, str] | None:
 
 
 def _table_bytes(table: Any) -> int:
-    """The columns of a pandas table, without its index or the objects that cells refer to."""
+    """Weigh the columns of a pandas table, without its index or the objects in its cells."""
     blocks = getattr(attributes(table).get("_mgr"), "blocks", ())
     return sum(block.values.nbytes for block in blocks if base_of(block.values) is not None)
 

@@ -1,4 +1,4 @@
-"""The names from which the search for growth starts."""
+"""Lists the roots: the namespaces from which a walk starts."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ...stacks.user_code import is_users
 from .objects import base_of, is_notebooks
 from .variables import locals_of, programs_frames
 
-_MAX_THREADS = 32
+_MAX_THREADS, _MAX_GENERATORS, _MAX_CYCLES = 32, 24, 4
 _NOTEBOOKS_NAME = re.compile(r"In|Out|_[iod]h|_i*|_i?\d+")
 #: Library modules that keep the user's objects alive, with the functions that add to them.
 REGISTRIES = {"matplotlib._pylab_helpers": ("figure", "subplots", "subplot_mosaic", "subplot")}
@@ -38,15 +38,19 @@ class Root(NamedTuple):
         return self.label.removesuffix("()") if self.label.endswith("()") else ""
 
 
+#: A root with a copy of its names and their values.
 Space = tuple[Root, dict[str, Any]]
+_LOGGERS, _CYCLES = Root("", is_users=False), Root("", is_users=True)
 
 
 class Roots:
-    """Namespaces are copied one at a time, so that none of their values is held for long."""
+    """Gives copies of the namespaces one at a time, so that no value is held for long."""
 
     def __init__(self) -> None:
         #: No name leads to the generator of a `for` loop, so these are found in the heap.
-        self.generators: list[weakref.ref[Any]] = []
+        self._generators: list[weakref.ref[Any]] = []
+        #: These allow no weak reference, so they are held, but only until the end of the look.
+        self.cycles: dict[str, Any] = {}
         self.in_other_threads = False
         #: The other thread in which a search last met each function.
         self._thread_of: dict[Root, int] = {}
@@ -58,6 +62,10 @@ class Roots:
     def include_logger(self, logger: object) -> None:
         self._loggers[type(logger).__name__] = weakref.ref(logger)
 
+    def include_iterators(self, generators: list[Any], cycles: list[Any]) -> None:
+        self._generators = list(map(weakref.ref, generators[:_MAX_GENERATORS]))
+        self.cycles = {f"itertools.cycle{'+' * n}": it for n, it in enumerate(cycles[:_MAX_CYCLES])}
+
     def _of_loggers(self) -> dict[str, Any]:
         return {name: logger() for name, logger in self._loggers.copy().items()}
 
@@ -68,13 +76,13 @@ class Roots:
         return self._users_modules
 
     def libraries(self) -> list[str]:
-        """The newest first: those are the ones that the program itself asked for."""
+        """Return the other modules' names, newest first, as the program itself asked for those."""
         skipped = {*self.users_modules(), "sys", "linecache", "builtins"}
         names = (name for name, _ in _modules() if name not in skipped)
         return [name for name in names if not is_guard(name) and not is_notebooks(name)][::-1]
 
     def everything(self, thread: int) -> Iterator[Space]:
-        """Longer-lived names come first, since an object is known by the first that leads to it."""
+        """Yield each root, long-lived first, as an object is named after the first way to it."""
         yield from map(of_module, self.users_modules())
         yield from _of_frames(programs_frames(thread))[::-1]
         for other in _threads_to_search(thread) if self.in_other_threads else ():
@@ -82,19 +90,23 @@ class Roots:
                 self._thread_of[root] = other
                 yield root, space
         yield from self._of_generators()
-        yield Root("", False), self._of_loggers()
+        yield _LOGGERS, self._of_loggers()
         yield from (of_module(name) for name in REGISTRIES if name in sys.modules)
+        yield _CYCLES, dict(self.cycles)
 
     def find(self, root: Root, thread: int) -> dict[str, Any]:
+        """Return a root's names as they are now, or none if its function is not running."""
+        if not root.label:
+            return self.cycles if root == _CYCLES else self._of_loggers()
         if not root.function:
-            return of_module(root.label)[1] if root.label else self._of_loggers()
+            return of_module(root.label)[1]
         other = self._thread_of.get(root)
         spaces = _of_frames(programs_frames(thread))[::-1]
         spaces += [*(_of_other_thread(other) if other else ()), *self._of_generators()]
         return next((space for each, space in spaces if each == root), {})
 
     def _of_generators(self) -> list[Space]:
-        frames = (getattr(generator(), "gi_frame", None) for generator in self.generators)
+        frames = (getattr(generator(), "gi_frame", None) for generator in self._generators)
         return _of_frames(filter(None, frames))
 
 
@@ -130,7 +142,7 @@ def _of_other_thread(thread: int) -> list[Space]:
 
 
 def _of_frames(frames: Iterable[types.FrameType]) -> list[Space]:
-    """Also a framework's frames, which alone hold the model in `trainer.fit(Model())`."""
+    """Return the functions' variables. Only a framework's hold the model in `fit(Model())`."""
     spaces, inspected = [], set[int]()
     for frame in frames:
         code, module = frame.f_code, frame.f_globals.get("__name__")

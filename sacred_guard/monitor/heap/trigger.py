@@ -1,4 +1,4 @@
-"""Decides, from cheap readings, when a deeper search is worth its cost."""
+"""Decides, from cheap snapshots, when a deeper search is worth its cost."""
 
 from __future__ import annotations
 
@@ -10,24 +10,25 @@ from ...model.memory import MemorySnapshot
 _BYTES_A_BLOCK = 50
 #: The weights of items are estimates, so holders are given the benefit of this factor.
 _WEIGHT_ERROR = 1.25
-_SHORTEST_SPACING, _LONGEST_SPACING = 0.7, 300
+_MIN_SPACING, _MAX_SPACING = 0.7, 300
 #: A deeper search can take 0.2 s, so each depth waits for this much more unexplained growth.
 _BYTES_FOR_EACH_DEPTH = 3e6
 #: Every forked worker copies some pages as it starts, so only a second loss of this size counts.
 _COPIED_BYTES = 8e6
 #: A pass over the heap writes to every object, and so copies the pages that forked processes
 #: share. Where there are many, it waits until the searches to this depth have failed.
-_MANY_SHARED_BYTES, _DEEPEST_WITHOUT_COPYING = 32e6, 6
+_MANY_SHARED_BYTES, _MAX_DEPTH_UNCOPIED = 32e6, 6
 
 
 class SearchTrigger:
+    """Calls for a search when unexplained memory is `notable_bytes` above its last peak."""
+
     def __init__(self, notable_bytes: float) -> None:
-        """A new peak that is `notable_bytes` above the last one searched for calls for a search."""
         #: How deep the searches for memory that no holder explains have gone.
         self.depth = 0
-        #: Whether the job's memory or any holder reached a new peak at the last reading.
+        #: Whether the job's memory or any holder reached a new peak at the last snapshot.
         self.is_moving = True
-        #: At the rate at which the job's memory last reached a new peak.
+        #: How long the free memory lasts, at the rate of the job's last rise to a new peak.
         self.seconds_until_full = math.inf
         #: Whether forked processes share many pages with this one, which a search would copy.
         self.shares_pages = False
@@ -39,7 +40,7 @@ class SearchTrigger:
         self._inherited, self._losses = 0.0, 0
         self._job_peak = self._job_peak_at = 0.0
         self._other_searches = 0
-        self._next_search, self._spacing = math.inf, _SHORTEST_SPACING
+        self._next_search, self._spacing = math.inf, _MIN_SPACING
 
     @property
     def is_copying(self) -> bool:
@@ -51,15 +52,16 @@ class SearchTrigger:
         return self._unexplained > self._searched_peak + self._notable_bytes
 
     def begin(self) -> None:
-        """Until now the program was starting, and nothing was suspicious."""
+        """Take the present memory as the baseline, once, when the program has started up."""
         if self._searched_peak == math.inf:
             self._searched_peak, self._next_search = self._unexplained, 0
 
     def excuse(self, taken_bytes: float) -> None:
-        """The guard has taken this memory for its own work, which is no reason to search."""
+        """Leave out memory that the guard has taken for its own work."""
         self._guards_bytes += taken_bytes
 
     def note(self, snapshot: MemorySnapshot, explained_bytes: float, age: float) -> None:
+        """Take in a snapshot, with the bytes of growth that known holders account for."""
         first = self._first = self._first or snapshot
         # A preallocated buffer that fills adds to the resident memory alone.
         allocated = min(
@@ -102,11 +104,11 @@ class SearchTrigger:
             goes_deeper = is_earned or not self.depth
             self.depth += goes_deeper
             depth = self.depth if goes_deeper else 1
-            self._searched_peak, backing_off = self._unexplained, 1.15
+            self._searched_peak, slowing = self._unexplained, 1.15
         else:  # A slowdown or a copy is no reason to go on to libraries and counts of objects.
             self._other_searches += 1
-            depth, backing_off = 2 if self._other_searches == 2 else 1, 1.6
+            depth, slowing = 2 if self._other_searches == 2 else 1, 1.6
         self._losses += self.is_copying
         self._next_search = age + self._spacing
-        self._spacing = min(self._spacing * backing_off, _LONGEST_SPACING)
-        return 1 if self.shares_pages and self.depth <= _DEEPEST_WITHOUT_COPYING else depth
+        self._spacing = min(self._spacing * slowing, _MAX_SPACING)
+        return 1 if self.shares_pages and self.depth <= _MAX_DEPTH_UNCOPIED else depth

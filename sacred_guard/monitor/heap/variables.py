@@ -26,6 +26,7 @@ def programs_frames(thread: int) -> list[FrameType]:
 
 
 def locals_of(frame: FrameType) -> dict[str, Any]:
+    """Return a copy of a frame's variables, or none if reading them would disturb it."""
     if sys.version_info >= (3, 13):
         return dict(frame.f_locals)
     # Before 3.13, reading them fills the dict that locals() returns. That would change what a
@@ -33,17 +34,17 @@ def locals_of(frame: FrameType) -> dict[str, Any]:
     code = frame.f_code
     if frame.f_trace is not None or _calls_locals(code):
         return {}
-    snapshot = frame.f_locals
-    found = dict(snapshot)
-    if sys.getrefcount(snapshot) <= 3:  # The frame's, this name and the argument.
+    frames_dict = frame.f_locals
+    found = dict(frames_dict)
+    if sys.getrefcount(frames_dict) <= 3:  # The frame's, this name and the argument.
         for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
-            snapshot.pop(name, None)
+            frames_dict.pop(name, None)
     return found
 
 
 @functools.lru_cache(maxsize=256)
 def _calls_locals(code: CodeType) -> bool:
-    """`vars()` is the same call, and the far commoner `vars(arguments)` is not."""
+    """Whether the code calls `locals()`, or `vars()` with no argument, which is the same."""
     if not {"locals", "vars"}.intersection(code.co_names):
         return False
     steps = list(dis.get_instructions(code))

@@ -1,4 +1,4 @@
-"""A search from known names, nearest first, which notes how long each container is."""
+"""Walks outwards from the roots, nearest first, and notes how long each container is."""
 
 from __future__ import annotations
 
@@ -12,17 +12,20 @@ from ...runtime.libraries import is_guard
 from ...stacks.user_code import is_users
 from . import objects
 from .classes import name_of
-from .objects import ATOMS, CONTAINERS, kind_of
+from .objects import ATOMS, CONTAINERS, ClassFacts, facts_of
 from .roots import Root
 
 _SMALL_DICT = 256
 _FIRST_MEMBERS = 8
-_DEEPEST = 14
+_MAX_STEPS = 14
 _SHORT_TEXT = 256
 #: How far a step leads away from the user's code. A library's objects could use up all the visits.
 _NEAR, _FAR = 1, 3
 #: Searching an autograd graph costs as much as this many visits.
 _GRAPH_VISITS = 50
+
+#: The owner or the variable, the last name on the way, and the number of steps from that name on.
+Family = tuple[str, str, int]
 
 
 class Item(NamedTuple):
@@ -47,12 +50,12 @@ class Route(NamedTuple):
 
     @property
     def identity(self) -> int:
-        """The same from one search to the next, by whichever name the owner was reached."""
+        """A key that stays from one walk to the next, by whichever name the owner was reached."""
         return hash((self.title or self.root.label, self.own_steps))
 
     @property
-    def family(self) -> tuple[str, str, int]:
-        """The same for like containers, such as the hooks of each layer or a buffer's columns."""
+    def family(self) -> Family:
+        """A key that like containers share, such as each layer's hooks or a buffer's columns."""
         steps = self.own_steps
         last = max((at for at, step in enumerate(steps) if is_name(step)), default=0)
         return self.title or f"{self.root.label} {steps[0]}", str(steps[last]), len(steps) - last
@@ -61,7 +64,7 @@ class Route(NamedTuple):
         return Route(self.root, (*self.steps, step), self.title, self.owner_depth, self.owner)
 
     def follow(self, start: Any) -> list[Any]:
-        """The objects from `owner`, or else from the root's names. None if the way is gone."""
+        """Return the objects on the way from the owner or the root, or none if the way is gone."""
         chain = [start]
         try:
             steps: Any = self.own_steps if self.owner else (Item(self.steps[0]), *self.steps[1:])
@@ -86,7 +89,7 @@ def is_name(step: object) -> bool:
 
 
 class Walk:
-    """Holds some of the user's containers until `run` returns, and never an array or a tensor."""
+    """One walk. It holds some containers until `run` returns, and never an array or a tensor."""
 
     def __init__(self, *, graphs: bool = False) -> None:
         self.lengths: list[tuple[Route, int]] = []
@@ -98,6 +101,7 @@ class Walk:
         self._order = itertools.count()
 
     def add(self, root: Root, space: dict[str, Any]) -> None:
+        """Queue the values of a root, and empty its copy so that the caller holds none of them."""
         for name, value in space.items():
             if type(name) is str and not name.startswith("__"):
                 # A container waits, so that it is named after its owner if it has one.
@@ -106,7 +110,7 @@ class Walk:
         space.clear()
 
     def run(self, visits: int) -> bool:
-        """Returns whether that many visits were enough."""
+        """Visit at most so many objects, and return whether that was all of them."""
         until = self.visits + visits
         while self._waiting and self.visits < until:
             distance, _, route, value = heapq.heappop(self._waiting)
@@ -118,14 +122,15 @@ class Walk:
         return was_enough
 
     def _offer(self, route: Route, value: Any, distance: int) -> None:
-        kind = kind_of(type(value))
-        if kind.is_skipped or id(value) in self._seen or len(route.steps) > _DEEPEST:
+        """Measure an array or the like at once, and queue anything that can lead further."""
+        facts = facts_of(type(value))
+        if facts.is_skipped or id(value) in self._seen or len(route.steps) > _MAX_STEPS:
             return
-        if kind.base is not None and kind.base not in CONTAINERS:
+        if facts.base is not None and facts.base not in CONTAINERS:
             self._seen.add(id(value))
-            self._measure(route, value, kind.base)
-        elif kind.base is not None or _is_worth_a_visit(value, route.root):
-            distance += _NEAR if kind.is_users or kind.base else _FAR
+            self._measure(route, value, facts.base)
+        elif facts.base is not None or _is_worth_a_visit(value, route.root):
+            distance += _NEAR if facts.is_users or facts.base else _FAR
             distance += _FAR * (type(value) is types.FunctionType)  # Variables name things better.
             heapq.heappush(self._waiting, (distance, next(self._order), route, value))
 
@@ -141,32 +146,32 @@ class Walk:
 
     def _visit(self, route: Route, value: Any, distance: int) -> None:
         self.visits += 1
-        kind = kind_of(type(value))
-        if kind.base is None:
-            self._visit_attributes(route, value, kind, distance)
+        facts = facts_of(type(value))
+        if facts.base is None:
+            self._visit_attributes(route, value, facts, distance)
             return
-        length = kind.base.__len__(value)
-        if kind.base is dict and dict.__contains__(value, "__spec__"):  # A module's globals.
+        length = facts.base.__len__(value)
+        if facts.base is dict and dict.__contains__(value, "__spec__"):  # A module's globals.
             return
         self.lengths.append((route, length))
-        is_table = kind.base is dict and length <= _SMALL_DICT
-        most = 0 if kind.base is set else _SMALL_DICT if is_table else _FIRST_MEMBERS
-        for key, item in objects.members(value, kind.base, most):
+        is_table = facts.base is dict and length <= _SMALL_DICT
+        if facts.base is set:  # No step leads to an item of a set.
+            return
+        limit = _SMALL_DICT if is_table else _FIRST_MEMBERS
+        for key, item in objects.members(value, facts.base, limit):
             if id(type(item)) in ATOMS or not (type(key) is str or type(key) is int):
                 continue
             # An array in a list is an item, and one in a table is a holder in its own right.
             if is_table or objects.base_of(item) in (None, *CONTAINERS):
                 self._offer(route.then(Item(key)), item, distance)
 
-    def _visit_attributes(
-        self, route: Route, value: Any, kind: objects.Kind, distance: int
-    ) -> None:
+    def _visit_attributes(self, route: Route, value: Any, facts: ClassFacts, distance: int) -> None:
         is_class = issubclass(type(value), type)
         if is_class:
             self.classes.setdefault(name_of(value), weakref.ref(value))
-        elif kind.module not in ("builtins", "weakref") and kind.name not in self.classes:
-            self.classes[kind.name] = weakref.ref(type(value))
-        if title := _title(route, value, kind, is_class):
+        elif facts.module not in ("builtins", "weakref") and facts.name not in self.classes:
+            self.classes[facts.name] = weakref.ref(type(value))
+        if title := _title(route, value, facts, is_class):
             route = Route(route.root, route.steps, title, len(route.steps), _weakly(value))
         for name, item in objects.attributes(value).items():
             if id(type(item)) in ATOMS or type(name) is not str or name.startswith("__"):
@@ -182,19 +187,19 @@ def _is_worth_a_visit(value: Any, root: Root) -> bool:
             return "__wrapped__" in vars(value)
         return is_users(value.__globals__) or (root.is_users and value.__closure__ is not None)
     if issubclass(type(value), type):  # A class is searched where it is defined.
-        return kind_of(value).is_users or kind_of(value).module == root.label
+        return facts_of(value).is_users or facts_of(value).module == root.label
     return type(value) is not types.BuiltinFunctionType
 
 
-def _title(route: Route, value: Any, kind: objects.Kind, is_class: bool) -> str:
-    """The name for what this object holds, or nothing if the name that led here says more."""
+def _title(route: Route, value: Any, facts: ClassFacts, is_class: bool) -> str:
+    """Return the name for what this object holds, or nothing if the route's says more."""
     if is_class:
         return name_of(value)
     if type(value) is types.FunctionType:
         return value.__name__ if is_users(value.__globals__) else ""
     # A framework's own variables are called `self` and the like.
     is_frameworks = not route.root.is_users and route.root.function and len(route.steps) == 1
-    return kind.name if kind.is_users or is_frameworks else ""
+    return facts.name if facts.is_users or is_frameworks else ""
 
 
 def _weakly(value: Any) -> weakref.ref[Any] | None:

@@ -28,28 +28,27 @@ class Weight(NamedTuple):
 
 
 def weigh(value: Any, base: Any, unit: str) -> Weight:
-    """The mean bytes for each unit of its length, leaving out what the items share."""
-    scale = _Scale()
+    """Return the mean bytes for each unit of a length, leaving out what the items share."""
+    on_gpu = ("cuda",) if objects.is_tensor(value) and value.is_cuda else ()
     if unit == "graph nodes":
         nodes = graphs.weights(value, set())
-        return Weight(
-            sum(nodes) / max(1, len(nodes)), ("graph", "opaque", *["cuda"] * value.is_cuda)
-        )
+        return Weight(sum(nodes) / max(1, len(nodes)), ("graph", "opaque", *on_gpu))
     if unit == "bytes":
-        return Weight(1, ("cuda",) * (objects.is_tensor(value) and value.is_cuda))
+        return Weight(1, on_gpu)
     if base is CACHE:
         tables = [each for each in gc.get_referents(value) if type(each) is dict]
         value, base = max(tables, key=len, default={}), dict
-    scale.seen.add(id(value))
+    weigher = _Weigher()
+    weigher.seen.add(id(value))
     newest = objects.members(value, base, _ITEMS, newest=True)
-    weights = [scale.bytes_of(pair if base is dict else pair[1:]) for pair in newest]
+    weights = [weigher.bytes_of(pair if base is dict else pair[1:]) for pair in newest]
     # The first one weighed is charged with all that the items have in common.
     own = weights[1:] or weights
-    slot = 40 if base in (dict, set) else 8
-    return Weight(round(slot + sum(own) / max(1, len(own)), 1), tuple(sorted(scale.traits)))
+    slot = 40 if base in (dict, set) else 8  # The container's own bytes for each item.
+    return Weight(round(slot + sum(own) / max(1, len(own)), 1), tuple(sorted(weigher.traits)))
 
 
-class _Scale:
+class _Weigher:
     """Weighs objects with what they refer to, and counts nothing twice."""
 
     def __init__(self) -> None:
@@ -63,7 +62,7 @@ class _Scale:
                 return total
             value, stands_for = queue.popleft()
             kind = type(value)
-            is_skipped = objects.kind_of(kind).is_skipped and id(kind) not in ATOMS
+            is_skipped = objects.facts_of(kind).is_skipped and id(kind) not in ATOMS
             if id(value) in self.seen or is_skipped or issubclass(kind, _SHARED):
                 continue
             self.seen.add(id(value))
@@ -74,9 +73,9 @@ class _Scale:
         return total
 
     def _measure(self, value: Any) -> tuple[float, list[Any], float]:
-        """Its own bytes, what it refers to, and how many objects each of those stands for."""
-        kind = objects.kind_of(type(value))
-        base = kind.base
+        """Return its own bytes, what it refers to, and how many each of those stands for."""
+        facts = objects.facts_of(type(value))
+        base = facts.base
         if base in CONTAINERS:
             some = objects.members(value, base, _MAX_MEMBERS)
             inner = [part for pair in some for part in (pair if base is dict else pair[1:])]
@@ -96,7 +95,7 @@ class _Scale:
             self.traits.add("traceback")
             return value.__sizeof__(), _variables_of(value), 1
         inner = _references_of(value)
-        is_plain = kind.module in _PLAIN_MODULES or hasattr(builtins, kind.name) or kind.is_users
+        is_plain = facts.module in _PLAIN_MODULES or hasattr(builtins, facts.name) or facts.is_users
         if not is_plain and all(each is type(value) for each in inner):
             self.traits.add("opaque")  # An extension's object, which may own native memory.
         return object.__sizeof__(value) + 56 + 8 * len(inner), inner, 1
@@ -127,14 +126,14 @@ class _Scale:
 
 
 def _variables_of(frame: types.FrameType) -> list[Any]:
-    """What an ended call still holds, without its module and the calls around it."""
+    """Return what an ended call still holds, without its module and the calls around it."""
     shared = {id(frame.f_globals), id(frame.f_builtins)}
     held = gc.get_referents(frame)
     return [each for each in held if id(each) not in shared and type(each) is not types.FrameType]
 
 
 def _references_of(value: Any) -> list[Any]:
-    """Its attributes, and the fields of an extension type, which only the collector sees."""
+    """Return its attributes, and an extension type's fields, which only the collector sees."""
     fields = [each for each in gc.get_referents(value)[:_MAX_FIELDS] if type(each) is not dict]
     everything = (*objects.attributes(value).values(), *fields)
     return list({id(each): each for each in everything if not objects.is_empty(each)}.values())

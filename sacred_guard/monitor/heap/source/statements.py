@@ -8,10 +8,10 @@ import re
 import unicodedata  # noqa: F401  The parser would import it on meeting a name that is not ASCII.
 from typing import Literal, NamedTuple, Union, cast
 
-from ...stacks.uninterrupted import run_uninterrupted, step
-from ...stacks.user_code import source_of
+from ....stacks.uninterrupted import run_uninterrupted, step
+from ....stacks.user_code import source_of
 
-_LARGEST_FILE = 200_000
+_MAX_FILE_CHARACTERS = 200_000
 #: These methods give what is in a table, where any other call gives something new.
 _LOOK_UPS = {("get",), ("setdefault",), ("values",), ("items",)}
 
@@ -22,6 +22,8 @@ Action = Literal["call", "read", "assign", "extend", "set item", "trim", "loop v
 
 
 class Use(NamedTuple):
+    """One thing that a statement does with a chain of names."""
+
     action: Action
     words: Words
     line: int
@@ -44,8 +46,8 @@ class Statements(NamedTuple):
 @functools.lru_cache(maxsize=128)
 def statements_of(path: str) -> Statements:
     text = source_of(path)
-    reader = _Reader()
-    if len(text) <= _LARGEST_FILE:
+    reader = _StatementReader()
+    if len(text) <= _MAX_FILE_CHARACTERS:
         try:
             without_escapes = re.sub(r"\\.", "__", text)  # Python would warn of bad ones again.
             # On Python 3.11, two threads that parse at the same time can break each other.
@@ -86,7 +88,7 @@ def _comparisons(test: ast.AST) -> tuple[tuple[Words, Amount], ...]:
 
 
 def _kept_tail(node: ast.AST) -> tuple[tuple[Words, Amount], ...]:
-    """The bound in `items[-n:]` or `items[:-n]`."""
+    """Return the bound in `items[-n:]` or `items[:-n]`."""
     if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice):
         for end in node.slice.lower, node.slice.upper:
             if isinstance(end, ast.UnaryOp) and (amount := _amount(end)):
@@ -95,12 +97,12 @@ def _kept_tail(node: ast.AST) -> tuple[tuple[Words, Amount], ...]:
 
 
 def _is_from_the_end(node: ast.AST) -> bool:
-    """The last item, or the last few, cost the same however long the container is."""
+    """Whether it reads the last item or the last few, which costs the same at any length."""
     index = node.slice if isinstance(node, ast.Subscript) else None
     return isinstance(index.lower if isinstance(index, ast.Slice) else index, ast.UnaryOp)
 
 
-class _Reader(ast.NodeVisitor):
+class _StatementReader(ast.NodeVisitor):
     def __init__(self) -> None:
         self.uses: list[Use] = []
         self._aliases: dict[tuple[str, str], set[Words]] = {}
@@ -200,7 +202,7 @@ class _Reader(ast.NodeVisitor):
     visit_Name = visit_Subscript = visit_Attribute
 
     def _visit_inside(self, node: ast.AST) -> None:
-        """The calls and subscripts within a chain of names."""
+        """Visit the calls and subscripts within a chain of names."""
         while isinstance(node, (ast.Attribute, ast.Subscript)):
             if isinstance(node, ast.Subscript):
                 self.visit(node.slice)

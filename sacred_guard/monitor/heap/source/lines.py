@@ -12,9 +12,9 @@ from enum import IntEnum
 from itertools import chain
 from typing import NamedTuple
 
-from ...model.memory import Lines
-from ...model.places import Frame
-from ...stacks.user_code import short_name, source_of
+from ....model.memory import Lines
+from ....model.places import Frame
+from ....stacks.user_code import short_name, source_of
 from .methods import ADDING, Methods
 from .statements import Amount, Use, Words, statements_of
 
@@ -23,7 +23,7 @@ _REMOVING = {"pop", "popleft", "popitem", "remove", "clear", "discard"}
 _MAX_PLACES = 8
 
 
-class Clues(NamedTuple):
+class Spelling(NamedTuple):
     """How the user's code could spell a holder. It refers to none of the user's objects."""
 
     names: tuple[str, ...]  # The variables and attributes on the way to it, the last its own.
@@ -34,31 +34,37 @@ class Clues(NamedTuple):
     is_assigned: bool = False  # It is built anew or once, so the line to change assigns it.
 
 
-class Usage(NamedTuple):
+class HolderLines(NamedTuple):
+    """What the source says about a holder."""
+
     added_at: Frame | None = None
     used_at: tuple[Lines, ...] = ()
     bounds: tuple[tuple[str, Amount], ...] = ()  # Each with the file whose names it uses.
     is_loop_variable: bool = False
 
 
-def usage_of(clues: Clues) -> Usage:
-    uses = list(_uses(clues))
-    adding = [(file, use) for file, use in uses if _sureness(use, clues)]
-    file, best = max(adding, key=lambda entry: _adding_rank(entry[1], clues), default=("", None))
-    snapshot = [(file, use) for file, use in uses if use.repeats and _goes_through(use, clues)]
-    snapshot.sort(key=lambda entry: not _is_in_scope(entry[1], clues))
-    places = dict.fromkeys(Lines(short_name(file), use.line, use.last) for file, use in snapshot)
-    own = {use.action for _, use in uses if use.words == clues.names and _is_in_scope(use, clues)}
-    return Usage(
+def lines_of(spelling: Spelling) -> HolderLines:
+    uses = list(_uses(spelling))
+    adding = [(file, use) for file, use in uses if _sureness(use, spelling)]
+    file, best = max(adding, key=lambda entry: _adding_rank(entry[1], spelling), default=("", None))
+    reading = [(file, use) for file, use in uses if use.repeats and _goes_through(use, spelling)]
+    reading.sort(key=lambda entry: not _is_in_scope(entry[1], spelling))
+    places = dict.fromkeys(Lines(short_name(file), use.line, use.last) for file, use in reading)
+    own = {
+        use.action for _, use in uses if use.words == spelling.names and _is_in_scope(use, spelling)
+    }
+    return HolderLines(
         added_at=Frame(best.function, short_name(file), best.line) if best else None,
         used_at=tuple(places)[:_MAX_PLACES],
-        bounds=tuple({(file, bound) for file, use in uses for bound in _bounds(use, clues)}),
-        is_loop_variable=not clues.is_attribute and "loop variable" in own and "assign" not in own,
+        bounds=tuple({(file, bound) for file, use in uses for bound in _bounds(use, spelling)}),
+        is_loop_variable=not spelling.is_attribute
+        and "loop variable" in own
+        and "assign" not in own,
     )
 
 
 def only_call_of(names: Collection[str], files: Iterable[str]) -> Frame | None:
-    """The line that calls one of these again and again, unless there are several."""
+    """Return the line that calls one of these again and again, unless there are several."""
     lines = {
         Frame(use.function, short_name(file), use.line)
         for file in _mentioning(names, files)
@@ -69,22 +75,20 @@ def only_call_of(names: Collection[str], files: Iterable[str]) -> Frame | None:
 
 
 def _mentioning(names: Iterable[str], files: Iterable[str]) -> Iterator[str]:
-    """Searching a file's text is far cheaper than parsing it."""
+    """Yield the files that have one of the names. Searching is far cheaper than parsing."""
     pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, names))})\b")
     return (file for file in files if pattern.search(source_of(file)))
 
 
-def _uses(clues: Clues) -> Iterator[tuple[str, Use]]:
-    """Each use that may concern it, and again under each name that its variable stands for."""
-    wanted = {*clues.names, *chain(*clues.methods)}
-    for file in _mentioning({*clues.names, *clues.methods.adders}, clues.files):
+def _uses(spelling: Spelling) -> Iterator[tuple[str, Use]]:
+    """Yield each use that may concern it, and again under each name its variable stands for."""
+    wanted = {*spelling.names, *chain(*spelling.methods)}
+    for file in _mentioning({*spelling.names, *spelling.methods.adders}, spelling.files):
         uses, aliases = statements_of(file)
         for use in uses:
             is_binding = use.action in ("assign", "loop variable")
-            for stem in [
-                (),
-                *(() if is_binding else aliases.get((use.function, use.words[0]), ())),
-            ]:
+            stems = () if is_binding else aliases.get((use.function, use.words[0]), ())
+            for stem in [(), *stems]:
                 words = _renamed(use.words, use.words[0], stem)
                 if not wanted.isdisjoint(words):
                     bounds = tuple((_renamed(of, use.words[0], stem), n) for of, n in use.bounds)
@@ -95,14 +99,14 @@ def _renamed(words: Words, variable: str, stem: Words) -> Words:
     return (*stem, *words[1:]) if stem and words[:1] == (variable,) else words
 
 
-def _is_in_scope(use: Use, clues: Clues) -> bool:
-    return use.function in clues.scopes or use.owner in clues.scopes
+def _is_in_scope(use: Use, spelling: Spelling) -> bool:
+    return use.function in spelling.scopes or use.owner in spelling.scopes
 
 
-def _is_anothers(use: Use, clues: Clues) -> bool:
+def _is_anothers(use: Use, spelling: Spelling) -> bool:
     """Whether it names an attribute of the same name in some other class."""
-    is_its_own = clues.is_attribute and _is_in_scope(use, clues)
-    return use.words[:2] == ("self", clues.names[-1]) and not is_its_own
+    is_its_own = spelling.is_attribute and _is_in_scope(use, spelling)
+    return use.words[:2] == ("self", spelling.names[-1]) and not is_its_own
 
 
 def _is_method(use: Use, name: str, methods: Collection[str]) -> bool:
@@ -120,65 +124,66 @@ class _Sureness(IntEnum):
     APPENDS = 5
 
 
-def _sureness(use: Use, clues: Clues) -> _Sureness:
-    name, last = clues.names[-1], use.words[-1]
+def _sureness(use: Use, spelling: Spelling) -> _Sureness:
+    name, last = spelling.names[-1], use.words[-1]
     if _is_method(use, name, ADDING):
         return _Sureness.APPENDS
     if last == name and use.action in ("extend", "set item"):
         return _Sureness.CHANGES
     if last == name and use.action == "assign":
-        return _Sureness.LIKELY if clues.is_assigned else _Sureness.ASSIGNS
-    if use.action == "call" and last in clues.methods.adders:
-        is_direct, is_named = not clues.methods.adders[last], _is_named(use, clues)
+        return _Sureness.LIKELY if spelling.is_assigned else _Sureness.ASSIGNS
+    if use.action == "call" and last in spelling.methods.adders:
+        is_direct, is_named = not spelling.methods.adders[last], _is_named(use, spelling)
         if is_direct and is_named:
             return _Sureness.CHANGES
-        if is_named or (last not in ADDING and (is_direct or not clues.scopes)):
+        if is_named or (last not in ADDING and (is_direct or not spelling.scopes)):
             return _Sureness.LIKELY
-    if last in clues.names and use.action in ("call", "read") and use.repeats:
+    if last in spelling.names and use.action in ("call", "read") and use.repeats:
         return _Sureness.USES
     return _Sureness.NOT
 
 
-def _adding_rank(use: Use, clues: Clues) -> tuple[int, ...]:
-    """Among lines that do change it, one in a loop counts for more than its kind of change."""
-    sureness = _sureness(use, clues)
-    is_a_variable = clues.is_attribute and use.words[0] == clues.names[-1]
-    is_own = not is_a_variable and not _is_anothers(use, clues)
-    calls_between = clues.methods.adders.get(use.words[-1], 0)
+def _adding_rank(use: Use, spelling: Spelling) -> tuple[int, ...]:
+    """Rank the lines that add to it. Being in a loop counts for more than the kind of change."""
+    sureness = _sureness(use, spelling)
+    is_a_variable = spelling.is_attribute and use.words[0] == spelling.names[-1]
+    is_own = not is_a_variable and not _is_anothers(use, spelling)
+    calls_between = spelling.methods.adders.get(use.words[-1], 0)
     changes = min(sureness, _Sureness.CHANGES)
-    return is_own, changes, -calls_between, use.repeats, _is_in_scope(use, clues), sureness
+    return is_own, changes, -calls_between, use.repeats, _is_in_scope(use, spelling), sureness
 
 
-def _is_named(use: Use, clues: Clues) -> bool:
-    return not set(clues.names).isdisjoint(use.words)
+def _is_named(use: Use, spelling: Spelling) -> bool:
+    return not set(spelling.names).isdisjoint(use.words)
 
 
-def _goes_through(use: Use, clues: Clues) -> bool:
-    name, last = clues.names[-1], use.words[-1]
-    if _is_anothers(use, clues):
+def _goes_through(use: Use, spelling: Spelling) -> bool:
+    """Whether this use reads the whole holder, and so takes longer as that grows."""
+    name, last = spelling.names[-1], use.words[-1]
+    if _is_anothers(use, spelling):
         return False
     if use.action == "read":
         return name in use.words
     if use.action != "call":
         return False
-    if name in use.words[:-1] or last in clues.methods.distant_readers:
+    if name in use.words[:-1] or last in spelling.methods.distant_readers:
         return last not in ADDING
-    if "__call__" in clues.methods.readers and last in (*clues.names, "self", "forward"):
+    if "__call__" in spelling.methods.readers and last in (*spelling.names, "self", "forward"):
         return True
     # A library's own registry has no name in the user's code, so there the method alone decides.
-    is_named = not clues.scopes or _is_named(use, clues)
-    return is_named and last in clues.methods.readers
+    is_named = not spelling.scopes or _is_named(use, spelling)
+    return is_named and last in spelling.methods.readers
 
 
-def _bounds(use: Use, clues: Clues) -> Iterator[Amount]:
-    """A comparison counts only where it decides whether the holder is added to or cut back.
+def _bounds(use: Use, spelling: Spelling) -> Iterator[Amount]:
+    """Yield what is compared where that decides whether the holder is added to or cut back.
 
     `if len(memory) > batch_size: learn()` is no bound.
     """
-    name = clues.names[-1]
+    name = spelling.names[-1]
     changes = _is_method(use, name, ADDING | _REMOVING) or (
         use.words[-1] == name and use.action in ("trim", "assign")
     )
-    for measured, amount in use.bounds if changes and not _is_anothers(use, clues) else ():
+    for measured, amount in use.bounds if changes and not _is_anothers(use, spelling) else ():
         if name in measured or (isinstance(amount, tuple) and CAPACITY.search(amount[-1])):
             yield amount

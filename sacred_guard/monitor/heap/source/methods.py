@@ -7,8 +7,8 @@ import types
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from . import objects
-from .classes import bases_of, code_of, namespace_of
+from .. import objects
+from ..classes import bases_of, code_of, namespace_of
 
 ADDING = frozenset(
     {"append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put", "put_nowait"}
@@ -16,7 +16,7 @@ ADDING = frozenset(
 )
 _DRAWING = ("savefig", "draw", "pause", "show", "tight_layout", "print_figure", "add_figure")
 #: How many calls within the class may lie between the user's line and the container.
-_DEEPEST_CALL = 4
+_MAX_CALLS_BETWEEN = 4
 
 
 class Methods(NamedTuple):
@@ -29,7 +29,7 @@ class Methods(NamedTuple):
 
 
 def methods_using(kind: type, attribute: str) -> Methods:
-    """Judged by the names in their bytecode, which is cheap and needs no source."""
+    """Find the methods that use an attribute by their bytecode, which needs no source."""
     words: dict[str, set[str]] = {}
     adders, readers = set[str](), set[str]()
     for name, code in _library_methods(kind):
@@ -40,15 +40,15 @@ def methods_using(kind: type, attribute: str) -> Methods:
             sets_item = dis.opmap["STORE_SUBSCR"] in code.co_code[::2]
             adds = sets_item or not ADDING.isdisjoint(code.co_names)
             (adders if adds else readers).add(name)
-    is_drawn = objects.kind_of(kind).module.startswith(("matplotlib.axes", "matplotlib.figure"))
-    return Methods(
-        _with_callers(adders, words), _with_callers(readers | adders, words), _DRAWING * is_drawn
-    )
+    is_drawn = objects.facts_of(kind).module.startswith(("matplotlib.axes", "matplotlib.figure"))
+    distant_readers = _DRAWING if is_drawn else ()
+    readers |= adders
+    return Methods(_with_callers(adders, words), _with_callers(readers, words), distant_readers)
 
 
 def _library_methods(kind: type) -> Iterator[tuple[str, types.CodeType]]:
     for base in bases_of(kind):
-        if objects.kind_of(base).is_users:
+        if objects.facts_of(base).is_users:
             continue
         for name, member in namespace_of(base).items():
             if name not in ("__init__", "__setstate__"):
@@ -57,7 +57,7 @@ def _library_methods(kind: type) -> Iterator[tuple[str, types.CodeType]]:
 
 def _with_callers(direct: set[str], words: dict[str, set[str]]) -> dict[str, int]:
     found = dict.fromkeys(direct, 0)
-    for depth in range(1, _DEEPEST_CALL + 1):
+    for depth in range(1, _MAX_CALLS_BETWEEN + 1):
         callers = [name for name, used in words.items() if not used.isdisjoint(found)]
         found = dict.fromkeys(callers, depth) | found
     return found
