@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 
 from ..model import Timeline, Verdict
 from ..model.conclusions.growth import Container, Growth, GrowthFault
-from ..model.conclusions.job import Diagnosis, JudgedProcess, Loss, MinimumRun
+from ..model.conclusions.job import Diagnosis, JudgedProcess, MinimumRun
 from ..model.conclusions.time import IdleCores, TimeFault
 from ..model.tables import grouped
 from . import policy
@@ -31,19 +31,18 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
     elapsed = main.windows[-1].end - main.timeline.origin if main.windows else 0
     remaining = _remaining(main, None if horizon is None else max(0.0, horizon - elapsed))
     growth = judge_growth(timelines, horizon, elapsed + remaining if remaining else None)
-    losses = _losses(faults, growth)
-    growth = without(growth, [loss.container for loss in losses if loss.container])
-    findings: list[Loss | GrowthFault] = [*losses, *growth.faults]
+    faults = _joined(faults, growth)
+    growth = without(growth, [fault.container for fault in faults if fault.container])
+    findings: list[TimeFault | GrowthFault] = [*faults, *growth.faults]
     findings.sort(key=_importance, reverse=True)
 
     verdict: Verdict = "healthy" if main.pacing and not main.pacing.is_doubtful else "too_short"
     shown = main
     if findings:
-        first = findings[0].fault if isinstance(findings[0], Loss) else findings[0]
-        verdict = first.cause
+        first, verdict = findings[0], findings[0].cause
         if isinstance(first, TimeFault):
             shown = next((each for each in trainers if each.timeline is first.timeline), main)
-    rises = (each.fault.rise for each in findings if isinstance(each, Loss))
+    rises = (each.rise for each in findings if isinstance(each, TimeFault))
     ends = shown.pacing.ends if shown.pacing else None
     # One rank of several does not show how busy the machine is, and a fault matters more.
     tells_idleness = len(trainers) == 1 and not findings
@@ -86,8 +85,8 @@ def _faults_of(
     return faults or list(stragglers(ranks)), [wait.timeline for wait in waits]
 
 
-def _losses(faults: Sequence[TimeFault], growth: Growth) -> list[Loss]:
-    """Join the like faults of several ranks into one loss, which the worst of them stands for."""
+def _joined(faults: Sequence[TimeFault], growth: Growth) -> list[TimeFault]:
+    """Join the like faults of several ranks into one, which the worst of them stands for."""
 
     def likeness(fault: TimeFault) -> Hashable:
         is_spell = fault.rise is not None and not fault.goes_on
@@ -96,14 +95,15 @@ def _losses(faults: Sequence[TimeFault], growth: Growth) -> list[Loss]:
     groups = grouped(sorted(faults, key=lambda fault: -fault.severity), likeness)
     # Each rise was measured over stretches of its own, but together they explain one at most.
     total = max(1.0, sum(worst.explained for worst, *_ in groups if worst.goes_on))
-    losses = []
-    for group in groups:
-        worst = group[0]
-        if worst.goes_on:
-            worst = dataclasses.replace(worst, explained=worst.explained / total)
-        timelines = tuple(fault.timeline for fault in group)
-        losses.append(Loss(worst, timelines, _container(worst, growth)))
-    return losses
+    return [
+        dataclasses.replace(
+            worst,
+            explained=worst.explained / (total if worst.goes_on else 1),
+            shared_by=tuple(fault.timeline for fault in (worst, *others)),
+            container=_container(worst, growth),
+        )
+        for worst, *others in groups
+    ]
 
 
 def _container(fault: TimeFault, growth: Growth) -> Container | None:
@@ -113,11 +113,10 @@ def _container(fault: TimeFault, growth: Growth) -> Container | None:
     return None
 
 
-def _importance(finding: Loss | GrowthFault) -> float:
+def _importance(fault: TimeFault | GrowthFault) -> float:
     """The severity, lowered for a loss that the user cannot mend in the program."""
-    if not isinstance(finding, Loss):
-        return finding.severity
-    fault = finding.fault
+    if isinstance(fault, GrowthFault):
+        return fault.severity
     is_a_busy_machine = fault.rise is None and fault.culprit.kind in ("rival", "steal")
     is_unmendable = fault.cause == "unexplained" or is_a_busy_machine
     return fault.severity * (policy.UNMENDABLE_WEIGHT if is_unmendable else 1)

@@ -214,6 +214,8 @@ USUAL_FREE_BYTES, USUAL_COUNT_LIMIT = 16e9, 1_024
 MAX_COUNT_LIMIT = 65_536
 #: To rank it against a share of time lost: the least that growth gets, and the most added to it.
 MIN_SEVERITY, ADDED_SEVERITY = 0.2, 0.4
+#: Severities that agree to this many decimals are equal, since the weights of items are rough.
+SEVERITY_DIGITS = 1
 #: Growth that may be the side effect of another fault counts this much, or this much beside a
 #: logger, which copies much if it holds much.
 SIDE_EFFECT_WEIGHT, LOGGER_SIDE_EFFECT_WEIGHT = 0.5, 0.25

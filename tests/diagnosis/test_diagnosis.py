@@ -5,7 +5,9 @@ import random
 
 import msgspec
 import pytest
+from support.recorded import sacred_run, with_heartbeats
 
+from sacred_guard import check
 from sacred_guard.api.judging import judge
 from sacred_guard.model import OWN_THREADS, Finding, MemorySnapshot, Process, Site, Timeline, Window
 
@@ -536,3 +538,12 @@ def test_an_identity_outlasts_a_change_of_line_or_tag_but_not_of_function():
 def test_a_finding_can_be_sent_to_another_process(culprit):
     finding = judged(lambda x: (1.5 * x, FAULTS[culprit][1](1.5 * x))).findings[0]
     assert msgspec.msgpack.decode(msgspec.msgpack.encode(finding), type=Finding) == finding
+
+
+@pytest.mark.parametrize(("delay", "is_blamed"), [(0, True), (1_000, False)])
+def test_the_history_of_beats_speaks_only_for_the_stage_that_it_covers(delay, is_blamed):
+    sacred_run("run", with_heartbeats(1, 60), 60, interval=1)
+    line = check("run").runs[0].timeline
+    windows = [dataclasses.replace(w, end=w.end + delay, axis="loss") for w in line.windows]
+    found = judge("run", [dataclasses.replace(line, windows=windows)]).verdict
+    assert (found == "logging") == is_blamed

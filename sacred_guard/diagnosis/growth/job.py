@@ -50,7 +50,7 @@ def judge_growth(
     usages = [_with_forecast(usage, faults) for usage in usages_of(timelines, sources)]
     return Growth(
         faults=faults,
-        harmless=[_harmless(like) for like in grouped(harmless, lambda source: source.identity)],
+        harmless=[_harmless(like) for like in _by_cause(harmless)],
         settled=[
             each for each in containers if _has_settled(each) and each.holder.name not in held
         ],
@@ -58,6 +58,10 @@ def judge_growth(
         usages=usages,
         ruled_out=_ruled_out(usages[0]) if usages else None,
     )
+
+
+def _by_cause(sources: Sequence[GrowthSource]) -> list[list[GrowthSource]]:
+    return grouped(sources, lambda source: source.identity)
 
 
 def _harmless(like: Sequence[GrowthSource]) -> HarmlessGrowth:
@@ -90,9 +94,11 @@ class _Pool:
             return None if holder.limit is None else max(0, holder.limit - holder.length)
         if first.pool == "cuda":
             return own_snapshots(first.timeline, self._timelines[0])[-1].cuda_free_bytes
-        here = [each for each in self._timelines if host_of(each) == host_of(first.timeline)]
-        snapshots = (r for each in here for r in own_snapshots(each, self._timelines[0])[::-1])
-        return next((r.free_bytes for r in snapshots if r.free_bytes is not None), None)
+        for timeline in self._timelines:
+            for snapshot in reversed(own_snapshots(timeline, self._timelines[0])):
+                if snapshot.free_bytes is not None and host_of(timeline) == host_of(first.timeline):
+                    return snapshot.free_bytes
+        return None
 
     def _pressure(self, sources: Sequence[GrowthSource]) -> float:
         """The share of what is left that these would take. A buffer counts if it cannot fit."""
@@ -114,11 +120,7 @@ class _Pool:
         return min(source.room, source.rise.rate * min(self._horizon, reach))
 
     def faults(self) -> Iterator[GrowthFault]:
-        causes = sorted(
-            grouped(self._sources, lambda source: source.identity),
-            key=self._pressure,
-            reverse=True,
-        )
+        causes = sorted(_by_cause(self._sources), key=self._pressure, reverse=True)
         faulty = [like for like in causes if self._pressure(like) >= policy.FAULT_SHARE]
         if not faulty and self._pressure(self._sources) >= policy.FAULT_SHARE:
             faulty = causes[:1]  # None is a fault alone, but together they are.
@@ -191,7 +193,8 @@ def _weighed_among(faults: Sequence[GrowthFault], fault: GrowthFault) -> GrowthF
 def _rank(fault: GrowthFault) -> tuple[float, bool]:
     """Order by severity. Of two containers with the same items, one with a known line leads."""
     container = fault.source.container
-    return round(fault.severity, 1), bool(container and container.holder.added_at)
+    has_line = bool(container and container.holder.added_at)
+    return round(fault.severity, policy.SEVERITY_DIGITS), has_line
 
 
 def _joined(like: Sequence[GrowthFault]) -> GrowthFault:
@@ -209,9 +212,8 @@ def _cause(source: GrowthSource) -> Cause:
 
 
 def _has_settled(container: Container) -> bool:
-    return (
-        not container.rise and container.gained * container.holder.item_bytes > policy.NOISE_BYTES
-    )
+    gained_bytes = container.gained * container.holder.item_bytes
+    return not container.rise and gained_bytes > policy.NOISE_BYTES
 
 
 def _with_forecast(usage: MemoryUsage, faults: Sequence[GrowthFault]) -> MemoryUsage:

@@ -23,7 +23,7 @@ def host_of(timeline: Timeline) -> str:
 
 def own_snapshots(timeline: Timeline, lead: Timeline) -> list[MemorySnapshot]:
     """The snapshots of its own trial up to the last update, after which a program frees memory."""
-    snapshots = [r for r in timeline.snapshots if r.trial == timeline.snapshots[-1].trial]
+    snapshots = [each for each in timeline.snapshots if each.trial == timeline.snapshots[-1].trial]
     clock = timeline if any(window.updates for window in timeline.windows) else lead
     if clock.finished and clock.windows and not clock.observed:
         training = [snapshot for snapshot in snapshots if snapshot.at <= clock.windows[-1].end]

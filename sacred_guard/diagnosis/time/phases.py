@@ -42,11 +42,11 @@ def judge_phases(
     before = [window for window in windows if window.end <= fine.blocks[mixed[0] - 1].end]
     after = [window for window in windows if window.end > fine.blocks[mixed[-1]].end]
     courses: list[Course] = [pace.course]
-    results: list[Conclusion] = [shift]
+    conclusions: list[Conclusion] = [shift]
     for phase in filter(is_enough, (before, after)):
         courses, found = judge_phases(timeline, phase, fine_series(timeline, phase))
-        results += _left_behind(found, ended, fine) if phase is before else found
-    return courses, results
+        conclusions += _left_behind(found, ended, fine) if phase is before else found
+    return courses, conclusions
 
 
 def _new_work(course: Course) -> tuple[Shift, range] | None:
@@ -72,9 +72,11 @@ def _new_work(course: Course) -> tuple[Shift, range] | None:
     return None
 
 
-def _left_behind(results: Sequence[Conclusion], ended: float, run: Series) -> Iterator[TimeFault]:
+def _left_behind(
+    conclusions: Sequence[Conclusion], ended: float, run: Series
+) -> Iterator[TimeFault]:
     """Keep the rises of a phase that is over, if as spells they would count for the whole run."""
-    for fault in results:
+    for fault in conclusions:
         if (
             not isinstance(fault, TimeFault)
             or fault.rise is None
@@ -92,26 +94,26 @@ def _judge_phase(
 ) -> tuple[list[Course], list[Conclusion]]:
     """Judge one phase. Work that recurs is compared cycle with cycle."""
     paces, whole = [fine], fine.series.whole.window
-    results: list[Conclusion] = []
+    conclusions: list[Conclusion] = []
     cycles = cycles_of_pace(windows)
     # A pace that rises until each restart is no cycle of work.
     if len(cycles) >= max(policy.MIN_CYCLES, 2 * len(timeline.pauses) + 1):
         paces = [NetPace(Series(cycles, timeline.resolution))]
-        results.append(RecurringWork(whole, cycles=len(cycles)))
+        conclusions.append(RecurringWork(whole, cycles=len(cycles)))
     elif whole.stall_seconds > policy.MIN_LOSS * whole.seconds:
         cycles = cycles_ending_with(windows, lambda window: window.stalls > 0)
         if len(cycles) >= policy.MIN_CYCLES:
             paces.append(NetPace(Series(cycles, timeline.resolution)))
     rises = [(rise, pace.series) for pace in paces if (rise := pace.rise())]
     if not rises:
-        results += _remarks(timeline, paces[0])
+        conclusions += _remarks(timeline, paces[0])
     else:
         # The fine blocks place an onset better, but a rise in the stalls is hidden from them.
         rise, series = rises[0]
         if rise.lost_s < policy.MAJORITY * rises[-1][0].lost_s:
             rise, series = rises[-1]
-        results += _explained(timeline, series, rise)
-    return [pace.course for pace in paces], results
+        conclusions += _explained(timeline, series, rise)
+    return [pace.course for pace in paces], conclusions
 
 
 def _explained(timeline: Timeline, series: Series, rise: PaceRise) -> list[Conclusion]:

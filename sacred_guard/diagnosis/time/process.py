@@ -9,12 +9,7 @@ import numpy as np
 
 from ...model import Timeline, Window
 from ...model.conclusions.job import JudgedProcess, Pacing
-from ...model.conclusions.time import (
-    Conclusion,
-    PrintedRate,
-    Shift,
-    TimeFault,
-)
+from ...model.conclusions.time import Conclusion, PrintedRate, Shift, TimeFault
 from ...model.trends import Segment
 from .. import policy
 from .accounting import stretch_of
@@ -39,22 +34,19 @@ def _trouble(stage: JudgedProcess) -> tuple[bool, float, bool]:
 
 def _judge_stage(timeline: Timeline, stage: Sequence[Window]) -> JudgedProcess:
     windows, paused = split_off_pauses(stage)
-    pauses = sorted([*timeline.pauses, *((s.start, s.longest) for s in paused)])
-    pacing, results = _judge_history(timeline, windows) if is_enough(windows) else (None, [])
+    pauses = sorted([*timeline.pauses, *((gap.start, gap.longest) for gap in paused)])
+    pacing, conclusions = _judge_history(timeline, windows) if is_enough(windows) else (None, [])
     observed = stretch_of(timeline.observed) if timeline.observed else None
+    faults = _faults_among(conclusions)
     if observed:
-        history = [result for result in results if isinstance(result, TimeFault)]
-        results = [result for result in results if not isinstance(result, TimeFault)]
-        results += [*standstill(timeline, observed), *judge_observed(timeline, observed, history)]
-    return JudgedProcess(
-        timeline,
-        windows,
-        pauses,
-        pacing=pacing,
-        observed=observed,
-        faults=[result for result in results if isinstance(result, TimeFault)],
-        remarks=[result for result in results if not isinstance(result, TimeFault)],
-    )
+        seen = [*standstill(timeline, observed), *judge_observed(timeline, observed, faults)]
+        faults, conclusions = _faults_among(seen), conclusions + seen
+    remarks = [each for each in conclusions if not isinstance(each, TimeFault)]
+    return JudgedProcess(timeline, windows, pauses, pacing, observed, faults, remarks)
+
+
+def _faults_among(conclusions: Sequence[Conclusion]) -> list[TimeFault]:
+    return [each for each in conclusions if isinstance(each, TimeFault)]
 
 
 def _judge_history(
@@ -62,32 +54,30 @@ def _judge_history(
 ) -> tuple[Pacing, list[Conclusion]]:
     fine = fine_series(timeline, windows)
     total = Course(fine, np.log(fine.seconds / fine.steps))
-    courses, results = judge_phases(timeline, windows, fine)
+    courses, conclusions = judge_phases(timeline, windows, fine)
     if beat := heartbeat_fault(timeline, total):
-        results = [beat] if beat.explained >= policy.BLAMED_SHARE else [beat, *results]
-    results += judge_costs(timeline, windows, fine)
+        conclusions = [beat] if beat.explained >= policy.BLAMED_SHARE else [beat, *conclusions]
+    conclusions += judge_costs(timeline, windows, fine)
 
     # Work that has been found to grow is not reported again for being large.
-    has_rise = any(isinstance(result, TimeFault) and result.rise for result in results)
-    steady = [*avoidable_work(timeline, fine.whole), *recurring_stalls(timeline, fine.whole)]
-    blamed = {result.culprit for result in results if isinstance(result, TimeFault)}
-    results += [
-        result
-        for result in steady
-        if (result.culprit not in blamed if isinstance(result, TimeFault) else not has_rise)
-    ]
-    pacing = _pacing(total, courses, is_explained=any(map(_excuses_a_rise, results)))
-    if not any(isinstance(result, TimeFault) for result in results):
-        results += idle_cores(fine.whole)
+    found = _faults_among(conclusions)
+    blamed, has_rise = {fault.culprit for fault in found}, any(fault.rise for fault in found)
+    for steady in (*avoidable_work(timeline, fine.whole), *recurring_stalls(timeline, fine.whole)):
+        is_told = steady.culprit in blamed if isinstance(steady, TimeFault) else has_rise
+        if not is_told:
+            conclusions.append(steady)
+    pacing = _pacing(total, courses, is_explained=any(map(_excuses_a_rise, conclusions)))
+    if not _faults_among(conclusions):
+        conclusions += idle_cores(fine.whole)
         rates = [rate for _, rate in timeline.printed_rates]
         if rates and max(rates) > policy.NOTED_RATE_FALL * rates[-1]:
-            results.append(PrintedRate(max(rates), rates[-1], pacing.ends))
-    return pacing, results
+            conclusions.append(PrintedRate(max(rates), rates[-1], pacing.ends))
+    return pacing, conclusions
 
 
-def _excuses_a_rise(result: Conclusion) -> bool:
+def _excuses_a_rise(conclusion: Conclusion) -> bool:
     kinds = ("longer_updates", "shorter_episodes", "slower_machine")
-    return isinstance(result, Shift) and result.kind in kinds
+    return isinstance(conclusion, Shift) and conclusion.kind in kinds
 
 
 def _pacing(total: Course, courses: Sequence[Course], *, is_explained: bool) -> Pacing:

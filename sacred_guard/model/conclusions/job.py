@@ -10,7 +10,7 @@ from ..findings import Verdict
 from ..timeline import Timeline
 from ..trends import Segment
 from ..windows import Window
-from .growth import Container, Growth, GrowthFault
+from .growth import Growth, GrowthFault
 from .time import Comparison, Remark, Stretch, TimeFault
 
 
@@ -39,14 +39,6 @@ class JudgedProcess:
     remarks: Sequence[Remark]
 
 
-class Loss(NamedTuple):
-    """A fault of time, with all the processes that have it and the container that causes it."""
-
-    fault: TimeFault
-    timelines: tuple[Timeline, ...]
-    container: Container | None
-
-
 class MinimumRun(NamedTuple):
     """The least that a verdict on time needs."""
 
@@ -60,7 +52,7 @@ class Diagnosis:
     shown: JudgedProcess  # The process whose pace the report gives.
     trainers: Sequence[JudgedProcess]  # The processes that were judged by their own updates.
     waiting: Sequence[Timeline]  # Those among them that only waited for another.
-    findings: Sequence[Loss | GrowthFault]  # Most important first.
+    findings: Sequence[TimeFault | GrowthFault]  # Most important first.
     growth: Growth
     remaining_s: float | None
     minimum: MinimumRun

@@ -11,6 +11,7 @@ from ..places import Site
 from ..tables import summed
 from ..timeline import Timeline
 from ..windows import Window
+from .growth import Container
 
 Kind = Literal[
     # The parts into which the training thread's time divides.
@@ -172,6 +173,8 @@ class TimeFault:
     reason: Reason = ""
     figures: Mapping[str, float] = field(default_factory=dict)  # That go with the reason.
     workers: tuple[int, int] | None = None  # In how many like workers it lies, and of how many.
+    shared_by: tuple[Timeline, ...] = field(default=(), repr=False)  # All processes that have it.
+    container: Container | None = None  # The growing one that the culprit goes through.
 
     @property
     def identity(self) -> Identity:

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 
 from ...model import Timeline
-from ...model.conclusions.job import Diagnosis, JudgedProcess, Loss, Pacing
-from ...model.conclusions.time import Comparison, Stretch, lines_of
+from ...model.conclusions.job import Diagnosis, JudgedProcess, Pacing
+from ...model.conclusions.time import Comparison, Stretch, TimeFault, lines_of
 from ...model.results import Pace, RunResult
 from ...model.tables import scaled
 from ...model.units import duration, number
@@ -20,7 +20,7 @@ from .time import finding
 def run_result(path: str, timelines: Sequence[Timeline], diagnosis: Diagnosis) -> RunResult:
     shown, pair = diagnosis.shown, diagnosis.compared
     findings = tuple(
-        finding(each, diagnosis) if isinstance(each, Loss) else growth.finding(each)
+        finding(each, diagnosis) if isinstance(each, TimeFault) else growth.finding(each)
         for each in diagnosis.findings
     )
     return RunResult(

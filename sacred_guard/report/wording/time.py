@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from ...model import Finding, Location
-from ...model.conclusions.job import Diagnosis, Loss
+from ...model.conclusions.job import Diagnosis
 from ...model.conclusions.time import LOGGING, PaceRise, TimeFault
 from ...model.units import duration, number
 from . import advice, growth
@@ -94,25 +94,24 @@ _ADVICE_BY_REASON = {
 }
 
 
-def finding(loss: Loss, diagnosis: Diagnosis) -> Finding:
-    fault = loss.fault
+def finding(fault: TimeFault, diagnosis: Diagnosis) -> Finding:
     summary = _rise(fault, fault.rise, diagnosis) if fault.rise else _steady_cost(fault)
     return Finding(
         fault.symptom,
         fault.cause,
-        _culprit(loss)[:MAX_CULPRIT_CHARS],
+        _culprit(fault)[:MAX_CULPRIT_CHARS],
         summary,
-        _advice(loss),
+        _advice(fault),
         _evidence(fault, diagnosis.shown.timeline.origin),
         fault.severity,
-        (loss.container and loss.container.location) or _location(fault),
+        (fault.container and fault.container.location) or _location(fault),
         fault.share_now,
         fault.identity,
     )
 
 
-def _culprit(loss: Loss) -> str:
-    fault, part = loss.fault, loss.fault.culprit
+def _culprit(fault: TimeFault) -> str:
+    part = fault.culprit
     if fault.cause == "unexplained":
         title = "no single cause" if part.site else "not recorded"
     elif part.site and part.kind == "code":
@@ -125,12 +124,12 @@ def _culprit(loss: Loss) -> str:
             bracketed=f" ({part.name})" if part.name else "",
             cores=number(fault.whole.window.cores or 1),
         )
-    if loss.container:
-        title += f" over {growth.describe(loss.container)}"
+    if fault.container:
+        title += f" over {growth.describe(fault.container)}"
     if fault.workers:
         count, total = fault.workers
         return f"{title}, in {count} of {counted(total, fault.timeline.role)}"
-    names = process_names(loss.timelines)
+    names = process_names(fault.shared_by)
     return title if names == "main process" else f"{names}: {title}"
 
 
@@ -222,11 +221,11 @@ def _forecast(fault: TimeFault, rise: PaceRise, remaining: float | None) -> str:
     return f"If it goes on, a step will take {low} to {high} times as long as at first {when}."
 
 
-def _advice(loss: Loss) -> str:
-    fault, part = loss.fault, loss.fault.culprit
+def _advice(fault: TimeFault) -> str:
+    part = fault.culprit
     process = fault.timeline.process
-    if loss.container:
-        return advice.for_container(loss.container)
+    if fault.container:
+        return advice.for_container(fault.container)
     if fault.reason == "stopped":
         return "See what the job is waiting for. If it still trains, name its log with --log."
     if fault.cause == "unexplained":
