@@ -1,6 +1,7 @@
 """Caps what Sacred and TensorBoard keep in memory, and says why a training run slows down."""
 
 from .runtime.imports import OwnImports
+from .runtime.version import __version__ as __version__
 
 TYPE_CHECKING = False  # Importing typing here could meet a module of the user's.
 if TYPE_CHECKING:
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from .readers.mongo import open_mongo_run
     from .storage.history import History, cap_lists
 
-__version__ = "0.1.0"
 __all__ = [
     "Finding",
     "GuardObserver",

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from .. import __version__
 from ..model.errors import InputError
 from ..runtime.secrets import redact
+from ..runtime.version import __version__
 from . import attach, check, compare, mongo, repair, run
 
 

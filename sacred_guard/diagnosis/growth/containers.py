@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
-from statistics import median
 
 import numpy as np
 
@@ -57,7 +56,7 @@ def containers_in(series: SnapshotSeries) -> Iterator[Container]:
             seen.setdefault((holder.name, place, holder.unit), []).append((at, holder))
     for points in seen.values():
         times, holders = zip(*points)
-        weight = median(holder.item_bytes for holder in holders[-policy.WEIGHINGS :])
+        weight = float(np.median([holder.item_bytes for holder in holders[-policy.WEIGHINGS :]]))
         holder = dataclasses.replace(holders[-1], item_bytes=weight)
         curve = Curve(times, [each.length for each in holders])
         rise, spread = _rise_of(holder, curve, series), float(np.ptp(curve.values))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from statistics import median
 from typing import NamedTuple
+
+import numpy as np
 
 from ...model import Timeline
 from ...model.conclusions.time import Part, TimeFault
@@ -36,7 +37,7 @@ def heartbeat_fault(timeline: Timeline, course: Course) -> TimeFault | None:
     span = updates[-1][0] - first_end + first_seconds
     estimate, interval = sum(history.rewritten.values()), history.interval
     smallest, largest = estimate / policy.BEAT_SIZE_TOLERANCE, estimate * policy.BEAT_SIZE_TOLERANCE
-    usual = fast * median(steps for _, _, steps in updates)
+    usual = fast * float(np.median([steps for _, _, steps in updates]))
     stalls = [s for s in _stalls(updates, fast, interval) if s.lost >= policy.MAJORITY * smallest]
     if len(stalls) < policy.MIN_CYCLES or usual > interval:
         return None
@@ -45,7 +46,8 @@ def heartbeat_fault(timeline: Timeline, course: Course) -> TimeFault | None:
     slack = policy.INTERVAL_SLACK * interval + usual + policy.BEAT_SLACK * estimate
     rests = [later.start - first.end for first, later in zip(stalls, stalls[1:])]
     on_time = sum(-usual - slack <= rest - interval <= slack for rest in rests) / len(rests)
-    lost, size = sum(stall.lost for stall in stalls), median(stall.lost for stall in stalls)
+    losses = [stall.lost for stall in stalls]
+    lost, size = sum(losses), float(np.median(losses))
     if usual > policy.CROWDED_SHARE * interval:
         # Stalls run together, so their total must fit, and the other updates must be as they were.
         size = interval * lost / max(span - lost, 1e-9)

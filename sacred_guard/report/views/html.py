@@ -13,9 +13,9 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from ... import __version__
 from ...model import units
 from ...model.results import Change, CheckResult, RunResult
+from ...runtime.version import __version__
 from .. import views
 from . import answers, charts, costs, flames, pacing, sweeps
 
