@@ -20,8 +20,8 @@ from .judging import judge
 from .reports import Report, RunReport
 
 Outcome = Union[RunReport, Unreadable]
-_ORDER = ("logging", "other", "unexplained", "too_short", "healthy")
-_WORTH_A_POOL = 8
+_WORST_FIRST = ("logging", "other", "unexplained", "too_short", "healthy")
+_MIN_RUNS_FOR_A_POOL = 8
 
 
 def check(
@@ -67,18 +67,18 @@ def check(
         if progress:
             progress(done, len(files))
     unreadable = [outcome for outcome in outcomes if isinstance(outcome, Unreadable)]
-    reports = sorted((each for each in outcomes if isinstance(each, RunReport)), key=_badness)
+    reports = sorted((each for each in outcomes if isinstance(each, RunReport)), key=_worst_first)
     if not reports:
         raise InputError("\n".join(map(str, unreadable or skipped)) or "name a run to check")
     return Report(tuple(reports), tuple(unreadable), tuple(skipped), separation(reports))
 
 
-def _badness(run: RunReport) -> tuple[float, int]:
-    return -run.findings[0].severity if run.findings else 1, _ORDER.index(run.verdict)
+def _worst_first(run: RunReport) -> tuple[float, int]:
+    return -run.findings[0].severity if run.findings else 1, _WORST_FIRST.index(run.verdict)
 
 
 def _check_files(files: Sequence[RunFiles], horizon: float | None, jobs: int) -> Iterator[Outcome]:
-    if jobs < 2 or len(files) < _WORTH_A_POOL:
+    if jobs < 2 or len(files) < _MIN_RUNS_FOR_A_POOL:
         yield from (_check_one(run, horizon) for run in files)
         return
     with ProcessPoolExecutor(min(jobs, len(files))) as pool:

@@ -17,7 +17,7 @@ from ..system.tree import ProcessTree, is_running
 from .trainer import runs_python
 
 #: Of one core. A process that uses less is no rival worth naming.
-_RIVAL_SHARE = 0.05
+_MIN_RIVAL_SHARE = 0.05
 
 
 class _Totals(NamedTuple):
@@ -28,7 +28,7 @@ class _Totals(NamedTuple):
     throttled: float | None
 
 
-class Clocks:
+class CpuClocks:
     def __init__(self, tree: ProcessTree, trainer: psutil.Process) -> None:
         self._tree, self._trainer = tree, trainer
         self._cgroup = machine.Cgroup(trainer.pid)
@@ -86,11 +86,11 @@ class Clocks:
         rivals = defaultdict(float, {OWN_THREADS: other_threads_cpu})
         for pid, total in _cpu_of_every_process().items():
             used = total - self._cpu_before.get(pid, 0)
-            if pid not in (self._trainer.pid, os.getpid()) and used > _RIVAL_SHARE * seconds:
+            if pid not in (self._trainer.pid, os.getpid()) and used > _MIN_RIVAL_SHARE * seconds:
                 with contextlib.suppress(OSError):
                     if machine.affinity(pid) & self._cores:
                         rivals[OWN_WORKERS if pid in workers else describe_process(pid)] += used
-        return {name: used for name, used in rivals.items() if used > _RIVAL_SHARE * seconds}
+        return {name: used for name, used in rivals.items() if used > _MIN_RIVAL_SHARE * seconds}
 
 
 def _cpu_of_every_process() -> dict[int, float]:

@@ -13,7 +13,7 @@ from ..model.errors import InputError
 from ..readers.discovery.paths import find_runs
 from ..readers.discovery.runs import RunFiles
 from ..readers.formats import Scope
-from ..readers.timing.timelines import ENOUGH_UPDATES, fullest, update_count
+from ..readers.timing.timelines import fullest, has_enough, update_count
 from . import notes
 
 #: How long to try for a file that is caught half rewritten.
@@ -71,7 +71,7 @@ def joined(seen: Timeline, choices: Iterable[Sequence[RunFiles]]) -> Timeline:
     """`choices` come surest first, and the first that tells enough is taken."""
     histories: list[tuple[str, Timeline]] = []
     for runs in choices:
-        if not any(update_count(timeline) >= ENOUGH_UPDATES for _, timeline in histories):
+        if not any(has_enough(timeline) for _, timeline in histories):
             histories += [(run.path, t) for run in _current(runs) if (t := _read_whole(run))]
     if not histories:
         return dataclasses.replace(seen, notes=[*seen.notes, notes.NO_HISTORY])
@@ -95,9 +95,8 @@ def _current(runs: Sequence[RunFiles]) -> list[RunFiles]:
     for alike in by_format.values():
         latest = max(alike, key=_last_written)
         since = _last_written(latest) - (0 if latest.owns_tree else _FLUSH_SECONDS)
-        chosen.append(
-            max((r for r in alike if _last_written(r) >= since), key=_size, default=latest)
-        )
+        still_written = [run for run in alike if _last_written(run) >= since]
+        chosen.append(max(still_written, key=_size, default=latest))
     return sorted(chosen, key=lambda run: -run.detail)
 
 

@@ -36,7 +36,8 @@ class LogFinder:
     def __init__(self, tree: ProcessTree, trainer: psutil.Process) -> None:
         self._trainer = trainer
         job = tree.processes()
-        self._proven = {path for process in (*job, *_fed_by(trainer)) for path in _open(process)}
+        writers = [*job, *_readers_of_output(trainer)]
+        self._proven = {path for process in writers for path in _open_for_writing(process)}
         recent = _changed_since(trainer.create_time(), _folders_of(trainer))
         # The name of an event file, or of a journal, holds its writer's host and pid.
         pids = "|".join(str(process.pid) for process in job)
@@ -50,7 +51,7 @@ class LogFinder:
 
     def poll(self) -> None:
         """Call this several times a second."""
-        self._proven.update(_open(self._trainer))
+        self._proven.update(_open_for_writing(self._trainer))
         before, self._stats = self._stats, dict(_stats_of(self._stats))
         written = _bytes_written(self._trainer)
         for path, (changed_at, size) in list(self._stats.items()):
@@ -82,13 +83,13 @@ class LogFinder:
         return sorted(found)
 
 
-def _open(process: psutil.Process) -> list[Path]:
+def _open_for_writing(process: psutil.Process) -> list[Path]:
     with contextlib.suppress(psutil.Error, OSError):
         return [Path(f.path) for f in process.open_files() if getattr(f, "mode", "w") != "r"]
     return []
 
 
-def _fed_by(process: psutil.Process) -> Iterator[psutil.Process]:
+def _readers_of_output(process: psutil.Process) -> Iterator[psutil.Process]:
     """The processes that read its output, as `tee` does in `python train.py | tee log`."""
     outputs = (machine.descriptor_target(process.pid, number) for number in (1, 2))
     pipes = {target for target in outputs if target.startswith("pipe:")}

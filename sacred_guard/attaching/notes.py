@@ -21,9 +21,7 @@ _WORTH_NAMING = 0.02
 def watched(name: str, pid: int, window: Window, has_ended: bool) -> Note:
     summary = f"{name} (pid {pid}) was watched from outside for {duration(window.seconds)}"
     summary += ", until it ended." if has_ended else "."
-    by_line: dict[str, float] = defaultdict(
-        float
-    )  # One line can be reached through several callers.
+    by_line: dict[str, float] = defaultdict(float)  # Several callers can reach one line.
     for site, seconds in window.sites.items():
         by_line[str(site)] += seconds / window.seconds
     busiest = sorted(by_line.items(), key=lambda entry: -entry[1])[:_MAX_NAMED]
@@ -56,7 +54,7 @@ def no_stacks(process: psutil.Process, reason: str) -> Note:
         return Note("no_stacks", f"The stacks could not be read: {reason}")
     again = f"`sacred-guard attach {process.pid}`"
     scope = machine.ptrace_scope() or 0
-    if _is_anothers(process):
+    if _belongs_to_another_user(process):
         cause = f"the job belongs to another user, whose open files are hidden too. Run {again} "
         cause += "as that user or as root"
     elif scope == 3:
@@ -69,7 +67,7 @@ def no_stacks(process: psutil.Process, reason: str) -> Note:
     return Note("access_refused", f"The system refused access to the stacks: {cause}.")
 
 
-def _is_anothers(process: psutil.Process) -> bool:
+def _belongs_to_another_user(process: psutil.Process) -> bool:
     with contextlib.suppress(psutil.Error, AttributeError):  # Windows has no user ids.
         return os.geteuid() not in (0, process.uids().real)
     return False

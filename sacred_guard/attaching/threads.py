@@ -47,8 +47,8 @@ def with_stacks(
     worker_stacks: Sequence[Stack],
 ) -> Window:
     """Adds where the training thread's time went, and who kept the GIL from it."""
-    heart = next((thread for thread in threads if any(map(_is_beating, thread.stacks))), None)
-    beating = list(map(_is_beating, heart.stacks)) if heart else []
+    heartbeat = next((thread for thread in threads if any(map(_is_beating, thread.stacks))), None)
+    beating = list(map(_is_beating, heartbeat.stacks)) if heartbeat else []
     beat_seconds = window.seconds * sum(beating) / max(len(trainer.stacks), len(beating))
 
     beat_parts: dict[str, float] = defaultdict(float)
@@ -58,7 +58,7 @@ def with_stacks(
     for holder in gil_holders:
         if holder.id == trainer.id:
             continue
-        if heart and holder.id == heart.id:
+        if heartbeat and holder.id == heartbeat.id:
             for stack in filter(_is_beating, holder.stacks):
                 beat_parts[_beat_part(stack)] += holder.seconds / len(holder.stacks)
         elif logger := _logger_of(holder):

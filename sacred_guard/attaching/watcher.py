@@ -17,17 +17,18 @@ from ..system.gauges import Gauges
 from ..system.tree import ProcessTree, is_running, name_of
 from . import history, notes, spy, threads
 from .calls import Program
-from .clocks import Clocks
+from .clocks import CpuClocks
 from .logs import LogFinder
 from .trainer import find_trainer, find_worker
+
+#: It is told the seconds that have been watched, and those that will be.
+Progress = Callable[[float, float], object]
 
 _POLL_SECONDS = 0.1
 _POLLS_IN_A_SNAPSHOT = 5
 
 
-def attach(
-    pid: int, seconds: float, logs: Sequence[Path], progress: Callable[[float], object]
-) -> Timeline:
+def attach(pid: int, seconds: float, logs: Sequence[Path], progress: Progress) -> Timeline:
     """`logs` replaces the search for the job's history. `progress` is told the seconds so far."""
     named = [run for log in logs for run in history.runs_named(log)]
     try:
@@ -52,10 +53,10 @@ class _Watcher:
         self._uses_gpu = uses_gpu(trainer.pid)
         self._finder = LogFinder(tree, trainer) if searches_logs else None
         self._gauges = Gauges(tree, each_process=True)
-        self._clocks = Clocks(tree, trainer)
+        self._clocks = CpuClocks(tree, trainer)
         self._snapshots: list[MemorySnapshot] = []
 
-    def watch(self, seconds: float, progress: Callable[[float], object]) -> Timeline:
+    def watch(self, seconds: float, progress: Progress) -> Timeline:
         """What was seen, on a clock that starts with the watch."""
         pid, started = self._trainer.pid, time.time()
         with tempfile.TemporaryDirectory() as folder:
@@ -86,7 +87,7 @@ class _Watcher:
         """Groups of files that may be the job's logs. The surer group comes first."""
         return [self._finder.proven(), self._finder.inferred()] if self._finder else []
 
-    def _poll(self, seconds: float, progress: Callable[[float], object]) -> None:
+    def _poll(self, seconds: float, progress: Progress) -> None:
         began, polls = time.monotonic(), 0
         while is_running(self._trainer.pid):
             elapsed = time.monotonic() - began
@@ -96,7 +97,7 @@ class _Watcher:
                 self._clocks.read()
                 with contextlib.suppress(psutil.Error):
                     self._snapshots.append(self._gauges.read(elapsed, 0))
-                progress(elapsed)
+                progress(elapsed, seconds)
             if elapsed >= seconds:
                 return
             polls += 1

@@ -1,4 +1,7 @@
-"""The `sacred-guard` command."""
+"""The `sacred-guard` command.
+
+Each subcommand imports what it needs only when it runs, so that `run` starts its program at once.
+"""
 
 from __future__ import annotations
 

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..model.errors import InputError
 from ..runtime.secrets import redact_timeline
 from ..runtime.settings import seconds_in
-from .showing import show
-
-if TYPE_CHECKING:
-    from ..model import Timeline
+from .showing import declare_outputs, progress_bar, show
 
 #: The stacks are kept in memory until the end, so a watch has a limit.
-_SHORTEST_SECONDS, _LONGEST_SECONDS = 1, 3600
+_MIN_SECONDS, _MAX_SECONDS = 1, 3600
 
 
 def declare(commands: Any) -> None:
@@ -35,24 +31,26 @@ def declare(commands: Any) -> None:
     )
     parser.add_argument("--out", type=Path, metavar="DIR", help="keep what was seen, for `check`")
     parser.add_argument("--horizon", metavar="48h", help="how long the run is meant to last")
-    parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
-    parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page")
+    declare_outputs(parser)
     parser.set_defaults(command=_attach)
 
 
 def _attach(arguments: argparse.Namespace) -> int:
     from ..api.judging import judge
     from ..api.reports import Report
+    from ..attaching.watcher import attach
     from ..readers.formats import attached
 
     # Whatever can be refused is refused before the wait.
-    if not _SHORTEST_SECONDS <= arguments.seconds <= _LONGEST_SECONDS:
-        raise InputError(f"--seconds must be from {_SHORTEST_SECONDS} to {_LONGEST_SECONDS}")
+    if not _MIN_SECONDS <= arguments.seconds <= _MAX_SECONDS:
+        raise InputError(f"--seconds must be from {_MIN_SECONDS} to {_MAX_SECONDS}")
     horizon = seconds_in(arguments.horizon) if arguments.horizon else None
     if arguments.out:
         arguments.out.mkdir(parents=True, exist_ok=True)
 
-    timeline = redact_timeline(_watch(arguments))
+    with progress_bar(f"Watching {arguments.pid}") as progress:
+        seen = attach(arguments.pid, arguments.seconds, arguments.log, progress)
+    timeline = redact_timeline(seen)
     report = Report((judge(str(arguments.out or f"pid {arguments.pid}"), [timeline], horizon),))
     try:
         if arguments.out:
@@ -60,24 +58,3 @@ def _attach(arguments: argparse.Namespace) -> int:
     finally:
         show(report, arguments)
     return report.exit_code
-
-
-def _watch(arguments: argparse.Namespace) -> Timeline:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    from ..attaching.watcher import attach
-
-    with Progress(
-        console=Console(stderr=True),
-        transient=True,
-        auto_refresh=False,
-        disable=not sys.stderr.isatty(),
-    ) as bar:
-        task = bar.add_task(f"Watching {arguments.pid}", total=arguments.seconds)
-        return attach(
-            arguments.pid,
-            arguments.seconds,
-            arguments.log,
-            lambda elapsed: bar.update(task, completed=elapsed, refresh=True),
-        )

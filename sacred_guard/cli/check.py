@@ -5,18 +5,14 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import sys
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..model.errors import InputError
-from .showing import show
+from .showing import declare_outputs, progress_bar, show
 
 if TYPE_CHECKING:
     from ..api.reports import Report
-
-# Each command imports what it needs when it runs, so that `run` starts its program at once.
 
 
 def declare(commands: Any) -> None:
@@ -27,8 +23,7 @@ def declare(commands: Any) -> None:
         metavar="PATH",
         help="a run, a folder of runs, a log file or mongodb://host/db[.collection]",
     )
-    parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
-    parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page")
+    declare_outputs(parser)
     parser.add_argument("--horizon", metavar="48h", help="how long the run is meant to last")
     parser.add_argument(
         "--pattern",
@@ -75,27 +70,16 @@ def _may_go_on(report: Report) -> bool:
 def _read(arguments: argparse.Namespace) -> Report:
     from ..api.checking import check
 
-    options = {
-        "horizon": arguments.horizon,
-        "pattern": arguments.pattern,
-        "runs": arguments.run,
-        "where": dict(map(_condition, arguments.where)),
-        "collection_prefix": arguments.collection_prefix,
-        "jobs": arguments.jobs,
-    }
-    if not sys.stderr.isatty():
-        return check(*arguments.paths, **options)
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
-        task = bar.add_task("Checking", total=None)
+    with progress_bar("Checking") as progress:
         return check(
             *arguments.paths,
-            **options,
-            progress=lambda done, total: bar.update(
-                task, completed=done, total=total, refresh=True
-            ),
+            horizon=arguments.horizon,
+            pattern=arguments.pattern,
+            runs=arguments.run,
+            where=dict(map(_condition, arguments.where)),
+            collection_prefix=arguments.collection_prefix,
+            jobs=arguments.jobs,
+            progress=progress,
         )
 
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import argparse
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..model.errors import InputError
-from .showing import console, save_page
+from .showing import console, declare_outputs, save_page
 
 if TYPE_CHECKING:
     from ..api.reports import RunReport
@@ -18,8 +17,7 @@ def declare(commands: Any) -> None:
     parser = commands.add_parser("compare", help="confirm a fix, from a run before and one after")
     parser.add_argument("before")
     parser.add_argument("after")
-    parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
-    parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page")
+    declare_outputs(parser)
     parser.set_defaults(command=_compare)
 
 

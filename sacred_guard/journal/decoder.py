@@ -14,7 +14,7 @@ from ..model.errors import InputError
 from .format import RECORD_NAMES, VERSION
 
 _RECORDS = {name: kind for kind, name in RECORD_NAMES.items()}
-_LARGEST_NUMBER = 1e30
+_MAX_NUMBER = 1e30
 #: What decoding raises when stored JSON is not as it was written.
 DAMAGE = (msgspec.MsgspecError, ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
@@ -59,7 +59,7 @@ class _Decoder:
         """Records and fields that a later release added are passed over."""
         record = content.pop("record")
         if record == "process":
-            self._version = _readable(content["version"])
+            self._version = _supported(content["version"])
         if record in _RECORDS:
             kind, worker = _RECORDS[record], abs(int(content.pop("of", 0)))
             restore = _restored_from_version_1 if self._version == 1 else self._restored
@@ -71,7 +71,7 @@ class _Decoder:
         elif record == "source":
             self._sources[str(content["file"]), int(content["line"])] = str(content["text"])
         elif record == "pause":
-            self._pauses.append((_checked(+content["after"]), _checked(+content["seconds"])))
+            self._pauses.append((_plausible(+content["after"]), _plausible(+content["seconds"])))
         elif record == "problem":
             self._problems.append(str(content["text"]))
         elif record == "facts":
@@ -87,9 +87,9 @@ class _Decoder:
         if isinstance(value, list):
             return [self._restored(name, each) for each in value]
         if not isinstance(value, dict):
-            return _checked(value)
+            return _plausible(value)
         if all(map(str.isdigit, value)):
-            return {self._keys[int(key)]: _checked(amount) for key, amount in value.items()}
+            return {self._keys[int(key)]: _plausible(amount) for key, amount in value.items()}
         shared = self._keys[value.pop("key")] if "key" in value else {}
         return shared | {field: self._restored(field, each) for field, each in value.items()}
 
@@ -107,7 +107,7 @@ class _Decoder:
         )
 
 
-def _readable(version: Any) -> int:
+def _supported(version: Any) -> int:
     if version not in (1, VERSION):
         raise InputError(
             f"the journal has format version {version!r}, and this release reads up to "
@@ -119,19 +119,19 @@ def _readable(version: Any) -> int:
 def _restored_from_version_1(name: str, value: Any) -> Any:
     """It had no keys. A table of sites was a list of rows, each ending in its seconds."""
     if name.endswith("sites"):
-        return {tuple(site): _checked(seconds) for *site, seconds in value}
+        return {tuple(site): _plausible(seconds) for *site, seconds in value}
     if isinstance(value, list):
         return [_restored_from_version_1(name, each) for each in value]
     if isinstance(value, dict):
-        return {label: _checked(each) for label, each in value.items()}
-    return _checked(value)
+        return {label: _plausible(each) for label, each in value.items()}
+    return _plausible(value)
 
 
 def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def _checked(value: Any) -> Any:
-    if type(value) in (int, float) and not abs(value) < _LARGEST_NUMBER:
+def _plausible(value: Any) -> Any:
+    if type(value) in (int, float) and not abs(value) < _MAX_NUMBER:
         raise ValueError("not a measurement")
     return value

@@ -75,10 +75,10 @@ class Encoder:
         if identity not in self._keys:
             self._keys[identity] = self._next_key = self._next_key + 1
             self._lines.append(line_of("key", id=self._next_key, value=value or identity))
-            self._quote(identity)
+            self._add_source_lines(identity)
         return self._keys[identity]
 
-    def _quote(self, value: Any) -> None:
+    def _add_source_lines(self, value: Any) -> None:
         """Record the text of each line of code that the value names."""
         if isinstance(value, (Site, Frame)):
             for line, text in self._find_source(value.file, value.line).items():
@@ -88,7 +88,7 @@ class Encoder:
                     self._lines.append(_line({"record": "source", **place, "text": masked}))
         if isinstance(value, tuple):
             for part in value:
-                self._quote(part)
+                self._add_source_lines(part)
 
 
 def _line(content: dict[str, Any]) -> bytes:

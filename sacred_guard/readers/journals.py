@@ -20,13 +20,11 @@ def in_folder(folder: Path) -> list[Path]:
 
 
 def read(path: Path) -> Timeline:
-    limits.require_readable(path)
-    with open(path, "rb") as file:
-        return journal.decode(file)
+    return timelines([path])[0]
 
 
 def timelines(paths: Sequence[Path]) -> list[Timeline]:
-    """Those of one run's journals and of their workers, the leading process first."""
+    """Read one run's journals, with those of their workers. The leading process comes first."""
     found = []
     for path in paths:
         limits.require_readable(path)

@@ -20,6 +20,7 @@ from ..storage.mongo.connection import address_of, connect, names_in
 from ..storage.mongo.documents import Document
 from ..storage.mongo.stored_run import MongoRun
 from .parsing import configs
+from .parsing.json_stream import JsonPart
 from .timing import sacred_run
 
 #: These end the reading of a database, rather than of one run.
@@ -128,11 +129,16 @@ def _read(runs: Collection[Document], metrics: Collection[Document], run_id: Any
         lead = dataclasses.replace(guarded[0], name=name, host=host, config=configs.flat(config))
         return [lead, *guarded[1:]]
     info_bytes = len(json.dumps(run.entry.get("info"), indent=2, default=str))
-    rewritten = sacred_run.rewritten_in_mongo(info_bytes, len(run.entry.get("captured_out") or ""))
+    output_bytes = len(run.entry.get("captured_out") or "")
+    rewritten = sacred_run.rewriting_seconds("MongoObserver resends info", info_bytes, output_bytes)
     series = run.metrics()
     notes = [
         Note("truncated", f"{name!r} is close to MongoDB's limit, so later points may be missing.")
         for name, points in series.items()
         if not lines and len(points["steps"]) > _NEARLY_FULL_POINTS
     ]
-    return [sacred_run.timeline_of("MongoDB", run.entry, series, {} if lines else rewritten, notes)]
+    parsed = sacred_run.Metrics(
+        JsonPart((name, column), items) for name in series for column, items in series[name].items()
+    )
+    rewritten = {} if lines else rewritten  # The guard's beats rewrite nothing.
+    return [sacred_run.timeline_of("MongoDB", run.entry, parsed, rewritten, notes)]

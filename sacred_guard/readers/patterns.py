@@ -50,7 +50,6 @@ def _read(pattern: re.Pattern[str], log: RunLog) -> Timeline:
     if any(map(column_names.names_a_time, table.cells)):
         return columns.timeline_of(_SOURCE, table, total_steps=total)
     counted = next(filter(column_names.names_a_step, names))
-    figures = zip(
-        table.numbers(counted, whole=True).tolist(), (table.numbers("rate") // 1).tolist()
-    )
-    return rates.timeline_of(_SOURCE, counted, [rates.RateRow(*row) for row in figures], total)
+    steps, whole_rates = table.numbers(counted, whole=True), table.numbers("rate") // 1
+    rows = list(map(rates.RateRow, steps.tolist(), whole_rates.tolist()))
+    return rates.timeline_of(_SOURCE, counted, rows, total)

@@ -9,9 +9,10 @@ import dataclasses
 import functools
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..model import Timeline
+if TYPE_CHECKING:
+    from ..model import Timeline
 
 MASK = "***"
 

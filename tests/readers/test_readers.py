@@ -211,6 +211,18 @@ def test_so_is_one_of_a_sacred_run_wherever_its_metric_is_in_the_file(slows, ord
     assert run.verdict == ("unexplained" if slows else "healthy")
 
 
+def test_every_stage_of_a_sacred_run_is_read():
+    folder = sacred_run("runs/1", STEADY * 3)
+    (whole,) = saved("metrics.json").values()
+    stages = {
+        name: {column: points[start : start + 2_000] for column, points in whole.items()}
+        for name, start in (("pretrain", 0), ("tune", 2_000), ("distil", 4_000))
+    }
+    (folder / "metrics.json").write_text(json.dumps(stages))
+    windows = recorded.timeline_at(folder).windows
+    assert {window.axis for window in windows} == {"", "tune", "distil"}
+
+
 def test_a_short_test_after_training_does_not_decide_the_verdict():
     write_events("logs", STEADY * 3)
     write_events("logs", SLOWING[::20], start=310, suffix=".2", tag="test/loss")

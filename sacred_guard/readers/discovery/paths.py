@@ -16,7 +16,7 @@ from ..formats import Format, Scope, declared
 from ..parsing.limits import require_readable
 from ..parsing.text import File
 from . import refusals, search
-from .runs import RunFiles, formats_of, merged_logs
+from .runs import RunFiles, files_in, formats_of, merged_logs
 from .search import FoundRuns
 
 #: How far below its run's folder a file can lie, as MLflow's metrics/train/loss does.
@@ -56,9 +56,8 @@ def _from_file(file: File, pattern: Format | None) -> list[RunFiles]:
     if not formats and refusals.lacks_times(file):
         raise InputError(f"{refusals.NO_TIMES}. {_where_times_are(path)}")
     if run := _run_around(file, is_a_log=bool(formats) and formats[0].scope is Scope.FILE):
-        return _joined_across_folders(
-            [dataclasses.replace(run, path=str(path)) if formats else run]
-        )
+        named = dataclasses.replace(run, path=str(path)) if formats else run
+        return _joined_across_folders([named])
     if not formats and file.excerpt.strip():
         require_readable(path)
         raise InputError(refusals.reason(file))
@@ -73,10 +72,8 @@ def _run_around(file: File, is_a_log: bool) -> RunFiles | None:
     above = list(file.path.absolute().parents)[1:_MAX_LEVELS_UP]
     for folder in [file.path.parent, *above]:
         with contextlib.suppress(OSError):
-            paths = sorted(path for path in folder.iterdir() if path.is_file())
-            run = search.run_of(
-                folder, [file if each == file.path else File(each) for each in paths]
-            )
+            files = [file if each == file.path else File(each) for each in files_in(folder)]
+            run = search.run_of(folder, files)
             if run and (run.owns_tree or (folder not in above and (run.journals or not is_a_log))):
                 return run
     return None

@@ -68,9 +68,9 @@ class RunFiles:
         return next(shared, self.path)
 
     def read(self) -> list[Timeline]:
-        guarded = journals.timelines(self.journals) if self.journals else []
+        guarded = journals.timelines(self.journals)
         if not any(timeline.windows for timeline in guarded):
-            guarded[:1] = [self._without_the_guard(guarded)]
+            guarded[:1] = [self._from_logs(guarded)]
         return [self._where_it_ran(guarded[0])._described(guarded[0]), *guarded[1:]]
 
     def _where_it_ran(self, lead: Timeline) -> RunFiles:
@@ -78,39 +78,39 @@ class RunFiles:
         home = Path(lead.process.home) if lead.process and lead.process.home else None
         with contextlib.suppress(OSError):
             if home and self.folder and not home.samefile(self.folder) and not self.logs:
-                return RunFiles(self.path, folder=home, beside=_files_in(home), name=home.name)
+                return RunFiles(self.path, folder=home, beside=files_in(home), name=home.name)
         return self
 
-    def _logs(self) -> Iterator[RunLog]:
+    def _logs_to_try(self) -> Iterator[RunLog]:
         yield from sorted(self.logs, key=lambda log: -log.format.detail)
         loose = [each for each in declared() if each.scope is Scope.FILE and not each.run_ids]
         below = [log.path.parent / log.format.logs_in for log in self.logs if log.format.logs_in]
-        for path in itertools.chain(self.beside, *map(_files_in, below)):
+        for path in itertools.chain(self.beside, *map(files_in, below)):
             with contextlib.suppress(OSError):
                 yield from [RunLog(each, [path]) for each in formats_of(File(path), loose)]
 
-    def _without_the_guard(self, guarded: Sequence[Timeline]) -> Timeline:
+    def _from_logs(self, guarded: Sequence[Timeline]) -> Timeline:
         found, errors = list(guarded[:1]), []
-        for log in self._logs():
+        for log in self._logs_to_try():
             try:
                 found.append(log.read())
             except InputError as error:
                 if log.format.detail > Detail.GUESSED or not found:
                     errors.append(error)
                 continue
-            if log.format.detail >= Detail.EXACT and _is_enough(found[-1]):
+            if log.format.detail >= Detail.EXACT and timelines.has_enough(found[-1]):
                 break
-        if errors and not any(map(_is_enough, found)):
+        if errors and not any(map(timelines.has_enough, found)):
             raise errors[0]
         if not found:
             return Timeline("an empty log", [])
         best, first = timelines.fullest(found), found[0]
-        harm = [note for timeline in found for note in timeline.notes if note.kind == "truncated"]
-        harm += [Note("damaged_input", f"Another log was judged, for {each}.") for each in errors]
+        damage = [note for timeline in found for note in timeline.notes if note.kind == "truncated"]
+        damage += [Note("damaged_input", f"Another log was judged, for {each}.") for each in errors]
         # The most detailed log may have too few updates, and still know the rest best.
         return dataclasses.replace(
             best,
-            notes=tuple(dict.fromkeys([*harm, *best.notes])),
+            notes=tuple(dict.fromkeys([*damage, *best.notes])),
             snapshots=best.snapshots or first.snapshots,
             machine_wide=first.machine_wide,
             problems=first.problems,
@@ -137,7 +137,7 @@ class RunFiles:
         return ()
 
 
-def _files_in(folder: Path) -> list[Path]:
+def files_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*") if path.is_file())
 
 
@@ -151,7 +151,3 @@ def merged_logs(runs: Sequence[RunFiles]) -> list[RunLog]:
         else:
             together.setdefault(log.format, []).extend(log.paths)
     return [*(RunLog(each, paths) for each, paths in together.items()), *logs]
-
-
-def _is_enough(timeline: Timeline) -> bool:
-    return timelines.update_count(timeline) >= timelines.ENOUGH_UPDATES

@@ -26,6 +26,7 @@ _SPLITS = {"train", "training", "validation", "val", "valid", "eval", "test"}
 _KIND_OF_LOG = re.compile(
     r"(?:\.|^)(?:std)?(?:out|err)$|(?<=\.)[oe](?=\d+$)|^(?:progress\.(?:csv|json)|log\.txt)$"
 )
+_ONE_MORE_LOG = "it was taken as one more log of its folder's run; name it to check it alone"
 
 
 @dataclass
@@ -91,10 +92,7 @@ class Search:
             if not found.runs and not doubtful:
                 found.skipped.clear()  # The rest of one run's folder is checkpoints and the like.
             if takes_logs and len(logs) > 1:
-                reason = (
-                    "it was taken as one more log of its folder's run; name it to check it alone"
-                )
-                found.skipped += [Unreadable(log.path, reason) for log in logs]
+                found.skipped += [Unreadable(log.path, _ONE_MORE_LOG) for log in logs]
             # One log among other runs is not the whole folder's run.
             path = members[0].path if found.runs and members else str(folder)
             run = RunFiles(path, merged_logs([*members, *parts]), folder=folder, doubtful=doubtful)

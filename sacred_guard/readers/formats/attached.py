@@ -34,20 +34,19 @@ def recognises(file: File) -> bool:
 
 
 def read(log: RunLog) -> Timeline:
-    path = log.path
-    limits.require_readable(path)
+    limits.require_readable(log.path)
     try:
-        content = json.loads(path.read_bytes(), object_hook=_unpacked)
+        content = json.loads(log.path.read_bytes(), object_hook=_unpacked)
         if content["version"] != VERSION:
             raise InputError(
-                f"{path.name} has format version {content['version']!r}, and this release reads "
+                f"{NAME} has format version {content['version']!r}, and this release reads "
                 f"{VERSION}: upgrade sacred-guard"
             )
         field_names = {stored: name for name, stored in _STORED_NAMES.items()}
         fields = {field_names.get(name, name): each for name, each in content["timeline"].items()}
         return msgspec.convert(fields, Timeline, strict=False)
     except DAMAGE as error:
-        raise InputError(f"{path.name} is damaged: {error!s:.120}") from None
+        raise InputError(f"{NAME} is damaged: {error!s:.120}") from None
 
 
 def _packed(value: Any) -> Any:

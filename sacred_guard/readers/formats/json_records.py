@@ -31,11 +31,8 @@ def recognises(file: File) -> bool:
 def read(log: RunLog) -> Timeline:
     content, _ = json_stream.read_json(log.path)
     if isinstance(content, dict):
-        names, records, total = (
-            ["step", "train_runtime"],
-            content["log_history"],
-            content.get("max_steps"),
-        )
+        names, records = ["step", "train_runtime"], content["log_history"]
+        total = content.get("max_steps")
     else:
         names, records, total = _names(File(log.path, named=True)), content, None
     table = Table({name: [] for name in filter(columns.is_wanted, names)})

@@ -32,7 +32,7 @@ def read(log: RunLog) -> Timeline:
     So the two kinds are never mixed. Lines within epochs serve where there are few epochs.
     """
     by_epoch = bars.timeline_of(_SOURCE, _drawings(log.path, last_lines=True))
-    if timelines.update_count(by_epoch) >= timelines.ENOUGH_UPDATES:
+    if timelines.has_enough(by_epoch):
         return by_epoch
     within = bars.timeline_of(_SOURCE, _drawings(log.path, last_lines=False))
     return timelines.fullest([within, by_epoch])

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ...model import Timeline
-from ..parsing import text
+from ..parsing import Array, text
 from ..timing import mlflow_run
 from . import Detail, Format, RunLog, Scope
 
@@ -33,13 +33,7 @@ def recognises(file: text.File) -> bool:
 
 def read(log: RunLog) -> Timeline:
     folder = log.path.parent
-    metrics = {
-        key: np.fromiter(
-            (float(part or 0) for found in text.matches(path, _POINT) for part in found.groups()),
-            dtype=float,
-        ).reshape(-1, 3)
-        for key, path in _keys(folder / "metrics")
-    }
+    metrics = {key: _points(path) for key, path in _keys(folder / "metrics")}
     return mlflow_run.timeline_of(
         "MLflow file store",
         metrics,
@@ -47,6 +41,11 @@ def read(log: RunLog) -> Timeline:
         name=_start_of(folder / "tags" / "mlflow.runName").strip(),
         finished=not _IS_RUNNING.search(_start_of(log.path)),
     )
+
+
+def _points(path: Path) -> Array:
+    numbers = (float(part or 0) for found in text.matches(path, _POINT) for part in found.groups())
+    return np.fromiter(numbers, dtype=float).reshape(-1, 3)
 
 
 def _keys(folder: Path) -> Iterator[tuple[str, Path]]:

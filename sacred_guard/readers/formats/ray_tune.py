@@ -14,7 +14,7 @@ from ..timing.updates import StepTrace
 from . import Detail, Format, RunLog, Scope
 
 _ITERATION = "training_iteration"
-_COUNTERS = (_ITERATION, "timesteps_total", "num_env_steps_sampled_lifetime")
+_COUNTERS = (_ITERATION, "timesteps_total", "num_env_steps_sampled_starttime")
 _COLUMNS = (*_COUNTERS, "time_total_s", "timestamp", "iterations_since_restore", "hostname")
 
 
@@ -34,21 +34,19 @@ def read(log: RunLog) -> Timeline:
     restored = np.diff(worked[rows]) < 0
     if "iterations_since_restore" in table.cells:
         restored |= np.diff(table.numbers("iterations_since_restore", whole=True)[rows]) <= 0
-    lives = [life for life in np.split(rows, np.flatnonzero(restored) + 1) if len(life)]
+    starts = [start for start in np.split(rows, np.flatnonzero(restored) + 1) if len(start)]
     times = np.full(len(worked), np.nan)
-    for life in lives:
-        times[life] = _wall_clock(worked[life], stamps[life])
-    found = updates.find(
-        {
-            name: [StepTrace(times[life], steps[life]) for life in lives]
-            for name, steps in counters.items()
-            if np.isfinite(steps[rows]).all() and updates.rises(steps[rows])
-        }
-    )
+    for start in starts:
+        times[start] = _wall_clock(worked[start], stamps[start])
+    rising = {
+        name: [StepTrace(times[start], steps[start]) for start in starts]
+        for name, steps in counters.items()
+        if np.isfinite(steps[rows]).all() and updates.rises(steps[rows])
+    }
     hosts = [host for host in table.cells.get("hostname", ()) if host]
     return timelines.build(
         "Ray Tune results",
-        found,
+        updates.find(rising),
         first_points=times[list(table.first_rows.values())],
         name=log.path.resolve().parent.name,
         host=str(hosts[-1]) if hosts else "",

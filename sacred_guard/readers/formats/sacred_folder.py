@@ -33,13 +33,13 @@ def read(log: RunLog) -> Timeline:
     document = Document(folder / "metrics.json")
     metrics = sacred_run.Metrics(_of_an_object(document) if document.path.exists() else ())
     if document.was_cut:
-        advice = "`sacred-guard repair` restores that much."
-        notes += [
-            Note("truncated", f"metrics.json was cut short; what it holds was used. {advice}")
-        ]
-    rewritten = sacred_run.rewritten_in_files(
-        metrics.points, _size(folder / "info.json"), _size(folder / "cout.txt")
-    )
+        cut = "metrics.json was cut short; what it holds was used."
+        notes.append(Note("truncated", f"{cut} `sacred-guard repair` restores that much."))
+    sizes = _size(folder / "info.json"), _size(folder / "cout.txt")
+    rewritten = {
+        "FileStorageObserver rewrites metrics.json": metrics.points * sacred_run.SECONDS_A_POINT,
+        **sacred_run.rewriting_seconds("FileStorageObserver rewrites info.json", *sizes),
+    }
     was_fixed = (folder / OWN_FOLDER / OWNER_FILE).exists()
     return sacred_run.timeline_of(
         "Sacred files", entry, metrics, {} if was_fixed else rewritten, notes

@@ -65,12 +65,8 @@ def read(log: RunLog) -> Timeline:
     # A row of an evaluation has steps, but neither rate nor time.
     timed = np.flatnonzero((columns[1] >= 0) | (columns[2] >= 0))
     news = Counter(np.searchsorted(timed, list(table.first_rows.values())).tolist())
-    rows = [
-        rates.RateRow(steps, rate, elapsed, iteration, news[index])
-        for index, (steps, rate, elapsed, iteration) in enumerate(
-            np.array(columns).T[timed].tolist()
-        )
-    ]
+    figures = np.array(columns).T[timed].tolist()
+    rows = [rates.RateRow._make([*row, news[at]]) for at, row in enumerate(figures)]
     return rates.timeline_of(_SOURCE, _STEPS, rows)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -40,20 +41,13 @@ _MAX_COUNTERS = 200
 
 
 @dataclass
-class _Counter:
-    """For each of its points: the line among the stamped ones, the step, and that line's epoch."""
-
-    total: float
-    points: array[float] = field(default_factory=lambda: array("d"))
-
-
-@dataclass
 class _Lines:
     """The lines whose stamps have one layout."""
 
     stamps: Stamps = field(default_factory=Stamps)
-    #: By name, total, and whether the line speaks of evaluation.
-    counters: dict[tuple[str, float, bool], _Counter] = field(default_factory=dict)
+    #: By name, total, and whether the line speaks of evaluation. Each point is three numbers: its
+    #: line among the stamped ones, its step, and that line's epoch.
+    counters: dict[tuple[str, float, bool], array[float]] = field(default_factory=dict)
     epochs_left: float | None = None
 
     def add(self, stamp: Stamp, found: list[re.Match[str]]) -> None:
@@ -66,13 +60,10 @@ class _Lines:
             total = _number(each["total"] or "0")
             is_evaluation = bool(_EVALUATION.search(each.string, 0, each.end()))
             key = each["name"] or "the count in brackets", total, is_evaluation
-            if key not in self.counters and len(self.counters) < _MAX_COUNTERS:
-                self.counters[key] = _Counter(total)
-            if counter := self.counters.get(key):
+            if key in self.counters or len(self.counters) < _MAX_COUNTERS:
                 step = _number(each["step"]) + float(each["fraction"] or 0)
-                counter.points.extend(
-                    (len(self.stamps), step, _number(epoch["step"]) if epoch else 0)
-                )
+                point = len(self.stamps), step, _number(epoch["step"]) if epoch else 0
+                self.counters.setdefault(key, array("d")).extend(point)
         self.stamps.add(stamp)
 
 
@@ -109,10 +100,9 @@ def recognises(file: text.File) -> bool:
 
 
 def read(log: RunLog) -> Timeline:
-    by_layout: dict[int, _Lines] = {}
+    by_layout: dict[int, _Lines] = defaultdict(_Lines)
     for stamp, found in _progress(text.lines(log.path)):
-        layout = len(stamp.date.split())
-        (by_layout.get(layout) or by_layout.setdefault(layout, _Lines())).add(stamp, found)
+        by_layout[len(stamp.date.split())].add(stamp, found)
     stamped = max(by_layout.values(), key=lambda each: len(each.stamps), default=_Lines())
     if len(stamped.stamps) < _MIN_LINES:
         return Timeline(_SOURCE, [])
@@ -129,9 +119,7 @@ def read(log: RunLog) -> Timeline:
     return timelines.build(
         _SOURCE,
         found_updates,
-        first_points=(
-            clock.seconds[int(counter.points[0])] for counter in stamped.counters.values()
-        ),
+        first_points=(clock.seconds[int(points[0])] for points in stamped.counters.values()),
         total_steps=counts[found_updates.counted].total,
         resolution=clock.cut_to,
         notes=clock.notes,
@@ -140,11 +128,11 @@ def read(log: RunLog) -> Timeline:
 
 def _counts(stamped: _Lines, of_evaluation: bool) -> dict[str, _Count]:
     """Where a name has several series, the longest is entered last and stays."""
-    by_length = sorted(stamped.counters.items(), key=lambda entry: len(entry[1].points))
+    by_length = sorted(stamped.counters.items(), key=lambda entry: len(entry[1]))
     return {
         name: count
-        for (name, _, is_evaluation), counter in by_length
-        if is_evaluation == of_evaluation and (count := _over_the_run(stamped, name, counter))
+        for (name, total, is_evaluation), points in by_length
+        if is_evaluation == of_evaluation and (count := _over_the_run(stamped, name, total, points))
     }
 
 
@@ -156,10 +144,10 @@ class _Count(NamedTuple):
     total: float | None
 
 
-def _over_the_run(stamped: _Lines, name: str, counter: _Counter) -> _Count | None:
+def _over_the_run(stamped: _Lines, name: str, stated: float, points: array[float]) -> _Count | None:
     """None where these numbers count nothing."""
-    lines, steps, epochs = np.array(counter.points).reshape(-1, 3).T
-    advances, total = np.diff(steps), counter.total or None
+    lines, steps, epochs = np.array(points).reshape(-1, 3).T
+    advances, total = np.diff(steps), stated or None
     # Beside a count of episodes, "steps" that go up and down are each episode's length.
     has_episodes = any("episode" in other for other, _, _ in stamped.counters)
     if has_episodes and "step" in name and (advances < 0).sum() > (advances > 0).sum() / 3:

@@ -14,6 +14,7 @@ from ...model import Note, Timeline
 from ..parsing.event_records import EventFile
 from ..parsing.text import File
 from ..timing import timelines, updates
+from ..timing.updates import StepTrace
 from . import Detail, Format, RunLog, Scope
 
 #: Stable-Baselines3's and CleanRL's steps a second, which are averages since the start.
@@ -27,35 +28,32 @@ def recognises(file: File) -> bool:
 
 
 def read(log: RunLog) -> Timeline:
-    traces: dict[tuple[Path, str], list[updates.StepTrace]] = {}
+    traces: dict[tuple[Path, str], list[StepTrace]] = {}
     notes: list[Note] = []
     rates: list[tuple[float, float]] = []
     config: dict[str, Any] = {}
     for path in log.paths:
         file = EventFile(path)
-        by_tag: dict[str, list[updates.StepTrace]] = {}
+        by_tag: dict[str, list[StepTrace]] = {}
         for points in file:
             if points.tag == _HPARAMS_TAG:
                 config.update(_hparams(points.first))
             elif not points.tag.startswith(("guard/", "_hparams_/")):
-                by_tag.setdefault(points.tag, []).append(
-                    updates.StepTrace(points.times, points.steps)
-                )
+                by_tag.setdefault(points.tag, []).append(StepTrace(points.times, points.steps))
             if points.tag in _PRINTED_RATES:
                 rates += zip(points.times.tolist(), points.values.tolist())
         while by_tag:
             tag, blocks = by_tag.popitem()
-            whole = updates.StepTrace(*map(np.concatenate, zip(*blocks)))
+            whole = StepTrace(*map(np.concatenate, zip(*blocks)))
             traces.setdefault((path.parent, tag), []).append(whole)
-        notes += _harm(file)
+        notes += _damage(file)
     # One tag in several folders is several series, as Keras writes for training and validation.
     folders = Counter(tag for _, tag in traces)
-    found = updates.find(
-        {
-            f"{tag} in {folder.name}" if folders[tag] > 1 else tag: traces[folder, tag]
-            for folder, tag in sorted(traces)
-        }
-    )
+    counters = {
+        f"{tag} in {folder.name}" if folders[tag] > 1 else tag: traces[folder, tag]
+        for folder, tag in sorted(traces)
+    }
+    found = updates.find(counters)
     host = _HOST.search(log.path.name)
     return timelines.build(
         "TensorBoard events",
@@ -68,10 +66,10 @@ def read(log: RunLog) -> Timeline:
     )
 
 
-def _harm(file: EventFile) -> Iterator[Note]:
+def _damage(file: EventFile) -> Iterator[Note]:
     if file.damaged or file.torn:
-        harm = f"has {file.damaged} damaged records" if file.damaged else "ends in a torn record"
-        yield Note("truncated", f"{file.path.name} {harm}; the rest was read.")
+        state = f"has {file.damaged} damaged records" if file.damaged else "ends in a torn record"
+        yield Note("truncated", f"{file.path.name} {state}; the rest was read.")
 
 
 def _hparams(summary_value: bytes) -> dict[str, Any]:

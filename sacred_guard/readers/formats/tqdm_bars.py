@@ -50,13 +50,12 @@ def _drawings(path: Path) -> Iterator[bars.Drawing]:
 @functools.lru_cache(maxsize=64)
 def _described(description: str) -> tuple[str, int | None, int | None]:
     description = description.lower()
-    words = [
-        word for word in re.findall(r"[^\W\d_]{2,}", description) if word not in ("nan", "inf")
-    ]
+    words = re.findall(r"[^\W\d_]{2,}", description)
+    label = " ".join(word for word in words if word not in ("nan", "inf"))
     found = _EPOCH.search(description)
     if found is None:
-        return " ".join(words), None, None
-    return " ".join(words), int(found[1]), int(found[2]) if found[2] else None
+        return label, None, None
+    return label, int(found[1]), int(found[2]) if found[2] else None
 
 
 FORMAT = Format(recognises, read, Detail.PRINTED, exclusive=False)

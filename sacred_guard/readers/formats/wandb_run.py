@@ -30,6 +30,7 @@ _BLOCK_BYTES = 1 << 15
 _PIECE_HEADER = struct.Struct("<IHB")
 _WHOLE, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
 _MEBIBYTE = 1 << 20
+_DAMAGED = "is damaged or cut short; the rest was read."
 
 
 def recognises(file: File) -> bool:
@@ -59,9 +60,8 @@ class _Run:
             if kind == "history":
                 self._add_row(_by_key(record.history.item), points)
             elif kind == "stats":
-                self._add_stats(
-                    record.stats.timestamp.ToMicroseconds() / 1e6, _by_key(record.stats.item)
-                )
+                at = record.stats.timestamp.ToMicroseconds() / 1e6
+                self._add_stats(at, _by_key(record.stats.item))
             elif kind == "run":
                 self.name = record.run.display_name or record.run.run_id
                 self.host = record.run.host or self.host
@@ -134,10 +134,7 @@ def read(log: RunLog) -> Timeline:
         "wandb run",
         found,
         first_points=run.first_points.values(),
-        notes=[
-            Note("truncated", f"{name} is damaged or cut short; the rest was read.")
-            for name in damaged
-        ],
+        notes=[Note("truncated", f"{name} {_DAMAGED}") for name in damaged],
         snapshots=timelines.snapshots(found, run.gauges),
         finished=run.finished,
         name=run.name,

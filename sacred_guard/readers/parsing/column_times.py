@@ -9,8 +9,8 @@ import numpy as np
 
 from ...model import Note
 from ...model.errors import InputError
-from . import Array, column_names, stamps
-from .column_names import words_of
+from . import Array, stamps
+from .column_names import DATE, OF_ONE_ROW, SECONDS_IN, SINCE_THE_START, names_a_time, words_of
 from .stamps import EARLIEST_DATE, Clock
 from .tables import Table
 
@@ -30,7 +30,7 @@ class Times(NamedTuple):
 
 
 def best_in(table: Table) -> Times:
-    names = list(filter(column_names.names_a_time, table.cells))
+    names = list(filter(names_a_time, table.cells))
     candidates, refusal = [], None
     for name in names:
         try:
@@ -45,13 +45,13 @@ def best_in(table: Table) -> Times:
     if not candidates:
         raise refusal or InputError(f"the times in {listed(names)} are missing, or never change")
     best = max(candidates, key=_merit)
-    rivals = [
+    others = [
         each.name
         for each in candidates
         if not each.are_lengths and abs(each.span - best.span) > 0.1 * best.span + 2
     ]
-    if rivals and not best.are_lengths:
-        doubt = f"The times in {best.name!r} were used. Those in {listed(rivals)} differ from them."
+    if others and not best.are_lengths:
+        doubt = f"The times in {best.name!r} were used. Those in {listed(others)} differ from them."
         return best._replace(clock=_doubted(best.clock, doubt))
     return best
 
@@ -67,10 +67,10 @@ def _interpreted(name: str, clock: Clock, known: Array) -> Times:
     """Lengths rise too, in a run that slows. But they do not rise from zero, as a clock does."""
     words, gaps = words_of(name), np.diff(known)
     as_lengths = Times(name, clock._replace(cut_to=0), are_lengths=True)
-    if known[0] > EARLIEST_DATE or words & column_names.DATE:
+    if known[0] > EARLIEST_DATE or words & DATE:
         return Times(name, clock, are_lengths=False)
-    says_elapsed = bool(words & column_names.SINCE_THE_START)
-    if words & column_names.OF_ONE_ROW and not says_elapsed:
+    says_elapsed = bool(words & SINCE_THE_START)
+    if words & OF_ONE_ROW and not says_elapsed:
         return as_lengths
     rises, falls = (gaps > 0).sum(), (gaps < 0).sum()
     moves_one_way = min(rises, falls) < 0.2 * (rises + falls)
@@ -93,12 +93,10 @@ def _clock(table: Table, name: str) -> Clock:
     numbers, words = table.numbers(name), words_of(name)
     known = numbers[np.isfinite(numbers)]
     usual = float(np.median(known)) if len(known) else 0
-    unit = min(
-        map(column_names.SECONDS_IN.__getitem__, words & column_names.SECONDS_IN.keys()), default=1
-    )
+    unit = min((SECONDS_IN[word] for word in words if word in SECONDS_IN), default=1)
     if usual > 1_000 * EARLIEST_DATE:  # A date, in milliseconds, microseconds or nanoseconds.
         unit = 1e-3 ** (np.log10(usual / EARLIEST_DATE) // 3)
-    elif words & column_names.DATE and _are_spreadsheet_days(known):
+    elif words & DATE and _are_spreadsheet_days(known):
         numbers, unit = numbers - _SPREADSHEET_1970, 86_400
     decimals = next((n for n in range(6) if np.allclose(known, known.round(n), 0, 1e-7)), 9)
     return Clock.cut(numbers * unit, unit * 10.0**-decimals)
@@ -106,18 +104,15 @@ def _clock(table: Table, name: str) -> Clock:
 
 def _are_spreadsheet_days(numbers: Array) -> bool:
     first, last = _SPREADSHEET_DAYS
-    return len(numbers) > 0 and first < numbers.min() < numbers.max() < min(
-        last, numbers.min() + 100
-    )
+    earliest, latest = numbers.min(initial=np.inf), numbers.max(initial=-np.inf)
+    return bool(first < earliest < latest < min(last, earliest + 100))
 
 
 def _written_clock(table: Table, name: str) -> Clock:
     cells = {row: str(cell) for row, cell in enumerate(table.cells[name]) if ":" in str(cell)}
     seconds = np.full(len(table.lines), np.nan)
     spans = list(map(stamps.span_seconds, cells.values()))
-    if None not in spans and words_of(name) & (
-        column_names.SINCE_THE_START | column_names.OF_ONE_ROW
-    ):
+    if None not in spans and words_of(name) & (SINCE_THE_START | OF_ONE_ROW):
         seconds[list(cells)] = np.array(spans, dtype=float)
         return Clock(seconds, cut_to=float(np.nanmax(seconds % 1) == 0))
     found = stamps.Stamps()

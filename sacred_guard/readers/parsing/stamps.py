@@ -53,9 +53,8 @@ def find(written: str) -> Stamp | None:
     hour = int(hours) % 12 + 12 * (half in "Pp") if half else int(hours)
     since_midnight = 3_600 * hour + 60 * int(minutes) + float(f"{seconds or 0}.{fraction or 0}")
     if zone and (offset := re.sub(r"\D", "", zone)):
-        since_midnight -= (-1 if "-" in zone else 1) * (
-            3_600 * int(offset[:2]) + 60 * int(offset[2:])
-        )
+        ahead = 3_600 * int(offset[:2]) + 60 * int(offset[2:])
+        since_midnight += ahead if "-" in zone else -ahead
     resolution = 10.0 ** -len(fraction or "") if seconds else 60
     date = _date_before(written[max(0, found.start() - 24) : found.start()])
     return Stamp(date, since_midnight, resolution, bool(zone), found.end())

@@ -140,8 +140,8 @@ def read(path: Path, is_header: IsHeader, is_wanted: Callable[[str], object]) ->
         if record:
             table.add(line, record)
         elif not table.notes:
-            harm = f"Line {line} of {path.name} is not valid JSON. Such lines were left out."
-            table.notes = (Note("damaged_input", harm),)
+            damage = f"Line {line} of {path.name} is not valid JSON. Such lines were left out."
+            table.notes = (Note("damaged_input", damage),)
     return table
 
 

@@ -61,21 +61,21 @@ def opened(path: Path) -> TextIO:
     return open(path, encoding="utf-8-sig", errors="replace")
 
 
-def blocks(path: Path) -> Iterator[str]:
-    """Each block ends with a line, unless that line is longer than a block."""
-    with opened(path) as file:
-        while block := file.read(BLOCK_CHARS):
-            yield _plain(block + file.readline(BLOCK_CHARS))
-
-
 def lines(path: Path) -> Iterator[str]:
-    for block in blocks(path):
+    for block in _blocks(path):
         yield from block.removesuffix("\n").split("\n")
 
 
 def matches(path: Path, pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
-    for block in blocks(path):
+    for block in _blocks(path):
         yield from pattern.finditer(block)
+
+
+def _blocks(path: Path) -> Iterator[str]:
+    """Yield blocks that each end with a line, unless that line is longer than a block."""
+    with opened(path) as file:
+        while block := file.read(BLOCK_CHARS):
+            yield _plain(block + file.readline(BLOCK_CHARS))
 
 
 def _plain(text: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -88,9 +89,9 @@ def timeline_of(source: str, drawings: Iterable[Drawing]) -> Timeline:
 
 def _longest_kind(bars: Sequence[_Bar]) -> tuple[list[_Bar], list[_Bar]]:
     """The bars of the kind that ran for the longest, and the others."""
-    seconds: dict[tuple[str, int], float] = {}
+    seconds: dict[tuple[str, int], float] = defaultdict(float)
     for bar in bars:
-        seconds[bar.last.kind] = seconds.get(bar.last.kind, 0) + bar.last.latest
+        seconds[bar.last.kind] += bar.last.latest
     word, total = max(seconds, key=seconds.__getitem__)
     alike: list[_Bar] = []
     others: list[_Bar] = []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class RateRow(NamedTuple):
 
 
 def timeline_of(
-    source: str, counted: str, rows: Sequence[RateRow], total: float | None = None, **facts: Any
+    source: str, counted: str, rows: Sequence[RateRow], total: float | None = None
 ) -> Timeline:
     rows = [row for row in rows if 0 <= row.steps < 1e18]
     if sum(late.steps < early.steps for early, late in zip(rows, rows[1:])) > 2 + 0.6 * len(rows):
@@ -45,22 +45,24 @@ def timeline_of(
             timed += [call[index] for index in known]
         before = call[-1].steps
     if not timed:
-        return Timeline(source, [], counted=counted, **facts)
+        return Timeline(source, [], counted=counted)
     times, steps = time_estimates.end_to_end(pieces)
     moments = list(zip(times[1:].tolist(), timed))
+    printed, notes = [], []
     if len(calls) == 1:
         moments.insert(0, (0.0, calls[0][-len(timed) - 1]))
-        facts["printed_rates"] = [(at, row.rate) for at, row in moments if row.rate >= 0]
+        printed = [(at, row.rate) for at, row in moments if row.rate >= 0]
     else:
         restarts = f"The run's clock started again {len(calls) - 1} times; the parts were joined."
-        facts["notes"] = [*facts.get("notes", ()), Note("restart", restarts)]
+        notes = [Note("restart", restarts)]
     return timelines.build(
         source,
         updates.find({counted: [StepTrace(times, steps)]}),
         first_points=(at for at, row in moments for _ in range(row.new_names)),
         resolution=float(np.median(np.concatenate([each[:, 2] - each[:, 1] for each in pieces]))),
         steps_left=total - before if total and total >= before else None,
-        **facts,
+        printed_rates=printed,
+        notes=notes,
     )
 
 

@@ -23,7 +23,7 @@ _MAX_LATE_UPDATES = 20_000
 #: Of a longer metric, every second, fourth or further point is kept, so that memory is bounded.
 _MAX_POINTS = 1 << 19
 # What stock Sacred takes on an ordinary machine. The diagnosis allows these a factor of four.
-_SECONDS_A_POINT = 5.5e-6
+SECONDS_A_POINT = 5.5e-6
 _SECONDS_AN_INFO_BYTE = 1.2e-7
 _SECONDS_AN_OUTPUT_BYTE = 0.7e-7  # With a filter, which the files do not show. Without, none.
 
@@ -50,7 +50,7 @@ class Metrics:
     def __init__(self, parts: Iterable[JsonPart]) -> None:
         self.points = 0
         self.first_points: list[float] = []
-        self.traces: dict[str, StepTrace] = {}
+        self.counters: dict[str, list[StepTrace]] = {}
         self.strides: dict[str, int] = {}
         refusal = None
         columns = (part for part in parts if len(part.keys) == 2 and isinstance(part.value, list))
@@ -59,7 +59,7 @@ class Metrics:
                 self._add(name, batches)
             except _NoDates as error:
                 refusal = InputError(f"the timestamps of {name!r:.80} are not ISO dates: {error}")
-        if refusal and not self.traces:
+        if refusal and not self.counters:
             raise refusal
 
     def _add(self, name: str, batches: Iterable[JsonPart]) -> None:
@@ -76,12 +76,9 @@ class Metrics:
             return
         trace = StepTrace(times.every(stride)[:count], steps.every(stride)[:count])
         self.first_points.append(trace.times[0])
-        self.traces[name], self.strides[name] = trace, stride
-        lead, finer = updates.choose_axes({n: each.steps for n, each in self.traces.items()})
-        later = updates.after_end_of(lead or name, {n: [s] for n, s in self.traces.items()})
-        successor, _ = updates.choose_axes({n: rests[0].steps for n, rests in later.items()})
-        kept = lead, finer, successor
-        self.traces = {name: each for name, each in self.traces.items() if name in kept}
+        self.counters[name], self.strides[name] = [trace], stride
+        kept = {name for _, *names in updates.choose_stages(self.counters) for name in names}
+        self.counters = {name: each for name, each in self.counters.items() if name in kept}
 
 
 class _NoDates(Exception):
@@ -106,17 +103,10 @@ def _seconds(timestamps: Sequence[Any]) -> Array:
     return np.asarray(moments.astype(float) / 1e6)
 
 
-def rewritten_in_files(points: int, info_bytes: int, output_bytes: int) -> dict[str, float]:
+def rewriting_seconds(info_part: str, info_bytes: int, output_bytes: int) -> dict[str, float]:
+    """Estimate the seconds that a beat spends on the run's info and on its output."""
     return {
-        "FileStorageObserver rewrites metrics.json": points * _SECONDS_A_POINT,
-        "FileStorageObserver rewrites info.json": info_bytes * _SECONDS_AN_INFO_BYTE,
-        "captured output and its filter": output_bytes * _SECONDS_AN_OUTPUT_BYTE,
-    }
-
-
-def rewritten_in_mongo(info_bytes: int, output_bytes: int) -> dict[str, float]:
-    return {
-        "MongoObserver resends info": info_bytes * _SECONDS_AN_INFO_BYTE,
+        info_part: info_bytes * _SECONDS_AN_INFO_BYTE,
         "captured output and its filter": output_bytes * _SECONDS_AN_OUTPUT_BYTE,
     }
 
@@ -124,18 +114,12 @@ def rewritten_in_mongo(info_bytes: int, output_bytes: int) -> dict[str, float]:
 def timeline_of(
     source: str,
     entry: Mapping[str, Any],
-    metrics: Metrics | Mapping[str, Mapping[str, Any]],
+    metrics: Metrics,
     rewritten: Mapping[str, float],
     notes: Sequence[Note],
 ) -> Timeline:
     """`entry` is the content of run.json, or the run's document."""
-    if not isinstance(metrics, Metrics):
-        metrics = Metrics(
-            JsonPart((name, column), items)
-            for name, series in metrics.items()
-            for column, items in series.items()
-        )
-    found = updates.find({name: [trace] for name, trace in metrics.traces.items()})
+    found = updates.find(metrics.counters)
     interval = _beat_interval(entry)
     has_beats = interval > 0 and sum(rewritten.values()) > 0 and len(found.ends) > 10
     name, host = configs.name_and_host(entry)

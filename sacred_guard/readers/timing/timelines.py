@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ _MAX_LONE_GAPS = 20
 #: An update is held against the median of about this many neighbours.
 _NEIGHBOURS = 31
 #: With fewer updates than this, another log of the same run may tell more.
-ENOUGH_UPDATES = 20
+_ENOUGH_UPDATES = 20
 
 
 def build(
@@ -45,14 +45,19 @@ def build(
     if total_steps is not None and total_steps >= updates.last_step:
         facts["steps_left"] = total_steps - updates.last_step
     firsts = np.fromiter(first_points, dtype=float)
-    windows = _windows(updates, firsts, resolution, stride)
-    pauses = list(updates.pauses)
-    for stage, start in _later_stages(updates):
+    windows, pauses = [], []
+    stages = [updates, *updates.later_stages]
+    for stage in stages:
+        start = stage.origin - updates.origin
+        own_firsts = firsts - stage.origin
+        if stage is not stages[-1]:
+            own_firsts = own_firsts[own_firsts <= stage.ends.max(initial=0)]
+        if stage is updates:
+            windows += _windows(stage, own_firsts, resolution, stride)
+        else:
+            later = _windows(stage, own_firsts, resolution, stride=1)
+            windows += [replace(each, end=start + each.end, axis=stage.counted) for each in later]
         pauses += [(start + at, seconds) for at, seconds in stage.pauses]
-        windows += [
-            dataclasses.replace(window, end=start + window.end, axis=stage.counted)
-            for window in _windows(stage, firsts, resolution, stride=1)
-        ]
     return Timeline(
         source,
         windows,
@@ -65,19 +70,9 @@ def build(
     )
 
 
-def _later_stages(first: Updates) -> Iterator[tuple[Updates, float]]:
-    """Each comes with its start, on the clock of the first."""
-    stage = first
-    while stage.next_stage:
-        stage = stage.next_stage
-        yield stage, stage.origin - first.origin
-
-
 def _windows(updates: Updates, firsts: Array, resolution: float, stride: int) -> list[Window]:
     if not len(updates.ends):
         return []
-    firsts = firsts - updates.origin
-    firsts = firsts[firsts <= updates.ends[-1]] if updates.next_stage else firsts
     starts = _window_starts(updates)
     stops = np.append(starts[1:], len(updates.ends))
     ends = updates.ends[stops - 1]
@@ -160,7 +155,8 @@ def snapshots(
     times = points["rss_bytes"][0] if "rss_bytes" in points else np.empty(0)
     # With no update to go by, all of the run's memory is judged.
     origin, end = (updates.origin, updates.ends[-1]) if len(updates.ends) else (times[:1], np.inf)
-    end = max([end, *(start + each.ends.max(initial=0) for each, start in _later_stages(updates))])
+    for stage in updates.later_stages:
+        end = max(end, stage.origin - updates.origin + stage.ends.max(initial=0))
     at = times - origin
     at = at[(at >= 0) & (at <= end)]
     at = at[:: len(at) // _MAX_SNAPSHOTS + 1]
@@ -181,12 +177,16 @@ def update_count(timeline: Timeline) -> float:
     return sum(window.updates for window in timeline.windows)
 
 
+def has_enough(timeline: Timeline) -> bool:
+    return update_count(timeline) >= _ENOUGH_UPDATES
+
+
 def fullest(timelines: Sequence[Timeline]) -> Timeline:
     """Of several logs of one run, the first that covers most of it in enough updates."""
     spans = [sum(window.seconds for window in timeline.windows) for timeline in timelines]
 
     def merit(index: int) -> tuple[bool, float, bool]:
-        updates = min(update_count(timelines[index]), ENOUGH_UPDATES)
+        updates = min(update_count(timelines[index]), _ENOUGH_UPDATES)
         return spans[index] >= 0.4 * max(spans), updates, spans[index] >= 0.9 * max(spans)
 
     return timelines[max(range(len(timelines)), key=merit)]

@@ -7,7 +7,7 @@ long gap is one is for the diagnosis to say, as it does for a guarded run.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -54,53 +54,51 @@ class Updates:
     pauses: Sequence[tuple[float, float]] = ()
     restarts: int = 0
     finer: StepTrace | None = None  # A finer counter that is logged too rarely to lead.
-    next_stage: Updates | None = None  # What other counters show after this one has ended.
+    later_stages: Sequence[Updates] = ()  # What other counters show after this one has ended.
 
 
-def find(counters: Counters, cut_to: float = 0, stages: int = _MAX_STAGES) -> Updates:
-    """The updates of the leading counter. `cut_to` is the unit that its times were cut down to."""
-    steps = {
-        name: np.concatenate([trace.steps for trace in traces])
-        for name, traces in counters.items()
-        if traces
-    }
-    lead, finer = choose_axes(steps)
-    if lead is None:
+def find(counters: Counters, cut_to: float = 0) -> Updates:
+    """Find the updates of the leading counter, whose times were cut down to the unit `cut_to`."""
+    stages = []
+    for points, lead, finer in choose_stages(counters):
+        stage = _between_points(lead, *_joined(points[lead]), cut_to)
+        if finer is not None and not stage.restarts:
+            stage = dataclasses.replace(stage, finer=StepTrace(*_joined(points[finer])[:2]))
+        stages.append(stage)
+    if not stages:
         return Updates("", 0, *np.empty((3, 0)))
-    found = _between_points(lead, *_joined(counters[lead]), cut_to)
-    if stages > 1 and (later := after_end_of(lead, counters)):
-        found = dataclasses.replace(found, next_stage=find(later, cut_to, stages - 1))
-    if finer is None or found.restarts:
-        return found
-    return dataclasses.replace(found, finer=StepTrace(*_joined(counters[finer])[:2]))
+    return dataclasses.replace(stages[0], later_stages=stages[1:])
 
 
-def after_end_of(lead: str, counters: Counters) -> Counters:
-    """The points that come after the lead's last, of the counters that have enough to time a stage.
+def choose_stages(counters: Counters) -> Iterator[tuple[Counters, str, str | None]]:
+    """Yield each stage's points, its leading counter, and a much finer counter if it has one."""
+    for _ in range(_MAX_STAGES):
+        sizes = {name: sum(len(each.steps) for each in traces) for name, traces in counters.items()}
+        moves = {name: size for name, size in sizes.items() if size}
+        if not moves:
+            return
+        advances = {name: _advance(counters[name]) for name in moves}
+        lead = leading_name(moves, advances)
+        finer = [name for name in moves if advances[name] > 3 * advances[lead] and moves[name] > 3]
+        yield counters, lead, max(finer, key=advances.__getitem__, default=None)
+        counters = _after_end_of(lead, counters)
 
-    Times that are no dates may start again, so they do not say what came later.
-    """
+
+def _after_end_of(lead: str, counters: Counters) -> Counters:
+    """Return the points after the lead's last, of the counters that have enough for a stage."""
     end = max(trace.times.max(initial=0) for trace in counters[lead])
+    if end <= EARLIEST_DATE:  # Times that are no dates may start again, so none is surely later.
+        return {}
     later = {}
-    for name, traces in counters.items() if end > EARLIEST_DATE else ():
+    for name, traces in counters.items():
         rests = [each.after(end) for each in traces]
         if sum(len(rest.times) for rest in rests) > _MIN_STAGE_POINTS:
             later[name] = [rest for rest in rests if len(rest.times)]
     return later
 
 
-def choose_axes(steps: Mapping[str, Array]) -> tuple[str | None, str | None]:
-    """The counter that leads, and a much finer one among the rest, if there is one."""
-    moves = {name: len(points) for name, points in steps.items() if len(points)}
-    if not moves:
-        return None, None
-    advances = {name: _advance(steps[name]) for name in moves}
-    lead = leading_name(moves, advances)
-    finer = [name for name in moves if advances[name] > 3 * advances[lead] and moves[name] > 3]
-    return lead, max(finer, key=advances.__getitem__, default=None)
-
-
-def _advance(steps: Array) -> float:
+def _advance(traces: Sequence[StepTrace]) -> float:
+    steps = np.concatenate([trace.steps for trace in traces])
     some = _usable(steps[:: max(1, len(steps) // 1000)])
     return float(np.maximum(np.diff(some), 0).sum()) + 1
 
