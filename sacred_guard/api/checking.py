@@ -1,4 +1,4 @@
-"""`check`: from paths and addresses to a report."""
+"""`check`: finds and reads the runs at paths and addresses, and judges each."""
 
 from __future__ import annotations
 

@@ -25,7 +25,7 @@ _SLACK_SECONDS = 2
 
 @functools.cache
 def module_of(path: str) -> str:
-    """The name of the installed or standard module in this file. Empty for any other file."""
+    """Name the installed or standard module in this file, or return "" for any other file."""
     if frozen := _FROZEN.fullmatch(path):
         return frozen[1]
     if not (installed := _INSTALLED.fullmatch(path)):
@@ -35,18 +35,18 @@ def module_of(path: str) -> str:
 
 
 def is_in(frame: SpiedFrame, *modules: str) -> bool:
-    """Whether the frame is of one of these modules, or of one below them."""
+    """Say whether the frame is of one of these modules, or of one below them."""
     return f"{module_of(frame.path)}.".startswith(tuple(f"{module}." for module in modules))
 
 
 def is_calling(stack: Stack, *modules: str) -> bool:
-    """Whether the user's innermost line has called into one of these modules."""
+    """Say whether the user's innermost line has called into one of these modules."""
     libraries = itertools.takewhile(lambda frame: module_of(frame.path), stack)
     return any(is_in(frame, *modules) for frame in libraries)
 
 
 class Program:
-    """The code of the watched process."""
+    """Turns the stacks of the watched process into sites, and quotes its lines."""
 
     def __init__(
         self, folder: str, started: float, main_stacks: Iterable[Stack], *, uses_gpu: bool = False
@@ -62,7 +62,7 @@ class Program:
         return can_be_a_wait(site, innermost, lambda: self._uses_gpu, lambda: is_running)
 
     def sources_of(self, sites: Iterable[Site]) -> dict[tuple[str, int], str]:
-        """A file edited since the process began is left out, because its lines have moved."""
+        """Quote the sites' lines, but not from files that were edited since the process began."""
         sources: dict[tuple[str, int], str] = {}
         for site in sites:
             for _, file, line in (Frame(site.function, site.file, site.line), *site.callers):
@@ -84,7 +84,7 @@ class Program:
 
 
 def _installed_program(stack: Stack) -> str:
-    """A package that was started with -m or by its console script counts as the user's code."""
+    """Name the package started with -m or by its console script, which counts as user's code."""
     for frame in reversed(stack):
         if "-packages/" in frame.path:
             module = module_of(frame.path)

@@ -1,4 +1,4 @@
-"""The CPU time of a job, of its threads and of its rivals, over the time that it is watched."""
+"""Measures the CPU time of a job, of its threads and of the processes that share its cores."""
 
 from __future__ import annotations
 
@@ -38,14 +38,14 @@ class CpuClocks:
         self._first = self._last = self._totals()
 
     def read(self) -> None:
-        """Call this now and then, because a process that has ended can no longer be read."""
+        """Read the totals. This is done often, as a process that has ended cannot be read."""
         with contextlib.suppress(psutil.Error):
             totals = self._totals()
             if is_running(self._trainer.pid):
                 self._last = totals
 
     def window(self, thread: int) -> Window:
-        """The sample up to the last `read`. An unknown thread is taken to be the main one."""
+        """Return the times up to the last `read`. An unknown thread is taken for the main one."""
         first, last = self._first, self._last
         spent = {
             key: (after[0] - before[0], after[1] - before[1])

@@ -32,7 +32,7 @@ def runs_named(log: Path) -> Sequence[RunFiles]:
 
 
 def runs_in(paths: Sequence[Path]) -> list[RunFiles]:
-    """The runs that these files tell of, without the files that others left in their folders."""
+    """Find the runs in these files, without the files that other jobs left in their folders."""
     runs: dict[tuple[Path, ...], RunFiles] = {}
     for path in paths:
         with contextlib.suppress(InputError, OSError):  # Most files are not logs.
@@ -43,7 +43,7 @@ def runs_in(paths: Sequence[Path]) -> list[RunFiles]:
 
 
 def _if_only_one(runs: Sequence[RunFiles]) -> Sequence[RunFiles]:
-    """A store of many runs does not say which process writes each, so only one may be live."""
+    """Keep a store's run only if no other is live, since a store does not name its writers."""
     if len(runs) > 1:
         runs = [run for run in runs[-_LATEST_IN_A_STORE:] if _is_live(run.read()[0])]
     return runs if len(runs) == 1 else ()
@@ -68,7 +68,7 @@ def _narrowed(run: RunFiles, own: set[Path]) -> RunFiles:
 
 
 def joined(seen: Timeline, choices: Iterable[Sequence[RunFiles]]) -> Timeline:
-    """`choices` come surest first, and the first that tells enough is taken."""
+    """Add to what was seen the first history that has enough updates. The surest come first."""
     histories: list[tuple[str, Timeline]] = []
     for runs in choices:
         if not any(has_enough(timeline) for _, timeline in histories):
@@ -82,10 +82,10 @@ def joined(seen: Timeline, choices: Iterable[Sequence[RunFiles]]) -> Timeline:
 
 
 def _current(runs: Sequence[RunFiles]) -> list[RunFiles]:
-    """One run of each format, the most detailed first.
+    """Choose one run of each format, the most detailed first.
 
-    The process may have written earlier trials, and side logs such as that of its validation.
-    So of those that it still writes, the largest is taken.
+    The process may have written earlier trials, and side logs such as that of its validation. So of
+    those that it still writes, the largest is taken.
     """
     by_format: dict[object, list[RunFiles]] = {}
     for run in runs:
@@ -113,7 +113,7 @@ def _last_written(run: RunFiles) -> float:
 
 
 def _read_whole(run: RunFiles) -> Timeline | None:
-    """Sacred empties metrics.json at each beat, and a slow run spends much of its time there."""
+    """Read a run, again if need be: Sacred empties metrics.json while it rewrites it."""
     deadline, timeline = time.monotonic() + _RETRY_SECONDS, None
     while time.monotonic() < deadline:
         timeline = None

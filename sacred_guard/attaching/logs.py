@@ -50,7 +50,7 @@ class LogFinder:
         self._polls = self._polls_with_writes = 0
 
     def poll(self) -> None:
-        """Call this several times a second."""
+        """Note which files changed while the job wrote. It is called several times a second."""
         self._proven.update(_open_for_writing(self._trainer))
         before, self._stats = self._stats, dict(_stats_of(self._stats))
         written = _bytes_written(self._trainer)
@@ -68,11 +68,11 @@ class LogFinder:
         self._written = [self._written[1], written]
 
     def proven(self) -> list[Path]:
-        """Files that the job was seen to have open for writing, or that bear its pid."""
+        """Return the files that the job had open for writing, or that bear its pid."""
         return sorted(self._proven)
 
     def inferred(self) -> list[Path]:
-        """Files that changed only while the job was writing.
+        """Return the files that changed only while the job was writing.
 
         That shows nothing of a job that is always writing, unless no other works in its folder.
         """
@@ -90,7 +90,7 @@ def _open_for_writing(process: psutil.Process) -> list[Path]:
 
 
 def _readers_of_output(process: psutil.Process) -> Iterator[psutil.Process]:
-    """The processes that read its output, as `tee` does in `python train.py | tee log`."""
+    """Yield the processes that read its output, as `tee` does in `python train.py | tee log`."""
     outputs = (machine.descriptor_target(process.pid, number) for number in (1, 2))
     pipes = {target for target in outputs if target.startswith("pipe:")}
     for other in psutil.process_iter() if pipes else ():
@@ -99,7 +99,7 @@ def _readers_of_output(process: psutil.Process) -> Iterator[psutil.Process]:
 
 
 def _folders_of(process: psutil.Process) -> list[Path]:
-    """The folders that its command line names, such as that of `--log-dir`, and its own."""
+    """Return the folders that its command line names, as `--log-dir` does, and its own."""
     with contextlib.suppress(psutil.Error):
         home = Path(process.cwd())
         named = (home / word.rpartition("=")[2] for word in process.cmdline()[1:])
@@ -108,7 +108,7 @@ def _folders_of(process: psutil.Process) -> list[Path]:
 
 
 def _changed_since(moment: float, roots: Sequence[Path]) -> list[Path]:
-    """The latest file comes first. Folders that changed since then are searched first."""
+    """List the files changed since then, latest first. Changed folders are searched first."""
     found: dict[Path, float] = {}
     waiting, seen, deadline = deque(roots), set(roots), time.monotonic() + _SEARCH_SECONDS
     while waiting and time.monotonic() < deadline:
@@ -143,7 +143,7 @@ def _bytes_written(process: psutil.Process) -> int | None:
 
 
 def _has_neighbour(trainer: psutil.Process, job: set[int]) -> bool:
-    """Whether another Python program works in the same folder."""
+    """Say whether another Python program works in the same folder."""
     with contextlib.suppress(psutil.Error):
         known = {*job, os.getpid(), *(parent.pid for parent in trainer.parents())}
         return any(
@@ -156,7 +156,7 @@ def _has_neighbour(trainer: psutil.Process, job: set[int]) -> bool:
 
 
 def _is_live_sacred_run(path: Path) -> bool:
-    """A watch can be too short to see a beat, so a recent beat of a running run counts too."""
+    """Say whether the file is of a run that beat lately. A short watch may see no beat itself."""
     with contextlib.suppress(OSError):
         return (
             path.name in sacred_run.MARKERS

@@ -1,4 +1,4 @@
-"""What `attach` says of its own view: whom it watched, what it read, and what it could not see."""
+"""Words the notes of `attach`: whom it watched, what it read, and what it could not see."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def unseen(process: psutil.Process) -> Note:
 
 
 def no_stacks(process: psutil.Process, reason: str) -> Note:
-    """The guard never asks for more rights. It says which ones would help."""
+    """Say why the stacks could not be read, and which rights would help."""
     if not any(word in reason.lower() for word in ("permission", "permitted", "root")):
         return Note("no_stacks", f"The stacks could not be read: {reason}")
     again = f"`sacred-guard attach {process.pid}`"
@@ -74,7 +74,7 @@ def _belongs_to_another_user(process: psutil.Process) -> bool:
 
 
 def _command_of(process: psutil.Process) -> str:
-    """Without the program's arguments, which can hold a password."""
+    """Quote the command without the program's arguments, which can hold a password."""
     with contextlib.suppress(psutil.Error):
         words = process.cmdline()
         if words and (program := command.program_in(words)):

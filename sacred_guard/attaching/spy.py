@@ -47,7 +47,7 @@ class SpiedThread(NamedTuple):
 
 
 def snapshot(pid: int) -> list[SpiedThread]:
-    """One stack of each thread."""
+    """Read one stack of each thread."""
     done = subprocess.run(_command("dump", pid, "--json"), capture_output=True, check=False)
     if done.returncode:
         raise SpyError(_reason(done.stderr))
@@ -115,7 +115,7 @@ def _command(action: str, pid: int, *options: str) -> list[str]:
 
 
 def _reason(errors: bytes) -> str:
-    """py-spy prints an error and then its causes, of which the last is the system's own."""
+    """Pick out py-spy's error and the last of its causes, which is the system's own."""
     text = errors.decode(errors="replace").partition("Stack backtrace:")[0]
     lines = [re.sub(r"^\s*(Error|\d+): ", "", line).strip() for line in text.strip().splitlines()]
     return " ".join(dict.fromkeys(lines[:1] + lines[-1:])) or "py-spy ended with no result"

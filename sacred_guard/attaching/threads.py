@@ -26,7 +26,7 @@ def main_thread(threads: Sequence[SpiedThread], pid: int) -> SpiedThread:
 
 
 def training_thread(threads: Sequence[SpiedThread], pid: int) -> SpiedThread:
-    """The main thread, or else the one that moves through the most of the user's code."""
+    """Choose the main thread or, if it only waits, the one with the most different stacks."""
     main = main_thread(threads, pid)
     if sum(map(_waits_for_thread, main.stacks)) < _ONLY_WAITS * len(main.stacks):
         return main
@@ -46,7 +46,7 @@ def with_stacks(
     gil_holders: Sequence[SpiedThread],
     worker_stacks: Sequence[Stack],
 ) -> Window:
-    """Adds where the training thread's time went, and who kept the GIL from it."""
+    """Add where the training thread's time went, and who kept the GIL from it."""
     heartbeat = next((thread for thread in threads if any(map(_is_beating, thread.stacks))), None)
     beating = list(map(_is_beating, heartbeat.stacks)) if heartbeat else []
     beat_seconds = window.seconds * sum(beating) / max(len(trainer.stacks), len(beating))
@@ -92,7 +92,7 @@ def with_stacks(
 def _shares_by_site(
     program: Program, stacks: Sequence[Stack], worker_stacks: Sequence[Stack] = ()
 ) -> dict[Site, float]:
-    """A wait for workers is put on the lines that a worker is busy with, as far as it is busy."""
+    """Share out the time by site. A wait for workers goes to the lines that they are busy in."""
     in_worker = _shares_by_site(program, worker_stacks) if worker_stacks else {}
     busy = {site: share for site, share in in_worker.items() if not site.waits}
     shares: dict[Site, float] = defaultdict(float)
@@ -109,7 +109,7 @@ def _shares_by_site(
 def _device_waits(
     program: Program, window: Window, trainer: SpiedThread, gil_holders: Sequence[SpiedThread]
 ) -> Iterator[tuple[Site, float]]:
-    """The sites that read a device's values, each with the share spent there without the GIL."""
+    """Yield each site that reads a device's values, with its share of time without the GIL."""
     with_gil: dict[Stack, float] = defaultdict(float)
     for holder in gil_holders:
         for stack in holder.stacks if holder.id == trainer.id else ():
@@ -128,7 +128,7 @@ def _waits_for_thread(stack: Stack) -> bool:
 
 
 def _logger_of(thread: SpiedThread) -> str:
-    """The logging library that started the thread, if one did."""
+    """Name the logging library that started the thread, if one did."""
     for frame in reversed(max(thread.stacks, key=len)):
         if not is_in(frame, "threading", "concurrent.futures"):
             module = module_of(frame.path)
@@ -146,7 +146,7 @@ def _is_beating(stack: Stack) -> bool:
 
 
 def _beat_part(stack: Stack) -> str:
-    """The name that a guarded run gives to this part of a beat."""
+    """Name this part of a beat as a guarded run does."""
     functions = [frame.function for frame in stack]
     if "_get_captured_output" in functions or "save_cout" in functions:
         return _OUTPUT_PART

@@ -27,7 +27,7 @@ _LASTING_SECONDS = 10
 
 
 def find_trainer(tree: ProcessTree) -> psutil.Process:
-    """The first Python process that does more than wait for others. With ranks, that is rank 0."""
+    """Find the first Python process that does more than wait for others, such as rank 0."""
     processes = tree.processes()
     pythons = list(filter(runs_python, processes))
     for position, process in enumerate(pythons[:-1]):
@@ -38,7 +38,7 @@ def find_trainer(tree: ProcessTree) -> psutil.Process:
 
 
 def find_worker(trainer: psutil.Process) -> psutil.Process | None:
-    """One that stands for the rest: of the commonest command, and middling in CPU time."""
+    """Find a typical worker: one of the commonest command, with the median CPU time."""
     alike: dict[str, list[tuple[float, psutil.Process]]] = {}
     for child in filter(runs_python, trainer.children(recursive=True)):
         with contextlib.suppress(psutil.Error):
@@ -51,7 +51,7 @@ def find_worker(trainer: psutil.Process) -> psutil.Process | None:
 
 
 def runs_python(process: psutil.Process) -> bool:
-    """This process and the helpers of `multiprocessing` do not count."""
+    """Say whether it runs Python, and is neither this process nor a `multiprocessing` helper."""
     facts = {}
     with contextlib.suppress(psutil.Error):
         facts = process.as_dict(["exe", "name", "cmdline"])

@@ -29,7 +29,7 @@ _POLLS_IN_A_SNAPSHOT = 5
 
 
 def attach(pid: int, seconds: float, logs: Sequence[Path], progress: Progress) -> Timeline:
-    """`logs` replaces the search for the job's history. `progress` is told the seconds so far."""
+    """Watch a job, and join that to its history. Its logs are searched for if none are given."""
     named = [run for log in logs for run in history.runs_named(log)]
     try:
         if pid not in psutil.pids() or not is_running(pid):
@@ -57,7 +57,7 @@ class _Watcher:
         self._snapshots: list[MemorySnapshot] = []
 
     def watch(self, seconds: float, progress: Progress) -> Timeline:
-        """What was seen, on a clock that starts with the watch."""
+        """Record a timeline, on a clock that starts with the watch."""
         pid, started = self._trainer.pid, time.time()
         with tempfile.TemporaryDirectory() as folder:
             samplings = [
@@ -84,7 +84,7 @@ class _Watcher:
         )
 
     def found_logs(self) -> list[Sequence[Path]]:
-        """Groups of files that may be the job's logs. The surer group comes first."""
+        """Return the groups of files that may be the job's logs, the surer group first."""
         return [self._finder.proven(), self._finder.inferred()] if self._finder else []
 
     def _poll(self, seconds: float, progress: Progress) -> None:
@@ -107,7 +107,7 @@ class _Watcher:
     def _window(
         self, everyone: spy.Sampling, holders: spy.Sampling, worker: spy.Sampling | None = None
     ) -> tuple[Window, dict[tuple[str, int], str], list[Note]]:
-        """The whole watch as one sample, the text of its lines, and why stacks are missing."""
+        """Return the watch as one window, the text of its lines, and notes on missing stacks."""
         pid = self._trainer.pid
         try:
             seen, gil_holders = everyone.threads(), holders.threads()

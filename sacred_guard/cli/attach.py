@@ -1,4 +1,4 @@
-"""`attach`."""
+"""The `attach` command, which watches an unguarded job from outside."""
 
 from __future__ import annotations
 

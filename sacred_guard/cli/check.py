@@ -1,4 +1,4 @@
-"""`check`."""
+"""The `check` command, which diagnoses runs from their files or their database."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`compare`."""
+"""The `compare` command, which says how a run differs from an earlier one."""
 
 from __future__ import annotations
 

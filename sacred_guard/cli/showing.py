@@ -1,4 +1,4 @@
-"""Shows a report in the forms that `--json` and `--html` ask for."""
+"""Shows progress, and a report in the forms that `--json` and `--html` ask for."""
 
 from __future__ import annotations
 

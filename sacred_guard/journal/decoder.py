@@ -20,12 +20,12 @@ DAMAGE = (msgspec.MsgspecError, ValueError, TypeError, LookupError, AttributeErr
 
 
 def decode(lines: Iterable[bytes]) -> Timeline:
-    """The timeline of the process that wrote a journal."""
+    """Decode the timeline of the process that wrote a journal."""
     return decode_all(lines)[0]
 
 
 def decode_all(lines: Iterable[bytes]) -> list[Timeline]:
-    """That timeline, and then one for each worker that the process kept records of.
+    """Decode the writer's timeline, and then one for each worker that it kept records of.
 
     A last line cut short by a kill is normal. Other damage is noted.
     """
@@ -56,7 +56,7 @@ class _Decoder:
         self._problems: list[str] = []
 
     def add(self, content: dict[str, Any]) -> None:
-        """Records and fields that a later release added are passed over."""
+        """Take in one record, passing over the records and fields that a later release added."""
         record = content.pop("record")
         if record == "process":
             self._version = _supported(content["version"])
@@ -117,7 +117,7 @@ def _supported(version: Any) -> int:
 
 
 def _restored_from_version_1(name: str, value: Any) -> Any:
-    """It had no keys. A table of sites was a list of rows, each ending in its seconds."""
+    """Restore a value of version 1, where sites were rows that ended in their seconds."""
     if name.endswith("sites"):
         return {tuple(site): _plausible(seconds) for *site, seconds in value}
     if isinstance(value, list):

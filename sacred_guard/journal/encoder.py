@@ -21,12 +21,12 @@ _MAX_KEYS = 10_000
 
 
 def line_of(record: str, **content: Any) -> bytes:
-    """One of the small records: `facts`, `pause` or `problem`."""
+    """Encode one of the small records, such as `facts`, `pause` or `problem`."""
     return _line({"record": record, **{name: _plain(value) for name, value in content.items()}})
 
 
 def encode(record: Record) -> bytes:
-    """A record that stands alone."""
+    """Encode a record that needs no earlier line."""
     return Encoder().encode(record)
 
 
@@ -42,7 +42,7 @@ class Encoder:
         self._lines: list[bytes] = []
 
     def encode(self, record: Record, worker: int = 0) -> bytes:
-        """`worker` numbers the workers whose records this process keeps beside its own."""
+        """Encode a record of this process, or of its worker with this number."""
         if len(self._keys) > _MAX_KEYS:
             self.forget_keys()
         content: dict[str, Any] = {"record": RECORD_NAMES[type(record)]}
@@ -96,7 +96,7 @@ def _line(content: dict[str, Any]) -> bytes:
 
 
 def _given(record: Any) -> dict[str, Any]:
-    """The fields that differ from their defaults."""
+    """Return the fields that differ from their defaults."""
     absent = _absent_values(record.__class__).items()
     return {name: value for name, empty in absent if (value := getattr(record, name)) not in empty}
 

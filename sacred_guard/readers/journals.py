@@ -42,7 +42,7 @@ def _process_of(path: Path) -> Process | None:
 
 
 def group(paths: Sequence[Path]) -> list[list[Path]]:
-    """The journals of each run, with those that its other processes put in the job's folder."""
+    """Sort journals into runs, adding those that other processes put in the job's folder."""
     headers = {path: _process_of(path) for path in paths}
     unreadable = [[path] for path, process in headers.items() if process is None]
     asked = _without_spares({path: process for path, process in headers.items() if process})
@@ -56,7 +56,7 @@ def group(paths: Sequence[Path]) -> list[list[Path]]:
 
 
 def _without_spares(processes: dict[Path, Process]) -> dict[Path, Process]:
-    """Of two copies, the one in the run's own folder is kept. A launch that recorded is dropped."""
+    """Drop copies outside their run's folder, and the journal of a launch that recorded more."""
     used = {Path(each.job_folder).resolve() for each in processes.values() if each.job_folder}
     used |= {path.parent.resolve() for path, each in processes.items() if each.program != LAUNCHER}
     copies = sorted(processes, key=lambda path: path.parent.name == OWN_FOLDER)
@@ -80,7 +80,7 @@ def _peers(asked: dict[Path, Process]) -> dict[Path, Process]:
 
 
 def _by_job(processes: dict[Path, Process]) -> list[dict[Path, Process]]:
-    """Each in the order in which its processes started."""
+    """Sort processes into jobs, each in the order in which its processes started."""
     jobs: dict[str, dict[Path, Process]] = {}
     for path, process in sorted(processes.items(), key=lambda entry: entry[1].started):
         jobs.setdefault(process.job, {})[path] = process
@@ -88,10 +88,11 @@ def _by_job(processes: dict[Path, Process]) -> list[dict[Path, Process]]:
 
 
 def _launches(job: dict[Path, Process]) -> list[list[Path]]:
-    """A job's name can be used again, by ranks that restart or by a script's loop over seeds.
+    """Split a job's journals by launch.
 
-    Each rank's n-th start belongs to the n-th launch, which compares no host's clock with
-    another's. Other processes share a host, and belong together if they train at the same time.
+    A job's name is used again by ranks that restart, and by a script's loop over seeds. Each rank's
+    n-th start belongs to the n-th launch, so no two hosts' clocks are compared. Other processes
+    share a host, and belong together if they train at the same time.
     """
     launches: dict[int, list[Path]] = {}
     starts: dict[int | None, int] = {}

@@ -1,4 +1,4 @@
-"""Runs in MongoDB, by the guard's journal where there is one, else as stock Sacred stored them."""
+"""Reads runs in MongoDB: the guard's journal if there is one, or else what Sacred stored."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _NEARLY_FULL_POINTS = 200_000
 
 @contextmanager
 def open_mongo_run(url: str, run_id: Any, *, collection_prefix: str = "") -> Iterator[MongoRun]:
-    """One run, whole, for the length of a `with` block."""
+    """Open one run, whole, for the length of a `with` block."""
     with connect(url) as database:
         runs = _runs_collection(database, url, collection_prefix)
         yield _run(runs, _metrics_collection(runs, collection_prefix), run_id)
@@ -41,7 +41,7 @@ def open_mongo_run(url: str, run_id: Any, *, collection_prefix: str = "") -> Ite
 def runs_at(
     url: str, run_ids: Sequence[Any], where: Mapping[str, Any], prefix: str
 ) -> Iterator[list[tuple[str, Callable[[], list[Timeline]]]]]:
-    """The address of each chosen run, and the function that reads it within this block."""
+    """Give the address of each chosen run, and a function that reads it within this block."""
     with connect(url) as database:
         runs = _runs_collection(database, url, prefix)
         metrics = _metrics_collection(runs, prefix)
@@ -58,7 +58,7 @@ def _prefixed(prefix: str, name: str) -> str:
 
 
 def _runs_collection(database: Database[Document], url: str, prefix: str) -> Collection[Document]:
-    """The one that is named or, if none is and Sacred's default is empty, the only one there is."""
+    """Choose the named collection, or else Sacred's default, or else the only one with runs."""
     named = names_in(url)[1]
     if named and prefix:
         raise InputError("name a collection in the address or give a prefix, but not both")
@@ -82,14 +82,14 @@ def _holds_runs(collection: Collection[Document]) -> bool:
 
 
 def _metrics_collection(runs: Collection[Document], prefix: str) -> Collection[Document]:
-    """A prefix gives Sacred's two collections their names. `-m db.collection` renames only one."""
+    """Find the runs' metrics. A prefix renames them too, but `-m db.collection` does not."""
     prefixed = runs.database[f"{runs.name.removesuffix('runs')}metrics"]
     has_own = prefix or (runs.name.endswith("_runs") and prefixed.find_one({}, {"_id": 1}))
     return prefixed if has_own else runs.database["metrics"]
 
 
 def _forms_of(run_id: Any) -> list[Any]:
-    """A command line gives text, and Sacred's ids are numbers unless the user chose them."""
+    """List the ids that this may stand for: a command line gives Sacred's numbers as text."""
     return [int(run_id), run_id] if isinstance(run_id, str) and run_id.isdecimal() else [run_id]
 
 
@@ -105,7 +105,7 @@ def _run(runs: Collection[Document], metrics: Collection[Document], run_id: Any)
 def _find_ids(
     runs: Collection[Document], run_ids: Sequence[Any], where: Mapping[str, Any]
 ) -> list[Any]:
-    """`where` holds values that fields must equal. They are never taken as operators."""
+    """Find the runs whose fields equal the values in `where`, never taking one for an operator."""
     if run_ids and not where:
         return list(run_ids)
     if any(part.startswith("$") for name in where for part in name.split(".")):

@@ -1,4 +1,4 @@
-"""`--pattern`: a format that the user declares, as a regular expression with named groups."""
+"""Makes a format of the regular expression that the user gives as `--pattern`."""
 
 from __future__ import annotations
 

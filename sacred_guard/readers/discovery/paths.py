@@ -1,4 +1,4 @@
-"""From a path that the user gives to the runs that it stands for."""
+"""Finds the runs that a path from the user stands for."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _MAX_LEVELS_UP = 3
 
 
 def find_runs(name: str, pattern: Format | None = None) -> FoundRuns:
-    """`pattern` is the user's own format, which goes before the others that read loose files."""
+    """Find the runs at a path. The user's `pattern` is tried before other formats of loose files."""
     path, store = Path(name), Path(name.rpartition("#")[0])
     if name and path.is_dir():
         found = search.Search(pattern).under(path)
@@ -65,9 +65,9 @@ def _from_file(file: File, pattern: Format | None) -> list[RunFiles]:
 
 
 def _run_around(file: File, is_a_log: bool) -> RunFiles | None:
-    """The run in whose folder a file lies.
+    """Find the run in whose folder a file lies.
 
-    Event files or episodes beside a console log may be another run's, so there the log stands.
+    Event files or episodes beside a console log may be another run's, so they do not replace it.
     """
     above = list(file.path.absolute().parents)[1:_MAX_LEVELS_UP]
     for folder in [file.path.parent, *above]:
@@ -90,7 +90,7 @@ def _where_times_are(path: Path) -> str:
 
 
 def _joined_across_folders(runs: Sequence[RunFiles]) -> list[RunFiles]:
-    """Each process of a guarded job, and each start of a resumed run, can have its own folder."""
+    """Join the processes of a guarded job, and the starts of a resumed run, from their folders."""
     homes = {path: run for run in runs for path in run.journals}
     jobs = [dataclasses.replace(homes[own[0]], journals=own) for own in journals.group(list(homes))]
     starts: dict[Hashable, list[RunFiles]] = {}

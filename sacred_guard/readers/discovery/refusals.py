@@ -17,7 +17,7 @@ def _has_steps(names: Collection[str]) -> bool:
 
 
 def lacks_times(file: File) -> bool:
-    """Such as Lightning's metrics.csv, and most of Hugging Face's trainer_state.json."""
+    """Say whether it has steps only, as Lightning's metrics.csv and trainer_state.json do."""
     return '"log_history"' in file.excerpt or tables.has_header(file, _has_steps)
 
 

@@ -1,4 +1,4 @@
-"""The files of one run, and the choice among them."""
+"""Reads one run from the most detailed of its logs that has enough updates."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ..timing import timelines
 
 
 def formats_of(file: File, formats: Iterable[Format]) -> Iterator[Format]:
-    """A console log can be of several at once: it may hold both bars and timestamped lines."""
+    """Yield a file's formats. A console log can have several, such as bars and stamped lines."""
     for each in formats:
         if each.recognises(file):
             yield each
@@ -29,7 +29,7 @@ def formats_of(file: File, formats: Iterable[Format]) -> Iterator[Format]:
 
 @dataclass(frozen=True, eq=False)
 class RunFiles:
-    """Several files may tell the same story. The most detailed one that tells enough is used."""
+    """All the files of one run."""
 
     path: str
     logs: Sequence[RunLog] = ()
@@ -63,7 +63,7 @@ class RunFiles:
 
     @property
     def identity(self) -> Hashable:
-        """The same for the starts of one resumed run."""
+        """What the starts of one resumed run have in common."""
         shared = (log.format.identity(log.path) for log in self.logs if log.format.identity)
         return next(shared, self.path)
 
@@ -74,7 +74,7 @@ class RunFiles:
         return [self._where_it_ran(guarded[0])._described(guarded[0]), *guarded[1:]]
 
     def _where_it_ran(self, lead: Timeline) -> RunFiles:
-        """A journal in the folder given as `out` names the folder that has the run's own files."""
+        """Return the run's own files, if its journal lies in an `out` folder and names them."""
         home = Path(lead.process.home) if lead.process and lead.process.home else None
         with contextlib.suppress(OSError):
             if home and self.folder and not home.samefile(self.folder) and not self.logs:
@@ -127,7 +127,7 @@ class RunFiles:
         return dataclasses.replace(timeline, name=timeline.name or self.name, printed_rates=rates)
 
     def _printed_rates(self) -> Sequence[tuple[float, float]]:
-        """A falling printed rate is what alarms people, so it is explained whatever was judged."""
+        """Find a printed rate in any log of the run. Its fall alarms people, so it is explained."""
         printers = [each for each in declared() if each.prints_rate]
         for path in [*(log.path for log in self.logs), *self.beside]:
             with contextlib.suppress(OSError, InputError):
@@ -142,7 +142,7 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def merged_logs(runs: Sequence[RunFiles]) -> list[RunLog]:
-    """Loose files are read one by one, and those of any other format together."""
+    """Merge the runs' logs of each format into one, except for loose files."""
     logs: list[RunLog] = []
     together: dict[Format, list[Path]] = {}
     for log in (log for run in runs for log in run.logs):

@@ -37,7 +37,7 @@ class FoundRuns:
 
 
 def run_of(folder: Path, files: Sequence[File]) -> RunFiles | None:
-    """The run whose folder this is, if a journal or one of these files makes it one."""
+    """Return the run whose folder this is, if a journal or one of these files makes it one."""
     formats = [each for each in declared() if each.scope is not Scope.FILE]
     paths: dict[Format | None, list[Path]] = {}
     for file in files:
@@ -50,7 +50,7 @@ def run_of(folder: Path, files: Sequence[File]) -> RunFiles | None:
 
 
 def runs_in_file(path: Path, formats: Sequence[Format]) -> list[RunFiles]:
-    """One run, unless the file is a store of many."""
+    """Return the file's run, or all of its runs if it is a store."""
     if formats and (run_ids := formats[0].run_ids):
         return [
             RunFiles(f"{path}#{run_id}", [RunLog(formats[0], [path], run_id)])
@@ -100,7 +100,7 @@ class Search:
         return found
 
     def _logs(self, paths: Sequence[Path], found: FoundRuns) -> list[RunFiles]:
-        """A run for each job's loose files. Stores' runs, and what is skipped, go into `found`."""
+        """Make a run of each job's loose files. Stores' runs and skipped files go into `found`."""
         by_job: dict[str, list[RunFiles]] = {}
         for file in (File(path) for path in paths if path.suffix not in _NEVER_LOGS):
             try:
@@ -123,7 +123,7 @@ class Search:
         ]
 
     def _below(self, entries: Sequence[Path], depth: int, found: FoundRuns) -> list[RunFiles]:
-        """The runs in subfolders. What is skipped or unreadable there goes into `found`."""
+        """Find the runs in subfolders. What is skipped or unreadable there goes into `found`."""
         runs = []
         for folder in entries:
             if not folder.is_dir() or folder.name in _NEVER_RUNS or folder.resolve() in self._seen:
@@ -145,7 +145,7 @@ class Search:
 def _parts_among(
     below: Sequence[RunFiles], folder: Path, own: Sequence[RunFiles]
 ) -> list[RunFiles]:
-    """Those runs in subfolders that only continue this folder's run, of which `own` is known."""
+    """Pick the runs in subfolders that are only parts of this folder's run, `own`."""
     parts = [run for run in below if run.spreads and not run.journals and len(run.logs) == 1]
     are_splits = len(parts) > 1 and all(
         Path(run.path).parent == folder and Path(run.path).name in _SPLITS for run in parts

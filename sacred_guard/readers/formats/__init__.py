@@ -24,7 +24,7 @@ class Scope(Enum):
 
 
 class Detail(IntEnum):
-    """Of several files that tell of one run, the one that is highest here is tried first."""
+    """How much a format tells. Of one run's logs, the highest is tried first."""
 
     GUESSED = auto()  # Lines and columns that are understood by their wording alone.
     PRINTED = auto()  # A known layout, with rounded times or episodes for updates.
@@ -49,7 +49,7 @@ class RunLog(NamedTuple):
 
 @dataclass(frozen=True)
 class Format:
-    """Its functions are plain named ones, so that it can be sent to another process."""
+    """How to recognise and read one format. It has no lambdas, as it is sent to other processes."""
 
     recognises: Callable[[File], bool]
     read: Callable[[RunLog], Timeline]

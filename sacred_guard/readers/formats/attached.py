@@ -1,4 +1,4 @@
-"""The file in which `attach --out` keeps what it saw: one timeline, as JSON."""
+"""Writes and reads the file in which `attach --out` keeps its timeline as JSON."""
 
 from __future__ import annotations
 

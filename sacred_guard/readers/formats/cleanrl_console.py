@@ -42,7 +42,7 @@ def read(log: RunLog) -> Timeline:
 
 
 def _placed(bare_rates: list[tuple[int, float]], steps: list[float]) -> list[rates.RateRow]:
-    """A rate is printed at even intervals of steps, which the episodes around each one reveal."""
+    """Give each rate its step. Rates come at even intervals, fitted from the steps around them."""
     between = [
         (number, (steps[count - 1] + steps[count]) / 2, steps[count] - steps[count - 1] + 1)
         for number, (count, _) in enumerate(bare_rates)

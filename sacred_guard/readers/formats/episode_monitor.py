@@ -59,7 +59,7 @@ def _episodes(path: Path) -> StepTrace:
 
 
 def _together(workers: Sequence[StepTrace]) -> StepTrace:
-    """The workers' steps summed. Between two of its episodes, a worker is taken to step evenly."""
+    """Sum the workers' steps, taking each to step evenly between two of its episodes."""
     most = max(worker.steps[-1] for worker in workers)
     workers = [worker for worker in workers if worker.steps[-1] >= _MIN_SHARE * most]
     times = np.unique(np.concatenate([worker.times for worker in workers]))

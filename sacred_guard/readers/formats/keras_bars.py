@@ -27,9 +27,9 @@ def recognises(file: text.File) -> bool:
 
 
 def read(log: RunLog) -> Timeline:
-    """An epoch's last line counts compilation and validation, and those before it do not.
+    """Read the epochs' last lines or, where there are few epochs, the lines within them.
 
-    So the two kinds are never mixed. Lines within epochs serve where there are few epochs.
+    The two kinds are never mixed, because only a last line counts compilation and validation.
     """
     by_epoch = bars.timeline_of(_SOURCE, _drawings(log.path, last_lines=True))
     if timelines.has_enough(by_epoch):
@@ -59,7 +59,7 @@ def _seconds(found: re.Match[str]) -> float:
 
 
 def _narrowed(found: re.Match[str], steps: int, low: float, high: float) -> tuple[float, float]:
-    """Bounds on the elapsed time, tightened by the rounded time of a step where that agrees."""
+    """Tighten the bounds on the elapsed time by the rounded time of a step, if that agrees."""
     if not found["each"]:
         return low, high
     each, unit = int(found["each"]), _SECONDS_IN[found["unit"]]
@@ -76,7 +76,7 @@ def _at_the_end(found: re.Match[str], done: int) -> tuple[float, float] | None:
 
 
 def _on_the_way(found: re.Match[str], done: int, total: int) -> tuple[float, float] | None:
-    """The time that is left is the mean time of a step so far, times the steps that are left."""
+    """Bound the elapsed time by the time left, which is the mean step times the steps left."""
     seconds = _seconds(found)
     if not total:  # Then the line has the time so far.
         return max(0, seconds - 0.5), seconds + 0.5

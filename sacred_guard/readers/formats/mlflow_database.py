@@ -22,9 +22,10 @@ _MAGIC = b"SQLite format 3\0"
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[sqlite3.Connection]:
-    """Even a reader makes files beside a write-ahead database, unless it is called immutable.
+    """Open the database without writing anything.
 
-    That is safe while it has no log, for then nobody has it open.
+    Even a reader makes files beside a write-ahead database, unless it is opened as immutable. That
+    is safe while it has no log, for then nobody has it open.
     """
     path = path.resolve()
     with open(path, "rb") as file:

@@ -49,7 +49,7 @@ def _points(path: Path) -> Array:
 
 
 def _keys(folder: Path) -> Iterator[tuple[str, Path]]:
-    """A key with a slash is stored in a subfolder."""
+    """Yield each key with its file. A key with a slash is stored in a subfolder."""
     for path in sorted(folder.rglob("*")):
         if path.is_file():
             yield path.relative_to(folder).as_posix(), path

@@ -54,7 +54,7 @@ def read(log: RunLog) -> Timeline:
 
 
 def _wall_clock(worked: Array, stamps: Array) -> Array:
-    """Ray times each iteration exactly. What passes between them shows only in whole seconds."""
+    """Combine the exact times of iterations with timestamps that have only whole seconds."""
     worked = worked + 1e-6 * np.arange(len(worked))  # It must rise, also where a row is repeated.
     return time_estimates.within_bounds(worked, stamps, stamps + 1)
 

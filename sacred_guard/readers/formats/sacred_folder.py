@@ -16,7 +16,7 @@ from . import Detail, Format, RunLog, Scope
 
 
 def recognises(file: File) -> bool:
-    """Other tools write a metrics.json too, with a line for each step or with final scores."""
+    # Other tools write a metrics.json too, with a line for each step or with final scores.
     if file.name != "metrics.json":
         return file.name == "run.json"
     is_lines = file.excerpt.startswith('{"') and '}\n{"' in file.excerpt

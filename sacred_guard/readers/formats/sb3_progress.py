@@ -22,7 +22,7 @@ _COUNTERS = {"time/iterations", "time/episodes"}  # Each algorithm logs one of t
 
 
 def _telling_words(name: str) -> frozenset[str]:
-    """A retyped name may keep the prefix "time", or lose it."""
+    """Return a name's words without the prefix "time", which a retyped name may have lost."""
     return words_of(name) - {"time"}
 
 
@@ -30,7 +30,7 @@ _BY_WORDS = {_telling_words(name): name for name in (*_COLUMNS, *_COUNTERS)}
 
 
 def _columns_among(names: Collection[str]) -> dict[str, str]:
-    """Maps the library's name for a column to the one that it has in this file.
+    """Map the library's name for each column to the one that it has in this file.
 
     A name such as "Total Timesteps" could be any program's, so it counts only with all the others.
     """
@@ -49,7 +49,7 @@ def _is_wanted(name: str) -> bool:
 
 
 def recognises(file: File) -> bool:
-    """The logger makes its file at once, and writes to it after the first rollout."""
+    # The logger makes its file at once, and it stays empty until the first rollout ends.
     if file.name in ("progress.csv", "progress.json") and not file.excerpt.strip():
         return True
     return "timesteps" in file.excerpt.lower() and tables.has_header(file, _is_header)

@@ -72,7 +72,7 @@ def _number(written: str) -> float:
 
 
 def _progress(lines: Iterable[str]) -> Iterator[tuple[Stamp, list[re.Match[str]]]]:
-    """Each stamp with the counters on its line or, if that has nothing else, on the next."""
+    """Yield each stamp with the counters on its line or, if that has nothing else, the next."""
     waiting = None
     for line in lines:
         own = _stamp_of(line)
@@ -127,7 +127,7 @@ def read(log: RunLog) -> Timeline:
 
 
 def _counts(stamped: _Lines, of_evaluation: bool) -> dict[str, _Count]:
-    """Where a name has several series, the longest is entered last and stays."""
+    """Return the rising counts by name. Of several with one name, the longest is kept."""
     by_length = sorted(stamped.counters.items(), key=lambda entry: len(entry[1]))
     return {
         name: count
@@ -145,7 +145,7 @@ class _Count(NamedTuple):
 
 
 def _over_the_run(stamped: _Lines, name: str, stated: float, points: array[float]) -> _Count | None:
-    """None where these numbers count nothing."""
+    """Join a counter's epochs into one count, or return None if its numbers count nothing."""
     lines, steps, epochs = np.array(points).reshape(-1, 3).T
     advances, total = np.diff(steps), stated or None
     # Beside a count of episodes, "steps" that go up and down are each episode's length.

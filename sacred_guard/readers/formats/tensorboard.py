@@ -73,7 +73,7 @@ def _damage(file: EventFile) -> Iterator[Note]:
 
 
 def _hparams(summary_value: bytes) -> dict[str, Any]:
-    """The settings that `add_hparams` stored: a map of `google.protobuf.Value` messages."""
+    """Decode the settings that `add_hparams` stored, a map of `google.protobuf.Value` messages."""
     settings: dict[str, Any] = {}
     # The path is Value.metadata, plugin_data, content, session_start_info, hparams.
     for entry in _fields(summary_value, 9, 1, 2, 3, 1):
@@ -88,7 +88,7 @@ def _hparams(summary_value: bytes) -> dict[str, Any]:
 
 
 def _fields(message: bytes, number: int, *deeper: int) -> Iterator[bytes]:
-    """The contents of the length-delimited fields on a path of field numbers."""
+    """Yield the contents of the length-delimited fields on a path of field numbers."""
     at = 0
     while at < len(message):
         key, at = _varint(message, at)

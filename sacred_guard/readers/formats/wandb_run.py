@@ -38,7 +38,7 @@ def recognises(file: File) -> bool:
 
 
 def identity(path: Path) -> tuple[Path, str]:
-    """Each start of a run has a folder of its own, and its file is named after the run's id."""
+    """Return what a run's starts share: the folder above their own, and the id in the name."""
     return path.resolve().parent.parent, path.name
 
 
@@ -144,7 +144,7 @@ def read(log: RunLog) -> Timeline:
 
 
 def _records(path: Path, damaged: set[str]) -> Iterator[bytes]:
-    """A piece that is damaged costs the rest of its block, and its file is entered in `damaged`."""
+    """Yield the sound records. Damage costs the rest of a block, and is entered in `damaged`."""
     with open(path, "rb") as file:
         block, at = file.read(_BLOCK_BYTES), len(_FILE_HEADER)
         if not _FILE_HEADER.startswith(block[:at]):

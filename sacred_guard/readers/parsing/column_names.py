@@ -1,4 +1,4 @@
-"""What a column's name says of it. Names are in lower case by now."""
+"""Tells columns of steps and of times by their names."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _RATE = re.compile(r"(per.?|/)(s|sec|second|min|minute|h|hour)\b|\b(s|sec|ms)/")
 
 @functools.lru_cache(maxsize=4_096)
 def words_of(name: str) -> frozenset[str]:
-    """Those of the last part of a name such as "time/total_timesteps". A rate has none."""
+    """Split the last part of a name such as "time/total_timesteps". A rate has no words."""
     last = "" if _RATE.search(name.lower()) else name.lower().rpartition("/")[2]
     return frozenset(re.findall(r"[a-z]+|\d+", last.replace("t_env", "step")))
 

@@ -57,14 +57,14 @@ def best_in(table: Table) -> Times:
 
 
 def _merit(times: Times) -> tuple[float, ...]:
-    """A clock misses nothing between rows. Of equal clocks, one with dates also shows pauses."""
+    """Rank a column. A clock misses nothing between rows, and one with dates also shows pauses."""
     seconds, cut_to, doubts = times.clock
     is_filled = np.isfinite(seconds).mean() > 0.5
     return is_filled, not times.are_lengths, not doubts, -cut_to, np.nanmax(seconds)
 
 
 def _interpreted(name: str, clock: Clock, known: Array) -> Times:
-    """Lengths rise too, in a run that slows. But they do not rise from zero, as a clock does."""
+    """Decide whether a column is a clock or each row's length. Only a clock rises from zero."""
     words, gaps = words_of(name), np.diff(known)
     as_lengths = Times(name, clock._replace(cut_to=0), are_lengths=True)
     if known[0] > EARLIEST_DATE or words & DATE:

@@ -1,4 +1,4 @@
-"""A run's name, host and settings, from the files that lie beside its logs."""
+"""Reads a run's name, host and settings from the files that lie beside its logs."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _MAX_DEPTH = 8
 
 
 def described(timeline: Timeline, folder: Path) -> Timeline:
-    """What the timeline already says of itself stands."""
+    """Add the name, host and settings that the timeline lacks, from the files in a folder."""
     name, host = name_and_host(_content(folder / "run.json"))
     candidates = (flat(_content(folder / name)) for name in _SETTINGS_FILES)
     return dataclasses.replace(
@@ -48,7 +48,7 @@ def name_and_host(sacred_entry: Any) -> tuple[str, str]:
 
 
 def flat(settings: Any) -> dict[str, Any]:
-    """Nested settings by dotted name. What is no number, truth value or text becomes text."""
+    """Flatten settings to dotted names. What is no number, truth value or text becomes text."""
     if not isinstance(settings, Mapping):
         return {}
     return dict(itertools.islice(_leaves(settings, ()), _MAX_SETTINGS))
@@ -72,7 +72,7 @@ class _ShortRepr(reprlib.Repr):
 
 
 def typed(written: Any) -> Any:
-    """A setting that was stored as text, as the number or truth value that it spells."""
+    """Convert a setting that was stored as text to the number or truth value that it spells."""
     with contextlib.suppress(ValueError, AttributeError, RecursionError):
         if isinstance(value := json.loads(written.lower()), (int, float)):
             return value
@@ -80,7 +80,7 @@ def typed(written: Any) -> Any:
 
 
 def _content(path: Path) -> Any:
-    """Settings only label a run, so a file that cannot be read is passed over."""
+    """Read a JSON or YAML file. Settings only label a run, so a bad file gives None."""
     with contextlib.suppress(OSError, ValueError, RecursionError):
         if path.is_file() and path.stat().st_size <= _MAX_BYTES:
             written = path.read_text(encoding="utf-8-sig", errors="replace")

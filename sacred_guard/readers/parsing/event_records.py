@@ -1,4 +1,4 @@
-"""The points in a TensorBoard event file, with neither TensorFlow nor protobuf.
+"""Reads the points in a TensorBoard event file, with neither TensorFlow nor protobuf.
 
 A record is a length, its checksum, an `Event` message and that message's checksum. A block of
 records is checked and decoded at once, with one numpy operation for each field.
@@ -31,7 +31,7 @@ _length_at = struct.Struct("<Q").unpack_from
 
 
 class Points(NamedTuple):
-    """Those of one tag in one block."""
+    """The points of one tag in one block."""
 
     tag: str
     times: Array
@@ -42,7 +42,7 @@ class Points(NamedTuple):
 
 @dataclass
 class EventFile:
-    """Iterate once for the points. After that, the other fields tell what was wrong."""
+    """Yields a file's points, once. After that, its other fields tell what was damaged."""
 
     path: Path
     damaged: int = 0
@@ -63,7 +63,7 @@ class EventFile:
             self.torn = self.torn or bool(block)
 
     def _sound(self, block: bytes, starts: Array, end: int) -> Array:
-        """The records whose checksums hold, up to the first whose length cannot be trusted."""
+        """Keep the records whose checksums hold, up to the first with an untrustworthy length."""
         ends = np.append(starts[1:], end)
         if _all_checksums_hold(block[:end], starts, ends):
             self._began = True
@@ -95,10 +95,10 @@ def _holds(checked: bytes) -> bool:
 
 
 def _record_starts(block: bytes) -> tuple[Array, int]:
-    """Where each whole record starts, and where the last one ends.
+    """Find where each whole record starts, and where the last one ends.
 
-    A record looks like a small length before a wall time. Such guesses stand for as long as each
-    ends where the next one starts. From there on the lengths are followed one by one.
+    Each small length before a wall time is guessed to be a start. The guesses stand for as long as
+    each record ends where the next one starts. From there on the lengths are followed one by one.
     """
     if len(block) <= _HEADER:
         return np.empty(0, np.int64), 0
@@ -119,16 +119,16 @@ def _record_starts(block: bytes) -> tuple[Array, int]:
 
 
 def _at_every_byte(data: Array, kind: str) -> Array:
-    """A view whose item `i` is the number that begins at byte `i`."""
+    """Return a view whose item `i` is the number that begins at byte `i`."""
     return np.ndarray((len(data) - np.dtype(kind).itemsize + 1,), kind, data.data, strides=(1,))
 
 
 def _all_checksums_hold(records: bytes, starts: Array, ends: Array) -> bool:
-    """One checksum over the block stands for those of all its records.
+    """Check all the records of a block with one checksum.
 
-    A message that is followed by its CRC is a multiple of the CRC's polynomial, once the
-    inversions at its start and end are undone. So is any row of such multiples, which therefore
-    has the same CRC as a row of zeros.
+    A message that is followed by its CRC is a multiple of the CRC's polynomial, once the inversions
+    at its start and end are undone. So is any row of such multiples, which therefore has the same
+    CRC as a row of zeros.
     """
     data = np.frombuffer(records, np.uint8).copy()
     words = _at_every_byte(data, "<u4")
@@ -141,7 +141,7 @@ def _all_checksums_hold(records: bytes, starts: Array, ends: Array) -> bool:
 
 
 def _points(block: bytes, starts: Array) -> Iterator[Points]:
-    """Every writer puts the fields of a message in the order of their numbers."""
+    """Decode the records' points, relying on writers to put fields in the order of their numbers."""
     data = np.frombuffer(block + bytes(_PADDING), np.uint8)
     starts = starts[data[starts + _HEADER] == _WALL_TIME]
     ends = starts + _HEADER + _at_every_byte(data, "<i8")[starts]
@@ -176,7 +176,7 @@ def _points(block: bytes, starts: Array) -> Iterator[Points]:
 
 
 def _varints(data: Array, at: Array) -> tuple[Array, Array]:
-    """The numbers that begin at these places, and the places after them."""
+    """Decode the numbers that begin at these places, and return the places after them too."""
     byte = data[at]
     numbers, going, at = (byte & 0x7F).astype(np.int64), byte > 0x7F, at + 1
     for shift in range(7, 64, 7):
@@ -189,7 +189,7 @@ def _varints(data: Array, at: Array) -> tuple[Array, Array]:
 
 
 def _alike(data: Array, starts: Array, ends: Array) -> list[Array]:
-    """The indices of the spans that hold the same bytes, group by group, by a 64-bit hash."""
+    """Group the indices of the spans that hold the same bytes, by a 64-bit hash."""
     words, lengths = _at_every_byte(data, "<u8"), ends - starts
     masks = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
     hashes = lengths.astype(np.uint64)

@@ -1,4 +1,4 @@
-"""A JSON document of any size, a part at a time, up to where it ends or was cut short.
+"""Reads a JSON document of any size a part at a time, up to where it ends or was cut short.
 
 Python's own decoder reads every value, so NaN and Infinity stay readable, which the streaming
 libraries refuse. This module only steps through the objects and arrays around the values.
@@ -34,7 +34,7 @@ class _CutShort(Exception):
 
 
 class Document:
-    """Iterate once for the parts. After that, `was_cut` says whether they were all."""
+    """Yields a document's parts, once. After that, `was_cut` says whether some were missing."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -147,7 +147,7 @@ class Document:
         raise self._invalid("there is more after its end")
 
     def _read_more(self) -> bool:
-        """Reads at least as much as is held, so that one long value is decoded a few times only."""
+        """Read at least as much as is held, so that one long value is decoded a few times only."""
         more = self._file.read(max(text.BLOCK_CHARS, len(self._buffer) - self._at)).rstrip("\0")
         if more:
             self._lines_before += self._buffer.count("\n", 0, self._at)
@@ -160,7 +160,7 @@ class Document:
 
 
 def read_json(path: Path) -> tuple[Any, bool]:
-    """The content, and whether the file was cut short, in which case it is what came before."""
+    """Return as much of the content as there is, and whether the file was cut short."""
     document = Document(path)
     top: dict[str, Any] = {"": {}}
     for keys, value in document:

@@ -1,4 +1,4 @@
-"""What is refused unread, so that a wrong path costs no time."""
+"""The sizes beyond which input is refused unread, so that a wrong path costs no time."""
 
 from __future__ import annotations
 

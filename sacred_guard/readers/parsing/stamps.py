@@ -1,4 +1,4 @@
-"""Dates and times of day, as loggers and spreadsheets write them."""
+"""Reads dates and times of day, as loggers and spreadsheets write them."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Stamp(NamedTuple):
 
 
 def find(written: str) -> Stamp | None:
-    """The first time of day in a text, with the date in front of it."""
+    """Find the first time of day in a text, with the date in front of it."""
     found = _TIME.search(written)
     if found is None:
         return None
@@ -68,7 +68,7 @@ def _date_before(written: str) -> str:
 
 
 def span_seconds(written: str) -> float | None:
-    """A length of time such as 05:31, 1:05:31 or "2 days, 1:05:31"."""
+    """Read a length of time such as 05:31, 1:05:31 or "2 days, 1:05:31"."""
     found = _SPAN.fullmatch(written)
     if found is None:
         return None
@@ -89,7 +89,7 @@ class Clock(NamedTuple):
 
 
 class Stamps:
-    """The stamps of one file. Which number is the day shows only when all have been seen."""
+    """Collects a file's stamps, since only all of them show which number is the day."""
 
     def __init__(self) -> None:
         self._dates: dict[str, int] = {}

@@ -1,4 +1,4 @@
-"""Columns of CSV and JSON Lines files, as programs write them and as spreadsheets save them."""
+"""Reads columns of CSV and JSON Lines files, as programs and spreadsheets save them."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Table:
         self.lines.append(line)
 
     def numbers(self, name: str, whole: bool = False) -> Array:
-        """NaN where a cell has no number. `whole` settles that 2,048 or 2.048 groups thousands."""
+        """Read a column, with NaN for no number. If it is `whole`, 2,048 and 2.048 are 2048."""
         column = self.cells[name]
         written = {
             row: _SPACING.sub("", cell)
@@ -69,7 +69,7 @@ class Table:
         return np.where(np.abs(numbers) < 1e30, numbers, np.nan)
 
     def _decimal_mark(self, name: str, written: Mapping[int, str], whole: bool) -> str:
-        """Any cell that can be read in one way only decides for its column."""
+        """Find the column's decimal mark, from any cell that can be read in one way only."""
         doubtful = None
         for row, cell in written.items():
             if grouped := _GROUPED.fullmatch(cell):
@@ -146,7 +146,7 @@ def read(path: Path, is_header: IsHeader, is_wanted: Callable[[str], object]) ->
 
 
 def _json_records(lines: Iterable[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-    """A record that cannot be read is empty. One that a killed run left unclosed is left out."""
+    """Yield each line's number and record. A damaged record is empty, and a torn one left out."""
     for number, line in enumerate(lines, 1):
         if (line := line.strip().rstrip(",")).startswith("{") and line.endswith("}"):
             try:

@@ -1,4 +1,4 @@
-"""Text files, a block at a time, without the codes that only move or colour a terminal."""
+"""Reads text files a block at a time, without the codes that move or colour a terminal."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class File:
 
 
 def opened(path: Path) -> TextIO:
-    """A carriage return ends a line, so each drawing of a progress bar is a line of its own."""
+    """Open a file so that a carriage return ends a line, as it ends each drawing of a bar."""
     limits.require_readable(path)
     return open(path, encoding="utf-8-sig", errors="replace")
 

@@ -1,4 +1,4 @@
-"""Progress bars: tells them apart, finds the one that trains, and joins its epochs."""
+"""Tells progress bars apart, finds the one that trains, and joins its epochs."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Drawing(NamedTuple):
 
     @property
     def kind(self) -> tuple[str, int]:
-        """The words after the first may change as a bar goes on."""
+        """The label's first word and the total. Later words may change as a bar goes on."""
         return self.label.partition(" ")[0], self.total
 
 
@@ -47,7 +47,7 @@ class _Bar:
         self._rows = array("d", (drawing.done, drawing.earliest, drawing.latest))
 
     def takes(self, drawing: Drawing) -> bool:
-        """Adds the drawing, unless it begins a new bar of the same kind."""
+        """Add the drawing and return True, unless it begins a new bar of the same kind."""
         last = self.last
         # Ranks draw one bar with counts and clocks that differ a little, so only a halving counts.
         if drawing.done < last.done / 2 or drawing.latest < last.earliest / 2:
@@ -88,7 +88,7 @@ def timeline_of(source: str, drawings: Iterable[Drawing]) -> Timeline:
 
 
 def _longest_kind(bars: Sequence[_Bar]) -> tuple[list[_Bar], list[_Bar]]:
-    """The bars of the kind that ran for the longest, and the others."""
+    """Split the bars into those of the kind that ran for the longest, and the others."""
     seconds: dict[tuple[str, int], float] = defaultdict(float)
     for bar in bars:
         seconds[bar.last.kind] += bar.last.latest

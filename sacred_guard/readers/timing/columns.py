@@ -1,4 +1,4 @@
-"""From a table with columns of steps and times to a timeline."""
+"""Builds the timeline of a table that has columns of steps and of times."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def timeline_of(source: str, table: Table, total_steps: float | None = None) -> 
 
 
 def _needs_sorting(seconds: Array) -> bool:
-    """Dates can order any rows. Elapsed time may start again, so it orders only reversed rows."""
+    """Say whether to sort the rows by time. Elapsed time may restart, so it only reverses them."""
     gaps = np.diff(seconds)
     return bool((gaps < 0).sum() > 1 and (seconds[0] > EARLIEST_DATE or (gaps <= 0).all()))
 
@@ -74,7 +74,7 @@ def _trace(times: Times, rows: Array, steps: Array) -> StepTrace:
 
 
 def _stated_total(counters: Mapping[str, Array], counted: str) -> float | None:
-    """A column such as "total_steps" that never changes, in the unit that is counted."""
+    """Find a column such as "total_steps" that never changes, in the unit that is counted."""
     for name, steps in counters.items():
         if "total" in name and "step" in name and "step" in counted and np.ptp(steps) == 0:
             return float(steps[-1])

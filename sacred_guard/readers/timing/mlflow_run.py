@@ -1,7 +1,7 @@
-"""One MLflow run, from either of its local stores.
+"""Builds the timeline of one MLflow run, from either of its local stores.
 
-MLflow's own store classes are not used, because opening one writes to it: they make folders,
-create tables, and refuse a database whose schema is of another release.
+MLflow's own store classes are not used, because opening one writes to it: they make folders, create
+tables, and refuse a database whose schema is of another release.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ def timeline_of(
     name: str,
     finished: bool,
 ) -> Timeline:
-    """Each metric has a row for each point: its milliseconds since 1970, its value and its step."""
+    """Build it from metrics with a row for each point: milliseconds since 1970, value and step."""
     counters = {}
     for key, points in metrics.items():
         if len(points) and not key.startswith(_SYSTEM):
@@ -59,7 +59,7 @@ def _fullest_card(metrics: Mapping[str, Array]) -> str:
 def _gauges(
     metrics: Mapping[str, Array], stem: str, used_name: str, free_name: str
 ) -> dict[str, list[tuple[float, float]]]:
-    """MLflow gives what is used, in megabytes and as a percentage, from which the total follows."""
+    """Work out used and free bytes from MLflow's used megabytes and percentage."""
     used, percent = (
         metrics.get(f"{_SYSTEM}{stem}_{unit}", np.empty((0, 3)))
         for unit in ("megabytes", "percentage")

@@ -1,4 +1,4 @@
-"""Logs that print a rate which averages over the whole run, and perhaps the whole seconds too."""
+"""Builds the timeline of a log that prints its mean rate so far, and perhaps whole seconds."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .updates import StepTrace
 
 
 class RateRow(NamedTuple):
-    """Each figure was cut down to a whole number, and is NaN where it was not printed."""
+    """The figures of one line, each cut down to a whole number, or NaN if it was not printed."""
 
     steps: float
     rate: float
@@ -67,7 +67,7 @@ def timeline_of(
 
 
 def _calls(rows: Sequence[RateRow]) -> list[list[RateRow]]:
-    """The rows of each start of the clock: a resumed run, or one call of `learn()` in a loop."""
+    """Split the rows where the clock starts again: on resuming, or at each call of `learn()`."""
     calls: list[list[RateRow]] = []
     for row in rows:
         if not calls or _starts_again(calls[-1][-1], row):
@@ -89,7 +89,7 @@ def _starts_again(last: RateRow, row: RateRow) -> bool:
 
 
 def _bounds(call: Sequence[RateRow], before: float) -> tuple[Array, Array, float]:
-    """The earliest and latest that each row can have been printed, and the step at time zero."""
+    """Return the earliest and latest time of each row, and the step at time zero."""
     steps, rate, elapsed = np.array(call)[:, :3].T
     by_clock = np.nan_to_num(elapsed), np.where(elapsed >= 0, elapsed + 1, np.inf)
     # The rate counts from a step that is not printed: where the last call ended, or zero, or

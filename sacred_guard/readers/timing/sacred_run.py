@@ -1,4 +1,4 @@
-"""A run that stock Sacred stored: its metrics' timestamps, and the sizes that each beat rewrote."""
+"""Builds a stock Sacred run's timeline from its timestamps and the sizes that beats rewrote."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ def _numbers(steps: Sequence[Any]) -> Array:
 
 
 def _seconds(timestamps: Sequence[Any]) -> Array:
-    """Sacred's timestamps are in UTC."""
+    """Convert Sacred's timestamps, which are in UTC, to seconds since 1970."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # numpy converts a time zone, and warns that it did.
@@ -118,7 +118,7 @@ def timeline_of(
     rewritten: Mapping[str, float],
     notes: Sequence[Note],
 ) -> Timeline:
-    """`entry` is the content of run.json, or the run's document."""
+    """Build the timeline. `entry` is the content of run.json, or the run's document."""
     found = updates.find(metrics.counters)
     interval = _beat_interval(entry)
     has_beats = interval > 0 and sum(rewritten.values()) > 0 and len(found.ends) > 10

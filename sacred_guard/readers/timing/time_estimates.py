@@ -1,8 +1,8 @@
-"""Recovers elapsed time from figures that were printed as whole numbers.
+"""Estimates elapsed time from figures that were printed as whole numbers.
 
 A clock that shows seconds, or a rate that is cut down to a whole number, only bounds the time of
-each line. Differences of such times would turn each change of the last digit into a change of
-pace. The straightest path through the bounds invents none: it bends only where it is forced to.
+each line. Differences of such times would turn each change of the last digit into a change of pace.
+The straightest path through the bounds invents none: it bends only where it is forced to.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ MAX_KNOTS = 3_000
 
 
 def within_bounds(steps: Array, earliest: Array, latest: Array, knots: int = MAX_KNOTS) -> Array:
-    """The time of each line, within its bounds. Steps must rise, and the bounds be finite."""
+    """Estimate each line's time within its bounds, which must be finite. Steps must rise."""
     earliest = np.maximum.accumulate(earliest)
     latest = np.maximum(np.minimum.accumulate(latest[::-1])[::-1], earliest)
     some = np.linspace(0, len(steps) - 1, min(len(steps), knots)).astype(int)
@@ -52,7 +52,7 @@ def _next_bend(
     at: float,
     slope_so_far: float | None,
 ) -> tuple[int, float]:
-    """The last line that one straight piece from `start` can reach, and that piece's slope."""
+    """Return the last line that one straight piece from `start` reaches, and its slope."""
     least, most = (-math.inf, start), (math.inf, start)
     for index in range(start + 1, len(steps)):
         run = steps[index] - steps[start]
@@ -67,10 +67,10 @@ def _next_bend(
 
 
 def end_to_end(pieces: Sequence[Array]) -> tuple[Array, Array]:
-    """One clock and one count for pieces that each have their own, such as a bar for each epoch.
+    """Join pieces that each have their own clock and count, such as a bar for each epoch.
 
-    A piece has a row for each line: its step, and the earliest and latest that it was printed.
-    The time between two pieces is not known, and is left out.
+    A piece has a row for each line: its step, and the earliest and latest that it was printed. The
+    time between two pieces is not known, and is left out.
     """
     lines = sum(map(len, pieces))
     gaps, advances = [np.zeros(1)], [np.zeros(1)]

@@ -1,4 +1,4 @@
-"""From the updates of an unguarded run to the timeline that a guarded one would have."""
+"""Builds from an unguarded run's updates the timeline that a guarded run would have."""
 
 from __future__ import annotations
 
@@ -34,10 +34,10 @@ def build(
     notes: Sequence[Note] = (),
     **facts: Any,
 ) -> Timeline:
-    """`first_points` has the time at which each name was first logged.
+    """Build a timeline, of which `facts` are further fields.
 
-    `stride` is how many updates each of the given ones stands for. `facts` are further fields
-    of the timeline.
+    `first_points` has the time at which each name was first logged. `stride` is how many updates
+    each of the given ones stands for.
     """
     if updates.restarts:
         times = "once" if updates.restarts == 1 else f"{updates.restarts} times"
@@ -101,7 +101,7 @@ def _windows(updates: Updates, firsts: Array, resolution: float, stride: int) ->
 
 
 def _window_starts(updates: Updates) -> Array:
-    """Windows of whole updates, and of about equal time. None spans a pause or a lone long gap."""
+    """Cut the updates into windows of about equal time. None spans a pause or a lone long gap."""
     seconds = updates.seconds
     rank = min(_MAX_LONE_GAPS, max(1, len(seconds) // 20), len(seconds) - 1)
     lone = seconds > 10 * np.partition(seconds, -rank - 1)[-rank - 1] + 1
@@ -122,7 +122,7 @@ def _window_starts(updates: Updates) -> Array:
 
 
 def _stalled(updates: Updates, resolution: float) -> Array:
-    """An update with many steps, such as a long episode, may take longer for them."""
+    """Mark the stalls, allowing more time to an update with many steps, such as a long episode."""
     by_steps = _local_median(updates.seconds / updates.steps) * updates.steps
     usual = np.maximum(_local_median(updates.seconds), by_steps)
     return np.asarray(updates.seconds > stall_threshold(usual) + resolution)
@@ -135,7 +135,7 @@ def _local_median(values: Array) -> Array:
 
 
 def _finer_steps(updates: Updates, moments: Array) -> Array:
-    """The finer counter at these moments. Beyond its own points it keeps its mean rate."""
+    """Interpolate the finer counter at these moments. Beyond its points it keeps its mean rate."""
     if updates.finer is None:
         return np.zeros(len(moments))
     times, steps = updates.finer.times - updates.origin, updates.finer.steps
@@ -147,7 +147,7 @@ def _finer_steps(updates: Updates, moments: Array) -> Array:
 def snapshots(
     updates: Updates, gauges: Mapping[str, Sequence[tuple[float, float]]]
 ) -> list[MemorySnapshot]:
-    """A tracker's system metrics, given as times and values under the names of `MemorySnapshot`."""
+    """Make snapshots of a tracker's times and values, given by the field that each fills."""
     points = {
         name: np.array(sorted(pair for pair in pairs if 0 <= pair[1] < 1e30)).reshape(-1, 2).T
         for name, pairs in gauges.items()
@@ -182,7 +182,7 @@ def has_enough(timeline: Timeline) -> bool:
 
 
 def fullest(timelines: Sequence[Timeline]) -> Timeline:
-    """Of several logs of one run, the first that covers most of it in enough updates."""
+    """Choose the first of one run's timelines that covers most of it in enough updates."""
     spans = [sum(window.seconds for window in timeline.windows) for timeline in timelines]
 
     def merit(index: int) -> tuple[bool, float, bool]:

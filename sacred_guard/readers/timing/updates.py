@@ -1,7 +1,7 @@
-"""From the times and steps of logged points to the updates between them.
+"""Finds the updates between logged points, from their times and steps.
 
-Only what the files prove is settled here: a gap across a restart is a pause. Whether any other
-long gap is one is for the diagnosis to say, as it does for a guarded run.
+Only what the files prove is settled here: a gap across a restart is a pause. Whether any other long
+gap is one is for the diagnosis to say, as it does for a guarded run.
 """
 
 from __future__ import annotations
@@ -104,20 +104,20 @@ def _advance(traces: Sequence[StepTrace]) -> float:
 
 
 def rises(steps: Array) -> bool:
-    """Whether these numbers count something. A measurement falls about as often as it rises."""
+    """Say whether these numbers count something. A measurement falls as often as it rises."""
     changes = np.diff(steps[~_echoes(steps)])
     return bool((changes > 0).sum() > 3 * (changes < 0).sum())
 
 
 def _usable(steps: Array) -> Array:
-    """Where steps are no numbers, or never change, the points are counted instead."""
+    """Return the steps or, if they are no numbers or never change, a count of the points."""
     if not (np.abs(steps) < 1e30).all() or (steps == steps[:1]).all():
         return np.arange(len(steps), dtype=float)
     return steps
 
 
 def _joined(traces: Sequence[StepTrace]) -> tuple[Array, Array, Array]:
-    """The time and step of each point that moves the counter, and the number of its trace."""
+    """Return the time, step and trace number of each point that moves the counter."""
     ordered = [trace for trace in traces if len(trace.times)]
     if all(trace.times[0] > EARLIEST_DATE for trace in ordered):
         ordered = _one_at_a_time(ordered)
@@ -130,7 +130,7 @@ def _joined(traces: Sequence[StepTrace]) -> tuple[Array, Array, Array]:
 
 
 def _one_at_a_time(traces: Sequence[StepTrace]) -> list[StepTrace]:
-    """Put them in order of time. Of ranks that wrote side by side, only the first is kept."""
+    """Put traces in order of time. Of ranks that wrote side by side, only the first is kept."""
     kept: list[StepTrace] = []
     for trace in sorted(traces, key=lambda each: each.times[0]):
         if not kept or (trace.times[0] + trace.times[-1]) / 2 >= kept[-1].times[-1]:
@@ -139,7 +139,7 @@ def _one_at_a_time(traces: Sequence[StepTrace]) -> list[StepTrace]:
 
 
 def _echoes(steps: Array) -> Array:
-    """Marks the points that lag behind a counter which soon goes on rising."""
+    """Mark the points that lag behind a counter which soon goes on rising."""
     if not (steps[1:] < steps[:-1]).any():
         return np.zeros(len(steps), dtype=bool)
     # Past the last point the counter is taken to go on, so that a torn last line is no restart.
