@@ -116,8 +116,9 @@ def _device_waits(
             with_gil[stack] += holder.seconds / len(holder.stacks) / trainer.seconds
     for stack, count in Counter(trainer.stacks).items():
         share = count / len(trainer.stacks) - with_gil[stack]
-        # Only the thread's total of CPU time is known, so it tells whether this time could be some.
-        is_running = (window.cpu or 0) > share * window.seconds / 2
+        # Only the thread's totals are known, so they tell whether this time could be spinning.
+        # A thread that spins on a busy machine waits for a core for much of its time.
+        is_running = (window.cpu or 0) + (window.cpu_wait or 0) > share * window.seconds / 2
         site = program.site_of(stack)
         if site and share > 0 and program.can_wait_for_device(site, stack, is_running=is_running):
             yield site, share

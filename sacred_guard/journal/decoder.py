@@ -67,7 +67,7 @@ class _Decoder:
             if values.get("seconds", 1) > 0:
                 self.records[worker][kind].append(msgspec.convert(values, kind, strict=False))
         elif record == "key":
-            self._keys[content["id"]] = _tuples(content["value"])
+            self._keys[content["id"]] = as_tuples(content["value"])
         elif record == "source":
             self._sources[str(content["file"]), int(content["line"])] = str(content["text"])
         elif record == "pause":
@@ -127,8 +127,9 @@ def _restored_from_version_1(name: str, value: Any) -> Any:
     return _plausible(value)
 
 
-def _tuples(value: Any) -> Any:
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+def as_tuples(value: Any) -> Any:
+    """Turn JSON's lists back into the tuples that were a table's keys."""
+    return tuple(map(as_tuples, value)) if isinstance(value, list) else value
 
 
 def _plausible(value: Any) -> Any:

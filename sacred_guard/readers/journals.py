@@ -12,7 +12,7 @@ from .. import journal
 from ..model import LAUNCHER, Process, Timeline
 from ..model.errors import InputError
 from ..runtime.settings import OWN_FOLDER
-from .parsing import limits
+from .parsing.text import require_readable
 
 
 def in_folder(folder: Path) -> list[Path]:
@@ -27,7 +27,7 @@ def timelines(paths: Sequence[Path]) -> list[Timeline]:
     """Read one run's journals, with those of their workers. The leading process comes first."""
     found = []
     for path in paths:
-        limits.require_readable(path)
+        require_readable(path)
         with open(path, "rb") as file:
             found += journal.decode_all(file)
     return found
@@ -35,7 +35,7 @@ def timelines(paths: Sequence[Path]) -> list[Timeline]:
 
 def _process_of(path: Path) -> Process | None:
     with contextlib.suppress(OSError, InputError):
-        limits.require_readable(path)
+        require_readable(path)
         with open(path, "rb") as file:
             return journal.decode([file.readline(1 << 16)]).process
     return None

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 from support import EXPERIMENT, GUARD, ROOT, command, script, wait_until
+from support.recorded import write_events
 
 import sacred_guard
-from sacred_guard.attaching import spy
+from sacred_guard.attaching import spy, watcher
 from sacred_guard.attaching.logs import LogFinder
 from sacred_guard.attaching.trainer import find_trainer
 from sacred_guard.readers.formats import attached
@@ -84,6 +85,11 @@ def seen_of(capsys, job, seconds=2):
     return sacred_guard.check("out").runs[0].timeline
 
 
+def busiest(table):
+    """py-spy does not pause the job, so a few of its stacks are torn and name other lines."""
+    return max(table, key=table.get)
+
+
 def test_a_line_that_accounts_for_the_rise_is_blamed_and_check_agrees(capsys, start, may_trace):
     job = start(PYTHON, script(JOB), 0.1, 0.4, 0.16, 0.04)
     run = attach(capsys, job, "--out", "out", seconds=3)
@@ -99,16 +105,21 @@ def test_a_line_that_accounts_for_the_rise_is_blamed_and_check_agrees(capsys, st
 
 
 def test_the_same_line_in_a_steady_job_is_healthy(capsys, start, may_trace):
-    run = attach(capsys, start(PYTHON, script(JOB), 0.4, 0.4, 0.16, 0.04))
+    run = attach(capsys, start(PYTHON, script(JOB), 0.4, 0.4, 0.16, 0.04), seconds=1)
     assert (run["verdict"], run["code"]) == ("healthy", 0)
 
 
 def test_a_heartbeat_is_told_from_training_and_its_run_is_found(capsys, start, may_trace):
     body = """
+    import pathlib
+    saved = pathlib.Path("runs/1/metrics.json")
+
     @ex.main
     def train(_run):
-        for step in range(30_000):
+        for step in range(10_000):
             _run.log_scalar("loss", 0.5, step)
+        while not (saved.exists() and "9999" in saved.read_text().partition("times")[0]):
+            time.sleep(0.05)
         print(flush=True)
         while True:
             time.sleep(0.01)
@@ -117,9 +128,9 @@ def test_a_heartbeat_is_told_from_training_and_its_run_is_found(capsys, start, m
     """
     timeline = seen_of(capsys, start(PYTHON, script(EXPERIMENT, body)))
     (window,) = timeline.observed
-    assert max(window.beat_parts, key=window.beat_parts.get).endswith("rewrites metrics.json")
-    assert {site.function for site in window.sites} == {"train"}
-    assert sum(window.updates for window in timeline.windows) >= 29_999
+    assert busiest(window.beat_parts).endswith("rewrites metrics.json")
+    assert busiest(window.sites).function == "train"
+    assert sum(window.updates for window in timeline.windows) >= 9_999
 
 
 def test_a_loop_in_a_thread_and_a_rival_for_the_gil_are_found(capsys, start, may_trace):
@@ -137,8 +148,8 @@ def test_a_loop_in_a_thread_and_a_rival_for_the_gil_are_found(capsys, start, may
         threading.Thread(target=loop).start()
     """)
     (window,) = seen_of(capsys, start(PYTHON, program)).observed
-    assert {site.function for site in window.sites} == {"loop"}
-    assert [name.split()[0] for name in window.user_threads] == ["spin"]
+    assert busiest(window.sites).function == "loop"
+    assert busiest(window.user_threads).startswith("spin (")
 
 
 def test_a_wait_for_workers_is_put_on_the_line_that_they_run(capsys, start, may_trace):
@@ -152,7 +163,7 @@ def test_a_wait_for_workers_is_put_on_the_line_that_they_run(capsys, start, may_
                 pool.map(load_sample, range(8))
     """)
     (window,) = seen_of(capsys, start(PYTHON, program)).observed
-    assert max(window.sites, key=window.sites.get).function == "load_sample"
+    assert busiest(window.sites).function == "load_sample"
 
 
 def test_the_trainer_is_found_below_its_launchers(start, may_trace):
@@ -162,16 +173,24 @@ def test_the_trainer_is_found_below_its_launchers(start, may_trace):
     wait_until(lambda: find_trainer(tree).cmdline()[-1] == "train.py")
 
 
-def test_growth_of_memory_and_descriptors_is_recorded(capsys, start):
+def test_growth_of_memory_and_descriptors_is_recorded(start):
     program = script("""
-        import time
-        kept = [print(flush=True)]
+        kept = []
         while True:
-            kept.append((b"x" * 2_000_000, open(__file__)))
-            time.sleep(0.05)
+            print(flush=True); input()
+            kept += [(b"x" * 500_000, open(__file__)) for _ in range(40)]
     """)
-    first, *_, last = seen_of(capsys, start(PYTHON, program)).snapshots
-    assert last.rss_bytes - first.rss_bytes > 8_000_000
+    job, rounds = start(PYTHON, program, bufsize=0), [1, 2]
+
+    def grow_after_each_snapshot(*_):
+        if not rounds:
+            raise KeyboardInterrupt
+        rounds.pop()
+        job.stdin.write(b"\n")
+        job.stdout.readline()
+
+    first, _, last = watcher.attach(job.pid, 3_000, [], grow_after_each_snapshot).snapshots
+    assert last.rss_bytes - first.rss_bytes == pytest.approx(40_000_000, rel=0.2)
     assert [holder.unit for holder in last.holders] == ["descriptors"]
 
 
@@ -231,18 +250,11 @@ def test_a_closed_event_file_is_known_by_the_pid_in_its_name(start):
 
 
 def test_an_older_run_in_the_same_log_folder_is_left_out(capsys, start):
-    program = script("""
-        import sys, time
-        from tensorboardX import SummaryWriter
-        writer, steps = SummaryWriter("events", filename_suffix=sys.argv[1]), int(sys.argv[1])
-        for step in range(steps):
-            writer.add_scalar("loss", 0.5, step, walltime=time.time() - steps + step)
-        writer.flush()
-        print(flush=True); input()
-    """)
-    start(PYTHON, program, 500).kill()
-    timeline = seen_of(capsys, start(PYTHON, program, 100), seconds=1)
-    assert 80 < sum(window.updates for window in timeline.windows) < 100  # Ten may be queued.
+    write_events("events", [1.0] * 500, suffix=".old")
+    write_events("events", [1.0] * 100, start=600, suffix=".own")
+    (own,) = Path("events").glob("*.own")
+    job = start(PYTHON, script(f"log = open({str(own)!r}, 'ab')", WAITS))
+    assert sum(window.updates for window in seen_of(capsys, job, seconds=1).windows) in (99, 100)
 
 
 def test_a_file_opened_for_a_moment_is_told_from_a_neighbours(start):
@@ -310,4 +322,4 @@ def test_a_logger_that_spins_without_the_gil_waits_for_the_gpu_if_the_job_uses_o
     """
     monkeypatch.setattr(device_waits, "_DRIVERS", (os.path.abspath("driver"),))
     (window,) = seen_of(capsys, start(PYTHON, script(body), opened)).observed
-    assert max(window.sites, key=window.sites.get).kind == kind
+    assert busiest(window.sites).kind == kind

@@ -9,7 +9,7 @@ from support import command, recorded, saved
 from support.recorded import SLOWING, STEADY, sacred_run, with_heartbeats, write_events
 
 import sacred_guard
-from sacred_guard.readers.parsing import limits
+from sacred_guard.readers.parsing import text
 
 FAST_START = recorded.progress([5_000] + [200] * 60)
 FALLING = recorded.progress([400 / (1 + row / 30) for row in range(60)])
@@ -153,7 +153,7 @@ def test_bad_input_gets_one_line_that_names_the_cause(capsys, name, content, mes
 def test_what_is_too_large_or_endless_is_refused_unread(capsys):
     os.mkfifo("pipe.log")
     Path("huge.log").touch()
-    os.truncate("huge.log", limits.MAX_FILE_BYTES + 1)
+    os.truncate("huge.log", text.MAX_FILE_BYTES + 1)
     assert "past the limit" in command(capsys, "check", "huge.log")[2]
     assert "regular file" in command(capsys, "check", "pipe.log")[2]
     assert "no such file" in command(capsys, "check", "missing")[2]

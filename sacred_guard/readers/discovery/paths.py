@@ -13,8 +13,7 @@ from ...model.errors import InputError
 from ...runtime.settings import OWN_FOLDER
 from .. import journals
 from ..formats import Format, Scope, declared
-from ..parsing.limits import require_readable
-from ..parsing.text import File
+from ..parsing.text import File, require_readable
 from . import refusals, search
 from .runs import RunFiles, files_in, formats_of, merged_logs
 from .search import FoundRuns
@@ -24,7 +23,7 @@ _MAX_LEVELS_UP = 3
 
 
 def find_runs(name: str, pattern: Format | None = None) -> FoundRuns:
-    """Find the runs at a path. The user's `pattern` is tried before other formats of loose files."""
+    """Find the runs at a path. The user's `pattern` goes before other formats of loose files."""
     path, store = Path(name), Path(name.rpartition("#")[0])
     if name and path.is_dir():
         found = search.Search(pattern).under(path)

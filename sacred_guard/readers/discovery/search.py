@@ -12,11 +12,11 @@ from ...model import Unreadable
 from ...model.errors import InputError
 from .. import journals
 from ..formats import Detail, Format, RunLog, Scope, declared
-from ..parsing.limits import MAX_FOLDER_DEPTH
 from ..parsing.text import File
 from . import refusals
 from .runs import RunFiles, formats_of, merged_logs
 
+_MAX_DEPTH = 12
 _NEVER_RUNS = {"_sources", "_resources", "node_modules", "__pycache__", "site-packages"}
 _NEVER_LOGS = {".py", ".sh", ".ipynb", ".md", ".yaml", ".yml", ".toml", ".png", ".pdf", ".html"}
 #: Subfolders with these names are the parts of one run.
@@ -60,7 +60,7 @@ def runs_in_file(path: Path, formats: Sequence[Format]) -> list[RunFiles]:
 
 
 class Search:
-    def __init__(self, pattern: Format | None, max_depth: int = MAX_FOLDER_DEPTH) -> None:
+    def __init__(self, pattern: Format | None, max_depth: int = _MAX_DEPTH) -> None:
         loose = [each for each in declared() if each.scope is Scope.FILE]
         self._loose_formats = [pattern, *loose] if pattern else loose
         self._max_depth = max_depth

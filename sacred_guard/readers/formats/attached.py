@@ -8,11 +8,10 @@ from typing import Any
 
 import msgspec
 
-from ...journal.decoder import DAMAGE
+from ...journal.decoder import DAMAGE, as_tuples
 from ...model import Timeline
 from ...model.errors import InputError
-from ..parsing import limits
-from ..parsing.text import File
+from ..parsing.text import File, require_readable
 from . import Detail, Format, RunLog, Scope
 
 NAME = "attached.json"
@@ -34,7 +33,7 @@ def recognises(file: File) -> bool:
 
 
 def read(log: RunLog) -> Timeline:
-    limits.require_readable(log.path)
+    require_readable(log.path)
     try:
         content = json.loads(log.path.read_bytes(), object_hook=_unpacked)
         if content["version"] != VERSION:
@@ -60,11 +59,7 @@ def _packed(value: Any) -> Any:
 
 
 def _unpacked(table: dict[str, Any]) -> dict[Any, Any]:
-    return {_hashable(key): each for key, each in table[_PAIRS]} if _PAIRS in table else table
-
-
-def _hashable(value: Any) -> Any:
-    return tuple(map(_hashable, value)) if isinstance(value, list) else value
+    return {as_tuples(key): each for key, each in table[_PAIRS]} if _PAIRS in table else table
 
 
 FORMAT = Format(recognises, read, Detail.EXPLAINING, Scope.TREE)

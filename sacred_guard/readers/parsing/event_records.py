@@ -18,9 +18,9 @@ import numpy as np
 from ...model.errors import InputError
 from ...storage.events.encoding import masked_crc
 from . import Array
-from .limits import MAX_EVENT_BYTES
 
 _BLOCK_BYTES = 1 << 20
+_MAX_EVENT_BYTES = 1 << 30
 _HEADER, _FOOTER = 12, 4
 #: Room to read a whole field where a record claims one that it does not have.
 _PADDING = 64
@@ -84,7 +84,7 @@ class EventFile:
                 raise InputError(f"{self.path.name} is not a TensorBoard event file")
             self.torn = True
             return False
-        if _length_at(header)[0] > MAX_EVENT_BYTES:
+        if _length_at(header)[0] > _MAX_EVENT_BYTES:
             raise InputError(f"{self.path.name} has an event past the limit of 1 GiB")
         self._began = True
         return True
@@ -141,7 +141,7 @@ def _all_checksums_hold(records: bytes, starts: Array, ends: Array) -> bool:
 
 
 def _points(block: bytes, starts: Array) -> Iterator[Points]:
-    """Decode the records' points, relying on writers to put fields in the order of their numbers."""
+    """Decode the records' points. Every writer puts fields in the order of their numbers."""
     data = np.frombuffer(block + bytes(_PADDING), np.uint8)
     starts = starts[data[starts + _HEADER] == _WALL_TIME]
     ends = starts + _HEADER + _at_every_byte(data, "<i8")[starts]

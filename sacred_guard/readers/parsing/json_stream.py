@@ -14,12 +14,12 @@ from typing import Any, NamedTuple, TextIO
 
 from ...model.errors import InputError
 from . import text
-from .limits import MAX_NESTING
 
 _decode = json.JSONDecoder().raw_decode
 _NOT_BLANK = re.compile(r"[^ \t\n\0]")  # A power cut can leave zeros where the end should be.
 #: What a cut leaves of a number, a word or an escape is shorter than this.
 _LONGEST_TORN_TOKEN = 32
+_MAX_NESTING = 200
 
 
 class JsonPart(NamedTuple):
@@ -54,11 +54,11 @@ class Document:
             except _CutShort:
                 self.was_cut = True
             except RecursionError:
-                problem = f"is nested more than {MAX_NESTING} levels deep"
+                problem = f"is nested more than {_MAX_NESTING} levels deep"
                 raise InputError(f"{self.path.name} {problem}") from None
 
     def _parts(self, keys: tuple[str, ...]) -> Iterator[JsonPart]:
-        if len(keys) > MAX_NESTING:
+        if len(keys) > _MAX_NESTING:
             raise RecursionError
         if self._take("["):
             yield JsonPart(keys, [])

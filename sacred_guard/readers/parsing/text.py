@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from . import limits
+from ...model.errors import InputError
 
+#: Larger text is refused unread, so that a wrong path costs no time.
+MAX_FILE_BYTES = 2_000_000_000
 BLOCK_CHARS = 1 << 20
 _EXCERPT_PART_BYTES = 1 << 16
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
@@ -55,9 +57,16 @@ class File:
         return _plain(decoded.replace("\r\n", "\n").replace("\r", "\n"))
 
 
+def require_readable(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path.name} is not a regular file")
+    if (size := path.stat().st_size) > MAX_FILE_BYTES:
+        raise InputError(f"{path.name} has {round(size / 1e9, 2):g} GB, past the limit of 2 GB")
+
+
 def opened(path: Path) -> TextIO:
     """Open a file so that a carriage return ends a line, as it ends each drawing of a bar."""
-    limits.require_readable(path)
+    require_readable(path)
     return open(path, encoding="utf-8-sig", errors="replace")
 
 
