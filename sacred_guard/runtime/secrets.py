@@ -27,7 +27,7 @@ _SECRET_NAME = re.compile(
     r"|(^|_)(pwd|auth|authorization|login|cookie|webhook(_url)?)$|^pass$"
 )
 #: Such a name only says where a secret is kept, or what it is like.
-_ABOUT_A_SECRET = re.compile(r"_(file|path|dir|name|env|var|type|size|len|length|dim|py)$")
+_ABOUT_A_SECRET = re.compile(r"_(file|path|dir|name|env|var|variable|type|size|len|length|dim|py)$")
 _VOCABULARY_NAME = re.compile(
     r"(^|_)(bos|eos|eod|eot|sos|pad|padding|unk|unknown|sep|cls|mask|blank|start|end|stop|special"
     r"|next|last|first|image|audio|video|class|instance|placeholder|initializer|delimiter|per)_?token$"
@@ -96,7 +96,7 @@ def is_secret(name: object, value: object) -> bool:
     if kind == "token":
         return not _VOCABULARY_ENTRY.fullmatch(text)
     if kind == "key":
-        words = re.split(r"[-_/:., ]", text)
+        words = re.split(r"[^A-Za-z0-9=@]", text)
         return not (_ENVIRONMENT_ID.fullmatch(text) or all(map(_PLAIN_WORD.fullmatch, words)))
     return kind == "secret"
 

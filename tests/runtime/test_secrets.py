@@ -110,6 +110,7 @@ CODE = [
     'password = input("Password: ") or print("token:", token, "key=" + key)',
     'url = f"mongodb://{user}:{password}@{host}:{port}/db?token={token}"',
     'headers = {"Authorization": f"Bearer {token}"}',
+    'log(key=f"train/{name}_{step % 10}", parent_key=f"{prefix}[{index}]")',
     'columns = ["token", "label"]',
     "def load(token: str, password: str = None) -> dict:",
 ]
