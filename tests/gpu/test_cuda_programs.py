@@ -77,7 +77,8 @@ def test_a_program_may_still_fork_a_child_that_is_the_first_to_use_cuda():
                 os._exit(int(on_gpu(7).item()))
             return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), torch.cuda.is_initialized()
     """)
-    guard_run(train, *OFTEN)
+    # Sacred calls `torch.cuda.is_available()`, which without this would itself spoil the fork.
+    guard_run(train, *OFTEN, PYTORCH_NVML_BASED_CUDA_CHECK="1")
     assert saved("run.json")["result"]["py/tuple"] == [7, False]
     assert {snapshot.cuda_bytes for snapshot in snapshots()} == {None}
 
