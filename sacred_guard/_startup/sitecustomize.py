@@ -8,11 +8,13 @@ import os
 import sys
 
 _OLDEST_PYTHON = (3, 9)
+#: This helper of multiprocessing's runs none of the program's code, so it is spared the imports.
+_RESOURCE_TRACKER = "resource_tracker import"
 
 
 def _tell_reporter(kind, text=""):
     # type: (str, str) -> None
-    """Writes a message as `monitor/launch.py` does, which this interpreter may lack."""
+    """Writes a message as `runtime/reporter_pipe.py` does, which this interpreter may lack."""
     message = " ".join([kind, str(os.getpid()), text]) + "\0"
     try:
         pipe = os.open(os.environ["SACRED_GUARD_REPORTER"], os.O_WRONLY | os.O_NONBLOCK)
@@ -34,8 +36,8 @@ def _guard():
         with OwnImports():
             from sacred_guard.runtime import reporter_pipe
 
-        reporter_pipe.wait_for_verdict_at_exit()
-        import sacred_guard.patch  # noqa: F401
+            reporter_pipe.wait_for_verdict_at_exit()
+            import sacred_guard.patch  # noqa: F401
     except Exception as error:
         _tell_reporter("unguarded", sys.executable + " runs unguarded: " + str(error)[:200])
 
@@ -48,4 +50,5 @@ _this_module = sys.modules.pop("sitecustomize")
 try:
     import sitecustomize  # type: ignore[import-not-found]  # noqa: F401
 finally:
-    _guard()
+    if _RESOURCE_TRACKER not in " ".join(getattr(sys, "orig_argv", ())):
+        _guard()

@@ -10,10 +10,10 @@ from ..integrations import _marks, notebook, torch_compile
 from ..integrations.update_function import UpdateFunction
 from ..monitor import session
 from ..monitor.updates.clock import Trust
+from ..monitor.workers import worker_monitor
 from ..runtime import libraries, lifetime
 from ..runtime.boundary import Boundary
 from ..runtime.import_hooks import when_imported
-from ..runtime.imports import OwnImports
 from ..runtime.patches import Patches
 from ..runtime.settings import Settings
 
@@ -45,7 +45,7 @@ def uninstall() -> None:
     """Save what the guard holds, and restore everything that it patched."""
     _unpatch()
     with Boundary("finishing the journal"):
-        session.end_unowned()
+        session.end_unclaimed()
 
 
 @contextlib.contextmanager
@@ -82,9 +82,9 @@ def _patch(settings: Settings) -> None:
     global _installed, _settings_for_marks
     patches = Patches()
     _installed, _settings_for_marks = (patches, settings), None
-    with Boundary("installing"), OwnImports():
+    with Boundary("installing"):
         lifetime.intercept_exits(patches)
-        session.stand_by(settings, patches)
+        worker_monitor.install(settings, patches)
         for library in libraries.declared:
             _attend_to(library, patches, settings)
         if settings.update:

@@ -13,6 +13,7 @@ import psutil
 from ..model import OWN_THREADS, OWN_WORKERS, Window
 from ..monitor.sampling.contention import describe_process
 from ..system import machine
+from ..system.cgroups import Cgroup
 from ..system.tree import ProcessTree, is_running
 from .trainer import runs_python
 
@@ -31,7 +32,7 @@ class _Totals(NamedTuple):
 class CpuClocks:
     def __init__(self, tree: ProcessTree, trainer: psutil.Process) -> None:
         self._tree, self._trainer = tree, trainer
-        self._cgroup = machine.Cgroup(trainer.pid)
+        self._cgroup = Cgroup(trainer.pid)
         self._cores = machine.affinity(trainer.pid)
         self._usable_cores = self._cgroup.usable_cores(len(self._cores))
         self._cpu_before = _cpu_of_every_process()

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ..launching import command
-from ..launching.detaching import start_reporter
+from ..launching.detaching import fork_reporter
 from ..runtime import reporter_pipe, settings
 from ..runtime.boundary import warn
 from ..system import machine
@@ -83,7 +83,7 @@ def _extend_to_guard(environment: dict[str, str], words: Sequence[str]) -> None:
         _note_launch(Path(out))
     quiet = environment.get(settings.variable("quiet")) == str(True)
     try:
-        environment[reporter_pipe.REPORTER_VARIABLE] = start_reporter(quiet=quiet)
+        environment[reporter_pipe.REPORTER_VARIABLE] = fork_reporter(quiet=quiet)
     except OSError as error:
         warn(f"no verdict will be printed at the end ({error}); the program runs all the same")
 

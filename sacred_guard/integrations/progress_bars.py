@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..monitor import session
 from ..monitor.updates.clock import Trust, is_number
-from ..monitor.workers import startup
+from ..monitor.workers import worker_monitor
 from ..runtime.libraries import Library
 from ..runtime.patches import Patches
 from ..runtime.settings import Settings
@@ -36,7 +36,7 @@ def _patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
 
     def mark_bar(bar: Any, name: str, step: float | None = None) -> None:
         """Mark a step, except in a worker, whose bar shows only a part of its parent's work."""
-        if patches.active and not startup.is_reporting():
+        if patches.active and not worker_monitor.is_reporting():
             mark(settings, Trust.PROGRESS_BAR, name, step)
             with marking:
                 _StepsLeft.follow(bar, session.recording(settings))

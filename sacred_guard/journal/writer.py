@@ -1,4 +1,4 @@
-"""Gets one run's records to their folders and mirrors."""
+"""Writes one run's records to its folders and mirrors."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..model import Process
-from ..runtime import reporter_pipe
+from ..runtime import folders, reporter_pipe
 from ..runtime.boundary import Ignoring, is_guards_own, report_problem
-from ..stacks import user_code
-from .encoder import Encoder, encode
+from ..runtime.descriptors import Descriptor
+from .encoder import Encoder, SourceFinder, encode
 from .format import END, FOLLOWED, PATTERN, Record
 
 Destination = Callable[[bytes], None]
@@ -24,13 +24,12 @@ _GONE = (errno.ENOENT, errno.ENOTDIR, errno.EBADF, errno.ESTALE)
 
 
 class _File:
-    """It is reached through its open folder, so it follows a rename. Once removed, it stays so."""
+    """One copy of a journal. It follows a rename of its folder, and once removed it stays so."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.is_gone = path, False
         self._waiting = bytearray()
-        self._folder = os.open(path.parent, os.O_RDONLY)
-        self._identity = os.fstat(self._folder)
+        self._folder = Descriptor(path.parent, os.O_RDONLY)
         try:
             os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666))
         except OSError:
@@ -52,7 +51,7 @@ class _File:
                 report_problem(str(self.path), f"cannot write the journal, and will retry: {error}")
 
     def _write(self) -> None:
-        file = os.open(self.path.name, os.O_WRONLY | os.O_APPEND, dir_fd=self._folder)
+        file = os.open(self.path.name, os.O_WRONLY | os.O_APPEND, dir_fd=self._folder.fileno())
         try:
             while self._waiting:
                 del self._waiting[: os.write(file, self._waiting)]
@@ -60,23 +59,24 @@ class _File:
             os.close(file)
 
     def close(self) -> None:
-        """A program that closes all descriptors may have reused this one's number."""
-        with Ignoring(OSError):
-            if os.path.samestat(self._identity, os.fstat(self._folder)):
-                os.close(self._folder)
+        self._folder.close()
 
 
 class JournalWriter:
-    """Any thread may add a destination or a line. The rest is the monitor thread's to call."""
+    """Collects a journal's lines, and hands them to each destination when it is flushed.
 
-    def __init__(self, process: Process) -> None:
+    Any thread may add a destination or a line. The rest is the monitor thread's to call.
+    """
+
+    def __init__(self, process: Process, find_source: SourceFinder) -> None:
         self.process, self.has_mirror = process, False
-        self.encoder = Encoder(user_code.lines_around)
+        self._encoder = Encoder(find_source)
         self._name = PATTERN.replace(
             "*", re.sub(r"[^\w.-]", "_", f"{process.host}-{process.pid}-{os.urandom(3).hex()}")
         )
         self._header = encode(process)
         self._files: list[_File] = []
+        self._readers_copy: _File | None = None
         self._destinations: list[Destination] = []
         self._joining: deque[Destination] = deque()
         self._unwritten: deque[bytes] = deque()
@@ -87,9 +87,12 @@ class JournalWriter:
         return [file.path.parent for file in self._files if not file.is_gone]
 
     def add_folder(self, folder: Path, *, parents: bool = False) -> None:
-        """The file is made at once. Made later, it could appear while its folder is removed."""
+        """Keep a copy here. It is made at once, or it could appear as its folder is removed."""
         if folder not in self.folders:
-            folder.mkdir(parents=parents, exist_ok=True)
+            if parents:
+                folders.make_folder(folder)
+            else:
+                folder.mkdir(exist_ok=True)
             file = _File(folder / self._name)
             self._join(file)
             self._files.append(file)
@@ -99,6 +102,15 @@ class JournalWriter:
         self.has_mirror = True
         self._join(mirror)
 
+    def readable_path(self, spare: Path) -> Path:
+        """The path of a copy that another process can read. If none has one, it goes in `spare`."""
+        if not self._readers_copy:
+            if kept := [file.path for file in self._files if file.path.exists()]:
+                return kept[0]
+            self._readers_copy = _File(spare / self._name)
+            self._join(self._readers_copy)
+        return self._readers_copy.path
+
     def _join(self, destination: Destination) -> None:
         destination(self._header)
         self._joining.append(destination)
@@ -107,7 +119,7 @@ class JournalWriter:
         self._unwritten.append(line)
 
     def add(self, record: Record, worker: int = 0) -> None:
-        self.add_line(self.encoder.encode(record, worker))
+        self.add_line(self._encoder.encode(record, worker))
 
     def flush(self) -> None:
         lines = b"".join(self._unwritten.popleft() for _ in range(len(self._unwritten)))
@@ -120,17 +132,17 @@ class JournalWriter:
             if self._backlog:
                 self._destinations[-1](bytes(self._backlog))
             if len(self._backlog) >= _MAX_BACKLOG_BYTES:
-                self.encoder.forget_keys()
+                self._encoder.forget_keys()
 
     def close(self) -> None:
         self.add_line(END)
         self.flush()
         self._backlog.clear()
-        for file in self._files:
+        for file in filter(None, [*self._files, self._readers_copy]):
             file.close()
 
     def note_successor(self) -> None:
-        """After `close`, when the process has begun another trial."""
+        """Record, after `close`, that the process has begun another trial."""
         for file in self._files:
             with Ignoring(OSError), open(file.path, "r+b") as opened:
                 opened.seek(0, os.SEEK_END)

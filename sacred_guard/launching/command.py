@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import itertools
 import os
-import re
 import shutil
 import signal
 import sys
@@ -14,13 +13,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..model.errors import InputError
+from ..system.machine import is_interpreter
 
 _PYTHON_SUFFIXES = (".py", ".pyw", ".pyc", ".pyz", ".zip")
-_INTERPRETER = re.compile(r"(python|pypy)[\d.]*[a-z]?", re.IGNORECASE)
-
-
-def is_interpreter(executable: str) -> bool:
-    return bool(_INTERPRETER.fullmatch(os.path.basename(executable)))
 
 
 def resolve(words: Sequence[str]) -> tuple[str, list[str]]:

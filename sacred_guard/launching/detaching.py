@@ -9,20 +9,19 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
-import signal
 import tempfile
 import time
 
 from ..runtime.imports import OwnImports
+from ..runtime.reporter_pipe import PIPE_NAME
 
 
-def start_reporter(*, quiet: bool) -> str:
+def fork_reporter(*, quiet: bool) -> str:
     """Start the reporter for the calling process, and return the path of its pipe."""
     root, launched = os.getpid(), time.time()
-    pipe = os.path.join(tempfile.mkdtemp(prefix="sacred-guard-"), "reporter")
+    pipe = os.path.join(tempfile.mkdtemp(prefix="sacred-guard-"), PIPE_NAME)
     os.mkfifo(pipe)
-    # Open for writing as well, so that the pipe does not read as ended between two writers.
+    # It is opened for writing as well, so that it does not read as ended between two messages.
     inbox = os.open(pipe, os.O_RDWR | os.O_NONBLOCK)
     if middle := os.fork():
         os.close(inbox)
@@ -31,26 +30,19 @@ def start_reporter(*, quiet: bool) -> str:
         return pipe
     try:
         os.setsid()
-        # A scheduler signals every process of a job, and the verdict is wanted then too.
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
-            signal.signal(number, signal.SIG_IGN)
         if not os.fork():
-            try:
-                _keep_only_errors_and(inbox)
-                with OwnImports():
-                    from ..live.reporter import (
-                        Reporter,  # Only here, so that the program starts at once.
-                    )
+            _close_all_but_errors_and(inbox)
+            with OwnImports():  # These are imported only here, so that the program starts at once.
+                from ..live.launch import Launch
+                from ..live.reporter import serve
 
-                    Reporter(root, launched, quiet).listen(inbox)
-            finally:
-                shutil.rmtree(os.path.dirname(pipe))
+                serve(pipe, inbox, Launch(root, launched, quiet))
     finally:
         os._exit(0)
 
 
-def _keep_only_errors_and(inbox: int) -> None:
-    """Whoever is at the other end of the program's pipes must see it close them."""
+def _close_all_but_errors_and(inbox: int) -> None:
+    """Let go of the program's pipes, since whoever is at their other end must see them close."""
     nothing = os.open(os.devnull, os.O_RDWR)
     for number in {0, 1} - {inbox}:
         os.dup2(nothing, number)

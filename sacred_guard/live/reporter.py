@@ -1,114 +1,72 @@
-"""Prints a launched job's verdict, and says which of its Python processes ran unguarded."""
+"""The reporter's process: it hears the job's messages, and judges its runs when they are due."""
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
 import select
-import shlex
-import sys
+import shutil
+import signal
 import time
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from ..runtime.reporter_pipe import END_OF_MESSAGE, Message
-from ..runtime.secrets import redact
-from ..runtime.settings import OWN_FOLDER
-from ..system.tree import is_running
-from .unguarded import UnguardedFinder
+from ..model.live import RunStatus
+from ..runtime.reporter_pipe import END_OF_MESSAGE, REPORTER_NAME, Message
+from .following import FollowedRuns
+from .launch import Launch
 
-if TYPE_CHECKING:
-    from ..api.reports import RunReport
-
-_MAX_FOLDERS_NAMED = 3
-_WHY_UNHEARD = "Python ignores the guard under -I, -E or -S, and when PYTHONPATH is replaced"
+#: A reporter with no launch ends once it has had no run to follow for this long. Its first run
+#: names its journal within one round of the monitor, and a process's next trial may reuse it.
+_FIRST_RUN_SECONDS, _NEXT_RUN_SECONDS = 30.0, 2.0
 
 
-class Reporter:
-    def __init__(self, root: int, launched: float, quiet: bool) -> None:
-        self._root, self._quiet, self._launched = root, quiet, launched
-        self._roll_call = UnguardedFinder(root)
-        self._journals: dict[Path, int] = {}  # Not reported yet, each with its writer's pid.
-        self._said: set[str] = set()
-        self._has_spoken_of_runs = False
-        self._is_over = False
+def serve(pipe: str, inbox: int, launch: Launch | None = None) -> None:
+    """Be the reporter until the job ends, and then remove the pipe's folder.
 
-    def listen(self, inbox: int) -> None:
-        began, unread = time.monotonic(), b""
-        while not self._is_over:
-            age, is_alive = time.monotonic() - began, is_running(self._root)
-            # A young job is answered quickly, and an old one is watched cheaply.
-            patience = min(1.0, 0.02 + age / 20) if is_alive else 0
-            if select.select([inbox], [], [], patience)[0]:
-                *messages, unread = (unread + os.read(inbox, 1 << 16)).split(END_OF_MESSAGE)
-                for message in messages:
-                    self._hear(Message.decode(message))
-            elif not is_alive:
-                self._close()
-            else:
-                for name in self._roll_call.missing():
-                    self._say_unguarded(f"{name} runs unguarded: {_WHY_UNHEARD}")
-
-    def _hear(self, message: Message) -> None:
-        if message.kind == "started":
-            self._roll_call.announce(message.pid)
-        elif message.kind == "unguarded":
-            self._say_unguarded(message.text)
-        elif message.kind == "journal":
-            self._journals[Path(message.text)] = message.pid
-        elif message.kind == "ended":
-            if message.pid == self._root:
-                self._close()
-            elif not any(map(is_running, set(self._journals.values()) - {message.pid})):
-                self._report()
-            os.rmdir(message.text)
-
-    def _close(self) -> None:
-        self._is_over = True
-        self._report()
-        if self._has_spoken_of_runs:
-            return
-        if not self._roll_call.announced:
-            self._say(f"no Python process was guarded: {_WHY_UNHEARD}")
-        elif not self._quiet:
-            self._say("no verdict: no update was recorded. `--update MODULE:FUNCTION` can name one")
-
-    def _report(self) -> None:
-        journals, self._journals = list(self._journals), {}
-        if journals and not self._quiet:
-            self._has_spoken_of_runs = True
-            try:
-                self._say(_closing_words(journals, self._launched))
-            except Exception as error:
-                self._say(f"no verdict: {redact(str(error))}")
-
-    def _say_unguarded(self, text: str) -> None:
-        self._has_spoken_of_runs = True
-        if text not in self._said:
-            self._said.add(text)
-            self._say(text)
-
-    def _say(self, text: str) -> None:
-        print(f"sacred-guard: {text}", file=sys.stderr, flush=True)
+    `inbox` is the open pipe. `launch` is given under `sacred-guard run`.
+    """
+    folder = Path(pipe).parent
+    try:
+        _prepare_process()
+        _listen(inbox, FollowedRuns(folder), launch)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
-def _closing_words(journals: Sequence[Path], launched: float) -> str:
-    """The verdict on the runs that these journals belong to, as `check` gives it."""
-    from ..api.checking import check
-    from ..api.reports import Report
-    from ..readers.journals import group
-    from ..report import views
-    from ..report.views import brief
-
-    homes = (run[0].parent for run in group(journals))
-    folders = sorted({str(home.parent if home.name == OWN_FOLDER else home) for home in homes})
-    # A folder may hold the runs of earlier launches too.
-    runs = tuple(run for run in check(*folders).runs if _began_since(run, launched))
-    named = folders if len(folders) <= _MAX_FOLDERS_NAMED else [os.path.commonpath(folders)]
-    where = views.printable(shlex.join(named))
-    return f"{brief.brief(Report(runs)).strip()}\nFull report: sacred-guard check {where}"
+def _prepare_process() -> None:
+    # A scheduler signals every process of a job, and the verdict is wanted then too.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, signal.SIG_IGN)
+    # NumPy would start a thread for each core, and those would spin on the job's cores.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    with contextlib.suppress(OSError):
+        Path("/proc/self/comm").write_text(REPORTER_NAME)
 
 
-def _began_since(run: RunReport, moment: float) -> bool:
-    process = run.timeline and run.timeline.process
-    return not process or process.started >= moment
+def _listen(inbox: int, runs: FollowedRuns, launch: Launch | None) -> None:
+    began, unread = time.monotonic(), b""
+    idle_until = began + _FIRST_RUN_SECONDS
+
+    def is_over() -> bool:
+        return launch.is_over if launch else time.monotonic() > idle_until
+
+    while not is_over():
+        # This is asked before the pipe is read, so that a job's last messages are heard.
+        has_vanished = launch is not None and not launch.is_running
+        # The death of a young job is noticed quickly, and an old one is watched cheaply.
+        patience = 0 if has_vanished else min(1.0, 0.1 + (time.monotonic() - began) / 10)
+        if select.select([inbox], [], [], patience)[0]:
+            *complete, unread = (unread + os.read(inbox, 1 << 16)).split(END_OF_MESSAGE)
+            for message in map(Message.decode, complete):
+                if message.kind == "status":
+                    runs.note(RunStatus(*json.loads(message.text)), message.pid)
+                elif launch:
+                    launch.hear(message)
+        elif launch and has_vanished:
+            launch.close()
+        elif launch:
+            launch.name_unguarded()
+        if runs and not (launch and launch.is_over):
+            runs.judge_those_due(time.perf_counter())
+            idle_until = time.monotonic() + _NEXT_RUN_SECONDS

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import psutil
 
-from ..launching.command import is_interpreter
+from ..system.machine import is_interpreter
 from ..system.tree import ProcessTree, name_of
 
 #: An interpreter that stays silent for this long is not going to announce itself.
@@ -21,7 +21,7 @@ class UnguardedFinder:
         self.announced: set[int] = set()
         self._commands: set[tuple[str, ...]] = set()
         self._silent_since: dict[int, float] = {}
-        self._began = self._next_call = time.monotonic()
+        self._began = self._next_search = time.monotonic()
         self._tree: ProcessTree | None = None
         with contextlib.suppress(psutil.Error):  # The job may have ended already.
             self._tree = ProcessTree(root)
@@ -31,12 +31,12 @@ class UnguardedFinder:
         with contextlib.suppress(psutil.Error):
             self._commands.add(tuple(psutil.Process(pid).cmdline()))
 
-    def missing(self) -> Iterator[str]:
-        """Their names. The older the job, the more seldom this really looks."""
+    def find(self) -> Iterator[str]:
+        """Give the names of the silent interpreters. An older job is searched more seldom."""
         now = time.monotonic()
-        if self._tree is None or now < self._next_call:
+        if self._tree is None or now < self._next_search:
             return
-        self._next_call = now + min(60.0, 0.5 + (now - self._began) / 10)
+        self._next_search = now + min(60.0, 0.5 + (now - self._began) / 10)
         before, self._silent_since = self._silent_since, {}
         for process in self._tree.processes():
             with contextlib.suppress(psutil.Error):
@@ -46,9 +46,10 @@ class UnguardedFinder:
                         yield name_of(process)
 
     def _is_silent(self, process: psutil.Process) -> bool:
-        """A fork does not announce itself, but has the command line of a process that did.
+        """Whether this is an interpreter that has not announced itself, and should have.
 
-        Where the job is a container's first process, it has adopted the one that runs this.
+        A fork does not, but has the command line of a process that did. Where the job is a
+        container's first process, it has adopted the reporter, which is no part of it.
         """
         if process.pid in self.announced or process.pid == os.getpid():
             return False

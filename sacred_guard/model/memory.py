@@ -79,3 +79,9 @@ class MemorySnapshot:
     children: tuple[Children, ...] = ()
     holders_age: float = 0  # Seconds by which the census of containers and objects came earlier.
     trial: int = 0  # How many runs came before this one in the same process.
+
+    @property
+    def job_bytes(self) -> float:
+        """The memory of the process, its descendants and its GPU together."""
+        children = sum(group.rss_bytes for group in self.children)
+        return self.rss_bytes + children + (self.cuda_bytes or 0)

@@ -39,7 +39,8 @@ class Window:
     steal: float | None = None
     throttled: float | None = None
     io_bytes: float | None = None
-    job_cpu: float | None = None  # Of the whole process and its children.
+    job_cpu: float | None = None  # Of the whole process and its children, but for the guard's.
+    guard_cpu: float | None = None  # What measuring took: here, in workers and in the reporter.
     cores: float | None = None  # What affinity and quotas let it use.
     probe: float | None = None  # CPU time of a fixed task: the machine's own speed.
     probes: int = 0  # How many timings that is the mean of.

@@ -1,4 +1,4 @@
-"""Which run a process belongs to."""
+"""Works out which run a process belongs to."""
 
 from __future__ import annotations
 
@@ -13,19 +13,19 @@ import psutil
 from ..model import Process
 from ..runtime import lifetime
 from ..runtime.boundary import Ignoring
+from ..runtime.folders import FALLBACK_FOLDER
 from ..runtime.settings import LAUNCH_VARIABLE, Settings
 from .workers import mailbox, messages
-
-FALLBACK_FOLDER = "guard-runs"
 
 _first_home = lifetime.Home()
 _run_numbers = lifetime.PerProcess(itertools.count)
 
 
 def identify(settings: Settings, *, own_run: bool = False, has_writer: bool = False) -> Process:
-    """A worker that starts a run of its own, as in a sweep, is not part of its parent's.
+    """Describe this process for the first record of a new journal.
 
-    A Sacred run is always its own. So is a worker with a writer, unless an ancestor trains too.
+    A worker that starts a run of its own, as in a sweep, is not part of its parent's. A Sacred run
+    is always its own. So is a worker with a writer, unless an ancestor trains too.
     """
     number, (rank, ranks_job) = next(_run_numbers.get()), _rank()
     worker, role, parent = ("", "", 0) if own_run else _worker()
@@ -54,8 +54,16 @@ def identify(settings: Settings, *, own_run: bool = False, has_writer: bool = Fa
     )
 
 
+def family(process: Process) -> str:
+    """A name that is the same in the processes which can share a reporter: ranks, or siblings."""
+    if process.rank is not None:
+        return process.job
+    _, _, parent = _worker()
+    return _job_of(parent or os.getpid(), 0)
+
+
 def _job_of(pid: int, number: int) -> str:
-    """A worker can work this out for a parent that has not begun to record."""
+    """Name a process's run. A worker can do so for a parent that has not begun to record."""
     with Ignoring(psutil.Error):
         created = time.localtime(psutil.Process(pid).create_time())
         return f"{time.strftime('%Y%m%d-%H%M%S', created)}-{pid}-{number}"

@@ -1,42 +1,35 @@
-"""What the integrations of one run feed, and the start and end of its monitor thread.
-
-The first update creates this, so it is light. The monitor's own modules load on its thread.
-"""
+"""One run in progress: what its integrations feed, and where its journal goes."""
 
 from __future__ import annotations
 
 import _thread
 import dataclasses
-import os
-import sys
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from time import perf_counter
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from ..runtime import threads
+from .. import journal
+from ..journal.writer import JournalWriter
+from ..model import MemorySnapshot, Window
+from ..runtime import folders, threads
 from ..runtime.boundary import Ignoring, is_guards_own, report_problem, warn
 from ..runtime.settings import OWN_FOLDER, Settings
 from ..stacks import user_code
-from .loading import late_imports
+from . import identity
 from .updates.cutter import WindowCutter
 from .updates.trials import Trials
 
-if TYPE_CHECKING:
-    from ..journal.writer import JournalWriter
-    from ..model import MemorySnapshot, Window
-    from .thread import Monitor
-
 _MAX_CALL_LINES = 4096
 _SHORTEST_EXIT_WAIT = 2.0
-#: Lets the first update return before loading begins to compete for the GIL.
-_HEAD_START_SECONDS = 0.005
 
 
 class NewTrial(NamedTuple):
+    """Tells the monitor thread that a trial began at `since`, and what the one before used."""
+
     since: float
     writer_before: JournalWriter
     origin_before: float
@@ -51,11 +44,11 @@ class Recording:
         is_block: bool = False,
         now: Callable[[], float] = perf_counter,
     ) -> None:
-        """One that stands apart is no trial among the process's others, as it overlaps them."""
+        """`stands_apart` is for a run that overlaps others, and so is no trial among them."""
         self.settings, self.own_run, self.is_block = settings, is_block, is_block
         self.stands_apart = stands_apart or is_block
         #: Whether the process's workers report to this one.
-        self.leads = not stands_apart
+        self.hears_workers = not stands_apart
         self.cutter = WindowCutter(now)
         self.clock = self.cutter.clock
         self.trials = Trials(self.cutter, self._begin_trial)
@@ -72,45 +65,29 @@ class Recording:
         self.new_trials: deque[NewTrial] = deque()
         self._writers: list[JournalWriter] = []
         self._home: Path | None = None
-        self._monitor: Monitor | None = None
         self._woken, self._ended = _thread.allocate_lock(), _thread.allocate_lock()
         self._woken.acquire()
         self.cutter.observers.append(self.trials.observe)
 
-    def start(self, *, load_here: bool) -> None:
-        """Where a run is being set up, its time is free. In a loop, it is not."""
-        if load_here:
-            self._load()
+    def start(self, measure: Callable[[Recording], None]) -> None:
+        """Start the monitor thread, which calls `measure`."""
+
+        def run() -> None:
+            try:
+                measure(self)
+            finally:
+                self._ended.release()
+
         self._ended.acquire()
-        threads.start("monitor", self._run)
-
-    def _load(self) -> Monitor:
-        # psutil asks for the current thread as it loads, which lists the thread until a block ends.
-        with late_imports():
-            import psutil  # noqa: F401
-        with late_imports():
-            from . import live, thread
-
-        # The diagnosis needs NumPy, which a program may still want to configure and import itself.
-        if "numpy" in sys.modules and not self.is_block:
-            live.load_judge()
-        self._monitor = thread.Monitor(self)
-        return self._monitor
-
-    def _run(self) -> None:
-        try:
-            if not self._monitor:
-                self.nap(_HEAD_START_SECONDS)
-            (self._monitor or self._load()).run()
-        finally:
-            self._ended.release()
+        threads.start("monitor", run)
 
     def nap(self, seconds: float) -> None:
-        """The monitor thread sleeps here, so that `finish` can wake it."""
+        """Sleep on the monitor thread, until `finish` at the latest."""
         if not self.is_over:
             self._woken.acquire(timeout=seconds)
 
     def finish(self) -> None:
+        """End the recording, and wait for the monitor thread to write the last records."""
         if not self.is_over:
             try:
                 self.cutter.pause()
@@ -121,14 +98,12 @@ class Recording:
             self._ended.acquire(timeout=max(self.settings.exit_wait_seconds, _SHORTEST_EXIT_WAIT))
 
     def abandon(self) -> None:
-        """A forked child calls this, since the recording is the parent's and its thread is gone."""
+        """End the recording and write nothing, as a forked child does with its parent's."""
         self.is_over = True
         self.cutter.close()
-        if self._monitor:
-            self._monitor.sampler.restore_interval()
 
     def become_own_run(self, settings: Settings) -> None:
-        """A Sacred run takes this over, and has a journal whether or not it makes updates."""
+        """Become a Sacred run's, which has a journal whether or not it makes updates."""
         self.own_run, self.settings = True, settings
         self._open_journal()
 
@@ -137,7 +112,7 @@ class Recording:
         self.loggers.append(weakref.ref(logger))
 
     def note_call(self, label: str, frame: FrameType) -> None:
-        """The user's frame that makes the log call of this label."""
+        """Remember the user's line that makes the log call of this label."""
         if len(self.call_lines) >= _MAX_CALL_LINES:
             self.call_lines.clear()
         file = user_code.short_name(frame.f_code.co_filename)
@@ -145,18 +120,11 @@ class Recording:
 
     def describe(self, **facts: Any) -> None:
         """Set fields of the run's `Timeline`, such as `name` and `config`."""
-        from .. import journal
-
         self.journal.add_line(journal.line_of("facts", **facts))
 
     @property
-    def warns(self) -> bool:
-        is_wanted = not self.settings.quiet or self.settings.on_finding is not None
-        return is_wanted and not (self.is_block or self.journal.process.worker)
-
-    @property
     def _has_trials(self) -> bool:
-        """A mirror, such as a block's or MongoDB's, has room for one journal only."""
+        """Whether trials are told apart. A mirror, as in MongoDB, has room for one journal."""
         return not (self._writers and self._writers[0].has_mirror)
 
     @property
@@ -195,8 +163,6 @@ class Recording:
             self._settle(writer, folder)
 
     def _settle(self, writer: JournalWriter, folder: Path) -> None:
-        from .. import journal
-
         with Ignoring(OSError):  # The monitor falls back on another folder.
             writer.add_folder(folder)
             self._home = folder
@@ -214,24 +180,20 @@ class Recording:
             if writer.process.job_folder and not self.settings.out:
                 writer.add_folder(Path(writer.process.job_folder), parents=True)
                 return
-        spare = self.settings.spill_dir or os.getenv("TMPDIR") or "/tmp"
         with Ignoring(OSError):
-            writer.add_folder(Path(spare, f"guard-runs-{writer.process.job}"))
+            name, spare = f"guard-runs-{writer.process.job}", self.settings.spill_dir
+            writer.add_folder(Path(spare, name) if spare else folders.make_private_folder(name))
             warn(f"the journal has no other folder to go to, so it is in {self.folder}")
 
     def _open_journal(self, *, has_writer: bool = False) -> JournalWriter:
-        """Two threads may both make one, and then both use the first."""
+        """Make the journal if there is none. If two threads both do, both use the first."""
         if not self._writers:
             self._writers.append(self._new_journal(has_writer=has_writer))
         return self._writers[0]
 
     def _new_journal(self, *, has_writer: bool = False) -> JournalWriter:
-        with late_imports():
-            from ..journal.writer import JournalWriter
-            from . import identity
-
         process = identity.identify(self.settings, own_run=self.own_run, has_writer=has_writer)
-        writer = JournalWriter(process)
+        writer = JournalWriter(process, user_code.lines_around)
         if self.settings.out:
             try:
                 writer.add_folder(Path(self.settings.out), parents=True)

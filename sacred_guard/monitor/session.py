@@ -1,28 +1,25 @@
-"""The recording that this process's loggers feed, and how it begins and ends."""
+"""The recordings of this process: which one its loggers feed, and how each begins and ends."""
 
 from __future__ import annotations
 
 import functools
 import os
-from typing import TYPE_CHECKING, Any
 
+from .. import journal
+from ..model import Timeline
 from ..runtime import lifetime, threads
 from ..runtime.boundary import Boundary
-from ..runtime.imports import OwnImports
 from ..runtime.settings import Settings, turned_off
 from ..system import machine
-from .workers import startup
+from .recording import Recording
+from .thread import run_monitor
+from .workers import worker_monitor
 
-if TYPE_CHECKING:
-    from ..model import Timeline
-    from .recording import Recording
-
-stand_by = startup.install
-
-#: Loggers feed the first of these. Behind a block waits the recording that encloses it.
+#: Loggers feed the first of these. The recording that encloses a block waits behind the block's.
 _fed: list[Recording] = []
 #: Those that a Sacred run has claimed. One that overlaps another is not fed by other loggers.
 _claimed: dict[Recording, object] = {}
+#: The journal of each watched block, which is kept in memory.
 _blocks: dict[Recording, list[bytes]] = {}
 
 
@@ -30,26 +27,16 @@ def can_guard() -> bool:
     return not turned_off() and machine.can_be_guarded()
 
 
-def recording(settings: Settings, *, load_here: bool = False) -> Recording:
-    """One process with several loggers is one run."""
+def recording(settings: Settings) -> Recording:
+    """The recording that loggers feed, which begins at the first call. They all share it."""
     if not _fed:
-        threads.sheltered(functools.partial(_begin_feeding, _new(settings), load_here))
+        threads.sheltered(functools.partial(_begin_feeding, Recording(settings)))
     return _fed[0]
 
 
-def _begin_feeding(made: Recording, load_here: bool) -> None:
-    """Of two threads that make a recording at once, the first to add it wins."""
-    _fed.append(made)
-    if _fed[0] is made:
-        made.start(load_here=load_here)
-    else:
-        _fed.remove(made)
-        made.abandon()
-
-
 def writer_opened(settings: Settings, writer: object, folder: str) -> Recording:
-    """A writer on a new folder begins a new trial, if the steps then start again."""
-    opened = recording(settings, load_here=True)
+    """Note a new writer. One on a new folder begins a new trial, if the steps then start again."""
+    opened = recording(settings)
     if writer is not None:
         opened.include(writer)
     opened.writer_opened(_absolute(folder))
@@ -61,30 +48,27 @@ def writer_closed(folder: str) -> None:
         each.trials.writer_closed(_absolute(folder))
 
 
-def _absolute(folder: str) -> str:
-    return folder if "://" in folder else os.path.abspath(folder)
-
-
 def pause() -> None:
-    """The time until the next update is idle time, as between two cells of a notebook."""
+    """Count the time until the next update as idle, as between two cells of a notebook."""
     for each in _fed[:1]:
         each.cutter.pause()
 
 
 def claim(settings: Settings) -> Recording:
-    """A recording for one Sacred run. It takes over what the process had begun without one."""
-    claimed, claimant = recording(settings, load_here=True), object()
+    """Give a Sacred run its recording. It takes over what the process had begun without one."""
+    claimed, claimant = recording(settings), object()
     if claimed.is_block:
         return claimed
     if _claimed.setdefault(claimed, claimant) is not claimant:
-        claimed = _new(settings, stands_apart=True)
+        claimed = Recording(settings, stands_apart=True)
         _claimed[claimed] = claimant
-        claimed.start(load_here=True)
+        _start(claimed)
     claimed.become_own_run(settings)
     return claimed
 
 
 def release(finished: Recording) -> None:
+    """End a recording, unless it is that of a block, which only `end_block` ends."""
     if finished not in _blocks:
         if finished in _fed:
             _fed.remove(finished)
@@ -93,32 +77,49 @@ def release(finished: Recording) -> None:
 
 
 def begin_block(settings: Settings) -> Recording:
-    """A recording that takes all that happens until `end_block`, and keeps it in memory."""
+    """Begin a recording that takes all that happens until `end_block`."""
     for enclosing in _fed[:1]:
         enclosing.cutter.pause()
-        enclosing.leads = False
-    block = _new(settings, is_block=True)
-    block.start(load_here=True)
+        enclosing.hears_workers = False
+    block = Recording(settings, is_block=True)
     block.journal.add_mirror(_blocks.setdefault(block, []).append)
+    _start(block)
     _fed.insert(0, block)
     return block
 
 
 def end_block(block: Recording) -> list[Timeline]:
-    from .. import journal
-
     lines = _blocks.pop(block)
     release(block)
     for enclosing in _fed[:1]:
         enclosing.cutter.pause()
-        enclosing.leads = True
+        enclosing.hears_workers = True
     return journal.decode_all(b"".join(lines).splitlines(keepends=True))
 
 
-def end_unowned() -> None:
+def end_unclaimed() -> None:
     for each in _fed[:]:
         if each not in _claimed:
             release(each)
+
+
+def _begin_feeding(made: Recording) -> None:
+    """Start a recording, unless another thread has added one first."""
+    _fed.append(made)
+    if _fed[0] is made:
+        _start(made)
+    else:
+        _fed.remove(made)
+        made.abandon()
+
+
+def _start(made: Recording) -> None:
+    worker_monitor.stop()  # A process that records updates of its own has its own journal.
+    made.start(run_monitor)
+
+
+def _absolute(folder: str) -> str:
+    return folder if "://" in folder else os.path.abspath(folder)
 
 
 def _end_all() -> None:
@@ -128,15 +129,7 @@ def _end_all() -> None:
             release(each)
 
 
-def _new(settings: Settings, **options: Any) -> Recording:
-    with OwnImports():  # Not at start-up: a program may never log.
-        from .recording import Recording
-
-    startup.end()
-    return Recording(settings, **options)
-
-
-def _after_fork() -> None:
+def _abandon_all() -> None:
     for each in [*_fed, *_claimed]:
         each.abandon()
     for recordings in (_fed, _claimed, _blocks):
@@ -144,4 +137,4 @@ def _after_fork() -> None:
 
 
 lifetime.at_exit(_end_all)
-lifetime.after_fork(_after_fork)
+lifetime.after_fork(_abandon_all)

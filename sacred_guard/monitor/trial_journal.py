@@ -1,4 +1,4 @@
-"""What is kept of one run or trial: its journal, and a coarse copy for live warnings."""
+"""Puts the windows and snapshots of one run or trial into its journal."""
 
 from __future__ import annotations
 
@@ -10,9 +10,8 @@ from typing import Any
 
 from .. import journal
 from ..journal.writer import JournalWriter
-from ..model import Finding, MemorySnapshot, Process, Window, merge
+from ..model import MemorySnapshot, Window, merge
 from . import schedule
-from .live import LiveVerdict
 from .sampling.trimming import trimmed
 
 _SHORTEST_PAUSE_SECONDS = 0.5
@@ -20,18 +19,15 @@ _SNAPSHOTS_FOR_LATER_TRIALS = 4
 
 
 class TrialJournal:
-    """It is given times on the monitor's clock, and stores them as seconds since `origin`."""
+    """Takes times on the monitor's clock, and stores them as seconds since `origin`."""
 
     def __init__(self, writer: JournalWriter, origin: float, now: float) -> None:
         self.writer, self.origin = writer, origin
-        self.live = LiveVerdict()
-        self.live.add(writer.process)
         self._facts: dict[str, Any] = {}
-        self._pauses: list[tuple[float, float]] = []
         self._roles: dict[int, str] = {}
-        #: By worker: samples too short to be written yet, and the ends of what was written.
+        #: By worker: windows too short to be written yet, and the ends of what was written.
         self._short: dict[int, Window] = {}
-        self._sampled_until: dict[int, float] = {}
+        self._written_until: dict[int, float] = {}
         self._read_until: dict[int, float] = {}
         self._last_end: float | None = None
         self._snapshots: list[MemorySnapshot] = []
@@ -44,7 +40,7 @@ class TrialJournal:
             self.writer.add_line(journal.line_of("facts", **news))
 
     def add_window(self, window: Window, worker: int = 0) -> None:
-        """Windows that were cut short, and those of workers, are joined to the usual length."""
+        """Add a window. Those cut short, and those of workers, are joined to the usual length."""
         window = dataclasses.replace(window, end=window.end - self.origin)
         follows_on = bool(worker) or self._follows_on(window)
         if short := self._short.pop(worker, None):
@@ -52,7 +48,7 @@ class TrialJournal:
                 window = trimmed(merge([short, window]))
             else:
                 self._write(short, worker)
-        if self._is_time(window.end, self._sampled_until.get(worker, 0)):
+        if self._is_time(window.end, self._written_until.get(worker, 0)):
             self._write(window, worker)
         else:
             self._short[worker] = window
@@ -61,7 +57,7 @@ class TrialJournal:
         at = snapshot.at - self.origin
         if not worker or self._is_time(at, self._read_until.get(worker, -math.inf)):
             self._read_until[worker] = at
-            self._keep(dataclasses.replace(snapshot, at=at), worker)
+            self.writer.add(dataclasses.replace(snapshot, at=at), worker)
         if not worker and at >= 0:
             if len(self._snapshots) >= 2 * _SNAPSHOTS_FOR_LATER_TRIALS:
                 del self._snapshots[1::2]
@@ -71,25 +67,21 @@ class TrialJournal:
         if self._roles.get(worker) != role:
             self._roles[worker] = role
             process = dataclasses.replace(self.writer.process, pid=pid, worker=role, role=role)
-            self._keep(process, worker)
-
-    def look(self, now: float, horizon: float) -> list[Finding]:
-        facts = self._facts | {"pauses": self._pauses, "sources": self.writer.encoder.sources}
-        return self.live.look(now - self.origin, horizon or None, **facts)
+            self.writer.add(process, worker)
 
     def close(self) -> Sequence[MemorySnapshot]:
-        """Gives a few of its readings, the last among them, on the monitor's clock."""
+        """Write the short windows, and give a few snapshots for the journals of later trials."""
         for worker, short in self._short.items():
             self._write(short, worker)
-        return self._snapshots[::-1][::2][::-1]
+        every_other_from_the_last = self._snapshots[::-2]
+        return every_other_from_the_last[::-1]
 
     def _follows_on(self, window: Window) -> bool:
-        """A hole between two samples is a pause."""
+        """Whether the window begins where the last one ended. If not, record the pause."""
         last_end, self._last_end = self._last_end, window.end
         hole = 0 if last_end is None else window.end - window.seconds - last_end
         if last_end is None or hole < _SHORTEST_PAUSE_SECONDS:
             return True
-        self._pauses = [*self._pauses[-999:], (last_end, hole)]
         self.writer.add_line(journal.line_of("pause", after=last_end, seconds=hole))
         return False
 
@@ -97,9 +89,5 @@ class TrialJournal:
         return at - last >= 0.8 * schedule.window_seconds(at)
 
     def _write(self, window: Window, worker: int) -> None:
-        self._sampled_until[worker] = window.end
-        self._keep(window, worker)
-
-    def _keep(self, record: Process | Window | MemorySnapshot, worker: int) -> None:
-        self.writer.add(record, worker)
-        self.live.add(record, worker)
+        self._written_until[worker] = window.end
+        self.writer.add(window, worker)

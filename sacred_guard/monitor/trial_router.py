@@ -5,29 +5,28 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .. import journal
 from ..journal.writer import JournalWriter
 from ..model import MemorySnapshot, Window
 from ..runtime import boundary
 from .heap.watch import GrowthWatch
+from .recording import Recording
 from .trial_journal import TrialJournal
-
-if TYPE_CHECKING:
-    from .recording import Recording
+from .workers.roster import WorkerId
 
 _MAX_EARLIER_SNAPSHOTS = 32
 
 
-class Held(NamedTuple):
+class HeldRecord(NamedTuple):
     began: float
     ended: float
     record: Window | MemorySnapshot
-    worker: tuple[int, int, str] | None = None  # Its number, pid and role.
+    worker: WorkerId | None = None
 
 
-class Lineage:
+class ProcessHistory:
     """What the trials of one process have in common."""
 
     def __init__(self, now: Callable[[], float]) -> None:
@@ -38,26 +37,27 @@ class Lineage:
 
 
 class TrialRouter:
-    def __init__(self, recording: Recording, lineage: Lineage) -> None:
-        self.held: list[Held] = []
-        #: The present trial, once it has had something to record, and its latest reading.
+    def __init__(self, recording: Recording, history: ProcessHistory) -> None:
+        self.held: list[HeldRecord] = []
+        #: The present trial, once it has had something to record, and its latest snapshot.
         self.trial: TrialJournal | None = None
         self.snapshot: MemorySnapshot | None = None
-        self._recording, self._lineage = recording, lineage
+        self._recording, self._history = recording, history
         self._problems_written: set[str] = set()
 
     def release(self, until: float, *, final: bool = False) -> bool:
         """Hand over what had ended by then. Returns whether a new trial has begun."""
         recording, has_begun = self._recording, False
-        doubt = math.inf if final else recording.trials.in_doubt_since
+        undecided = math.inf if final else recording.trials.undecided_since
         while recording.new_trials:
             trial, has_begun = recording.new_trials.popleft(), True
             self._hand_over(trial.since, trial.writer_before, trial.origin_before)
             self.end_trial(trial.writer_before)
-        self._hand_over(min(until, doubt), None, recording.cutter.origin)
+        self._hand_over(min(until, undecided), None, recording.cutter.origin)
         return has_begun
 
     def write(self, writer: JournalWriter) -> None:
+        """Add the guard's new problems to the journal, and flush it."""
         for place in boundary.problems.keys() - self._problems_written:
             self._problems_written.add(place)
             text, trace = boundary.problems[place], boundary.tracebacks.get(place, "")
@@ -65,30 +65,30 @@ class TrialRouter:
         writer.flush()
 
     def end_trial(self, writer: JournalWriter) -> None:
-        trial, self.trial, lineage = self.trial, None, self._lineage
+        trial, self.trial, history = self.trial, None, self._history
         if trial:
-            lineage.snapshots += trial.close()
-            if len(lineage.snapshots) > _MAX_EARLIER_SNAPSHOTS:
-                del lineage.snapshots[1:-1:2]
-            lineage.last_writer, lineage.trials = writer, lineage.trials + 1
-            lineage.growth.begin_trial()
+            history.snapshots += trial.close()
+            if len(history.snapshots) > _MAX_EARLIER_SNAPSHOTS:
+                del history.snapshots[1:-1:2]
+            history.last_writer, history.trials = writer, history.trials + 1
+            history.growth.begin_trial()
         self.write(writer)
         writer.close()
         self._problems_written = set()
 
     def _hand_over(self, until: float, writer: JournalWriter | None, origin: float) -> None:
-        """What spans the start of a trial belongs to neither that trial nor the one before."""
+        """Give the trial what had ended by then. What spans its start belongs to no trial."""
         ready = sorted((each for each in self.held if each.ended <= until), key=lambda e: e.ended)
         self.held = [each for each in self.held if each.ended > until]
         for began, _, record, worker in ready:
             if began < (self.trial.origin if self.trial else origin):
                 continue
             trial = self.trial = self.trial or self._begin_trial(writer, origin)
-            number = worker[0] if worker else 0
+            number = worker.number if worker else 0
             if worker:
                 trial.add_worker(*worker)
             if isinstance(record, MemorySnapshot):
-                trial.add_snapshot(dataclasses.replace(record, trial=self._lineage.trials), number)
+                trial.add_snapshot(dataclasses.replace(record, trial=self._history.trials), number)
                 self.snapshot = self.snapshot if worker else record
             else:
                 trial.add_window(record, number)
@@ -98,9 +98,9 @@ class TrialRouter:
 
     def _begin_trial(self, writer: JournalWriter | None, origin: float) -> TrialJournal:
         trial = TrialJournal(writer or self._recording.journal, origin, self._recording.clock.now())
-        if self._lineage.last_writer:
-            self._lineage.last_writer.note_successor()
-        for snapshot in self._lineage.snapshots:
+        if self._history.last_writer:
+            self._history.last_writer.note_successor()
+        for snapshot in self._history.snapshots:
             trial.add_snapshot(snapshot)
         return trial
 

@@ -9,14 +9,13 @@ from types import ModuleType
 import wrapt
 
 from .boundary import Boundary
-from .imports import OwnImports
 from .patches import Patches
 
 
 def when_imported(name: str, patches: Patches, patch: Callable[[ModuleType], object]) -> None:
     def hook(module: ModuleType) -> None:
         if patches.active:
-            with Boundary(f"patching {name}"), OwnImports():
+            with Boundary(f"patching {name}"):
                 patch(module)
 
     wrapt.register_post_import_hook(hook, name)

@@ -1,7 +1,7 @@
-"""What a process under `sacred-guard run` tells the reporter, which prints the job's verdict.
+"""The named pipe through which a job's processes send messages to its reporter.
 
-Messages go through a named pipe, so they arrive through any launcher, whatever descriptors it
-closes. `_startup/sitecustomize.py` writes them too, for interpreters that cannot import this.
+A pipe with a name is reached through any launcher, whatever descriptors that closes.
+`_startup/sitecustomize.py` writes to it too, for interpreters that cannot import this module.
 """
 
 from __future__ import annotations
@@ -13,15 +13,19 @@ from typing import NamedTuple
 from . import lifetime
 from .boundary import Ignoring
 
+#: The path of the pipe, in every process under `sacred-guard run`.
 REPORTER_VARIABLE = "SACRED_GUARD_REPORTER"
 #: The pid of the Python process that has no guarded ancestor.
 OUTERMOST_VARIABLE = "SACRED_GUARD_OUTERMOST"
+#: The reporter's name in `ps`, by which the monitor knows not to take it for a rival.
+REPORTER_NAME = "sacred-guard"
+PIPE_NAME = "reporter"
 END_OF_MESSAGE = b"\0"
-_LONGEST_WAIT_SECONDS = 10
+_MAX_WAIT_SECONDS = 10
 
 
 class Message(NamedTuple):
-    kind: str  # started, unguarded, journal or ended
+    kind: str  # started, unguarded, journal, status or ended
     pid: int
     text: str
 
@@ -31,8 +35,27 @@ class Message(NamedTuple):
         return cls(kind, int(pid), text)
 
 
+def send(pipe: str, kind: str, text: str) -> bool:
+    """Send a message without waiting, and return whether a reporter is there."""
+    with Ignoring(OSError):
+        descriptor = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
+        try:
+            with Ignoring(BlockingIOError):  # The pipe is full, so the reporter is only behind.
+                os.write(descriptor, os.fsencode(f"{kind} {os.getpid()} {text}") + END_OF_MESSAGE)
+        finally:
+            os.close(descriptor)
+        return True
+    return False
+
+
+def pipe_of_launch() -> str:
+    """The pipe of the reporter that `sacred-guard run` started. Empty for the other ways in."""
+    return os.environ.get(REPORTER_VARIABLE, "")
+
+
 def note_journal(path: str | os.PathLike[str]) -> None:
-    _tell("journal", os.path.abspath(path))
+    """Have this journal included in the verdict at the end of the launch."""
+    send(pipe_of_launch(), "journal", os.path.abspath(path))
 
 
 def wait_for_verdict_at_exit() -> None:
@@ -41,29 +64,17 @@ def wait_for_verdict_at_exit() -> None:
     Call this before anything else registers for the exit, so that all is saved by then.
     """
     if os.environ.setdefault(OUTERMOST_VARIABLE, str(os.getpid())) == str(os.getpid()):
-        lifetime.after_fork(lifetime.at_exit(_wait_for_verdict))  # A forked child cancels it.
+        cancel = lifetime.at_exit(_wait_for_verdict)
+        lifetime.after_fork(cancel)
 
 
 def _wait_for_verdict() -> None:
-    """The reporter removes the ticket when it has spoken."""
-    if not (reporter := os.environ.get(REPORTER_VARIABLE)):
+    """Make a folder as a ticket, and wait for the reporter to remove it once it has spoken."""
+    if not (pipe := pipe_of_launch()):
         return
-    ticket, deadline = f"{reporter}-{os.getpid()}", time.monotonic() + _LONGEST_WAIT_SECONDS
+    ticket, deadline = f"{pipe}-{os.getpid()}", time.monotonic() + _MAX_WAIT_SECONDS
     with Ignoring(OSError):
         os.mkdir(ticket)
-        if _tell("ended", ticket):
+        if send(pipe, "ended", ticket):
             while os.path.exists(ticket) and time.monotonic() < deadline:
                 time.sleep(0.005)
-
-
-def _tell(kind: str, text: str) -> bool:
-    """This never waits. It returns False if there is no reporter, or if it has gone."""
-    if reporter := os.environ.get(REPORTER_VARIABLE):
-        with Ignoring(OSError):
-            pipe = os.open(reporter, os.O_WRONLY | os.O_NONBLOCK)
-            try:
-                os.write(pipe, os.fsencode(f"{kind} {os.getpid()} {text}") + END_OF_MESSAGE)
-            finally:
-                os.close(pipe)
-            return True
-    return False

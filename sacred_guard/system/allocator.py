@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 from collections.abc import Callable
 from typing import Any
-
-from ..runtime.imports import OwnImports
 
 #: The fields of `struct mallinfo2`, in order. `fordblks` is the total of the free blocks.
 _FIELDS = "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost"
 
 
 def free_bytes() -> float | None:
-    """None before glibc 2.33 and on other systems. Its cost grows with the free blocks."""
+    """The freed bytes that malloc keeps, or None without glibc 2.33. Many blocks make it slow."""
     mallinfo = _mallinfo()
     return float(mallinfo().fordblks) if mallinfo else None
 
 
 @functools.cache
 def _mallinfo() -> Callable[[], Any] | None:
-    with OwnImports():
-        import ctypes
-
     class Statistics(ctypes.Structure):
         _fields_ = tuple((name, ctypes.c_size_t) for name in _FIELDS.split())
 

@@ -7,10 +7,10 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+
+import psutil
 
 from ..runtime.boundary import Ignoring
-from ..runtime.imports import OwnImports
 from .files import PROC, counters, read_text
 
 #: Version 1 writes "no limit" as a number near 2**63.
@@ -37,7 +37,7 @@ class Cgroup:
     def free_bytes(self) -> float:
         """What can still be taken before the machine, or any of the groups, is full."""
         rooms = [room for room in map(_memory_room, self._limited_in_memory) if room is not None]
-        return float(max(0, min([_psutil().virtual_memory().available, *rooms])))
+        return float(max(0, min([psutil.virtual_memory().available, *rooms])))
 
     @functools.cached_property
     def _limited_in_cpu(self) -> list[Path]:
@@ -94,8 +94,9 @@ def _core_limit(folder: Path) -> float | None:
 
 
 def _memory_room(folder: Path) -> int | None:
-    """Past `memory.high` the kernel throttles a job almost to a halt, so it counts as a limit.
+    """What a group can still take, or None if it has no limit.
 
+    Past `memory.high` the kernel throttles a job almost to a halt, so that counts as a limit.
     Cached files do not count as used, since the kernel reclaims them first.
     """
     stat = counters(read_text(folder / "memory.stat"))
@@ -107,11 +108,3 @@ def _memory_room(folder: Path) -> int | None:
     used = sum(_numbers(folder, "memory.current", "memory.usage_in_bytes"))
     cached = ("active_file", "inactive_file", "slab_reclaimable")
     return limit - used + sum(stat.get(f"total_{name}", stat.get(name, 0)) for name in cached)
-
-
-@functools.cache
-def _psutil() -> Any:
-    """Imported late, because most workers never need it."""
-    with OwnImports():
-        import psutil
-    return psutil

@@ -1,4 +1,4 @@
-"""What the system tells of a process and its descendants: memory, threads and descriptors."""
+"""Reads the memory, threads and descriptors of a process and its descendants into a snapshot."""
 
 from __future__ import annotations
 
@@ -6,16 +6,17 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+import psutil
 
 from ..model.memory import RESOURCE, Children, Holder, MemorySnapshot
 from ..runtime.boundary import Ignoring
-from ..runtime.budget import Budget
+from ..runtime.budget import CpuBudget
 from . import machine, processes
+from .cgroups import Cgroup
 from .processes import Status
-
-if TYPE_CHECKING:
-    from .tree import ProcessTree
+from .tree import ProcessTree, name_of
 
 #: A count is recorded once it is this far above its lowest.
 _NOTABLE_RISE = 4
@@ -25,34 +26,43 @@ _MAX_GROUPS = 8
 _SMALL_BYTES = 16e6
 #: Pages are walked again once the faults, each of which may be a copy, have risen by this factor.
 _MORE_FAULTS = 1.4
+_COPIED_BYTES = 8e6
+_WALKING = "walking pages"
 
 
 class _PageWalk(NamedTuple):
     pid: int
     faults: int
     shared: float
+    is_copying: bool  # The process has lost shared pages since the walk before.
 
 
 class Gauges:
-    """Without a tree it reads this process alone, as a worker whose parent reads the rest."""
+    def __init__(
+        self,
+        tree: ProcessTree | None,
+        budget: CpuBudget | None = None,
+        *,
+        each_process: bool = False,
+    ) -> None:
+        """Without a tree it reads this process alone, as a worker whose parent reads the rest.
 
-    def __init__(self, tree: ProcessTree | None, *, each_process: bool = False) -> None:
-        """`each_process` counts the threads and descriptors of the descendants too."""
+        `each_process` counts the threads and descriptors of the descendants too.
+        """
         self._tree, self._pid = tree, tree.root if tree else os.getpid()
         self._each_process = each_process
-        self._cgroup = machine.Cgroup(self._pid) if tree else None
+        self._cgroup = Cgroup(self._pid) if tree else None
         self._least: dict[str, float] = {}
         self._names: dict[int, str] = {}
         self._walks: dict[str, _PageWalk] = {}  # By the name of the process.
-        self._budget = Budget(reserve=0.06, share=0.0003)
-        self._age = self._last_at = 0.0
+        self._statuses = processes.IdleCache(processes.status_of)
+        self._budget = budget or CpuBudget()
 
     @property
     def child_pids(self) -> set[int]:
         return set(self._names)
 
     def read(self, at: float, updates: float) -> MemorySnapshot:
-        self._age, self._last_at = self._age + max(0.0, at - self._last_at), at
         status, others = processes.status_of(self._pid) or Status(0, 0, 0), self._descendants()
         holders = [*self._counts(self._pid, status, ""), *self._processes()]
         for pid in others if self._each_process else ():
@@ -71,14 +81,13 @@ class Gauges:
     def _descendants(self) -> dict[int, Status]:
         if self._tree is None or not (self._names or processes.may_have_children(self._pid)):
             return {}
-        from .tree import name_of
-
+        members = {process.pid: process for process in self._tree.processes()[1:]}
         found, known, self._names = {}, self._names, {}
-        for process in self._tree.processes()[1:]:
-            with Ignoring(Exception):  # It may end at any moment.
-                if status := processes.status_of(process.pid):
-                    self._names[process.pid] = known.get(process.pid) or name_of(process)
-                    found[process.pid] = status
+        for pid, status in self._statuses.read(members).items():
+            with Ignoring(psutil.Error):  # It may end at any moment.
+                if status:
+                    self._names[pid] = known.get(pid) or name_of(members[pid])
+                    found[pid] = status
         return found
 
     def _groups(self, statuses: dict[int, Status]) -> tuple[Children, ...]:
@@ -100,25 +109,22 @@ class Gauges:
         return tuple(sorted(groups, key=lambda group: -group.rss_bytes)[:_MAX_GROUPS])
 
     def _inherited_by(self, name: str, pid: int, status: Status) -> float | None:
-        """The figure is from the last walk of its pages, which is repeated while they change."""
+        """The bytes that a process shares with its parent, as of the last walk of its pages."""
         if status.rss_bytes < _SMALL_BYTES:
             return 0
         last = self._walks.get(name)
-        is_due = last is None or last.pid != pid or status.faults > _MORE_FAULTS * last.faults
-        if (
-            is_due
-            and (last is None or last.shared > _SMALL_BYTES)
-            and self._budget.allows(self._age)
-        ):
-            with self._budget.spending():
-                self._walks[name] = _PageWalk(pid, status.faults, processes.shared_bytes(pid))
-            if (
-                last
-                and last.pid == pid
-                and self._walks[name].shared < last.shared - _SMALL_BYTES / 2
-            ):
-                self._budget.refill()  # It is copying, and that is worth following to its end.
-        return min(self._walks[name].shared, status.rss_bytes) if name in self._walks else None
+        if last is None or self._is_worth_another_walk(last, pid, status):
+            with self._budget.timing(_WALKING):
+                shared = processes.shared_bytes(pid)
+            lost = last.shared - shared if last and last.pid == pid else 0
+            last = self._walks[name] = _PageWalk(pid, status.faults, shared, lost > _COPIED_BYTES)
+        return min(last.shared, status.rss_bytes)
+
+    def _is_worth_another_walk(self, last: _PageWalk, pid: int, status: Status) -> bool:
+        has_changed = last.pid != pid or status.faults > _MORE_FAULTS * last.faults
+        # Copying is evidence of a fault, so following it to its end is no routine.
+        is_allowed = self._budget.allows() if last.is_copying else self._budget.allows(_WALKING)
+        return has_changed and last.shared > _SMALL_BYTES and is_allowed
 
     def _has_risen(self, what: str, count: float) -> bool:
         self._least[what] = min(count, self._least.get(what, count))

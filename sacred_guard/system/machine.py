@@ -1,4 +1,4 @@
-"""What the operating system tells about a process and its limits.
+"""Reads the clocks and counters of threads and of the machine.
 
 Every call that needs Linux is in this package. On another system each gives `None`, or an empty
 or rougher answer.
@@ -6,19 +6,19 @@ or rougher answer.
 
 from __future__ import annotations
 
-import functools
 import os
+import re
 import sys
 import threading
 import time
-from typing import Any
 
 from ..runtime.boundary import Ignoring, report_problem
-from ..runtime.imports import OwnImports
-from .cgroups import Cgroup as Cgroup
-from .files import PROC, counters, stat_fields
-from .files import read_text as read_text
+from .files import PROC, counters, read_text, stat_fields
 
+with Ignoring(ImportError):  # Windows has no such module, and is not guarded.
+    import resource
+
+_INTERPRETER = re.compile(r"(python|pypy)[\d.]*[a-z]?", re.IGNORECASE)
 _CALLS_NEEDED = ("fork", "register_at_fork", "pread")
 
 
@@ -31,6 +31,10 @@ def can_be_guarded() -> bool:
             "`sacred-guard check` can still read its logs",
         )
     return not missing
+
+
+def is_interpreter(executable: str) -> bool:
+    return bool(_INTERPRETER.fullmatch(os.path.basename(executable)))
 
 
 def thread_times(native_id: int | None, pid: int | str = "self") -> tuple[float, float] | None:
@@ -80,7 +84,7 @@ class ThreadMeter:
         return self.cpu(), times[1] if times else None
 
     def cores(self) -> set[int]:
-        """Affinity belongs to a thread, and the program may set it after the guard's start."""
+        """The cores that it may use now. Affinity belongs to a thread, and can change."""
         with Ignoring(ProcessLookupError):
             return affinity(self.native_id)
         return affinity()
@@ -88,7 +92,6 @@ class ThreadMeter:
 
 def voluntary_switches() -> int | None:
     """How often the calling thread has given up its core in order to wait."""
-    resource = _resource()
     if not hasattr(resource, "RUSAGE_THREAD"):
         return None
     return int(resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw)
@@ -96,17 +99,8 @@ def voluntary_switches() -> int | None:
 
 def touched_bytes() -> int:
     """The new pages that the calling thread has used. Some systems only count for the process."""
-    resource = _resource()
     usage = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF))
     return int(usage.ru_minflt * resource.getpagesize())
-
-
-@functools.cache
-def _resource() -> Any:
-    """Imported late, because Windows has no such module."""
-    with OwnImports():
-        import resource
-    return resource
 
 
 def affinity(pid: int = 0) -> set[int]:
@@ -129,7 +123,7 @@ def io_bytes(pid: int | str = "self") -> float | None:
 
 
 def process_start(pid: int) -> str:
-    """Tells a process from a later one with the same pid. Empty if it is gone, or unknown."""
+    """When a process started, which tells it from a later one with its pid. Empty if gone."""
     return "".join(stat_fields(pid)[19:20])
 
 
@@ -151,6 +145,6 @@ def descriptor_target(pid: int | str, number: int | str) -> str:
 
 
 def ptrace_scope() -> int | None:
-    """Above 0, a process may read the memory of its own descendants at most."""
+    """Yama's setting. Above 0, a process may read the memory of its descendants at most."""
     text = read_text(f"{PROC}/sys/kernel/yama/ptrace_scope")
     return int(text) if text else None

@@ -1,16 +1,24 @@
-"""Reads one process's memory and limits from Linux, or what psutil gives on another system."""
+"""Reads one process's memory, CPU time and limits from Linux, or from psutil on another system."""
 
 from __future__ import annotations
 
 import os
 import re
-from typing import NamedTuple
+import sys
+import time
+from collections.abc import Callable, Iterable
+from typing import Generic, NamedTuple, TypeVar
+
+import psutil
 
 from ..runtime.boundary import Ignoring
-from ..runtime.imports import OwnImports
 from .files import read_text, stat_fields
 
+T = TypeVar("T")
+
 _SIZE = re.compile(r"\n(VmSize|VmData|VmSwap|RssAnon|RssShmem|Shared_Dirty):\s+(\d+) kB")
+#: A process that has used less CPU time than this has only woken up to poll.
+_IDLE_CPU_SECONDS = 0.001
 
 
 class Status(NamedTuple):
@@ -20,63 +28,80 @@ class Status(NamedTuple):
     faults: int = 0
 
 
-def status_of(pid: int) -> Status | None:
-    """Mapped files are left out of the resident memory: the kernel can always drop their pages."""
-    sizes = _sizes(f"/proc/{pid}/status")
-    counts = stat_fields(pid)
-    if "RssAnon" not in sizes or not counts:
-        return None if "RssAnon" in _sizes("/proc/self/status") else _portable_status(pid)
-    return Status(
-        rss_bytes=sizes["RssAnon"] + sizes["RssShmem"] + sizes.get("VmSwap", 0),
-        # Only the first counts shared memory, and only the second a thread's heap as it grows.
-        reserved_bytes=sizes["VmSize"] + sizes["VmData"],
-        threads=int(counts[17]),
-        faults=int(counts[7]),
-    )
+class IdleCache(Generic[T]):
+    """Reads something of each process, and reads it again only once the process has done work.
 
-
-def _portable_status(pid: int) -> Status:
-    with OwnImports():
-        import psutil
-
-    process = psutil.Process(pid)
-    memory = process.memory_info()
-    return Status(memory.rss, memory.vms, process.num_threads())
-
-
-def cpu_seconds(pid: int) -> float:
-    """With the children that it has waited for, or zero once it is gone.
-
-    On Linux this takes a third of the system calls that psutil makes.
+    Its CPU clock tells that for a hundredth of the cost, so idle workers cost almost nothing.
     """
-    if counts := stat_fields(pid):
-        return sum(map(int, counts[11:15])) / os.sysconf("SC_CLK_TCK")
-    return 0 if stat_fields(os.getpid()) else _portable_cpu_seconds(pid)
+
+    def __init__(self, read: Callable[[int], T]) -> None:
+        self._read = read
+        self._known: dict[int, tuple[float, T]] = {}
+
+    def read(self, pids: Iterable[int]) -> dict[int, T]:
+        before, self._known = self._known, {}
+        for pid in pids:
+            cpu = cpu_clock(pid)
+            if pid in before and 0 <= cpu - before[pid][0] < _IDLE_CPU_SECONDS:
+                self._known[pid] = before[pid]
+            else:
+                self._known[pid] = cpu, self._read(pid)
+        return {pid: value for pid, (_, value) in self._known.items()}
 
 
-def _portable_cpu_seconds(pid: int) -> float:
-    with OwnImports():
-        import psutil
-    with Ignoring(psutil.Error):
-        return sum(psutil.Process(pid).cpu_times()[:4])
+def status_of(pid: int) -> Status | None:
+    """Read a process's size and counts, or give None if it has ended.
+
+    Mapped files are left out of the resident memory, because the kernel can always drop them.
+    """
+    sizes, counts = _sizes(f"/proc/{pid}/status"), stat_fields(pid)
+    if "RssAnon" in sizes and counts:
+        return Status(
+            rss_bytes=sizes["RssAnon"] + sizes["RssShmem"] + sizes.get("VmSwap", 0),
+            # Only the first counts shared memory, and only the second a thread's heap as it grows.
+            reserved_bytes=sizes["VmSize"] + sizes["VmData"],
+            threads=int(counts[17]),
+            faults=int(counts[7]),
+        )
+    if "RssAnon" not in _sizes("/proc/self/status"):
+        with Ignoring(psutil.Error):
+            process = psutil.Process(pid)
+            memory = process.memory_info()
+            return Status(memory.rss, memory.vms, process.num_threads())
+    return None
+
+
+def cpu_clock(pid: int) -> float:
+    """The CPU time of a process's own threads, or zero once it is gone.
+
+    On Linux this is one system call, which keeps the GIL. The clock's id is the kernel's
+    `MAKE_PROCESS_CPUCLOCK(pid, CPUCLOCK_SCHED)`.
+    """
+    with Ignoring(OSError, psutil.Error):
+        if sys.platform == "linux":
+            return time.clock_gettime(~pid << 3 | 2)
+        return sum(psutil.Process(pid).cpu_times()[:2])
     return 0
 
 
+def cpu_seconds(pid: int) -> float:
+    """The CPU time of a process and of the children that it has waited for, or zero."""
+    if counts := stat_fields(pid):  # This takes a third of the system calls that psutil makes.
+        return sum(map(int, counts[11:15])) / os.sysconf("SC_CLK_TCK")
+    return cpu_clock(pid)
+
+
 def shared_bytes(pid: int) -> float:
-    """Written pages that another process maps too. This takes milliseconds for each gigabyte."""
+    """Measure the written pages that another process maps too, at milliseconds a gigabyte."""
     return _sizes(f"/proc/{pid}/smaps_rollup").get("Shared_Dirty", 0)
 
 
-def _sizes(path: str) -> dict[str, int]:
-    return {name: 1024 * int(amount) for name, amount in _SIZE.findall(read_text(path))}
-
-
 def may_have_children(pid: int) -> bool:
-    """One system call, which reaps nothing, spares most programs a search of all processes."""
+    """Whether a process may have children. This spares most programs a search of all processes."""
     if pid != os.getpid() or not hasattr(os, "waitid"):
         return True
     with Ignoring(ChildProcessError):
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # It reaps nothing.
         return True
     return False
 
@@ -92,8 +117,12 @@ def descriptor_limit(pid: int) -> int | None:
 
 
 def task_limit(pid: int) -> int | None:
-    """Threads count as processes here."""
+    """The limit on a user's processes, among which the kernel counts threads."""
     return _soft_limit(pid, "processes")
+
+
+def _sizes(path: str) -> dict[str, int]:
+    return {name: 1024 * int(amount) for name, amount in _SIZE.findall(read_text(path))}
 
 
 def _soft_limit(pid: int, name: str) -> int | None:

@@ -46,8 +46,9 @@ def test_a_block_leaves_nothing_behind_even_when_it_raises():
     with pytest.raises(ZeroDivisionError), sacred_guard.watch() as watched:
         make_updates(50)
         raise ZeroDivisionError
-    assert state_of_the_process() == before and not threads.running
-    assert updates_in(watched.report) == pytest.approx(50, abs=3)
+    assert state_of_the_process() == before
+    wait_until(lambda: not threads.running)
+    assert updates_in(watched.report) == 49  # The first mark only starts the clock.
 
 
 def test_a_block_in_a_guarded_process_sees_its_own_updates_and_keeps_the_guard():
@@ -58,7 +59,7 @@ def test_a_block_in_a_guarded_process_sees_its_own_updates_and_keeps_the_guard()
         make_updates(60)
     make_updates(30)
     assert Run._emit_started is guarded
-    assert updates_in(watched.report) == pytest.approx(60, abs=3)
+    assert updates_in(watched.report) == 59
 
 
 def test_an_install_within_a_block_outlasts_it():
@@ -123,4 +124,4 @@ def test_the_time_between_cells_is_not_an_update():
     )
     timeline = sacred_guard.check("out").runs[0].timeline
     assert [seconds > 1 for _, seconds in timeline.pauses] == [True]
-    assert sum(window.updates for window in timeline.windows) == pytest.approx(58, abs=3)
+    assert sum(window.updates for window in timeline.windows) == 58

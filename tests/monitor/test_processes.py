@@ -64,7 +64,8 @@ def test_a_workers_lines_and_holders_are_recorded_with_no_edit(method):
 def test_workers_that_restart_share_a_timeline_and_leave_no_journal():
     body = """
     def load(stop):
-        stop.wait()
+        while not stop.wait(0.01):
+            sum(range(10_000))
     if __name__ == "__main__":
         for epoch in range(1, 4):
             stop = multiprocessing.Event()
@@ -78,6 +79,29 @@ def test_workers_that_restart_share_a_timeline_and_leave_no_journal():
     guard_run("--quiet", "--out", "out", script(PRELUDE, body))
     assert [len(run) for run in runs_in("out")] == [2]
     assert len(list(Path("out").iterdir())) == 2  # The other one is the launch's.
+
+
+def test_only_the_workers_that_work_are_looked_into():
+    body = """
+    def work(stop):
+        while not stop.wait(0.01):
+            sum(range(10_000))
+    if __name__ == "__main__":
+        stop, (idle, release) = multiprocessing.Event(), os.pipe()
+        workers = [multiprocessing.Process(target=os.read, args=(idle, 1)) for _ in range(6)]
+        workers.append(multiprocessing.Process(target=work, args=(stop,)))
+        [worker.start() for worker in workers]
+        while not any(journal_has(f'"of":{n},', '"sample"', count=7) for n in range(1, 8)):
+            time.sleep(0.01)
+            sacred_guard.update()
+        stop.set(), os.write(release, bytes(6))
+    """
+    guard_run("--quiet", "--out", "out", script(PRELUDE, body))
+    ((trainer, *workers),) = runs_in("out")
+    # On a busy machine, a worker can still be starting when it is first looked at.
+    (busy,) = [each for each in workers if len(each.windows) > 4]
+    assert {site.function for window in busy.windows for site in window.sites} == {"work"}
+    assert sum(window.guard_cpu for window in trainer.windows) > 0
 
 
 def test_workers_with_updates_of_their_own_are_one_run():

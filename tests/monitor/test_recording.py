@@ -3,15 +3,18 @@
 import os
 import random
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
+from support import execute
 from support.driven import DrivenRun, Optimizer, holder, step_seconds
 
 from sacred_guard.model import Site
 from sacred_guard.model.places import Frame
 from sacred_guard.monitor import schedule
 from sacred_guard.runtime import boundary
+from sacred_guard.system import machine
 
 DAY = 86_400
 LEARN = Site("learner", "learn", "train.py", 10, "Tensor.backward")
@@ -39,6 +42,47 @@ def test_what_comes_before_the_first_update_or_after_the_last_is_not_recorded(ru
     assert step_seconds(timeline) == pytest.approx(0.01)
     assert timeline.windows[0].end == pytest.approx(0.25, abs=0.02)
     assert {snapshot.rss_bytes for snapshot in timeline.snapshots} == {1e9}
+
+
+@pytest.mark.parametrize("updates", range(24, 30))
+def test_the_last_updates_count_however_long_the_program_then_goes_on(run, updates):
+    run.train(range(updates + 1))
+    run.spend(30)
+    (timeline,) = run.finish()
+    assert total(timeline, "updates") == updates
+
+
+def test_a_long_log_call_after_the_last_update_is_not_put_on_the_updates(run):
+    run.train(range(110))
+    run.spend(5)
+    run.recording.cutter.add_call("SummaryWriter.add_figure", 5)
+    (timeline,) = run.finish()
+    assert not any(window.calls for window in timeline.windows)
+
+
+def test_the_fallback_folder_keeps_out_of_git(monkeypatch):
+    execute("git", "init")
+    run = DrivenRun(monkeypatch, out="")
+    run.train(range(600))
+    assert run.finish(run.recording.folder) and not execute("git", "status", "--short").stdout
+
+
+def test_the_last_resort_among_the_temporary_files_is_private(monkeypatch, tmp_path):
+    Path("guard-runs").touch()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    run = DrivenRun(monkeypatch, out="")
+    run.train(range(900))
+    folder = run.recording.folder
+    assert run.finish(folder) and folder.parent == tmp_path
+    assert folder.stat().st_mode & 0o077 == 0
+
+
+def test_a_probe_that_fails_takes_no_other_with_it(run, monkeypatch, problems):
+    monkeypatch.setattr(machine, "steal_seconds", lambda: 1 / 0)
+    run.train(range(500), site=LEARN)
+    (timeline,) = run.finish()
+    assert total(timeline, "updates") == 499 and timeline.snapshots
+    assert "use of the machine" in timeline.problems[0]
 
 
 def test_idle_time_is_a_pause(run):
@@ -103,7 +147,7 @@ def test_a_week_stays_under_5_mb_and_names_what_goes_wrong_on_day_six(run):
         for site, label in zip(dice.sample(usual, 20), labels):
             run.recording.cutter.add_call(label, dice.random() / 100)
             run.recording.call_lines[label] = site[1:4]
-            run.monitor.completion.note(run.recording.clock.last_tick, site, 9 + dice.random())
+            run.monitor.builder.add_sample(run.recording.clock.last_tick, site, 9 + dice.random())
         run.memory.holders = tuple(holder(f"buffer{n}", step * n) for n in range(8))
         run.spend(540)
         run.spend(60, culprit if is_sick else usual[0])

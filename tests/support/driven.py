@@ -1,14 +1,13 @@
 """Drives a real recording by a fake clock, with no thread and no waiting."""
 
-from contextlib import nullcontext
 from pathlib import Path
 
 from sacred_guard.model import Holder, MemorySnapshot
-from sacred_guard.monitor import thread as rounds
-from sacred_guard.monitor import trial_router
+from sacred_guard.monitor import thread, trial_router
 from sacred_guard.monitor.recording import Recording
 from sacred_guard.monitor.updates.clock import Trust
 from sacred_guard.readers import journals
+from sacred_guard.runtime.budget import CpuBudget
 from sacred_guard.runtime.settings import Settings
 
 
@@ -19,10 +18,7 @@ class ScriptedMemory:
     child_pids = frozenset()
 
     def __init__(self, clock):
-        self.rss_bytes, self.holders = 1e9, ()
-
-    def own_work(self):
-        return nullcontext()
+        self.rss_bytes, self.holders, self.budget = 1e9, (), CpuBudget(clock)
 
     def look(self):
         pass
@@ -46,12 +42,12 @@ class DrivenRun:
         # The real machine's waits and speed have nothing to do with the fake clock's seconds.
         monkeypatch.setattr(self.recording.cutter.trainer, "times", lambda: (0.0, 0.0))
         monkeypatch.setattr(self.recording.cutter._speed, "run", lambda: None)
-        self.monitor = rounds.Monitor(self.recording)
+        self.monitor = thread.Monitor(self.recording)
         self.memory = self.monitor.growth
 
     def spend(self, seconds, site=None):
         if site and not self.recording.clock.paused:
-            self.monitor.completion.note(self.recording.clock.last_tick, site, seconds)
+            self.monitor.builder.add_sample(self.recording.clock.last_tick, site, seconds)
         self.now += seconds
         self.monitor.do_what_is_due()
 

@@ -106,7 +106,7 @@ def cgroup_in(monkeypatch, membership, mounts, folders):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
     monkeypatch.setattr(cgroups, "PROC", "proc")
-    return machine.Cgroup(41)
+    return cgroups.Cgroup(41)
 
 
 @pytest.mark.parametrize("layout", LIMITED)

@@ -1,4 +1,4 @@
-"""Reads a process's memory, and sends the census after whatever those readings cannot explain."""
+"""Takes a process's memory snapshots, and has the census search for what they cannot explain."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from ...model.memory import Holder, MemorySnapshot
 from ...runtime import threads
-from ...runtime.budget import Budget
-from ...runtime.imports import OwnImports
+from ...runtime.boundary import Boundary
+from ...runtime.budget import CpuBudget
 from ...runtime.libraries import is_logger
 from ...system import allocator, gpu, machine, processes
 from ...system.gauges import Gauges, commonest
+from ...system.tree import ProcessTree
 from .census import Census
 from .trigger import SearchTrigger
 
@@ -26,40 +26,34 @@ _START_UP_SECONDS = 0.8
 _ROUTINE_SPACING, _HOUR = 3, 3_600
 #: With no update for this long, the census is taken while the training thread works.
 _PATIENCE_SECONDS = 1.0
-_LONGEST_BETWEEN_SNAPSHOTS = 600
+_MAX_SNAPSHOT_SECONDS = 600
 _LONG_CONTAINER = 100
+_ROUTINE_SEARCH, _MALLOC = "routine search", "asking malloc"
 
 
 class GrowthWatch:
-    """One for each process, which serves all of its trials.
+    """Watches the memory of one process, through all of its trials.
 
-    A worker has far less to spend, so it searches only on suspicion, and not as far.
+    A worker is one of many, so it searches only when its memory rises, and not as far.
     """
 
     def __init__(
         self, *, worker: bool = False, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        tree = None
-        if not worker:
-            with OwnImports():
-                from ...system.tree import ProcessTree
-            tree = ProcessTree()
+        self.budget = CpuBudget(clock)
         #: Set this while steps are slower than they were, and the census looks deeper.
         self.is_slower = False
         #: Whether a long container that the user's code goes through grew at the last look.
         self.users_data_grows = False
         self._clock, self._began = clock, clock()
-        self._gauges = Gauges(tree)
+        self._gauges = Gauges(None if worker else ProcessTree(), self.budget)
         self._census = Census(most_visits=4_000 if worker else 16_000)
-        self._suspicion = SearchTrigger(notable_bytes=3e6 if worker else 1e6)
+        self._trigger = SearchTrigger(notable_bytes=3e6 if worker else 1e6)
         self._looking = threading.Lock()
-        self._routine = Budget(reserve=0.06, share=0.0002)
-        self._deeper = Budget(reserve=0.8, share=0.0005)
-        self._malloc = Budget(reserve=0.1, share=0.0001)
         self._next_routine = math.inf if worker else _START_UP_SECONDS
         self._next_snapshot = self._next_malloc = 0.0
         self._last_chance = -math.inf  # When `look` was last called.
-        self._looked_at: float | None = None  # None again once a reading has taken what it saw.
+        self._looked_at: float | None = None  # None again once a snapshot has taken what it saw.
         self._last: MemorySnapshot | None = None
 
     @property
@@ -67,109 +61,133 @@ class GrowthWatch:
         return self._gauges.child_pids
 
     @property
-    def _age(self) -> float:
-        return self._clock() - self._began
+    def wants_search(self) -> bool:
+        """Whether something is amiss that a search could explain, and the budget allows one."""
+        return self._trigger.is_due(self._age, self.is_slower) and self.budget.allows()
 
     def include(self, logger: object) -> None:
         """Search a logger too, even if none of the user's names leads to it."""
         self._census.roots.include_logger(logger)
-
-    @contextmanager
-    def own_work(self) -> Iterator[None]:
-        """What the guard takes within this block, as for a live verdict, is not searched for.
-
-        The process's size also rises by what training takes meanwhile, and the pages that this
-        thread touches include those that it gives back. So the lesser of the two is excused.
-        """
-        resident, touched = _resident_bytes(), machine.touched_bytes()
-        yield
-        taken = min(_resident_bytes() - resident, machine.touched_bytes() - touched)
-        self._suspicion.excuse(max(0, taken))
 
     def begin_trial(self) -> None:
         """Search at once, since what a trial leaves behind is added only once."""
         self._next_routine = self._next_snapshot = 0
 
     def seconds_to_next_snapshot(self, elapsed: float) -> float:
-        """The wait grows with the run, but leaves time for 100 readings before memory runs out."""
+        """Plan the next snapshot. The wait grows with the run, but 100 fit before memory is out."""
         seconds = max(0.5, min(elapsed / 20, 2), elapsed / 60)
-        if elapsed > 3 and not (self._suspicion.is_moving or self.is_slower):
+        if elapsed > 3 and not (self._trigger.is_moving or self.is_slower):
             seconds *= 2
-        soon_enough = max(5, self._suspicion.seconds_until_full / 100)
-        seconds = min(seconds, soon_enough, _LONGEST_BETWEEN_SNAPSHOTS)
+        soon_enough = max(5, self._trigger.seconds_until_full / 100)
+        seconds = min(seconds, soon_enough, _MAX_SNAPSHOT_SECONDS)
         self._next_snapshot = self._age + seconds
         return seconds
 
     def look(self) -> None:
-        """Call it on the training thread between updates, where the census races with nothing."""
-        age = self._age
-        gap, self._last_chance = age - self._last_chance, age
-        if age + 1.5 * gap >= self._next_snapshot and self._has_work(age):
-            thread = threading.get_ident()
-            # The census's own thread meets no signal handler, tracer or torch mode.
-            threads.sheltered(lambda: self._look(thread))
+        """Take the census for the coming snapshot, if this is the last chance before it.
 
-    def read(self, at: float, updates: float, thread: int) -> MemorySnapshot:
-        """Call it on the monitor thread. `thread` is the one that trains."""
-        if self._age > self._last_chance + _PATIENCE_SECONDS and self._has_work(self._age):
-            self._look(thread)
+        Call it on the training thread between two updates, where the census races with nothing.
+        """
+        age, thread = self._age, threading.get_ident()
+        gap, self._last_chance = age - self._last_chance, age
+
+        def look_and_charge() -> None:
+            began = time.thread_time()
+            self._look(thread, may_search=True)
+            self.budget.charge("trainer", time.thread_time() - began)
+
+        if age + 1.5 * gap >= self._next_snapshot and self._has_work():
+            # A thread of its own meets no signal handler, tracer or torch mode.
+            threads.sheltered(look_and_charge)
+
+    def read(
+        self, at: float, updates: float, thread: int, *, may_search: bool = True
+    ) -> MemorySnapshot:
+        """Take a snapshot, on the monitor thread. `thread` is the one that trains."""
+        if self._age > self._last_chance + _PATIENCE_SECONDS and self._has_work():
+            with Boundary("searching for what grows"):
+                self._look(thread, may_search=may_search)
         with self._looking:
             seen, gained = self._census.take_seen(), self._census.gained_bytes
             looked_at, self._looked_at = self._looked_at, None
         snapshot, age = self._gauges.read(at, updates), self._age
-        seen += [(None, _with_threads_origin(count)) for count in snapshot.holders]
-        cuda_bytes, cuda_free_bytes = gpu.cuda_memory()
+        holders, cuda_bytes, cuda_free_bytes, allocator_free = snapshot.holders, None, None, None
+        with Boundary("naming what grows"):
+            seen += [(None, _with_threads_origin(count)) for count in snapshot.holders]
+            holders = tuple(self._census.with_lines(seen))
+        with Boundary("reading the GPU's memory"):
+            cuda_bytes, cuda_free_bytes = gpu.cuda_memory()
+        with Boundary(_MALLOC):
+            allocator_free = self._allocator_free_bytes(age)
         snapshot = dataclasses.replace(
             snapshot,
             python_blocks=sys.getallocatedblocks(),
             cuda_bytes=cuda_bytes,
             cuda_free_bytes=cuda_free_bytes,
-            allocator_free_bytes=self._allocator_free_bytes(age),
-            holders=tuple(self._census.with_lines(seen)),
+            allocator_free_bytes=allocator_free,
+            holders=holders,
             holders_age=0 if looked_at is None else round(age - looked_at, 3),
         )
-        self._suspicion.note(snapshot, gained, age)
+        self._trigger.note(snapshot, gained, age)
         if age >= _START_UP_SECONDS:
-            self._suspicion.begin()
+            self._trigger.begin()
         if self._last and looked_at is not None:
             self.users_data_grows = _users_data_grows(self._last, snapshot)
         self._last = snapshot
         return snapshot
 
-    def _has_work(self, age: float) -> bool:
-        """There is no work at the first update, and at most one look for each reading."""
+    @property
+    def _age(self) -> float:
+        return self._clock() - self._began
+
+    def _has_work(self) -> bool:
+        """Whether a look is wanted. There is none at first, and at most one for each snapshot."""
         if self._last is None or self._looked_at is not None:
             return False
-        is_due = self._is_routine_due(age) or self._suspicion.is_due(age, self.is_slower)
-        return is_due or self._census.is_following or self._suspicion.depth > 1
+        is_due = self._is_routine_due() or self.wants_search
+        return is_due or self._census.is_following or self._trigger.depth > 1
 
-    def _is_routine_due(self, age: float) -> bool:
-        """Among forked processes it is not worth the pages that it copies, but for a new trial."""
+    def _is_routine_due(self) -> bool:
+        """Whether it is time to search with no sign of growth.
+
+        Among forked processes that is not worth the pages that it copies, but for a new trial.
+        """
         is_new_trial = self._next_routine == 0
-        return is_new_trial or (age >= self._next_routine and not self._suspicion.shares_pages)
+        is_time = self._age >= self._next_routine and not self._trigger.shares_pages
+        return (is_new_trial or is_time) and self.budget.allows(_ROUTINE_SEARCH)
 
-    def _look(self, thread: int) -> None:
+    def _look(self, thread: int, *, may_search: bool) -> None:
         if not self._looking.acquire(blocking=False):
             return
         try:
-            age, suspicion = self._age, self._suspicion
-            if suspicion.is_due(age, self.is_slower) and self._deeper.allows(age):
-                inherited, depth = suspicion.is_copying, suspicion.take_up(age)
-                with self._deeper.spending(), self.own_work():
-                    self._census.search(thread, depth, inherited=inherited)
-            elif self._is_routine_due(age) and self._routine.allows(age):
+            age = self._age
+            if may_search and self.wants_search:
+                inherited = self._trigger.is_copying
+                self._search(thread, self._trigger.take_up(age), inherited)
+            elif self._is_routine_due():
                 self._next_routine = min(age * _ROUTINE_SPACING, age + _HOUR)
-                with self._routine.spending(), self.own_work():
-                    self._census.search(thread)
-            self._census.follow(thread, count_objects=suspicion.depth > 1)
+                with self.budget.timing(_ROUTINE_SEARCH):
+                    self._search(thread, 0, False)
+            self._census.follow(thread, count_objects=self._trigger.depth > 1)
             self._looked_at = self._age
         finally:
             self._looking.release()
 
+    def _search(self, thread: int, depth: int, inherited: bool) -> None:
+        """Search, and keep the memory that this takes from calling for another search.
+
+        The process's size also rises by what training takes meanwhile, and the pages that this
+        thread touches include those that it gives back. So the lesser of the two is excused.
+        """
+        resident, touched = _resident_bytes(), machine.touched_bytes()
+        self._census.search(thread, depth, inherited=inherited)
+        taken = min(_resident_bytes() - resident, machine.touched_bytes() - touched)
+        self._trigger.excuse(max(0, taken))
+
     def _allocator_free_bytes(self, age: float) -> float | None:
-        if self._suspicion.depth and age >= self._next_malloc and self._malloc.allows(age):
+        if self._trigger.depth and age >= self._next_malloc and self.budget.allows(_MALLOC):
             self._next_malloc = age + min(age / 5, _HOUR)
-            with self._malloc.spending():
+            with self.budget.timing(_MALLOC):
                 return allocator.free_bytes()
         return None
 
@@ -189,7 +207,7 @@ def _users_data_grows(before: MemorySnapshot, now: MemorySnapshot) -> bool:
 
 
 def _with_threads_origin(holder: Holder) -> Holder:
-    """The system counts the threads, and only Python knows who started them."""
+    """Add who started the newest threads to the system's count of them."""
     if holder.unit != "threads":
         return holder
     newest = threading.enumerate()[-8:]

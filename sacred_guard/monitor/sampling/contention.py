@@ -1,4 +1,4 @@
-"""Who else uses the cores and the GIL, and what the whole job uses."""
+"""Measures who else uses the cores and the GIL, and what the whole job uses."""
 
 from __future__ import annotations
 
@@ -13,13 +13,18 @@ import psutil
 from ...model import OWN_THREADS, OWN_WORKERS
 from ...runtime import threads
 from ...runtime.boundary import Ignoring
+from ...runtime.budget import CpuBudget
 from ...runtime.libraries import is_logger
+from ...runtime.reporter_pipe import REPORTER_NAME
 from ...runtime.settings import LAUNCHED_VARIABLE
 from ...system import machine, processes
+from ...system.cgroups import Cgroup
 from ...system.tree import ProcessTree, name_of
 from ..updates.tally import Tally
 
 _MAX_THREADS = 64
+#: Less than this is not worth naming: seconds of a thread, and the share of a core of a process.
+_MIN_THREAD_SECONDS, _MIN_RIVAL_SHARE = 0.005, 0.05
 _GUARDS_THREADS = "sacred-guard's writer threads"
 
 
@@ -45,7 +50,7 @@ def module_of(thread: threading.Thread) -> str:
 
 
 class ThreadWatch:
-    """CPU time of the other Python threads, which compete with training for the GIL."""
+    """Measures the CPU time of the other Python threads, which compete for the GIL."""
 
     def __init__(self, describe: Callable[[threading.Thread], str]) -> None:
         self._describe = describe
@@ -65,21 +70,23 @@ class ThreadWatch:
                 # tensorboardX sends each event through one of these.
                 if any(module_of(each).startswith("tensorboardX") for each in listed.values()):
                     tally.logger_threads["queue feeder threads"] += seconds
-            elif seconds > 0.005:
+            elif seconds > _MIN_THREAD_SECONDS:
                 tally.user_threads[self._describe(listed[key])] += seconds
 
 
 class JobMeter:
-    """What this process and its descendants have used, and what the machine has withheld."""
+    """Measures what this process and its descendants use, and what the machine withholds."""
 
-    def __init__(self) -> None:
-        self._cgroup, self._deltas = machine.Cgroup(), Deltas()
+    def __init__(self, budget: CpuBudget) -> None:
+        self._budget, self._cgroup, self._deltas = budget, Cgroup(), Deltas()
+        self._descendants_cpu = processes.IdleCache(processes.cpu_seconds)
         self._read_at = 0.0
 
     def read(self, now: float, seconds: float, cores: int, descendants: set[int]) -> dict[str, Any]:
-        """Fields of a sample of so many seconds, at the rates since the last call."""
+        """Give fields for a window of so many seconds, at the rates since the last call."""
         totals = {
-            "job_cpu": _job_cpu(descendants),
+            "job_cpu": self._job_cpu(descendants),
+            "guard_cpu": sum(self._budget.spent.values()),
             "steal": machine.steal_seconds(),
             "throttled": self._cgroup.throttled_seconds(),
             "io_bytes": machine.io_bytes(),
@@ -90,17 +97,20 @@ class JobMeter:
         used = {name: grown.get(name, 0) * share for name in known}
         return used | {"cores": self._cgroup.usable_cores(cores)}
 
-
-def _job_cpu(descendants: set[int]) -> float:
-    """The times of a process include those of the children that it has waited for."""
-    return time.process_time() + sum(os.times()[2:4]) + sum(map(processes.cpu_seconds, descendants))
+    def _job_cpu(self, descendants: set[int]) -> float:
+        """The CPU time of the job's processes, ended ones too, without what measuring took."""
+        times = os.times()
+        own = time.process_time() + times.children_user + times.children_system
+        guards = self._budget.spent["trainer"] + self._budget.spent["workers"]
+        return own + sum(self._descendants_cpu.read(descendants).values()) - guards
 
 
 class ProcessWatch:
-    """CPU time of other processes on this one's cores. Costly, so used only during contention."""
+    """Measures the CPU time of the other processes on this one's cores, during contention."""
 
-    def __init__(self, is_part_of_more: bool) -> None:
-        """The job of a rank or a worker begins above it, as does that of a launch script."""
+    def __init__(self, budget: CpuBudget, is_part_of_more: bool) -> None:
+        """`is_part_of_more` is set in a rank or a worker, whose job begins at its parent."""
+        self._budget = budget
         launched = os.environ.get(LAUNCHED_VARIABLE)
         roots = [pid for pid in machine.ancestors() if str(pid) == launched]
         self._root = roots[0] if roots else os.getppid() if is_part_of_more else os.getpid()
@@ -109,18 +119,17 @@ class ProcessWatch:
         self._looked_at = 0.0
 
     def count(self, tally: Tally, trainer: machine.ThreadMeter, own_pids: set[int]) -> None:
-        cores, totals, now = trainer.cores(), {}, time.monotonic()
+        cores, now = trainer.cores(), time.monotonic()
         with Ignoring(psutil.Error):
             self._job = self._job or ProcessTree(self._root)
             own_pids = own_pids | {process.pid for process in self._job.processes()}
-        for pid in psutil.pids():
-            with Ignoring(psutil.Error):
-                totals[pid] = sum(psutil.Process(pid).cpu_times()[:2])
-        totals[os.getpid()] = time.process_time() - trainer.cpu()
+        totals = {pid: processes.cpu_clock(pid) for pid in psutil.pids()}
+        totals[os.getpid()] = time.process_time() - trainer.cpu() - self._budget.spent["trainer"]
         elapsed, self._looked_at = now - self._looked_at, now
         for pid, seconds in self._deltas.of(totals).items():
             with Ignoring(psutil.Error, OSError):
-                if seconds > 0.05 * elapsed and machine.affinity(pid) & cores:
+                is_rival = seconds > _MIN_RIVAL_SHARE * elapsed and machine.affinity(pid) & cores
+                if is_rival and psutil.Process(pid).name() != REPORTER_NAME:
                     own = OWN_THREADS if pid == os.getpid() else OWN_WORKERS
                     tally.rivals[own if pid in own_pids else describe_process(pid)] += seconds
 

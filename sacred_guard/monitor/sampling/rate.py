@@ -1,4 +1,4 @@
-"""Decides from cheap signals how densely stacks are sampled, and whether anything is amiss."""
+"""Decides from cheap signals how densely stacks are sampled, and whether time is being lost."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from ...model import Window
 
 _BASELINE_SECONDS = 3.0
 #: The share of the full rate that is enough to know what a step is like while no time is lost.
-_BASELINE_EAGERNESS = 0.5
-_EAGER_SECONDS = 10.0
+_BASELINE_SHARE = 0.5
+#: The full rate is kept up for this long. After that it falls as the dense sampling goes on.
+_DENSE_SECONDS = 10.0
 #: How long it takes for dense sampling to be affordable again.
 _RECOVERY_SECONDS = 600.0
 #: While all is well, a young run is sampled at the first rate, and an old one at the second.
@@ -25,7 +26,7 @@ _OBVIOUS_RISE = 10
 _NOTABLE_SHARE = 0.08
 #: Once this many stack samples have landed on work that does not grow, its lines and its share
 #: are known to within a few percent, and the quiet rate is enough to keep them up to date.
-_ENOUGH_SIGHTINGS = 200
+_ENOUGH_SAMPLES = 200
 #: When the machine slows, training that computes slows by at least this power of the probe.
 _MIN_SENSITIVITY = 0.4
 _RECENT_WINDOWS = 3
@@ -62,7 +63,7 @@ class _Sensitivity:
 
 
 class SamplingRate:
-    """Stacks are sampled densely at first, and after that only when a cheap signal moves."""
+    """Sets `hz`: high at first, and after that only while a cheap signal moves."""
 
     def __init__(self, full_hz: float) -> None:
         self._full_hz = full_hz
@@ -71,14 +72,19 @@ class SamplingRate:
         self._had_suspect: deque[bool] = deque(maxlen=_RECENT_WINDOWS)  # For each of those.
         self._sensitivity = _Sensitivity()
         self._watched_seconds = self._worse_seconds = 0.0
-        self._dense_seconds = self._sightings = 0.0  # Both fade with time.
+        self._dense_seconds = self._suspect_samples = 0.0  # Both fade with time.
         self.hz = full_hz
         #: Whether steps take longer in a way that a growing container could cause.
         self.is_slower = False
-        #: Whether time is being lost, so that the run is worth judging more often.
-        self.is_amiss = False
-        #: Whether the loss is one that has grown, and not one that has been there all along.
+        #: Whether time is being lost to something that is measured, or that stacks would name.
+        self.has_loss = False
+        #: Whether steps take longer than they did at first.
         self.is_worsening = False
+
+    @property
+    def quiet_hz(self) -> float:
+        """The rate while all is well, and while the job's CPU budget is used up."""
+        return min(self._full_hz, _OLD_HZ if self._watched_seconds >= _OLD_SECONDS else _YOUNG_HZ)
 
     def note(self, window: Window, something_grows: bool) -> None:
         if self._first and window.axis != self._first[0].axis:
@@ -89,31 +95,33 @@ class SamplingRate:
         fading = math.exp(-window.seconds / _RECOVERY_SECONDS)
         self._dense_seconds *= fading
         suspect_seconds = _suspect_seconds(window)
-        self._sightings = fading * self._sightings + self.hz * suspect_seconds
+        self._suspect_samples = fading * self._suspect_samples + self.hz * suspect_seconds
         self._had_suspect.append(suspect_seconds > _NOTABLE_SHARE * window.seconds)
         self._recent.append(window)
-        is_baseline = sum(each.seconds for each in self._first) < _BASELINE_SECONDS
-        if is_baseline:
-            self._first.append(window)
-        self._sensitivity.note(window)
-        power = self._sensitivity.power
-        early, late = _pace(self._first, power), _pace(self._recent, power)
-        self.is_worsening = late > _NOTABLE_RISE * early
+        rise = self._rise_with(window)
+        self.is_worsening = rise > _NOTABLE_RISE
         self._worse_seconds = self._worse_seconds + window.seconds if self.is_worsening else 0
         self.is_slower = self._worse_seconds >= _LASTING_SECONDS and _is_busy(window)
         has_suspect = any(self._had_suspect)
-        has_loss = has_suspect or any(map(_has_measured_loss, self._recent))
-        self.is_amiss = self.is_worsening or has_loss
-        needs_lines = self.is_worsening or (has_suspect and self._sightings < _ENOUGH_SIGHTINGS)
-        eagerness = _BASELINE_EAGERNESS * (self._watched_seconds < _BASELINE_SECONDS)
+        self.has_loss = has_suspect or any(map(_has_measured_loss, self._recent))
+        needs_lines = self.is_worsening or (has_suspect and self._suspect_samples < _ENOUGH_SAMPLES)
+        share = _BASELINE_SHARE if self._watched_seconds < _BASELINE_SECONDS else 0
         if needs_lines or something_grows:
             self._dense_seconds += window.seconds
-            eagerness = min(1, _EAGER_SECONDS / self._dense_seconds)
-            eagerness *= 1 if needs_lines else _BASELINE_EAGERNESS
-        if late > _OBVIOUS_RISE * early > 0:
-            eagerness *= _OBVIOUS_RISE * early / late
-        quiet_hz = _OLD_HZ if self._watched_seconds >= _OLD_SECONDS else _YOUNG_HZ
-        self.hz = max(self._full_hz * eagerness, min(self._full_hz, quiet_hz))
+            share = min(1, _DENSE_SECONDS / self._dense_seconds)
+            share *= 1 if needs_lines else _BASELINE_SHARE
+        if rise > _OBVIOUS_RISE:
+            share *= _OBVIOUS_RISE / rise
+        self.hz = max(self._full_hz * share, self.quiet_hz)
+
+    def _rise_with(self, window: Window) -> float:
+        """Take in a window, and return the ratio of the recent time for a step to the first."""
+        if sum(each.seconds for each in self._first) < _BASELINE_SECONDS:
+            self._first.append(window)
+        self._sensitivity.note(window)
+        power = self._sensitivity.power
+        early = _pace(self._first, power)
+        return _pace(self._recent, power) / early if early > 0 else 1
 
 
 def _pace(windows: Iterable[Window], power: float = 0) -> float:
@@ -125,7 +133,7 @@ def _pace(windows: Iterable[Window], power: float = 0) -> float:
 
 
 def _is_busy(window: Window) -> bool:
-    """Going through a container takes CPU time, so a job that only waits is not doing that."""
+    """Whether the job computes. One that only waits is not going through a container."""
     return window.job_cpu is None or window.job_cpu > _NOTABLE_SHARE * window.seconds
 
 
@@ -135,7 +143,7 @@ def _has_measured_loss(window: Window) -> bool:
 
 
 def _suspect_seconds(window: Window) -> float:
-    """Stalls, untimed loggers and avoidable work are known only from stack samples."""
+    """The time in stalls, untimed loggers or avoidable work, which only stacks can explain."""
     suspect = sum(
         seconds
         for site, seconds in window.sites.items()

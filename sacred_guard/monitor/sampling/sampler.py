@@ -7,22 +7,18 @@ Such a sample is blind. It is known by the sampler having had to wait, but not f
 
 from __future__ import annotations
 
-import os
 import sys
-import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from itertools import dropwhile, takewhile
 from time import perf_counter
-from types import CodeType, FrameType
 
 from ...model import Site
-from ...runtime.libraries import is_logger
-from ...stacks import device_waits, user_code
-from ...stacks.frames import Trace, frames_from, stack_of
-from ...stacks.log_lines import log_lines
-from ...stacks.sites import Call, as_device_wait, is_learning, site_of
+from ...runtime import lifetime
+from ...stacks import device_waits
+from ...stacks.frames import Trace, stack_of
+from ...stacks.reader import StackReader
+from ...stacks.sites import as_device_wait
 from ...system import machine
 
 _QUICK_SWITCH_SECONDS = 0.0002
@@ -30,95 +26,36 @@ _SHORTEST_BLIND_WAIT = 0.0003
 _SECOND_LOOK_SECONDS = 0.00005
 _RECENT_SAMPLES = 24
 _BLIND_SAMPLES_THAT_MATTER = 3
-_MAX_CODES, _MAX_STACKS = 20_000, 500
 
 Nap = Callable[[float], object]
 
 
-class StackReader:
-    """Turns stacks into sites. The caches go cold between samples, so it remembers each stack."""
-
-    def __init__(self) -> None:
-        #: By the id of a code, which is held so that its id is not reused.
-        self._calls: dict[int, tuple[Call, set[int], CodeType]] = {}
-        self._sites: dict[tuple[tuple[int, ...], ...], Site | None] = {}
-        self._loop: set[int] = set()
-
-    def note_loop(self, frame: FrameType | None) -> None:
-        """Given the frame that counts an update, remember those that called the logger."""
-        frames = dropwhile(_is_loggers, frames_from(frame))
-        loop = {id(each.f_code) for each in frames}
-        if loop != self._loop:
-            self._loop, self._sites = loop, {}
-
-    def site(self, stack: Sequence[Trace]) -> Site | None:
-        if not stack:
-            return None
-        codes, lines, _ = zip(*stack)
-        key, sites = (tuple(map(id, codes)), lines), self._sites
-        if key not in sites:
-            if len(sites) > _MAX_STACKS or len(self._calls) > _MAX_CODES:
-                sites = self._sites = {}
-                self._calls = {}
-            if any(map(is_learning, self.calls(stack))):
-                self._excuse_log_lines(stack)
-            sites[key] = site_of(self.calls(stack))
-        return sites[key]
-
-    def users_site(self, stack: Sequence[Trace]) -> Site | None:
-        """The site that the stack would have if the user's innermost line had called no library."""
-        depths = [depth for depth, call in enumerate(self.calls(stack)) if call.is_users]
-        return self.site(stack[depths[0] :] if depths else stack)
-
-    def calls(self, stack: Sequence[Trace]) -> list[Call]:
-        """A forked worker still has its parent's frames below its own, and those are left out."""
-        return list(takewhile(_is_not_bootstrap, map(self.call, stack)))
-
-    def describe(self, thread: threading.Thread) -> str:
-        site = self.users_site(stack_of(thread.ident or 0))
-        return f"{site.function} ({site.file})" if site else thread.name
-
-    def _excuse_log_lines(self, stack: Sequence[Trace]) -> None:
-        """In `add_scalar("loss", train_step(batch))`, the work is not done for the log's sake."""
-        for code, line, _ in stack:
-            if id(code) in self._calls and line in (logging := self._calls[id(code)][1]):
-                logging.discard(line)
-                self._sites = {}
-
-    def call(self, trace: Trace) -> Call:
-        code, line, namespace = trace
-        if id(code) not in self._calls:
-            module, is_users = str(namespace.get("__name__")), user_code.is_users(namespace)
-            if is_users:
-                file = user_code.short_name(code.co_filename)
-            else:
-                file = f"{module.partition('.')[0]}/{os.path.basename(code.co_filename)}"
-            call = Call(module, file, getattr(code, "co_qualname", code.co_name), 0, is_users)
-            self._calls[id(code)] = call, log_lines(code) if is_users else set(), code
-        call, logging, _ = self._calls[id(code)]
-        return Call(*call[:3], line or 0, call.is_users, id(code) in self._loop, line in logging)
+#: The program's own switch interval, for as long as a sampler has shortened it.
+_interval_to_restore: list[float] = []
 
 
-def _is_loggers(frame: FrameType) -> bool:
-    return is_logger(frame.f_globals.get("__name__"))
+def _restore_interval() -> None:
+    if _interval_to_restore:
+        interval = _interval_to_restore.pop()
+        if sys.getswitchinterval() <= _QUICK_SWITCH_SECONDS:
+            sys.setswitchinterval(interval + 1e-7)  # It is cut down to whole microseconds.
 
 
-def _is_not_bootstrap(call: Call) -> bool:
-    return call.module != "multiprocessing.process" or call.function != "_bootstrap"
+lifetime.after_fork(_restore_interval)
 
 
 class StackSampler:
-    """Once blind samples matter, the switch interval is made short for the moment of each sample.
+    """Takes stack samples, and corrects those that are blind.
 
-    Where that is not allowed, a blind sample goes to the Python code that is known to lead to the
-    same native call. If none is known, it stays on the call's line and is marked as approximate.
+    Once blind samples matter, it hurries: the switch interval is made short for the moment of each
+    sample. Where that is not allowed, a blind sample goes to the Python code that is known to lead
+    to the same native call. If none is known, it stays on the call's line, marked as approximate.
     """
 
     def __init__(self, reader: StackReader, nap: Nap) -> None:
         self._reader, self._nap = reader, nap
         self._gpu_use = device_waits.GpuUse()
         self._hurries = False
-        self._interval_to_restore: float | None = None
         self._blind: deque[bool] = deque(maxlen=_RECENT_SAMPLES)
         self._functions_seen: deque[tuple[str, str] | None] = deque(maxlen=_RECENT_SAMPLES)
         self._leads_to: dict[tuple[str, int], Site] = {}
@@ -141,15 +78,10 @@ class StackSampler:
             site = as_device_wait(site)
         return site, waited if waited > 1.2 * interval else 0
 
-    def restore_interval(self) -> None:
-        interval, self._interval_to_restore = self._interval_to_restore, None
-        if interval and sys.getswitchinterval() <= _QUICK_SWITCH_SECONDS:
-            sys.setswitchinterval(interval + 1e-7)  # It is cut down to whole microseconds.
-
     def _is_waiting_for_device(
         self, site: Site, stack: list[Trace], thread: int, native_id: int | None
     ) -> bool:
-        """A second look tells one long native call from a logger's many short ones."""
+        """Whether the thread is in one long native call, which a second look tells."""
         innermost = self._reader.call(stack[0])
         is_running = partial(machine.is_on_a_core, native_id)
         if not device_waits.can_be_a_wait(site, innermost, self._gpu_use, is_running):
@@ -159,7 +91,10 @@ class StackSampler:
         return is_unmoved and waited < _SHORTEST_BLIND_WAIT
 
     def _look(self, delay: float, thread: int) -> tuple[list[Trace], float]:
-        """The stack, and the wait for the GIL. A wait for a core makes no voluntary switch."""
+        """Sleep, and give the stack and the seconds for which the GIL was then waited for.
+
+        A wait for a core is told from that by making no voluntary context switch.
+        """
         moment, switches = perf_counter() + delay, machine.voluntary_switches()
         self._nap(delay)
         late, stack = perf_counter() - moment, stack_of(thread)
@@ -174,12 +109,13 @@ class StackSampler:
         late = perf_counter() - moment
         if late > 0:
             return stack_of(thread), late
-        self._interval_to_restore = sys.getswitchinterval()
-        sys.setswitchinterval(_QUICK_SWITCH_SECONDS)
+        if (programs := sys.getswitchinterval()) > _QUICK_SWITCH_SECONDS:
+            _interval_to_restore[:] = [programs]
+            sys.setswitchinterval(_QUICK_SWITCH_SECONDS)
         try:
             return self._look(-late, thread)
         finally:
-            self.restore_interval()
+            _restore_interval()
 
     def _corrected(
         self, stack: list[Trace], waited: float, thread: int, interval: float
@@ -189,11 +125,11 @@ class StackSampler:
         if is_blind or not (site and site.waits):  # A worker may be idle for most of its time.
             self._blind.append(is_blind)
             self._hurries |= sum(self._blind) >= _BLIND_SAMPLES_THAT_MATTER
-        self._functions_seen.append(site[1:3] if site and waited >= interval else None)
+        self._functions_seen.append(_function_of(site) if site and waited >= interval else None)
         if site and is_blind:
             before = self._leads_to.get((site.file, site.line))
             # A single sight may be an accident, such as a collection in a short function.
-            if before and self._functions_seen.count(before[1:3]) > 1:
+            if before and self._functions_seen.count(_function_of(before)) > 1:
                 return before
             return site._replace(kind="code", waits=False, for_log=False, approximate=True)
         if site and waited >= interval and any(self._blind):
@@ -204,3 +140,7 @@ class StackSampler:
         stack, waited = self._look(_QUICK_SWITCH_SECONDS, thread)
         if waited < interval and (end := self._reader.users_site(stack)):
             self._leads_to[end.file, end.line] = site
+
+
+def _function_of(site: Site) -> tuple[str, str]:
+    return site.function, site.file

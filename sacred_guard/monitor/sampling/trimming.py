@@ -1,4 +1,4 @@
-"""Bounds the size of a sample, and with it that of the journal."""
+"""Bounds the size of a window, and with it that of the journal."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ _MAX_LABELS, _MAX_SITES = 12, 24
 
 
 def trimmed(window: Window) -> Window:
-    """The sample, with each table cut down to its largest entries."""
+    """The window, with each table cut down to its largest entries."""
     tables = {name: _largest(each) for name, each in vars(window).items() if isinstance(each, dict)}
     fields: dict[str, Any] = vars(window) | tables
     return Window(**fields)
 
 
 def _largest(table: dict[Any, float]) -> dict[Any, float]:
-    """The rest are summed by what they have in common, so the total stays the same."""
+    """Keep the largest entries, and sum the rest by what they have in common."""
     if not table:
         return {}
     entries = sorted(dict(table).items(), key=lambda entry: -entry[1])

@@ -135,6 +135,11 @@ class UpdateClock:
         self._usual_pace = pace * (1.1 if gap > pace * advance else 0.91)
 
     @property
+    def leading_trust(self) -> Trust:
+        """That of the source which counts the updates, or the lowest while none does."""
+        return self.leader[0].trust if self.leader else min(Trust)
+
+    @property
     def logged_names(self) -> int:
         logged = (each for each in list(self.sources.values()) if each.trust is Trust.LOGGED)
         return sum(min(len(each.steps), MAX_NAMES) for each in logged)

@@ -10,8 +10,10 @@ from itertools import accumulate
 
 
 class CollectorTimer:
-    """Python drops what a collector's callback raises, and a signal handler can run in any
-    Python code. So the callback is made only of functions that are written in C.
+    """Adds up the CPU time of collections, through a callback.
+
+    Python drops what a collector's callback raises, and a signal handler can run in any Python
+    code. So the callback is made only of functions that are written in C.
 
     The collector calls it with "start" or "stop". That reads the attribute of this name, which
     adds the thread's CPU clock to a running sum. The two sums differ by the time collected.

@@ -19,13 +19,15 @@ from .speed import SpeedProbe
 from .step_axis import StepAxis
 from .tally import Tally
 
-#: A window with more than this share outside its updates says too little about them.
+#: The share of a window that may lie outside its updates, or be logged there, unnoticed.
 _MAX_UNCOUNTED = 0.25
 #: The meters are not read again after a pause of the guard's that is this share of a window.
 _NEGLIGIBLE_SHARE = 0.002
 
 
 class Cut(NamedTuple):
+    """What the training thread knows of a window. The monitor thread adds the rest."""
+
     opened: float
     closed: float  # At the end of its last update.
     tally: Tally
@@ -41,7 +43,10 @@ class _Meters(NamedTuple):
 
 
 class WindowCutter:
-    """Nothing here takes a lock, so a signal handler that raises costs one window at most."""
+    """Closes a window at the first update after its time is up.
+
+    Nothing here takes a lock, so a signal handler that raises costs one window at most.
+    """
 
     def __init__(self, now: Callable[[], float]) -> None:
         self.clock = UpdateClock(self._attend, now)
@@ -77,7 +82,7 @@ class WindowCutter:
         self._collector.close()
 
     def pause(self) -> None:
-        """The time until the next tick belongs to no update."""
+        """End the window, and count the time until the next tick for no update."""
         self.clock.paused = True
         self._cut(self.clock.now(), in_loop=False)
 
@@ -124,7 +129,7 @@ class WindowCutter:
         if on_trainer:
             self._probe_speed(now)
             probe, probes = self._speed.take_mean()
-        if opened and tally.seconds > max(0, (1 - _MAX_UNCOUNTED) * (now - opened.at)):
+        if opened and _describes_its_updates(tally, now - opened.at):
             used = _used(opened, meters, share=min(1, tally.seconds / (now - opened.at)))
             # A new name is evidence of new work only in the very window in which it begins.
             names, self._names_counted = self._names_counted, clock.logged_names
@@ -147,7 +152,7 @@ class WindowCutter:
         return _Meters(self.clock.now(), cpu, cpu_wait, self._collector.seconds())
 
     def _is_trainer(self) -> bool:
-        """The training thread is the one that keeps doing the updates."""
+        """Whether this is the training thread. One that keeps doing the updates becomes it."""
         if threading.get_ident() == self.trainer.ident:
             self._cuts_from_elsewhere = 0
             return True
@@ -157,7 +162,7 @@ class WindowCutter:
         return False
 
     def add_call(self, label: str, seconds: float) -> None:
-        """Time in a log call. On another thread it is no direct loss to training."""
+        """Count the time of a log call, if the training thread made it."""
         if threading.get_ident() == self.trainer.ident:
             self.clock.tally.calls[label] += seconds
 
@@ -173,6 +178,18 @@ class WindowCutter:
             clock.tally.beats += 1
             clock.tally.beat_seconds += clock.now() - began
             clock.tally.cpu_during_beats += trainer.cpu() - cpu
+
+
+def _describes_its_updates(tally: Tally, open_seconds: float) -> bool:
+    """Whether a tally is worth keeping, given the time for which its window was open.
+
+    A window that a pause closes has a tail after its last update. Log calls and beats in a long
+    tail cannot be told from those of the updates, so the window is kept only if they are slight.
+    """
+    has_short_tail = tally.seconds > (1 - _MAX_UNCOUNTED) * open_seconds
+    logging_seconds = sum(tally.calls.values()) + tally.beat_seconds
+    is_slight = logging_seconds < _MAX_UNCOUNTED * tally.seconds
+    return tally.seconds > 0 and (has_short_tail or is_slight)
 
 
 def _used(before: _Meters, after: _Meters, share: float) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import time
 
 
 class SpeedProbe:
-    """A shared core changes its speed several times a second, so a window needs several probes."""
+    """Averages several timings a window, since a shared core changes speed many times a second."""
 
     def __init__(self) -> None:
         self._logs: list[float] = []
@@ -20,7 +20,7 @@ class SpeedProbe:
             self._logs.append(math.log(seconds))
 
     def take_mean(self) -> tuple[float | None, int]:
-        """CPU seconds in the window that ends, and of how many probes. The last starts the next."""
+        """Give the mean CPU seconds since the last call, and the count of new timings."""
         logs, self._logs = self._logs, self._logs[-1:]
         return math.exp(sum(logs) / len(logs)) if logs else None, len(logs[1:])
 

@@ -18,7 +18,7 @@ _LEADS_FAVOUR = 1.6
 _MIN_REST_SHARE = 0.05
 
 
-class _Candidate:
+class _LoggedName:
     def __init__(self, step: Any) -> None:
         self.step = step
         self.moved = 1.0  # Polls in which it moved. This and the next fade with time.
@@ -28,7 +28,7 @@ class _Candidate:
         self._rest = self._longest_rest = 0  # In polls in which only other names moved.
 
     def note_poll(self, advance: float | None) -> None:
-        """This is called when any name has moved. `advance` is None unless this one has."""
+        """Note a poll in which some name moved. `advance` is None unless this one did."""
         self.moved *= _MEMORY
         self.advance *= _MEMORY
         if advance is None:
@@ -42,27 +42,27 @@ class _Candidate:
 
     @property
     def has_ended(self) -> bool:
-        """It has rested far longer than ever before, as the bar that loaded the data does."""
+        """Whether it has rested far longer than ever before, as a bar that loaded data does."""
         return self._rest > max(1, 2 * self._longest_rest, _MIN_REST_SHARE * self._moves)
 
 
 class StepAxis:
-    """The most trusted regular source wins, and within it the finest step axis."""
+    """Chooses the lead: the most trusted regular source, and within it the finest axis."""
 
     def __init__(self, clock: UpdateClock) -> None:
         self._clock = clock
-        self._candidates: dict[Key, _Candidate] = {}
+        self._candidates: dict[Key, _LoggedName] = {}
         self._updates_before = 0.0
         self._lead_updates = 0.0  # Fades as the candidates' figures do.
 
     def poll(self, updates: float) -> None:
         """See which names have moved, given the count of updates so far, and choose the lead."""
-        moved: dict[_Candidate, float] = {}
+        moved: dict[_LoggedName, float] = {}
         for source in list(self._clock.sources.values()):
             for name, step in list(source.steps.items())[:MAX_NAMES]:
                 candidate = self._candidates.get((source, name))
                 if candidate is None:
-                    self._candidates[source, name] = _Candidate(step)
+                    self._candidates[source, name] = _LoggedName(step)
                 elif step is not candidate.step and (advance := advance_of(candidate.step, step)):
                     moved[candidate] = max(advance, 0)
                     candidate.step = step
@@ -132,9 +132,9 @@ class StepAxis:
         return best[max(best)]
 
     def _outranks(self, logged: Key, optimizer: Key) -> bool:
-        """Optimizer steps are given up only for a name that tells more than they do.
+        """Whether a logged name tells more than the optimizer's steps do.
 
-        That is a finer axis, such as frames, which is logged all the time. A name that leads
+        It does if it is a finer axis, such as frames, that is logged all the time. One that leads
         already also stays if it is logged at about every optimizer step.
         """
         steps = self._candidates[optimizer].advance

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 
 class Tally:
-    """Its attributes are fields of a `Window`. Several threads add to it, each to its own."""
+    """Holds fields of a `Window`. Several threads add to it, each to its own fields."""
 
     def __init__(self) -> None:
         self.seconds = self.updates = self.steps = self.longest = 0.0

@@ -1,7 +1,7 @@
 """Tells when one trial has ended and the next has begun in the same process.
 
-A writer on a new folder, or a new optimizer, raises a doubt. The steps that follow settle it: if
-they start again it was a new trial, and if they go on it was not.
+A writer on a new folder, or a new optimizer, makes a possible trial. The steps that follow
+settle it: if they start again it was a new trial, and if they go on it was not.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ _PATIENCE_SECONDS = 120.0
 _MAX_OPTIMIZERS = 64
 
 
-class _Doubt:
+class _PossibleTrial:
     def __init__(self, since: float, steps: dict[Key, Any], all_steps: dict[Key, Any]) -> None:
         self.since = since
         self.reached = steps  # By the names that were logged regularly.
@@ -56,35 +56,35 @@ class Trials:
         self._parameters: tuple[int, ...] = ()
         self._dismissed = -math.inf
         self._updates_before = 0.0
-        self._doubt: _Doubt | None = None
+        self._possible: _PossibleTrial | None = None
 
     @property
-    def in_doubt_since(self) -> float:
-        doubt = self._doubt
-        return doubt.since if doubt else math.inf
+    def undecided_since(self) -> float:
+        possible = self._possible
+        return possible.since if possible else math.inf
 
     def writer_opened(self, folder: str) -> None:
         if folder not in self._folders and self._has_begun():
             self.observe()
-            doubt = self._doubt or self._raise_doubt()
-            if doubt.folder is None:
-                doubt.folder, doubt.old_writers_are_closed = folder, not self._open
+            possible = self._possible or self._suppose_new_trial()
+            if possible.folder is None:
+                possible.folder, possible.old_writers_are_closed = folder, not self._open
         self._folders.add(folder)
         self._open.add(folder)
 
     def writer_closed(self, folder: str) -> None:
         self._open.discard(folder)
         self.observe()
-        if self._doubt and self._doubt.folder == folder:
+        if self._possible and self._possible.folder == folder:
             self._dismiss()
 
     def optimizer_stepped(self, optimizer: Any) -> None:
-        known, doubt = self._optimizers.get(id(optimizer)), self._doubt
+        known, possible = self._optimizers.get(id(optimizer)), self._possible
         if known is None or known() is not optimizer:
             self._meet(optimizer)
-        elif doubt and id(optimizer) in doubt.optimizers:
-            doubt.optimizer_steps += 1
-        elif doubt and doubt.optimizers:  # The new one works beside the old, as in a GAN.
+        elif possible and id(optimizer) in possible.optimizers:
+            possible.optimizer_steps += 1
+        elif possible and possible.optimizers:  # The new one works beside the old, as in a GAN.
             self._dismiss()
 
     def _meet(self, optimizer: Any) -> None:
@@ -95,59 +95,67 @@ class Trials:
         # A weak reference to a parameter would make `torch.utils.swap_tensors` refuse it.
         before = self._parameters
         self._parameters = tuple(map(id, optimizer.param_groups[0]["params"][:16]))
-        doubt, now = self._doubt, self._clock.now()
+        possible, now = self._possible, self._clock.now()
         if is_first or not self._has_begun():
             return
         follows_closely = now - self._dismissed < _INNER_LOOP_SECONDS
-        is_inner = doubt.optimizer_steps > 0 if doubt else follows_closely
-        if is_inner and not (doubt and doubt.folder):
+        is_inner = possible.optimizer_steps > 0 if possible else follows_closely
+        if is_inner and not (possible and possible.folder):
             self._dismiss()
-        elif doubt or self._parameters != before or self._cutter.step_axis.regular_logged():
-            (doubt or self._raise_doubt()).optimizers.add(id(optimizer))
+        elif possible or self._parameters != before or self._cutter.step_axis.regular_logged():
+            (possible or self._suppose_new_trial()).optimizers.add(id(optimizer))
 
     def observe(self) -> None:
         """Look at the steps that were logged since the last look. Any thread may call this."""
-        if not (doubt := self._doubt):
+        if not (possible := self._possible):
             return
-        if self._clock.last_tick > doubt.since:
-            doubt.first_tick = min(doubt.first_tick, self._clock.last_tick)
+        if self._clock.last_tick > possible.since:
+            possible.first_tick = min(possible.first_tick, self._clock.last_tick)
         steps = self._cutter.step_axis.logged()
-        changed = {key: step for key, step in steps.items() if step != doubt.seen.get(key)}
-        known = [step < doubt.reached[key] for key, step in changed.items() if key in doubt.reached]
-        furthest = max(doubt.reached.values(), default=0)
+        changed = {key: step for key, step in steps.items() if step != possible.seen.get(key)}
+        known = [
+            step < possible.reached[key] for key, step in changed.items() if key in possible.reached
+        ]
+        furthest = max(possible.reached.values(), default=0)
         if any(known):
-            doubt.restarts += 1 if doubt.is_strong else 0.5
-        elif doubt.is_strong and changed and not known and max(changed.values()) < furthest:
-            doubt.restarts += 0.5  # Each trial may log under names of its own.
-        elif known or (doubt.is_strong and changed):
+            possible.restarts += 1 if possible.is_strong else 0.5
+        elif possible.is_strong and changed and not known and max(changed.values()) < furthest:
+            possible.restarts += 0.5  # Each trial may log under names of its own.
+        elif known or (possible.is_strong and changed):
             self._dismiss()
             return
-        doubt.seen = steps
-        waited = self._clock.now() - doubt.since
-        is_alone = doubt.optimizer_steps > 2 and waited > _LONE_OPTIMIZER_SECONDS
-        if doubt.restarts >= 1 or (is_alone and (doubt.folder or not doubt.reached)):
-            threads.sheltered(lambda: self._confirm(doubt))
+        possible.seen = steps
+        waited = self._clock.now() - possible.since
+        is_alone = possible.optimizer_steps > 2 and waited > _LONE_OPTIMIZER_SECONDS
+        if possible.restarts >= 1 or (is_alone and (possible.folder or not possible.reached)):
+            threads.sheltered(lambda: self._confirm(possible))
         elif waited > max(_PATIENCE_SECONDS, 3 * self._clock.usual_seconds):
             self._dismiss()
 
     def _has_begun(self) -> bool:
-        """A progress bar may only have shown the loading of data."""
+        """Whether a trial is under way. A progress bar may only have shown the loading of data."""
         sources = list(self._clock.sources.values())
         has_steps = any(each.steps for each in sources if each.trust > Trust.PROGRESS_BAR)
         return has_steps and self._cutter.updates >= self._updates_before
 
-    def _raise_doubt(self) -> _Doubt:
+    def _suppose_new_trial(self) -> _PossibleTrial:
         regular = self._cutter.step_axis.regular_logged()
-        self._doubt = doubt = _Doubt(self._clock.now(), regular, self._cutter.step_axis.logged())
+        self._possible = possible = _PossibleTrial(
+            self._clock.now(), regular, self._cutter.step_axis.logged()
+        )
         self._cutter.attend_soon()
-        return doubt
+        return possible
 
     def _dismiss(self) -> None:
-        self._doubt, self._dismissed = None, self._clock.now()
+        self._possible, self._dismissed = None, self._clock.now()
 
-    def _confirm(self, doubt: _Doubt) -> None:
-        if doubt.confirming.acquire(blocking=False):  # Two threads may reach the same conclusion.
-            self._begin(doubt.since, min(doubt.first_tick, self._clock.now()), doubt.folder)
-            self._doubt, self._updates_before = None, self._cutter.updates + 1
-            if doubt.folder:
-                self._folders, self._open = {doubt.folder}, self._open & {doubt.folder}
+    def _confirm(self, possible: _PossibleTrial) -> None:
+        if possible.confirming.acquire(
+            blocking=False
+        ):  # Two threads may reach the same conclusion.
+            self._begin(
+                possible.since, min(possible.first_tick, self._clock.now()), possible.folder
+            )
+            self._possible, self._updates_before = None, self._cutter.updates + 1
+            if possible.folder:
+                self._folders, self._open = {possible.folder}, self._open & {possible.folder}

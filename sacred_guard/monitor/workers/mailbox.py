@@ -10,15 +10,24 @@ import os
 import shutil
 import stat
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ...runtime.boundary import Ignoring
+from ...runtime.descriptors import Descriptor
 from ...system import machine
+
+with Ignoring(ImportError):  # Windows has no such module, and is not guarded.
+    import fcntl
 
 _PREFIX = "sacred-guard-mailbox-"
 _NOTICE, _REPORT = "notice", "report-"
 _STALE_SECONDS = 60
+#: An owner that takes no reports, as while it is stopped, is left this many by each worker.
 _MAX_WAITING = 32
+#: So many workers may search their objects at one time.
+_TURNS = 4
 
 
 def _root() -> Path:
@@ -35,14 +44,14 @@ class Mailbox:
 
     @property
     def is_open(self) -> bool:
-        """A folder of this name that another user made is not trusted."""
+        """Whether the folder exists. One of this name that another user made is not trusted."""
         with Ignoring(OSError):
             status = os.lstat(self._folder)
             return stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid()
         return False
 
     def post(self, notice: bytes) -> None:
-        """The owner calls this. With no folder to write in, it sees workers from outside only."""
+        """Put up the owner's notice. With no folder to write in, it sees workers from outside."""
         with Ignoring(OSError):
             if not self.is_open:
                 _remove_stale()
@@ -66,17 +75,37 @@ class Mailbox:
             shutil.rmtree(self._folder, ignore_errors=True)
 
     def notice(self) -> bytes:
-        """A worker reads this. It is empty once the owner has stopped recording, or has ended."""
+        """Read the owner's notice. It is empty once the owner has stopped recording, or ended."""
         with Ignoring(OSError):
             if self.is_open and machine.process_start(self._pid) == self._start:
                 return (self._folder / _NOTICE).read_bytes()
         return b""
 
     def leave(self, report: bytes) -> None:
-        """An owner that takes no reports, as while it is stopped, is left a few at most."""
+        """Leave a worker's report for the owner to collect."""
         self._left += 1
         with Ignoring(OSError):
             self._put(f"{_REPORT}{os.getpid()}-{self._left % _MAX_WAITING}", report)
+
+    @contextmanager
+    def turn(self) -> Iterator[bool]:
+        """Try to take one of the turns for the block. A worker that is killed gives its own up."""
+        for number in range(_TURNS):
+            if lock := self._locked(f"turn-{number}"):
+                with lock:
+                    yield True
+                    fcntl.flock(lock, fcntl.LOCK_UN)  # A child forked meanwhile has a copy of it.
+                return
+        yield False
+
+    def _locked(self, name: str) -> Descriptor | None:
+        with Ignoring(OSError):
+            lock = Descriptor(self._folder / name, os.O_RDWR | os.O_CREAT, brief=True)
+            with Ignoring(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return lock
+            lock.close()
+        return None
 
     def _put(self, name: str, content: bytes) -> None:
         draft = self._folder / f"draft-{os.getpid()}"
@@ -85,12 +114,12 @@ class Mailbox:
 
 
 def of_ancestors() -> list[Mailbox]:
-    """Nearest first, whether they are open or not."""
+    """The mailboxes of this process's ancestors, nearest first, whether open or not."""
     return list(map(Mailbox, machine.ancestors()))
 
 
 def _remove_stale() -> None:
-    """A process that was killed has left its folder behind."""
+    """Remove the folders that killed processes have left behind."""
     for folder in _root().glob(f"{_PREFIX}*"):
         pid, _, start = folder.name.removeprefix(_PREFIX).partition("-")
         with Ignoring(OSError, ValueError):

@@ -1,137 +1,144 @@
-"""Looks inside a worker that makes no updates of its own, and reports to the process that does."""
+"""The thread that measures a worker from inside, and reports to the process that trains.
+
+Every child process gets one, since any may turn out to be a worker. While the worker is idle the
+thread only reads its CPU clock, at ever longer intervals.
+"""
 
 from __future__ import annotations
 
-import operator
+import functools
 import os
-import random
-import re
+import sys
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Sequence
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
 
-from ...model import Site, Window
-from ...runtime import lifetime
-from ...stacks import user_code
-from ...stacks.frames import stack_of
-from ...system import machine
-from ..heap.watch import GrowthWatch
-from ..sampling.sampler import StackReader, StackSampler
-from ..sampling.trimming import trimmed
-from ..updates.collector import CollectorTimer
-from . import messages
-from .mailbox import Mailbox
+from ...runtime import lifetime, threads
+from ...runtime.patches import Patches
+from ...runtime.reporter_pipe import OUTERMOST_VARIABLE
+from ...runtime.settings import Settings
+from ...stacks.frames import frames_from
+from . import mailbox, messages
+from .activity import Activity
+from .meter import WorkerMeter
 
-if TYPE_CHECKING:
-    from .startup import Standby
-
-_SHORTEST_WINDOW, _LONGEST_WINDOW = 1.0, 10.0
+#: Many children have ended by the end of the first nap.
+_FIRST_NAP_SECONDS = 0.1
+_MAX_IDLE_NAP_SECONDS = 4.0
+#: A worker that is at work before its trainer counts updates asks again after this long.
+_WAITING_NAP_SECONDS = 0.5
 _EXIT_WAIT_SECONDS = 0.1
-_PLAIN_ROLE = "worker"
-_ENVIRONMENT_NAME = re.compile(r"(^|_)env(s|ironments?)?(_|$)")
-_POOL_MODULES = ("multiprocessing.pool", "concurrent.futures.process", "joblib.")
+#: This process only forks workers, which is best done with one thread.
+_FORK_SERVER = "multiprocessing.forkserver import"
+
+_current: WorkerMonitor | None = None
+
+
+def install(settings: Settings, patches: Patches) -> None:
+    """Give a monitor to this process if it may be a worker, and to each child that it forks."""
+
+    def in_child() -> None:
+        global _current
+        # `subprocess` forks this way only to run a `preexec_fn`, which may need a single thread.
+        modules = {frame.f_globals.get("__name__") for frame in frames_from(sys._getframe())}
+        _current = None if "subprocess" in modules else WorkerMonitor(settings)
+
+    global _current
+    patches.on_undo(lifetime.after_fork(in_child))
+    patches.on_undo(lifetime.at_exit(_send_last_report))
+    patches.on_undo(stop)
+    if _was_started_by_python():
+        _current = WorkerMonitor(settings)
+
+
+def stop() -> None:
+    global _current
+    monitor, _current = _current, None
+    if monitor:
+        monitor.stop()
+
+
+def is_reporting() -> bool:
+    """Whether this process is a worker of one that records the job's updates."""
+    return _current is not None and _current.has_trainer()
 
 
 class WorkerMonitor:
-    def __init__(self, standby: Standby, mailboxes: Sequence[Mailbox]) -> None:
-        self._standby, self._mailboxes, self._thread = standby, mailboxes, standby.thread
-        self._reader = StackReader()
-        self._sampler = StackSampler(self._reader, self._nap)
-        self._growth = GrowthWatch(worker=True)
-        self._collector = CollectorTimer()
-        self._jitter = random.Random(os.getpid())  # The global generator is the experiment's.
-        self._role = _PLAIN_ROLE
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._is_over = self._had_trainer = False
+        self._meter: WorkerMeter | None = None
         self._woken, self._ended = threading.Lock(), threading.Lock()
         self._woken.acquire()
         self._ended.acquire()
-        self._began = self._next_snapshot = 0.0
+        threads.start("worker monitor", self._run)
 
-    def run(self) -> None:
-        home = lifetime.Home()
-        hooks = [
-            lifetime.after_fork(self._let_go),
-            lifetime.at_exit(lambda: home.is_here and self._have_last_report()),
-        ]
-        try:
-            while not self._standby.is_over:
-                found = messages.nearest_notice(self._mailboxes)
-                if found and found[1].is_running and self._is_at_work():
-                    self._report(*found)
-                else:
-                    self._nap(_SHORTEST_WINDOW / 2)
-        finally:
-            self._ended.release()
-            for cancel in hooks:
-                cancel()
-            self._let_go()
+    def has_trainer(self) -> bool:
+        self._had_trainer = self._had_trainer or any(each.is_open for each in self._mailboxes)
+        return self._had_trainer
 
-    def _nap(self, seconds: float) -> None:
-        if not self._standby.is_over:
+    def stop(self, wait_seconds: float = 0) -> None:
+        """End the thread, and wait this long at most for the report that it is working on."""
+        if not self._is_over:
+            self._is_over = True
+            self._woken.release()
+        if self._meter and wait_seconds:
+            self._ended.acquire(timeout=wait_seconds)
+
+    @functools.cached_property
+    def _mailboxes(self) -> list[mailbox.Mailbox]:
+        return mailbox.of_ancestors()
+
+    def _nap(self, seconds: float) -> bool:
+        """Sleep unless the monitor is stopped, and return whether it is to go on."""
+        if not self._is_over:
             self._woken.acquire(timeout=seconds)
+        return not self._is_over
 
-    def _have_last_report(self) -> bool:
-        """A worker that lives for one epoch would otherwise lose much of its life."""
-        self._standby.is_over = True
-        self._woken.release()
-        return self._ended.acquire(timeout=_EXIT_WAIT_SECONDS)
+    def _run(self) -> None:
+        try:
+            self._nap(_FIRST_NAP_SECONDS)
+            activity, nap = Activity(_programs_cpu, perf_counter), _FIRST_NAP_SECONDS
+            while self._nap(nap):
+                if not activity.is_active():
+                    nap = min(max(2 * nap, _FIRST_NAP_SECONDS), _MAX_IDLE_NAP_SECONDS)
+                elif self._report():
+                    nap = 0
+                else:
+                    nap = _WAITING_NAP_SECONDS
+        finally:
+            if self._meter:
+                self._meter.close()
+            self._ended.release()
 
-    def _let_go(self) -> None:
-        self._sampler.restore_interval()
-        self._collector.close()
+    def _report(self) -> bool:
+        """Measure one window and report it. Returns False if it is too early for that."""
+        found = messages.nearest_notice(self._mailboxes)
+        if not (found and found[1].is_running):
+            return False
+        trainers, notice = found
+        self._meter = self._meter or WorkerMeter(self._settings, self._nap)
+        if not self._meter.is_at_work():
+            return False
+        trainers.leave(messages.encode(self._meter.measure(notice, trainers)))
+        return True
 
-    def _is_at_work(self) -> bool:
-        """A worker that is still importing grows for a good reason, and has no role yet."""
-        if self._role != _PLAIN_ROLE:
-            return True
-        stack = stack_of(self._thread)
-        calls = self._reader.calls(stack)
-        modules = [call.module for call in calls]
-        variables = [name for code, _, _ in stack[: len(calls)][-4:] for name in code.co_varnames]
-        if any(module.startswith("torch.utils.data") for module in modules[-3:]):
-            self._role = "DataLoader worker"
-        elif any(map(_ENVIRONMENT_NAME.search, variables)):
-            self._role = "environment worker"
-        elif any(module.startswith(_POOL_MODULES) for module in modules[-3:]):
-            self._role = "pool worker"
-        is_starting = any(call.function in ("prepare", "_find_and_load") for call in calls)
-        return bool(calls) and not is_starting
 
-    def _report(self, mailbox: Mailbox, notice: messages.Notice) -> None:
-        self._began = self._began or perf_counter()
-        age = perf_counter() - self._began
-        seconds = min(max(age / 12, _SHORTEST_WINDOW), _LONGEST_WINDOW)
-        window, snapshot = self._watch(seconds, notice.sample_hz), None
-        if window.end >= self._next_snapshot and not self._standby.is_over:
-            self._growth.is_slower = notice.is_slower
-            snapshot = self._growth.read(window.end, 0, self._thread)
-            self._next_snapshot = window.end + self._growth.seconds_to_next_snapshot(age)
-        report = messages.WorkerReport(os.getpid(), self._role, window, snapshot, user_code.paths)
-        mailbox.leave(messages.encode(report))
+def _programs_cpu() -> float:
+    """The CPU time of the process without that of the calling thread, which is the guard's."""
+    return time.process_time() - time.thread_time()
 
-    def _watch(self, seconds: float, hz: float) -> Window:
-        began, before, collected = perf_counter(), self._times(), self._collector.seconds()
-        sites: dict[Site, float] = defaultdict(float)
-        count, may_hurry = 0, not self._standby.settings.watch_only
-        while hz and perf_counter() < began + seconds and not self._standby.is_over:
-            delay = self._jitter.uniform(0.5, 1.5) / hz
-            site, late = self._sampler.sample(delay, self._thread, may_hurry=may_hurry)
-            if site and not self._standby.is_over:
-                count += 1
-                sites[site] += 1 / hz + late
-        if not hz:
-            self._nap(seconds)
-        end, after = perf_counter(), self._times()
-        times = dict(zip(("cpu", "cpu_wait"), map(operator.sub, after, before)))
-        fields: dict[str, Any] = {
-            "gc": self._collector.seconds() - collected,
-            "sites": sites,
-            **times,
-        }
-        return trimmed(Window(end, end - began, 0, 0, stack_samples=count, **fields))
 
-    def _times(self) -> tuple[float, ...]:
-        """The times of the main thread, whose id is the pid."""
-        return machine.thread_times(os.getpid()) or (time.process_time(),)
+def _send_last_report() -> None:
+    """Have the open window reported, since a worker may live for only one epoch."""
+    if _current:
+        _current.stop(_EXIT_WAIT_SECONDS)
+
+
+def _was_started_by_python() -> bool:
+    # multiprocessing sets `_inheriting` while a new worker imports the program's main module.
+    process = sys.modules.get("multiprocessing.process")
+    if process and (process.parent_process() or hasattr(process.current_process(), "_inheriting")):
+        return True
+    has_guarded_ancestor = os.getenv(OUTERMOST_VARIABLE, str(os.getpid())) != str(os.getpid())
+    return has_guarded_ancestor and _FORK_SERVER not in " ".join(getattr(sys, "orig_argv", ()))

@@ -1,0 +1,124 @@
+"""Follows the journals of the runs in progress, judges them, and replies to their processes."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+
+from .. import journal
+from ..model import Finding, Timeline
+from ..model.live import Concern, Reply, RunStatus, reply_name
+from ..system.tree import is_running
+from .verdict import LiveVerdict
+
+
+class _FollowedJournal:
+    """One process's journal. It is held open, so it is still read after its folder is renamed."""
+
+    def __init__(self, status: RunStatus, pid: int) -> None:
+        self.status, self.pid = status, pid
+        self._file = open(status.journal, "rb")  # noqa: SIM115
+
+    @property
+    def has_grown(self) -> bool:
+        """Whether it has lines that were not there when it was last read."""
+        return os.fstat(self._file.fileno()).st_size > self._file.tell()
+
+    def read(self) -> list[Timeline]:
+        self._file.seek(0)
+        return journal.decode_all(self._file)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class FollowedRuns:
+    """The runs in progress on this machine. The journals that name one job are judged together."""
+
+    def __init__(self, folder: Path) -> None:
+        """`folder` is the reporter's own, in which the processes look for its replies."""
+        self._folder = folder
+        self._journals: dict[str, _FollowedJournal] = {}  # By sender.
+        self._replies: dict[str, int] = {}  # How many each sender has been given.
+        self._verdicts: dict[str, LiveVerdict] = {}  # By job.
+        self._cpu_reported = 0.0
+
+    def __len__(self) -> int:
+        return len(self._journals)
+
+    def note(self, status: RunStatus, pid: int) -> None:
+        followed = self._journals.get(status.sender)
+        if followed and followed.status.journal == status.journal:
+            followed.status = status
+            return
+        verdict = self._verdicts.get(status.job)
+        if followed:
+            self._forget(followed)
+        with contextlib.suppress(OSError):  # The run has ended, or its folder has been removed.
+            self._journals[status.sender] = _FollowedJournal(status, pid)
+            self._verdicts[status.job] = verdict or LiveVerdict()
+
+    def judge_those_due(self, now: float) -> None:
+        """Judge each run whose next look has come. `now` is on the clock of `RunStatus.origin`."""
+        jobs: dict[str, list[_FollowedJournal]] = {}
+        for followed in list(self._journals.values()):
+            if is_running(followed.pid):
+                jobs.setdefault(followed.status.job, []).append(followed)
+            else:
+                self._forget(followed)
+        for job, journals in jobs.items():
+            elapsed = now - min(each.status.origin for each in journals)
+            concern = max((each.status.concern for each in journals), key=get_args(Concern).index)
+            is_due = self._verdicts[job].is_due(elapsed, concern)
+            if is_due and any(each.has_grown for each in journals):
+                try:
+                    self._reply(journals, self._look(job, journals, elapsed))
+                except Exception as error:  # The other runs are still followed.
+                    self._reply(journals, [], f"{type(error).__name__}: {error}")
+
+    def _look(self, job: str, journals: list[_FollowedJournal], elapsed: float) -> list[Finding]:
+        from ..api.judging import judge  # Many jobs end before they are worth NumPy's import.
+
+        timelines = [timeline for each in journals for timeline in each.read()]
+        timelines.sort(key=_leader_first)
+        report = judge("", timelines, journals[0].status.horizon or None)
+        return self._verdicts[job].note_look(elapsed, report.verdict, report.findings)
+
+    def _reply(
+        self, journals: Sequence[_FollowedJournal], findings: Sequence[Finding], error: str = ""
+    ) -> None:
+        """Give every process the findings, and only the first one the warnings to print."""
+        cpu_before, self._cpu_reported = self._cpu_reported, time.process_time()
+        cpu_seconds = (self._cpu_reported - cpu_before) / len(journals)
+        warnings = tuple(map(_warning_of, findings))
+        for sender in [each.status.sender for each in journals]:
+            number = self._replies.get(sender, 0)
+            reply = Reply(cpu_seconds, tuple(findings), warnings, error)
+            with contextlib.suppress(OSError):  # The folder's disk is full, or was cleaned.
+                draft = self._folder / "draft"
+                draft.write_bytes(msgspec.msgpack.encode(reply))
+                draft.replace(self._folder / reply_name(sender, number))
+                self._replies[sender], warnings = number + 1, ()
+
+    def _forget(self, followed: _FollowedJournal) -> None:
+        followed.close()
+        del self._journals[followed.status.sender]
+        if Path(followed.status.journal).parent == self._folder:  # A copy, made only for this.
+            Path(followed.status.journal).unlink(missing_ok=True)
+        if all(each.status.job != followed.status.job for each in self._journals.values()):
+            del self._verdicts[followed.status.job]
+
+
+def _leader_first(timeline: Timeline) -> tuple[bool, int]:
+    process = timeline.process
+    return (bool(process.worker), process.rank or 0) if process else (True, 0)
+
+
+def _warning_of(finding: Finding) -> str:
+    return f"{finding.symptom}: {finding.culprit}. {finding.summary} {finding.advice}"

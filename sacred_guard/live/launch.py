@@ -1,0 +1,108 @@
+"""What the reporter does for `sacred-guard run`: it names unguarded processes, and gives the
+verdict at the end.
+"""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..runtime.reporter_pipe import Message
+from ..runtime.secrets import redact
+from ..runtime.settings import OWN_FOLDER
+from ..system.tree import is_running
+from .unguarded import UnguardedFinder
+
+if TYPE_CHECKING:
+    from ..api.reports import RunReport
+
+_MAX_FOLDERS_NAMED = 3
+_WHY_UNHEARD = "Python ignores the guard under -I, -E or -S, and when PYTHONPATH is replaced"
+
+
+class Launch:
+    def __init__(self, root: int, launched: float, quiet: bool) -> None:
+        """`root` is the pid that `run` became, and `launched` the wall clock at that moment."""
+        self.is_over = False
+        self._root, self._quiet, self._launched = root, quiet, launched
+        self._finder = UnguardedFinder(root)
+        self._journals: dict[Path, int] = {}  # Not reported yet, each with its writer's pid.
+        self._said: set[str] = set()
+        self._has_spoken_of_runs = False
+
+    @property
+    def is_running(self) -> bool:
+        return is_running(self._root)
+
+    def name_unguarded(self) -> None:
+        for name in self._finder.find():
+            self._say_unguarded(f"{name} runs unguarded: {_WHY_UNHEARD}")
+
+    def hear(self, message: Message) -> None:
+        if message.kind == "started":
+            self._finder.announce(message.pid)
+        elif message.kind == "unguarded":
+            self._say_unguarded(message.text)
+        elif message.kind == "journal":
+            self._journals[Path(message.text)] = message.pid
+        elif message.kind == "ended":
+            if message.pid == self._root:
+                self.close()
+            elif not any(map(is_running, set(self._journals.values()) - {message.pid})):
+                self._report()
+            os.rmdir(message.text)  # The ticket, for which the process is waiting.
+
+    def close(self) -> None:
+        """Give the last verdict, or say why there is none."""
+        self.is_over = True
+        self._report()
+        if self._has_spoken_of_runs:
+            return
+        if not self._finder.announced:
+            self._say(f"no Python process was guarded: {_WHY_UNHEARD}")
+        elif not self._quiet:
+            self._say("no verdict: no update was recorded. `--update MODULE:FUNCTION` can name one")
+
+    def _report(self) -> None:
+        journals, self._journals = list(self._journals), {}
+        if journals and not self._quiet:
+            self._has_spoken_of_runs = True
+            try:
+                self._say(_closing_words(journals, self._launched))
+            except Exception as error:
+                self._say(f"no verdict: {redact(str(error))}")
+
+    def _say_unguarded(self, text: str) -> None:
+        self._has_spoken_of_runs = True
+        if text not in self._said:
+            self._said.add(text)
+            self._say(text)
+
+    def _say(self, text: str) -> None:
+        print(f"sacred-guard: {text}", file=sys.stderr, flush=True)
+
+
+def _closing_words(journals: Sequence[Path], launched: float) -> str:
+    """The verdict on the runs that these journals belong to, as `check` gives it."""
+    from ..api.checking import check
+    from ..api.reports import Report
+    from ..readers.journals import group
+    from ..report import views
+    from ..report.views import brief
+
+    homes = (run[0].parent for run in group(journals))
+    folders = sorted({str(home.parent if home.name == OWN_FOLDER else home) for home in homes})
+    # A folder may hold the runs of earlier launches too.
+    runs = tuple(run for run in check(*folders).runs if _began_since(run, launched))
+    named = folders if len(folders) <= _MAX_FOLDERS_NAMED else [os.path.commonpath(folders)]
+    where = views.printable(shlex.join(named))
+    return f"{brief.brief(Report(runs)).strip()}\nFull report: sacred-guard check {where}"
+
+
+def _began_since(run: RunReport, moment: float) -> bool:
+    process = run.timeline and run.timeline.process
+    return not process or process.started >= moment

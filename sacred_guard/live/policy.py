@@ -1,0 +1,22 @@
+"""The numbers that decide when a live run is judged, and which findings are warned of.
+
+The age of the first look is in `model/live.py`, because the training process needs it too.
+"""
+
+#: A look is worth making, and can confirm another, once there is this share more to see.
+MORE_TO_SEE = 0.4
+#: The longest time between two looks, at a run that gives concern and at one that gives none.
+MAX_WAIT_SECONDS = 600.0
+MAX_CALM_WAIT_SECONDS = 1800.0
+#: Before this age, a small loss may be warm-up, and growth may be a buffer that is nearly full.
+YOUNG_SECONDS = 30.0
+#: A young run is warned of a loss from this share of its time.
+MIN_YOUNG_SEVERITY = 0.2
+#: A loss with no known cause gives the user nothing to change, so it has to be larger.
+MIN_UNEXPLAINED_SEVERITY = 0.3
+#: A finding that has become this many times as bad is told again, and needs no more waiting.
+MUCH_WORSE = 3
+#: Growth is told at the first look that finds it if the resource will run out within this time,
+URGENT_SECONDS = 600.0
+#: or if it has already taken this share of what is left, which no start-up of a cache explains.
+URGENT_SHARE_TAKEN = 0.01

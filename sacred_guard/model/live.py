@@ -1,0 +1,38 @@
+"""What a training process and its reporter tell each other during a run."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from . import Finding
+
+#: What the monitor's cheap signals suggest. It decides only how often the run is judged.
+Concern = Literal["none", "steady_loss", "worsening"]
+
+#: The age at which a run is first judged. A reporter is not needed before then.
+FIRST_LOOK_SECONDS: dict[Concern, float] = {"none": 60, "steady_loss": 5, "worsening": 5}
+
+
+class RunStatus(NamedTuple):
+    """Asks the reporter to follow a journal, in place of any earlier one from the same sender."""
+
+    sender: str  # It names one recording of one process, and the replies to it.
+    job: str
+    journal: str  # The path, which is empty once the recording has ended.
+    origin: float  # The `perf_counter` of the first update. One machine's processes share it.
+    horizon: float
+    concern: Concern
+
+
+class Reply(NamedTuple):
+    """What came of one look at a run."""
+
+    cpu_seconds: float  # What the reporter has spent since its last reply.
+    findings: tuple[Finding, ...]  # Those that are new, or much worse than when last told.
+    warnings: tuple[str, ...]  # Their words. Only one process of a job is given these to print.
+    error: str  # Why the run could not be judged.
+
+
+def reply_name(sender: str, number: int) -> str:
+    """The file in the reporter's folder that holds a sender's next `Reply`."""
+    return f"reply-{sender}-{number}"

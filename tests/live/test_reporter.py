@@ -1,0 +1,41 @@
+"""A real reporter warns a real program, for each way in, and the trainer itself only measures."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from support import GUARD, execute, script, wait_until
+
+LEAKS_UNTIL_TOLD = """
+import os, sys, time, sacred_guard
+told = []
+def train():
+    kept = []
+    while not told:
+        kept.append(b"x" * 400_000 + bytes(1))
+        time.sleep(0.02)
+        sacred_guard.update()
+{way_in}
+try:
+    os.waitpid(-1, os.WNOHANG)
+except ChildProcessError:
+    print("no child,", told[0].culprit.split()[0], "numpy" in sys.modules)
+"""
+INSTALL = "sacred_guard.install(on_finding=told.append); train()"
+BLOCK = "with sacred_guard.watch(on_finding=told.append): train()"
+
+
+@pytest.mark.parametrize(
+    "launcher, way_in",
+    [([*GUARD, "run"], INSTALL), ([sys.executable], INSTALL), ([sys.executable], BLOCK)],
+    ids=["run", "install", "watch"],
+)
+def test_a_finding_reaches_the_program_from_another_process(launcher, way_in, tmp_path):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    script("raise SystemExit('the reporter ran a file of the project')", name="numpy.py")
+    done = execute(*launcher, script(LEAKS_UNTIL_TOLD.format(way_in=way_in)), TMPDIR=str(scratch))
+    assert done.stdout == "no child, kept False\n"
+    assert "sacred-guard: growth: kept" in done.stderr
+    wait_until(lambda: not list(scratch.iterdir()))
+    assert Path("guard-runs").exists() == (way_in != BLOCK)
