@@ -18,9 +18,9 @@ from pathlib import Path
 
 import psutil
 
-from ..launching.command import is_interpreter
 from ..readers.timing import sacred_run
 from ..system import machine
+from ..system.machine import is_interpreter
 from ..system.tree import ProcessTree
 
 # A working folder can hold a data set of millions of files, so the search is bounded.

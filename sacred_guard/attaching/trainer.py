@@ -9,7 +9,7 @@ import time
 
 import psutil
 
-from ..launching.command import is_interpreter
+from ..system.machine import is_interpreter
 from ..system.tree import ProcessTree
 from . import spy, threads
 from .calls import is_calling

@@ -91,7 +91,7 @@ class WindowBuilder:
     def _count_gpu_rivals(self, cut: Cut, own_pids: set[int]) -> None:
         if self._budget.allows("asking NVML"):
             with self._budget.timing("asking NVML"):
-                self._gpu.count(cut.tally, own_pids)
+                cut.tally.gpu_rivals.update(self._gpu.rival_seconds(own_pids))
 
     def _count_core_rivals(self, cut: Cut, own_pids: set[int]) -> None:
         waited = float(cut.measured["cpu_wait"] or 0)
