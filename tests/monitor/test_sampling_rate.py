@@ -10,11 +10,11 @@ USUAL = {"end": 0, "seconds": 1, "updates": 100, "steps": 100, "probe": 1e-4}
 
 
 def rate_after(seconds, since=3, something_grows=False, **changed):
-    attention = SamplingRate(40)
+    rate = SamplingRate(40)
     for second in range(seconds):
         is_late = second > since
-        attention.note(Window(**USUAL | (changed if is_late else {})), something_grows and is_late)
-    return attention.hz
+        rate.note(Window(**USUAL | (changed if is_late else {})), something_grows and is_late)
+    return rate.hz
 
 
 @pytest.mark.parametrize("amiss", [{"steps": 75}, {"stall_seconds": 0.2}, {"sites": {WRITE: 0.2}}])
@@ -37,18 +37,18 @@ def test_steady_stalls_are_sampled_densely_only_until_their_lines_are_known(shar
 
 
 @pytest.mark.parametrize("power", [0.4, 0.7, 1])
-@pytest.mark.parametrize(("own_slowdown", "is_amiss"), [(1, False), (1.3, True)])
+@pytest.mark.parametrize(("own_slowdown", "is_worsening"), [(1, False), (1.3, True)])
 def test_a_machine_whose_speed_swings_neither_makes_nor_hides_a_slowdown(
-    power, own_slowdown, is_amiss
+    power, own_slowdown, is_worsening
 ):
-    attention, answers = SamplingRate(40), []
+    rate, answers = SamplingRate(40), []
     for second in range(60):
         machine = 1.8 if second // 7 % 2 else 1
         steps = 100 / machine**power / (own_slowdown if second >= 31 else 1)
-        attention.note(Window(**USUAL | {"steps": steps, "probe": machine * 1e-4}), False)
-        answers.append(attention.is_amiss)
+        rate.note(Window(**USUAL | {"steps": steps, "probe": machine * 1e-4}), False)
+        answers.append(rate.is_worsening)
     assert answers[:31] == [False] * 31
-    assert answers[33:] == [is_amiss] * 27
+    assert answers[33:] == [is_worsening] * 27
 
 
 def test_a_rise_so_large_that_every_window_shows_it_gets_fewer_windows():
@@ -59,18 +59,18 @@ def test_a_rise_so_large_that_every_window_shows_it_gets_fewer_windows():
 
 @pytest.mark.parametrize(("job_cpu", "is_searched"), [(0.9, True), (None, True), (0.02, False)])
 def test_containers_are_searched_for_a_slowdown_unless_the_job_only_waits(job_cpu, is_searched):
-    attention = SamplingRate(40)
+    rate = SamplingRate(40)
     for steps in (100, 100, 100, 50, 50, 50):
-        attention.note(Window(**USUAL | {"steps": steps, "job_cpu": job_cpu}), False)
-    assert attention.is_amiss
-    assert attention.is_slower == is_searched
+        rate.note(Window(**USUAL | {"steps": steps, "job_cpu": job_cpu}), False)
+    assert rate.is_worsening
+    assert rate.is_slower == is_searched
 
 
 def test_a_slow_moment_is_sampled_densely_and_not_searched_for_a_container():
-    attention, answers = SamplingRate(40), []
+    rate, answers = SamplingRate(40), []
     for steps in [25] * 20 + [10] * 4 + [25] * 4:
-        attention.note(Window(**USUAL | {"seconds": 0.25, "steps": steps}), False)
-        answers.append((attention.hz, attention.is_slower))
+        rate.note(Window(**USUAL | {"seconds": 0.25, "steps": steps}), False)
+        answers.append((rate.hz, rate.is_slower))
     assert set(answers[20:]) == {(4, False), (40, False)}
 
 
