@@ -1,20 +1,6 @@
-"""What the programs share: a network whose step keeps a GPU busy, and the loop's length."""
+"""What the programs share: a network whose step keeps a GPU busy."""
 
-import argparse
-import itertools
-import time
-
-_parser = argparse.ArgumentParser()
-_parser.add_argument("--seconds", type=float, default=20)
-_parser.add_argument("--fixed", action="store_true")
-_options = _parser.parse_args()
-SECONDS, FIXED = _options.seconds, _options.fixed
 WIDTH = 4096
-
-
-def steps():
-    end = time.monotonic() + SECONDS
-    return itertools.takewhile(lambda _: time.monotonic() < end, itertools.count())
 
 
 class Learner:

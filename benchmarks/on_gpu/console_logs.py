@@ -2,7 +2,8 @@
 
 import logging
 
-from common import Learner, steps
+from common import Learner
+from held_out.common import steps
 
 logging.basicConfig(filename="train.log", level=logging.INFO)
 learner = Learner()

@@ -1,6 +1,6 @@
 """The loop waits for JAX in `float`, on the line of a log call."""
 
-from common import steps
+from held_out.common import steps
 from jax_learner import JaxLearner
 from tensorboardX import SummaryWriter
 

@@ -2,7 +2,8 @@
 
 from collections import deque
 
-from common import FIXED, Learner, steps
+from common import Learner
+from held_out.common import FIXED, steps
 from torch.utils.tensorboard import SummaryWriter
 
 learner, writer = Learner(), SummaryWriter("logs")

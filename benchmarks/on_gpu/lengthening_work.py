@@ -1,6 +1,7 @@
 """The GPU's work grows with each step, and the loop waits for it on the line of a log call."""
 
-from common import FIXED, Learner, steps
+from common import Learner
+from held_out.common import FIXED, steps
 from torch.utils.tensorboard import SummaryWriter
 
 learner, writer = Learner(), SummaryWriter("logs")

@@ -4,7 +4,8 @@ import datetime
 
 import lightning.pytorch as pl
 import torch
-from common import SECONDS, WIDTH
+from common import WIDTH
+from held_out.common import SECONDS
 
 
 class Model(pl.LightningModule):

@@ -1,6 +1,7 @@
 """Hands each loss to Sacred as a tensor, so the loop waits only when the GPU's queue is full."""
 
-from common import Learner, steps
+from common import Learner
+from held_out.common import steps
 from sacred import Experiment
 from sacred.observers import FileStorageObserver
 

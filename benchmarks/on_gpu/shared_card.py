@@ -5,7 +5,8 @@ import signal
 import subprocess
 import sys
 
-from common import FIXED, SECONDS, Learner, steps
+from common import Learner
+from held_out.common import FIXED, SECONDS, steps
 from torch.utils.tensorboard import SummaryWriter
 
 OTHER_JOB = f"""

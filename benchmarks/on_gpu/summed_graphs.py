@@ -1,6 +1,7 @@
 """Adds a penalty to a running total with its graph, which keeps activations on the GPU."""
 
-from common import FIXED, Learner, steps
+from common import Learner
+from held_out.common import FIXED, steps
 from torch.utils.tensorboard import SummaryWriter
 
 learner, writer, total_penalty = Learner(), SummaryWriter("logs"), 0

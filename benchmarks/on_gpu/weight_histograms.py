@@ -1,6 +1,7 @@
 """Copies a layer from the GPU for a histogram. The twin logs its norm."""
 
-from common import FIXED, Learner, steps
+from common import Learner
+from held_out.common import FIXED, steps
 from torch.utils.tensorboard import SummaryWriter
 
 learner, writer = Learner(), SummaryWriter("logs")

@@ -49,9 +49,10 @@ def time_calls(
     *,
     reads_tensors: bool = False,
 ) -> Record:
-    """`title` names the library and its class. Only the outermost of nested log calls counts.
+    """Time each call of a method that logs. Of nested log calls, only the outermost counts.
 
-    Returns the function that records a call, for a short path that times itself.
+    `title` names the library and its class. Returns the function that records a call, for a short
+    path that times itself.
     """
     original = getattr(owner, method)
     parameters = list(inspect.signature(original).parameters)
@@ -131,13 +132,13 @@ def _recorder(title: str, method: str, settings: Settings, *, has_steps: bool) -
 
 
 def _find(parameters: list[str], names: tuple[str, ...]) -> tuple[int, str]:
-    """The position and the name of the first of these parameters that the method has."""
+    """Return the position and the name of the first of these parameters that the method has."""
     name = next((name for name in names if name in parameters), "")
     return parameters.index(name) if name else sys.maxsize, name
 
 
 def _users_frame(frame: FrameType) -> FrameType:
-    """The innermost frame of the user's own code, or the outermost frame if there is none."""
+    """Return the innermost frame of the user's own code, or the outermost frame if there is none."""
     while frame.f_back is not None:
         file = frame.f_code.co_filename
         if file not in _is_users_file:
@@ -149,5 +150,5 @@ def _users_frame(frame: FrameType) -> FrameType:
 
 
 def _plain_step(step: Any) -> float | None:
-    """None for a tensor, whose calls are counted instead: reading it could wait for a GPU."""
+    """Return a step as a float, or None for a tensor, since reading that could wait for a GPU."""
     return float(step) if issubclass(type(step), numbers.Real) else None

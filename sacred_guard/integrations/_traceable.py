@@ -1,4 +1,4 @@
-"""The only code of the guard's that `torch.compile` may trace. It then does nothing.
+"""Wrappers that do nothing when traced. `torch.compile` skips all the guard's other code.
 
 These wrappers sit inside functions that a program compiles whole. A break in the graph there would
 be an error with `fullgraph=True`, and would otherwise change which operations are fused.

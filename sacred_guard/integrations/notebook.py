@@ -1,4 +1,4 @@
-"""IPython and Jupyter, where the time between two cells is a person's and not an update."""
+"""Keeps the time between two cells of IPython or Jupyter out of the updates."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _EVENT = "post_run_cell"
 
 
 def pause_between_cells(patches: Patches) -> None:
-    """Does nothing unless a shell is running."""
+    """Pause the update clock after each cell, if a shell is running."""
     shell_class = getattr(sys.modules.get(_SHELL_MODULE), "InteractiveShell", None)
     if shell_class and shell_class.initialized():
         _follow(shell_class.instance(), patches)

@@ -19,16 +19,21 @@ _RULES = "torch._dynamo.trace_rules"
 
 
 def keep_out(rules: Any, *_: object) -> None:
-    """This lasts after `uninstall`, since an open writer or run still calls the guard."""
+    """Add the guard's files to those that torch skips.
+
+    This lasts after `uninstall`, since an open writer or run still calls the guard.
+    """
     traced = Path(_traceable.__file__)
-    skipped = [str(path) for path in traced.parent.iterdir() if path != traced]
+    integrations = traced.parent
+    paths = [*integrations.iterdir(), *integrations.parent.iterdir()]
+    skipped = [str(path) for path in paths if path not in (traced, integrations)]
     if hasattr(rules, "SKIP_DIRS") and skipped[0] not in rules.SKIP_DIRS:  # From torch 2.3 on.
         rules.SKIP_DIRS.extend(skipped)
         rules.add(__name__)  # It makes its pattern anew from the list.
 
 
 def keep_out_unpatched(patches: Patches) -> None:
-    """For the ways in that work without the global patch."""
+    """Call `keep_out` for the ways in that work without the global patch."""
     if "torch" in sys.modules:
         when_imported(_RULES, patches, keep_out)
 

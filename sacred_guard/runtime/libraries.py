@@ -1,4 +1,4 @@
-"""What each integration declares about its library, and the questions that this answers."""
+"""Holds what each integration declares about its library, and tells which modules log."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from support.event_files import scalars
 import sacred_guard
 
 TORCH = """
-import torch
+import ctypes, torch
 from torch.utils.tensorboard import SummaryWriter
 
 def on_gpu(value):
@@ -18,6 +18,16 @@ def on_gpu(value):
 
 def occupy_gpu(seconds):
     torch.cuda._sleep(int(seconds * 2e9))
+
+semaphore = (ctypes.c_long * 8)()
+
+def hold_gpu():
+    # The stream waits for a semaphore, until the function that this returns is called.
+    libc = ctypes.CDLL(None)
+    stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
+    assert libc.sem_init(semaphore, 0, 0) == 0
+    assert ctypes.CDLL("libcuda.so.1").cuLaunchHostFunc(stream, libc.sem_wait, semaphore) == 0
+    return lambda: libc.sem_post(semaphore)
 
 def wait_for_beats(run, count=3):
     for _ in range(count):
@@ -90,10 +100,12 @@ def test_logging_a_tensor_does_not_wait_for_the_gpu_and_saves_the_value_it_had_t
             counter = on_gpu(0.0).add_(0)  # Loading a kernel would wait for the GPU.
             torch.cuda.synchronize()
             torch.cuda.set_sync_debug_mode("error")
-            occupy_gpu(8)
+            release = hold_gpu()
             for _ in range(200):
                 _run.log_scalar("counter", counter.add_(1))
-            return torch.cuda.current_stream().query()
+            is_idle = torch.cuda.current_stream().query()
+            release()
+            return is_idle
     """)
     guard_run(train, *OFTEN)
     assert saved("run.json")["result"] is False
@@ -264,7 +276,7 @@ def test_a_gpu_that_hangs_does_not_keep_a_run_from_ending():
         def main(_run):
             value = on_gpu(1.0)
             _run.log_scalar("loss", value)
-            occupy_gpu(60)
+            hold_gpu()
             _run.log_scalar("loss", value)
             _run.log_scalar("loss", 3.0)
             os._exit(5)

@@ -1,4 +1,4 @@
-"""A few `guard/*` curves in the run's own TensorBoard."""
+"""Writes a few `guard/*` curves to the run's own TensorBoard."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def publish_to(recording: Recording, logdir: str) -> None:
-    """They get a subfolder, since TensorBoard follows only one live file in each."""
+    """Write the curves below this folder, since TensorBoard follows one live file in each."""
     curves = next((each for each in recording.listeners if isinstance(each, _Curves)), None)
     if curves is None:
         recording.listeners.append(curves := _Curves(recording))
@@ -25,7 +25,7 @@ def publish_to(recording: Recording, logdir: str) -> None:
 
 
 class _Curves:
-    """Runs on the monitor's thread, and follows the journal from one trial's folder to the next."""
+    """Writes each window's points, on the monitor's thread, to the present trial's folder."""
 
     def __init__(self, recording: Recording) -> None:
         self.folders: list[Path] = []
@@ -46,7 +46,7 @@ class _Curves:
     def _current_file(self) -> EventAppender:
         journals = self._recording.folder
         is_a_writers = journals in self.folders
-        if self._file is None or (is_a_writers and journals != Path(self._file.path).parent):
+        if self._file is None or (is_a_writers and journals != Path(self._file.folder)):
             folder = journals if journals and is_a_writers else self.folders[0]
             folder.mkdir(exist_ok=True)
             path = folder / f"events.out.tfevents.{int(time.time())}.guard.{os.getpid()}"

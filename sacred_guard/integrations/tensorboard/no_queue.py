@@ -1,4 +1,4 @@
-"""What takes the place of a stock writer's queue and of its thread."""
+"""Stands in for a stock writer's queue, thread and lock."""
 
 from __future__ import annotations
 

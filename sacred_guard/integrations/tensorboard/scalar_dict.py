@@ -21,7 +21,7 @@ _NAME = "scalar_dict"
 _POINTS_IN_A_WRITE = 1000
 
 
-class _Unseen:
+class _UnseenPoints:
     """Stands in a writer's attributes for a `scalar_dict` that the program has not asked for."""
 
     def __init__(self) -> None:
@@ -39,19 +39,19 @@ class _Unseen:
         return dict, (), None, None, iter(self.points.items())
 
 
-def _unseen_of(writer: object) -> _Unseen | None:
+def _unseen_of(writer: object) -> _UnseenPoints | None:
     held = vars(writer).get(_NAME)
-    return held if type(held) is _Unseen and not held.is_seen else None
+    return held if type(held) is _UnseenPoints and not held.is_seen else None
 
 
-class _Attribute:
-    """The value stays among the instance's own attributes, where pickle and copy expect it."""
+class _RevealingAttribute:
+    """Reveals `scalar_dict` when it is read. The value stays where pickle and copy expect it."""
 
     def __get__(self, writer: object, owner: type) -> Any:
         if writer is None or _NAME not in vars(writer):
             raise AttributeError(f"{owner.__name__!r} object has no attribute {_NAME!r}")
         held = vars(writer)[_NAME]
-        if type(held) is _Unseen:
+        if type(held) is _UnseenPoints:
             held = vars(writer)[_NAME] = held.reveal()
         return held
 
@@ -66,14 +66,14 @@ class _Attribute:
 def cap_scalar_dict(writer_class: Any, patches: Patches, settings: Settings) -> None:
     # Each point is a list of three, and a writer has many tags.
     keep = max(1, settings.history_items // 4)
-    attribute = _Attribute()
+    attribute = _RevealingAttribute()
     capped: list[weakref.ref[Any]] = []
 
     def create(original: Any, writer: Any, *args: Any, **kwargs: Any) -> None:
         original(writer, *args, **kwargs)
         if inspect.getattr_static(type(writer), _NAME, None) is attribute:  # Not a subclass's own.
             capped.append(weakref.ref(writer))
-            vars(writer)[_NAME] = _Unseen()
+            vars(writer)[_NAME] = _UnseenPoints()
 
     def append(original: Any, writer: Any, tag: str, *args: Any) -> None:
         if unseen := _unseen_of(writer):
@@ -85,7 +85,7 @@ def cap_scalar_dict(writer_class: Any, patches: Patches, settings: Settings) -> 
     def export(original: Any, writer: Any, path: Any) -> None:
         if unseen := _unseen_of(writer):
             _export(unseen.points, path)
-            vars(writer)[_NAME] = _Unseen()
+            vars(writer)[_NAME] = _UnseenPoints()
         else:
             original(writer, path)
 
@@ -106,7 +106,7 @@ def cap_scalar_dict(writer_class: Any, patches: Patches, settings: Settings) -> 
 
 
 def _export(points_by_tag: dict[str, Any], path: Any) -> None:
-    """Writes what `json.dump` would, without bringing all the points into memory."""
+    """Write what `json.dump` would, without bringing all the points into memory."""
     with open(path, "w") as file:
         file.write("{")
         for position, (tag, points) in enumerate(points_by_tag.items()):

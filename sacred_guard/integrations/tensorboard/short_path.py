@@ -16,8 +16,8 @@ from .._calls import Record, outermost
 from .stock import stock_function
 
 #: The libraries have their own ways with NaN, and with values that 32 bits cannot hold.
-_LARGEST_VALUE = 3.4e38
-_LARGEST_STEP = 2**63 - 1
+_MIN_VALUE, _MAX_VALUE = -3.4e38, 3.4e38
+_MAX_STEP = 2**63 - 1
 
 
 def shorten_add_scalar(
@@ -27,17 +27,17 @@ def shorten_add_scalar(
     file_behind: Callable[[Any], EventAppender | None],
     keeps_tag: Callable[[str], object],
 ) -> None:
-    """`file_behind` gives a writer's file only while nobody has replaced a step on the way to it.
+    """Put the short path in front of the class's `add_scalar`, which has to be timed already.
 
-    `keeps_tag` says whether the library would write a tag as it is. The library's own path has
-    to be timed already, and this one tells `record` its time.
+    `file_behind` gives a writer's file, unless somebody has replaced a method on the way to it.
+    `keeps_tag` says whether the library would write a tag as it is.
     """
     original = stock_function(writer_class, "add_scalar")
     if original is None:
         return
     np = sys.modules["numpy"]  # Both libraries have imported it.
-    step_types = {int, np.int32, np.int64}
-    value_types = {*step_types, float, np.float32, np.float64}
+    value_types = {float, int, np.float32, np.float64, np.int32, np.int64}
+    other_step_types = {type(None), np.int32, np.int64}
 
     @functools.lru_cache(4096)
     def prefix_of(tag: str) -> bytes | None:
@@ -54,20 +54,22 @@ def shorten_add_scalar(
         **options: Any,
     ) -> None:
         began = perf_counter()
-        step = 0 if global_step is None else global_step
+        step = global_step
+        if type(step) in other_step_types:
+            step = int(step or 0)
         if (
             not (more or options)
             and type(scalar_value) in value_types
-            and -_LARGEST_VALUE < scalar_value < _LARGEST_VALUE
-            and type(step) in step_types
-            and 0 <= (step := int(step)) <= _LARGEST_STEP
+            and _MIN_VALUE < scalar_value < _MAX_VALUE
+            and type(step) is int
+            and 0 <= step <= _MAX_STEP
             and (walltime is None or type(walltime) is float)
             and type(tag) is str
             and (prefix := prefix_of(tag))
             and (file := file_behind(self))
         ):
             at = time.time() if walltime is None else walltime
-            file.write(scalar_record(prefix, scalar_value, step, at))
+            file.write(scalar_record(prefix, scalar_value, step, at), began)
             if patches.active and not outermost.method:
                 record(perf_counter() - began, tag, global_step)
         else:

@@ -1,4 +1,4 @@
-"""The `tensorboard_logger` package, which PyMARL uses."""
+"""Patches the `tensorboard_logger` package, which PyMARL uses."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import importlib.machinery
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -27,7 +28,10 @@ _GENERATED = "tensorboard_logger.tf_protobuf."
 
 
 class MessageLoader:
-    """Its generated modules use an API that protobuf 4 removed. Their schemas are still good."""
+    """Builds the library's generated modules from the schemas in their source.
+
+    Running those modules would fail, because they use an API that protobuf 4 removed.
+    """
 
     def __init__(self) -> None:
         self._pool: Any = None
@@ -37,9 +41,8 @@ class MessageLoader:
     ) -> importlib.machinery.ModuleSpec | None:
         if not name.startswith(_GENERATED) or not name.endswith("_pb2"):
             return None
-        if not hasattr(
-            importlib.import_module("google.protobuf.message_factory"), "GetMessageClass"
-        ):
+        factory = importlib.import_module("google.protobuf.message_factory")
+        if not hasattr(factory, "GetMessageClass"):
             return None  # A protobuf this old runs them as they are.
         spec = importlib.machinery.PathFinder.find_spec(name, path)
         if spec:
@@ -54,8 +57,7 @@ class MessageLoader:
 
         if module.__name__.endswith("event_pb2"):
             importlib.import_module(_GENERATED + "summary_pb2")
-        with open(str(module.__file__), "rb") as source:
-            nodes = ast.walk(ast.parse(source.read()))
+        nodes = ast.walk(ast.parse(Path(str(module.__file__)).read_bytes()))
         argument: Any = next(
             n.value for n in nodes if isinstance(n, ast.keyword) and n.arg == "serialized_pb"
         )

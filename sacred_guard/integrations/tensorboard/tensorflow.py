@@ -1,4 +1,4 @@
-"""`tf.summary` is timed, and not changed. Writes inside a `tf.function` are not seen."""
+"""Times `tf.summary`, and changes nothing. Writes inside a `tf.function` are not seen."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the monitor is told of a writer. It changes nothing, so `watch_only` has it too."""
+"""Tells the monitor of a writer's calls and folders. It changes nothing in the writer."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _noting = Boundary("following a writer's folder")
 
 
 def time_writer(writer_class: type, title: str, patches: Patches, settings: Settings) -> Record:
-    """Returns the function that records a call of `add_scalar`."""
+    """Time each method that logs, and return the function that records `add_scalar`."""
     records = {
         method: time_calls(
             patches, settings, writer_class, method, title, reads_tensors=method != "add_graph"
@@ -28,7 +28,7 @@ def time_writer(writer_class: type, title: str, patches: Patches, settings: Sett
 
 def report_folders(writer_class: Any, patches: Patches, settings: Settings) -> None:
     def get_file_writer(original: Any, writer: Any) -> Any:
-        """Both libraries open their folder here, at first and again after `close`."""
+        """Note a folder that is opened, which both libraries do here, also after `close`."""
         was_closed = getattr(writer, "file_writer", None) is None
         files = original(writer)
         if was_closed and _is_the_programs(writer):
@@ -55,5 +55,5 @@ def note_opened(writer: object, folder: object, settings: Settings) -> None:
 
 
 def _is_the_programs(writer: object) -> bool:
-    """`add_hparams` makes a writer for itself, and a tensorboardX writer may have no folder."""
+    """Whether the writer has a folder, and is not the one that `add_hparams` makes for itself."""
     return outermost.method != "add_hparams" and getattr(writer, "_write_to_disk", True)

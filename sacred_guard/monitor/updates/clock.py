@@ -1,7 +1,7 @@
 """Infers updates from the steps that a program logs.
 
 Each logger notes the last step of every name. One name leads, and each change of its step ends an
-update. `election.py` decides which name that is.
+update. `step_axis.py` decides which name that is.
 """
 
 from __future__ import annotations
@@ -19,6 +19,10 @@ from .tally import Tally
 
 NOBODY: Any = object()
 MAX_NAMES = 2_000
+#: A counter has leapt, as on resuming, if it advances by more than this many times the usual...
+_LEAP_ADVANCE = 200
+#: ...in an update that is not this many times longer. That counts as a usual advance.
+_LEAP_GAP = 20
 
 
 class Trust(IntEnum):
@@ -32,7 +36,11 @@ class Trust(IntEnum):
 
 
 class StepSource:
-    """A logger sets `steps[name]`, and calls `tick(step)` when `name == lead`."""
+    """Holds the last step of each name that one logger has logged.
+
+    A logger calls `mark`. One that cannot afford the call sets `steps[name]` itself, and then
+    calls `tick(step)` if `name == lead`.
+    """
 
     def __init__(self, title: str, trust: Trust, clock: UpdateClock) -> None:
         self.title, self.trust, self.tick = title, trust, clock.tick
@@ -41,14 +49,14 @@ class StepSource:
         self._clock = clock
 
     def mark(self, name: Any, step: Any = None) -> None:
-        """The same, for callers that can afford one more call. With no step, calls are counted."""
+        """Note the step of a name. If it has none, its calls are counted."""
         steps = self.steps
         if type(step) is not int and type(step) is not float:
             step = steps.get(name, -1) + 1
         if name not in steps:
             if len(steps) >= MAX_NAMES:
                 return
-            # The very first update need not wait for an election, and neither need the user's own.
+            # The very first update need not wait for `StepAxis`, and neither need the user's own.
             if self._clock.leader is None or (self.trust is Trust.MARKED and not steps):
                 self._clock.take_lead(self, name)
         steps[name] = step
@@ -63,6 +71,8 @@ class StepSource:
 
 
 class UpdateClock:
+    """Times the updates, and adds them to the tally of the present window."""
+
     def __init__(self, attend: Callable[[float], None], now: Callable[[], float] = perf_counter):
         """`attend` is called with the time of the first tick after `due`, and of a fresh start."""
         self.now = now
@@ -86,6 +96,7 @@ class UpdateClock:
         return known or self.sources.setdefault(title, StepSource(title, trust, self))
 
     def tick(self, step: Any, polled: bool = False) -> None:
+        """End an update, if the step of the leading name has changed."""
         try:
             if step == self.step:
                 return
@@ -107,14 +118,16 @@ class UpdateClock:
             report_error("counting an update", error)
 
     def _count(self, began: float, now: float, advance: float) -> None:
+        """Add one update to the tally, and learn from it what a usual one is like."""
         tally, usual, gap = self.tally, self._usual_advance, now - began
         if advance <= 0:  # A counter that was reset.
             advance = usual or 1
-        elif usual and advance > 200 * usual and gap < 20 * self._usual_gap:  # One that leapt.
+        elif usual and advance > _LEAP_ADVANCE * usual and gap < _LEAP_GAP * self._usual_gap:
             advance, self._usual_advance = usual, 4 * usual
         else:
             self._usual_advance = advance if not usual else 0.9 * usual + 0.1 * advance
-        self.last_counted, self._usual_gap = now, 0.9 * (self._usual_gap or gap) + 0.1 * gap
+        self.last_counted = now
+        self._usual_gap = 0.9 * (self._usual_gap or gap) + 0.1 * gap
         tally.seconds += gap
         tally.updates += 1
         tally.steps += advance

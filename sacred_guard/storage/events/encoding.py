@@ -20,22 +20,28 @@ def masked_crc(data: bytes) -> int:
 
 
 def frame(event: bytes) -> bytes:
-    """The record that holds a serialised event."""
+    """Return the record that holds a serialised event."""
     return _header(len(event)) + event + _pack_checksum(masked_crc(event))
 
 
 def version_record(wall_time: float) -> bytes:
-    """The record that begins a file."""
+    """Return the record that begins a file."""
     return frame(_pack_time(_TIME_KEY, wall_time) + _field(3, b"brain.Event:2"))
 
 
 def scalar_record(prefix: bytes, value: float, step: int, wall_time: float) -> bytes:
-    """The value has to fit in 32 bits, and the step must not be negative."""
-    return frame(_pack_time(_TIME_KEY, wall_time) + _step_field(step) + prefix + _pack_value(value))
+    """Encode one point. Its value has to fit in 32 bits, and its step must not be negative.
+
+    Every point comes this way, so `frame` and `masked_crc` are written out.
+    """
+    event = _pack_time(_TIME_KEY, wall_time) + _step_field(step) + prefix + _pack_value(value)
+    crc = _crc(event)
+    checksum = _pack_checksum(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+    return _header(len(event)) + event + checksum
 
 
 def scalar_prefix(tag: str) -> bytes:
-    """An Event's summary field, up to the four bytes of its one `simple_value`."""
+    """Encode an Event's summary field, up to the four bytes of its one `simple_value`."""
     value = _field(1, tag.encode()) + b"\x15" + bytes(4)
     return _field(5, _field(1, value))[:-4]
 
