@@ -138,7 +138,7 @@ def _find(parameters: list[str], names: tuple[str, ...]) -> tuple[int, str]:
 
 
 def _users_frame(frame: FrameType) -> FrameType:
-    """Return the innermost frame of the user's own code, or the outermost frame if there is none."""
+    """Return the innermost frame of the user's own code, or else the outermost frame."""
     while frame.f_back is not None:
         file = frame.f_code.co_filename
         if file not in _is_users_file:

@@ -69,7 +69,7 @@ def shorten_add_scalar(
             and (file := file_behind(self))
         ):
             at = time.time() if walltime is None else walltime
-            file.write(scalar_record(prefix, scalar_value, step, at), began)
+            file.write(scalar_record(prefix, scalar_value, step, at))
             if patches.active and not outermost.method:
                 record(perf_counter() - began, tag, global_step)
         else:

@@ -74,9 +74,8 @@ class EventAppender:
             if error.errno in LASTING_ERRORS or not is_guards_own(error):
                 raise  # A wrong path is the user's to hear of, as with the stock writers.
 
-    def write(self, record: bytes, now: float = 0) -> None:
-        """Append a record. A caller that has just read `perf_counter` may pass it as `now`."""
-        disk, now = self._disk, now or perf_counter()
+    def write(self, record: bytes) -> None:
+        disk, now = self._disk, perf_counter()
         if disk.is_local and self._slow_writes < _SLOW_WRITES_IN_A_ROW and not self.waiting:
             if now - disk.answered_at > _PROBE_AFTER_SECONDS and disk.is_frozen(self._touch):
                 self._slow_writes = _SLOW_WRITES_IN_A_ROW
