@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -50,26 +51,39 @@ def side_by_side(job, *arguments):
     """The figures of the job unguarded and guarded, run at the same time on one core each.
 
     The cores of a shared machine change their speed independently, so the two jobs trade cores
-    twice a second. With no core to spare, all of the guard's work delays the job that it guards.
+    twice a second. The reporter shares its job's core, so all of the guard's work delays the job.
+    Each result gains the `command_seconds` from the launch to the end of the verdict.
     """
-    cores, launchers = sorted(os.sched_getaffinity(0))[:2], []
+    cores, launchers = sorted(os.sched_getaffinity(0))[:2], {}
+
+    def timed(side, under):
+        os.sched_setaffinity(0, {cores[side]})  # Of this thread, which the job inherits.
+        began = time.perf_counter()
+        figures = measure(
+            job, *arguments, under=under, on_start=partial(launchers.setdefault, side)
+        )
+        return figures | {"command_seconds": time.perf_counter() - began}
+
     with ThreadPoolExecutor(2) as pool:
-        runs = [
-            pool.submit(measure, job, *arguments, under=under, on_start=launchers.append)
-            for under in (PYTHON, GUARDED)
-        ]
+        runs = [pool.submit(timed, side, under) for side, under in enumerate((PYTHON, GUARDED))]
         while wait(runs, timeout=0.5).not_done:
             cores.reverse()
-            for launcher, core in zip(launchers, cores):
-                hold_to_core(launcher, core)
+            for side, launcher in list(launchers.items()):
+                hold_to_core(launcher, cores[side])
     return [run.result() for run in runs]
 
 
 def hold_to_core(launcher, core):
     with contextlib.suppress(psutil.Error, OSError):  # Any of them may end at any moment.
-        for process in launcher, *launcher.children(recursive=True):
+        for process in launcher, *launcher.children(recursive=True), *reporters_of(launcher):
             for thread in os.listdir(f"/proc/{process.pid}/task"):
                 os.sched_setaffinity(int(thread), {core})
+
+
+def reporters_of(launcher):
+    """A reporter is no descendant of its job, but it has the job's working folder."""
+    named = [each for each in psutil.process_iter(["name"]) if each.info["name"] == "sacred-guard"]
+    return [each for each in named if each.status() != "zombie" and each.cwd() == launcher.cwd()]
 
 
 def medians(results):

@@ -16,7 +16,7 @@ def updater():
 
 
 def first_updates():
-    """The first update, and the longest of those in the next second, while the monitor loads."""
+    """The first update, and the longest of those in the next second."""
     update = updater()
     gaps, last = [], time.perf_counter()
     end = last + 1

@@ -13,8 +13,6 @@ from pathlib import Path
 
 from harness import side_by_side
 
-TARGET = 1.01
-
 
 def stable_baselines3(scale):
     """PPO on four environment workers, logging to TensorBoard."""
@@ -100,15 +98,16 @@ def main():
     all_agree = True
     for name in options.jobs or jobs:
         runs = [side_by_side(jobs[name], options.scale) for _ in range(options.pairs)]
-        ratio, low, high = interval(ours["seconds"] / stock["seconds"] for stock, ours in runs)
         agree = len({run["result"] for pair in runs for run in pair}) == 1
         all_agree &= agree
-        print(
-            f"{name}: {ratio:.3f} times the unguarded "
-            f"{statistics.median(stock['seconds'] for stock, _ in runs):.1f} s of training "
-            f"(95% interval {low:.3f} to {high:.3f}, {options.pairs} pairs, target {TARGET}); "
-            f"weights and logged points {'are identical' if agree else 'DIFFER'}"
-        )
+        print(f"{name}: weights and logged points {'are identical' if agree else 'DIFFER'}")
+        for key, span in (("seconds", "training"), ("command_seconds", "the whole command")):
+            ratio, low, high = interval(ours[key] / stock[key] for stock, ours in runs)
+            print(
+                f"  {span}: {ratio:.3f} times the unguarded "
+                f"{statistics.median(stock[key] for stock, _ in runs):.1f} s "
+                f"(95% interval {low:.3f} to {high:.3f}, {options.pairs} pairs)"
+            )
     return not all_agree
 
 
