@@ -14,17 +14,17 @@ from ..model.errors import InputError
 from ..readers.parsing.json_stream import Document, read_json
 from ..runtime.settings import OWN_FOLDER
 from ..storage.changes import pieces
+from ..storage.changes.metrics import COLUMNS
 from ..storage.files.atomic import replace_file
 from ..storage.files.layout import LOGS, OWNER_FILE, OWNER_VERSION, is_alive
 
-_COLUMNS = ("steps", "timestamps", "values")
 #: Dashboards take a run for dead after this long without a heartbeat.
 _SILENCE_SECONDS = 120
 _REWRITE_SECONDS = 1.5
 
 
 def repair(folder: Path) -> list[str]:
-    """Returns what was done. Repeating it changes nothing."""
+    """Repair a run folder, and return what was done. Repeating it changes nothing."""
     if not (folder / "run.json").is_file():
         raise InputError(f"{folder} is not a Sacred run folder: it has no run.json")
     own = folder / OWN_FOLDER
@@ -60,7 +60,7 @@ def _refuse_if_owner_lives(folder: Path, path: Path) -> None:
 
 
 def _refuse_if_changing(folder: Path) -> None:
-    """Stock Sacred names no process. But a live run's file is whole again within moments."""
+    """Refuse a stock run whose files still change. Such a run names no process to look for."""
 
     def stamps() -> list[float]:
         return [path.stat().st_mtime for path in sorted(folder.glob("*.json"))]
@@ -112,11 +112,11 @@ def _salvage(folder: Path, own: Path) -> Iterator[str]:
 
 
 def _whole_points(path: Path, lengths: Counter[tuple[str, ...]]) -> Iterator[str]:
-    """The metrics as Sacred lays them out, each up to its last point that has all three columns."""
+    """Yield the metrics as Sacred lays them out, each up to its last whole point."""
     columns = (part for part in Document(path) if len(part.keys) == 2 and part.keys in lengths)
     metrics = 0
     for name, of_metric in itertools.groupby(columns, lambda part: part.keys[0]):
-        points = min(lengths[name, column] for column in _COLUMNS)
+        points = min(lengths[name, column] for column in COLUMNS)
         if not points:
             continue
         yield f"{',' if metrics else '{'}\n  {json.dumps(name)}: {{"

@@ -1,4 +1,4 @@
-"""`export` and `upload`."""
+"""The commands `export` and `upload`."""
 
 from __future__ import annotations
 

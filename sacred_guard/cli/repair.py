@@ -1,4 +1,4 @@
-"""`repair`."""
+"""The command `repair`."""
 
 from __future__ import annotations
 

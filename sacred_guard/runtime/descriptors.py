@@ -16,8 +16,9 @@ import operator
 import os
 import tempfile
 import weakref
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO, cast
 
 from .boundary import Ignoring
 from .patches import Patches
@@ -121,6 +122,11 @@ class Descriptor:
             self._open(self._flags & ~_ONLY_AT_FIRST)
         return self.number
 
+    def stream(self, mode: str, buffering: int = -1) -> BinaryIO:
+        """Return a file object for this descriptor. Closing that leaves the descriptor open."""
+        number = self.number if self._is_brief else self.fileno()
+        return cast(BinaryIO, open(number, mode, buffering, closefd=False))
+
     def close(self) -> None:
         try:
             if self._is_brief or self._is_intact():
@@ -139,6 +145,13 @@ class Descriptor:
 
     def __reduce__(self) -> Any:
         raise TypeError("cannot pickle an open file")
+
+
+@contextmanager
+def reading(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Open a file to read it, on a thread that runs beside the program."""
+    with Descriptor(path, os.O_RDONLY, brief=True) as descriptor, descriptor.stream("rb") as file:
+        yield file
 
 
 def write_all(number: int, data: bytes, offset: int) -> None:

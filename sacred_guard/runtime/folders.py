@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from .boundary import Ignoring
+from .descriptors import Descriptor
 
 #: The folder, in the working folder, for a job that has no other.
 FALLBACK_FOLDER = "guard-runs"
@@ -21,8 +22,9 @@ def make_folder(folder: Path) -> Path:
     """
     folder.mkdir(parents=True, exist_ok=True)
     if folder.parent.name == FALLBACK_FOLDER:
-        with Ignoring(OSError), open(folder.parent / _IGNORE_FILE, "x") as file:
-            file.write("*\n")
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        with Ignoring(OSError), Descriptor(folder.parent / _IGNORE_FILE, flags, brief=True) as file:
+            os.write(file.number, b"*\n")
     return folder
 
 

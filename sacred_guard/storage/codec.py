@@ -1,4 +1,4 @@
-"""Plain data to JSON and back with its types intact, and with no way to run code."""
+"""Converts plain data to JSON and back, with its types intact and with no way to run code."""
 
 from __future__ import annotations
 
@@ -14,12 +14,14 @@ PLAIN = frozenset({float, int, str, bool, type(None)})
 
 
 def is_tensor(value: object) -> bool:
-    """Never imports torch, and never asks the object anything."""
+    """Whether it is a tensor of torch. This imports nothing, and runs no code of the object."""
     return issubclass(type(value), getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def encode(items: list[Any], unknown: Callable[[Any], Any]) -> bytes:
-    """`unknown` gives a JSON stand-in for each object that the codec cannot carry."""
+    """Encode the items. `unknown` gives a stand-in for each object that cannot be carried."""
+    np = sys.modules.get("numpy")  # Until it is loaded, there are no arrays.
+    array, scalar = getattr(np, "ndarray", None), getattr(np, "generic", ())
 
     def tagged(value: Any) -> Any:
         kind = type(value)
@@ -32,14 +34,9 @@ def encode(items: list[Any], unknown: Callable[[Any], Any]) -> bytes:
             return {"dict": [[tagged(key), tagged(item)] for key, item in value.items()]}
         if kind is bytes:
             return {"bytes": base64.b64encode(value).decode()}
-        np = sys.modules.get("numpy")  # Without it there are no arrays.
-        if (
-            np
-            and (kind is np.ndarray or issubclass(kind, np.generic))
-            and value.dtype.kind in "biufc"
-        ):
+        if (kind is array or issubclass(kind, scalar)) and value.dtype.kind in "biufc":
             form = [value.dtype.str, value.shape, tagged(value.tobytes())]
-            return {"array" if kind is np.ndarray else "scalar": form}
+            return {"array" if kind is array else "scalar": form}
         if is_tensor(value) and kind.__name__ == "Tensor":
             # numpy has no form for some tensors, such as bfloat16 and sparse ones.
             with Ignoring(TypeError, RuntimeError):

@@ -1,6 +1,8 @@
 """Values on their way from a GPU. CPU tensors stand in, and their copies wait in a queue."""
 
+import gc
 import math
+import weakref
 from collections import deque
 
 import pytest
@@ -10,6 +12,19 @@ from support.event_files import in_child
 from sacred_guard.integrations.sacred.tensors import Arriving
 
 torch = pytest.importorskip("torch")
+
+
+@pytest.fixture(autouse=True)
+def pinned(monkeypatch):
+    """A weak reference to each buffer that would have been pinned."""
+    buffers, empty = [], torch.empty
+
+    def allocate(*sizes, pin_memory, **rest):
+        buffers.append(weakref.ref(buffer := empty(*sizes, **rest)))
+        return buffer
+
+    monkeypatch.setattr(torch, "empty", allocate)
+    return buffers
 
 
 @pytest.fixture
@@ -27,9 +42,8 @@ def stream(monkeypatch):
 
 @pytest.fixture
 def gpu(stream, monkeypatch):
-    empty = torch.empty
     monkeypatch.setattr(torch.Tensor, "is_cuda", True, raising=False)
-    monkeypatch.setattr(torch, "empty", lambda *sizes, pin_memory, **rest: empty(*sizes, **rest))
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: "default")
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
     return stream
 
@@ -98,3 +112,21 @@ def test_a_gpu_that_has_failed_is_not_an_error_of_the_guards(gpu, problems, monk
     run_guarded(body)
     assert values_of("loss") == [1, None, 3] and saved("metrics.json")["loss"]["steps"] == [0, 1, 2]
     assert ["an error on the GPU" in problem for problem in problems.values()] == [True]
+
+
+def test_pinned_buffers_are_used_again_and_never_freed(gpu, pinned):
+    """Freeing one after an error on the GPU aborts the process."""
+
+    def body(run):
+        for step in range(50):
+            with torch.inference_mode(step < 5):
+                run.log_scalar("loss", torch.full((40,), step % 3))
+            while len(gpu) > 3:  # The GPU lags behind.
+                gpu.popleft()()
+        while gpu:
+            gpu.popleft()()
+
+    run_guarded(body)
+    gc.collect()
+    assert values_of("loss") == [[step % 3] * 40 for step in range(50)]
+    assert 0 < len(pinned) <= 5 and all(buffer() is not None for buffer in pinned)

@@ -402,3 +402,9 @@ def test_check_and_export_read_guarded_and_stock_runs(mongod, capsys):
 def test_a_wrong_address_is_named_without_its_password(capsys, address, message):
     code, output, errors = command(capsys, "check", address.format(port=free_port()))
     assert code == 2 and message in errors and "ter2" not in output + errors
+
+
+def test_a_server_that_is_too_old_for_pymongo_is_refused_with_the_remedy(mongod, monkeypatch):
+    monkeypatch.setattr("pymongo.common.MIN_SUPPORTED_WIRE_VERSION", 1000)
+    with pytest.raises(InputError, match=r"older than MongoDB .* install 'pymongo<4.18'"):
+        stored_steps(mongod)

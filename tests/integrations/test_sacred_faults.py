@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+import shutil
 import signal
 import sys
 import threading
@@ -19,6 +20,7 @@ from support import (
     RUN,
     beat,
     command,
+    execute,
     full_disk,
     guard_run,
     run_experiment,
@@ -291,6 +293,56 @@ def test_past_the_outage_limit_the_loss_is_named_exactly(problems):
     run_guarded(body, settings={"outage_mb": 0.01})
     assert values_of("loss") == list(range(10))
     assert "5000 points of 'loss' between steps 10 and 5009" in " ".join(problems.values())
+
+
+@pytest.mark.parametrize("is_made_again", [False, True])
+def test_points_that_go_with_a_removed_folder_are_counted(problems, is_made_again):
+    def body(run):
+        log(run, range(10))
+        beat(run)
+        shutil.rmtree(RUN)
+        if is_made_again:
+            RUN.mkdir()
+        log(run, range(10, 30))
+
+    run_guarded(body)
+    if is_made_again:
+        assert values_of("loss") == list(range(30)) and "lost" not in str(problems)
+    else:
+        assert "was removed: 30 points of 'loss' between steps 0 and 29" in str(problems)
+
+
+@pytest.mark.parametrize("watch_only", [False, True])
+def test_a_program_may_close_every_descriptor(watch_only):
+    body = f"""
+    from sacred_guard import GuardObserver, History
+    ex.observers.append(GuardObserver(watch_only={watch_only}))
+    @ex.main
+    def train(_run):
+        history = History(keep=5)
+        for step in range(200):
+            if step == 100:
+                _run._emit_heartbeat()
+                os.closerange(3, 4096)
+                notes.extend(open(f"notes{{n}}", "w") for n in range(20))
+            _run.log_scalar("loss", step)
+            history.append(step)
+            print(step)
+        if not (pid := os.fork()):
+            _run.log_scalar("child", 1)
+            os._exit(0)
+        os.waitpid(pid, 0)
+        assert history == list(range(200))
+    notes = []
+    ex.run(options={{"--capture": "sys"}})
+    for file in notes:
+        file.write("mine")
+        file.close()
+    """
+    execute(sys.executable, script(EXPERIMENT, body))
+    assert values_of("loss") == list(range(200)) and (watch_only or values_of("child") == [1])
+    assert "".join(f"{step}\n" for step in range(200)) in saved("cout.txt")
+    assert [path.read_text() for path in Path().glob("notes*")] == ["mine"] * 20
 
 
 def test_a_stalled_disk_does_not_hold_up_training():

@@ -3,10 +3,11 @@ import json
 import threading
 from types import SimpleNamespace
 
-from sacred_guard.storage.changes.pieces import Edit, PieceLog, render, scan
+from sacred_guard.storage.changes.pieces import Edit, render, scan
 from sacred_guard.storage.files import joined_files
 from sacred_guard.storage.files.atomic import overwrite_alike
 from sacred_guard.storage.files.joined_files import JoinedFile
+from sacred_guard.storage.files.piece_log import PieceLog
 
 
 def test_compaction_keeps_what_is_committed_while_it_runs(tmp_path):
@@ -24,7 +25,7 @@ def test_compaction_keeps_what_is_committed_while_it_runs(tmp_path):
     log.compact_if_worthwhile()
 
     expected = {"loss": list(range(count))}
-    assert json.loads(b"".join(log.document())) == expected
+    assert json.loads(b"".join(render(log.reader(), log.snapshot()))) == expected
     with open(log.path, "rb") as file:
         assert json.loads(b"".join(render(file, scan(file)))) == expected
     assert log.path.read_bytes().count(b"\n") < count / 2
@@ -32,19 +33,19 @@ def test_compaction_keeps_what_is_committed_while_it_runs(tmp_path):
 
 def test_a_file_that_has_outgrown_its_budget_is_not_joined_yet(tmp_path):
     file = JoinedFile(tmp_path, "info.json", lambda: None)
-    file.commit([Edit("put", ("best", "value", 0), b"1")])
-    assert file.is_behind and file.weigh_joining()
+    file.log.commit([Edit("put", ("best", "value", 0), b"1")])
+    assert file.is_behind and file.is_worth_joining(has_paused=False)
     file.join()
     assert json.loads(file.path.read_text()) == {"best": 1} and not file.is_behind
     file.log.size += 10**12
-    assert not file.weigh_joining()
+    assert not file.is_worth_joining(has_paused=False)
 
 
 def test_quick_beats_join_a_file_once_it_lacks_much_or_logging_has_paused(tmp_path, monkeypatch):
     def beat(digits):
         if digits:
-            file.commit([Edit("append", ("loss", "list", 0), b"1" * digits)])
-        if is_joined := file.weigh_joining():
+            file.log.commit([Edit("append", ("loss", "list", 0), b"1" * digits)])
+        if is_joined := file.is_worth_joining(has_paused=not digits):
             file.join()
         return is_joined
 
@@ -52,7 +53,8 @@ def test_quick_beats_join_a_file_once_it_lacks_much_or_logging_has_paused(tmp_pa
     clocks = SimpleNamespace(monotonic=lambda: 0, thread_time=itertools.count(0, 0.001).__next__)
     monkeypatch.setattr(joined_files, "time", clocks)
     file = JoinedFile(tmp_path, "metrics.json", lambda: None)
-    assert list(map(beat, [10_000, 100, 100, 500, 100, 0])) == [1, 0, 0, 1, 0, 1]
+    assert list(map(beat, [10_000, 100, 100, 900, 100, 0])) == [1, 0, 0, 1, 0, 1]
+    assert not all(beat(0) for _ in range(100))  # The time for such joins comes to an end.
     clocks.monotonic = lambda: 10
     assert beat(1)
 

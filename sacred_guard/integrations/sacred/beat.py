@@ -25,8 +25,8 @@ from .capture import Capture
 from .children import ChildInbox
 from .destinations import Beat, Destination
 from .pending import PendingPoints
-from .roster import Roster
-from .stock import is_stock, sacred
+from .selection import DestinationSelector
+from .stock import is_stock, observer_class
 from .watch import OUTPUT_PART, PartTimer
 
 #: The share of a beat's interval that goes to finding edits among the old items of `info`.
@@ -34,10 +34,12 @@ _VERIFY_SHARE = 0.0005
 
 
 def can_replace_heartbeat(run: Any) -> bool:
-    """If somebody else has changed what the guard would skip, the run is left to them."""
-    if is_stock(
-        run, sacred().run.Run, "_emit_heartbeat", "_get_captured_output", "_safe_call"
-    ) and is_stock(run._metrics, sacred().metrics_logger.MetricsLogger, "get_last_metrics"):
+    """Whether all that the guard would skip is still Sacred's own. If not, say so."""
+    from sacred.metrics_logger import MetricsLogger
+    from sacred.run import Run
+
+    skipped = ("_emit_heartbeat", "_get_captured_output", "_safe_call")
+    if is_stock(run, Run, *skipped) and is_stock(run._metrics, MetricsLogger, "get_last_metrics"):
         return True
     report_problem(
         "a changed heartbeat", "other code has changed Sacred's heartbeat, so it is only watched"
@@ -47,6 +49,8 @@ def can_replace_heartbeat(run: Any) -> bool:
 
 class IncrementalHeartbeat:
     def __init__(self, run: Any, patches: Patches, recording: Recording) -> None:
+        from sacred.utils import apply_backspaces_and_linefeeds
+
         self._run, self._settings, self._home = run, recording.settings, lifetime.Home()
         self._timer = PartTimer(recording)
         self._gathering, self._beating = threading.RLock(), threading.RLock()
@@ -55,15 +59,15 @@ class IncrementalHeartbeat:
         self._in_observer_since = math.inf
         self._inbox = ChildInbox()
         self._pending = PendingPoints(run._metrics, recording, self._spill)
-        self._output = FilteredOutput(math.inf, sacred().utils.apply_backspaces_and_linefeeds)
+        self._output = FilteredOutput(math.inf, apply_backspaces_and_linefeeds)
         self._capture = Capture(run._output_file, self._spill)
         self._spiller = Worker("spill")
-        self._roster = Roster(run, patches, recording, self._timer)
-        self._roster.update()
+        self._selector = DestinationSelector(run, patches, recording, self._timer)
+        self._selector.update()
         self._patch(patches)
 
     def _patch(self, patches: Patches) -> None:
-        """What saves comes before what diverts, so an interrupt at any line loses nothing."""
+        """Take over the run. Saving is patched first, so an interrupt here loses nothing."""
         run, logger = self._run, self._run._metrics
         patches.wrap(run, "_stop_heartbeat", self._stop)
         patches.wrap(run, "_safe_call", self._safe_call)
@@ -77,19 +81,21 @@ class IncrementalHeartbeat:
         self._capture.begin(patches)
 
     def _safe_call(self, original: Any, obs: Any, method: str, **kwargs: Any) -> None:
-        """One failed artifact does not end an observer whose writes are retried."""
+        """Call an observer, and keep it after a failure if its writes are retried."""
         original(obs, method, **kwargs)
         failed = self._run._failed_observers
-        if failed and failed[-1] is obs and self._roster.retries_writes_of(obs):
+        if failed and failed[-1] is obs and self._selector.retries_writes_of(obs):
             failed.pop()
 
     def _take_as_stock(self) -> list[Any]:
-        """As in Sacred, the waiting points become the caller's, and no observer gets them."""
+        """Hand the waiting points to the caller instead of the observers, as Sacred does."""
+        from sacred.metrics_logger import ScalarMetricLogEntry
+
         with self._gathering:
             self._pending.add_from_queue(self._run._metrics)
             by_name = as_stock(self._pending.take())
         entries = [
-            sacred().metrics_logger.ScalarMetricLogEntry(name, *point)
+            ScalarMetricLogEntry(name, *point)
             for name, series in by_name.items()
             for point in zip(series["steps"], series["timestamps"], series["values"])
         ]
@@ -103,7 +109,7 @@ class IncrementalHeartbeat:
                 self._run.captured_out = self._output.tail()
 
     def _spill(self) -> None:
-        """Called by the thread that logs. If the last spill is still under way, it waits."""
+        """Start to save what waits. The thread that logs first waits for the last spill."""
         if self._home.is_here and self._spiller.wait(4 * PATIENCE_SECONDS):
             self._pending.count = 0
             self._spiller.submit(self._gather)
@@ -130,16 +136,14 @@ class IncrementalHeartbeat:
                     self._pass_on_output("", last=True)
 
     def _follow_observers(self) -> None:
-        dismissed = self._roster.update()
+        dismissed = self._selector.update()
         # The whole text stays in memory if nothing else has it, or if an observer expects it.
-        foreign = [destination.is_foreign for destination in self._roster.destinations]
+        foreign = [destination.is_foreign for destination in self._selector.destinations]
         is_saved = foreign and not any(foreign)
         self._output.tail_chars = self._settings.output_tail_chars if is_saved else math.inf
         for observer in dismissed:
-            if isinstance(
-                observer, sacred().observers.FileStorageObserver
-            ):  # Sacred appends what follows this.
-                observer.cout_write_cursor = len(self._output.tail())
+            if isinstance(observer, observer_class("FileStorageObserver")):
+                observer.cout_write_cursor = len(self._output.tail())  # Sacred goes on from there.
 
     def _pass_on_metrics(self, *, last: bool) -> None:
         with self._timer.part("encoding the new metrics"):
@@ -151,7 +155,7 @@ class IncrementalHeartbeat:
         self._each("saving output", lambda destination: destination.add_output(edit))
 
     def _each(self, place: str, action: Callable[[Destination], object]) -> None:
-        for destination in self._roster.destinations:
+        for destination in self._selector.destinations:
             with Boundary(place):
                 action(destination)
 
@@ -164,24 +168,22 @@ class IncrementalHeartbeat:
             self.save_so_far()
 
     def save_so_far(self) -> None:
-        """A beat that the program asks for, which expects to find everything written."""
+        """Make a beat for the program, and return once everything is written."""
         sheltered(lambda: self._beat(exact=True))
 
     def _beat(self, *, exact: bool) -> None:
         with self._beating, Boundary("beating"):
             if not self._completed:
                 last = self._stopping
-                self._deliver(self._prepare(exact=exact, last=last), self._roster.destinations)
+                self._deliver(self._prepare(exact=exact, last=last), self._selector.destinations)
                 self._completed = last
 
     def _prepare(self, *, exact: bool, last: bool) -> Beat:
         run, now = self._run, datetime.datetime.now(datetime.timezone.utc).replace(tzinfo=None)
         self._gather(last=last)
         run.captured_out = self._output.tail()
-        budget = _VERIFY_SHARE * run.beat_interval
-        return Beat(
-            run.info, run.captured_out, now, run.result, math.inf if exact else budget, last
-        )
+        verify_seconds = math.inf if exact else _VERIFY_SHARE * run.beat_interval
+        return Beat(run.info, run.captured_out, now, run.result, verify_seconds, last)
 
     def _deliver(self, beat: Beat, destinations: list[Destination]) -> None:
         unsettled: list[Destination] = []
@@ -201,7 +203,7 @@ class IncrementalHeartbeat:
             _settle(unsettled)
 
     def _stop(self, original: Any) -> None:
-        """Sacred gives the last beat two seconds on its own thread. Here it is awaited."""
+        """Stop the heartbeat and await its last beat, which Sacred gives only two seconds."""
         self._stopping = True
         original()
         if self._home.is_here:
@@ -221,12 +223,12 @@ class IncrementalHeartbeat:
                 report_problem("last beat", "an observer is stuck, so the run ends without it")
                 with Boundary("beating"):
                     beat = self._prepare(exact=True, last=True)
-                    own = [d for d in self._roster.destinations if not d.is_foreign]
+                    own = [d for d in self._selector.destinations if not d.is_foreign]
                     self._deliver(beat, own)
                 self._completed = True
 
     def close(self, before_upload: Callable[[], None]) -> None:
-        """The journal ends after the files, to tell of their losses, and before its own upload."""
+        """End the files, then the journal, which tells of their losses, and then the upload."""
         self.save_everything()
         self._spiller.close()
         self._each("finishing the run's files", lambda destination: destination.close())
@@ -236,7 +238,7 @@ class IncrementalHeartbeat:
         self._inbox.close()
 
     def _become_child(self) -> None:
-        """This runs after a fork. The child's copy of what was waiting is the parent's to save."""
+        """Send a forked child's log to its parent, which also saves what was waiting."""
         logger = self._run._metrics
 
         def log_scalar_metric(metric_name: Any, value: Any, step: Any = None) -> None:

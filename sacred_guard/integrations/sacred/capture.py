@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ...runtime.boundary import Boundary
+from ...runtime.descriptors import Descriptor
 from ...runtime.patches import Patches
 
 _PIECE_CHARS = 1 << 19
@@ -17,17 +18,17 @@ _TEXT_OVERHEAD = 24  # A short text weighs more than its characters.
 
 
 class Capture:
-    """It takes the writes to the StringIO of `sys` capture, or reads the file of `fd` capture."""
+    """Takes the writes to the StringIO of `sys` capture, or reads the file of `fd` capture."""
 
     def __init__(self, output: Any, when_full: Callable[[], None]) -> None:
         self._output, self._when_full = output, when_full
         self.texts: deque[str] = deque()
         self._room = _PIECE_CHARS
-        self._descriptor: int | None = None
+        self._descriptor: Descriptor | None = None
         self._offset = 0
         if not isinstance(output.buffer, io.StringIO):
             # A descriptor of its own outlives Sacred's, which is closed before the last beat.
-            self._descriptor = os.open(output.buffer.name, os.O_RDONLY)
+            self._descriptor = Descriptor(output.buffer.name, os.O_RDONLY)
             self._decoder = codecs.getincrementaldecoder(output.buffer.encoding)("replace")
 
     def begin(self, patches: Patches) -> None:
@@ -37,7 +38,7 @@ class Capture:
             self.send_to(self._write)
 
     def send_to(self, write: Callable[[str], object]) -> None:
-        """The buffer itself is patched, since other libraries wrap the streams that lead to it."""
+        """Divert the writes to the buffer itself, since other libraries wrap the streams."""
         if isinstance(self._output.buffer, io.StringIO):
             vars(self._output.buffer)["write"] = write
 
@@ -52,12 +53,13 @@ class Capture:
                 self._when_full()
 
     def take(self, *, last: bool = False) -> Iterator[str]:
-        """What has been written so far."""
+        """Yield what has been written since the last call."""
         self._room = _PIECE_CHARS
         yield "".join([self.texts.popleft() for _ in range(len(self.texts))])
         if self._descriptor is not None:
-            size = os.fstat(self._descriptor).st_size
-            while self._offset < size and (data := os.read(self._descriptor, _PIECE_CHARS)):
+            number = self._descriptor.fileno()
+            size = os.fstat(number).st_size
+            while self._offset < size and (data := os.pread(number, _PIECE_CHARS, self._offset)):
                 self._offset += len(data)
                 yield self._decoder.decode(data)
             yield self._decoder.decode(b"", last)
@@ -66,4 +68,4 @@ class Capture:
         self.send_to(len)  # A logging handler may go on writing to the stream of an ended run.
         descriptor, self._descriptor = self._descriptor, None
         if descriptor is not None:
-            os.close(descriptor)
+            descriptor.close()

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import mmap
 import os
-import tempfile
 import time
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 from ...runtime.boundary import Boundary, Ignoring, is_guards_own, report_problem
+from ...runtime.descriptors import Descriptor
 from ...storage import codec
 
 _READ_BYTES = 1 << 20
@@ -19,9 +19,9 @@ class ChildInbox:
     """A nameless file that children append to without a lock or a buffer, so none can hang."""
 
     def __init__(self) -> None:
-        self._file: IO[bytes] | None = None
+        self._file: Descriptor | None = None
         with Ignoring(OSError):  # Without a temporary folder, a child's log is lost, as in Sacred.
-            self._file = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+            self._file = Descriptor.nameless(flags=os.O_APPEND)
         self._ended = mmap.mmap(-1, 1)  # This byte is shared with the children.
         self._offset = 0
 
@@ -37,20 +37,20 @@ class ChildInbox:
             try:
                 if self._file is None or self._ended[0]:
                     raise OSError("the run has ended" if self._file else "no temporary folder")
-                self._file.write(b"\n" + codec.encode(message, repr) + b"\n")
+                os.write(self._file.fileno(), b"\n" + codec.encode(message, repr) + b"\n")
             except OSError as error:
                 if not is_guards_own(error):
                     raise
                 report_problem("a child's log", f"what a forked child logs is not saved: {error}")
 
     def receive(self, *, last: bool = False) -> Iterator[tuple[list[Any], list[str]]]:
-        """Batches of points, each with its name, step, value and time, and of printed texts."""
+        """Yield batches of points, each with name, step, value and time, and of texts."""
         self._ended[0] = last or self._ended[0]
         if self._file is None:
             return
         size, wanted = os.fstat(self._file.fileno()).st_size, _READ_BYTES
         while self._offset < size:
-            data = os.pread(self._file.fileno(), wanted, self._offset)
+            data = os.pread(self._file.number, wanted, self._offset)
             lines, newline, _ = data.rpartition(b"\n")
             if not newline:
                 if len(data) < wanted:

@@ -30,7 +30,7 @@ class Destination:
         raise NotImplementedError
 
     def add_output(self, edit: OutputEdit) -> None:
-        """This is for a destination that does not take the whole text at each beat."""
+        """Take new output. A destination that takes the whole text at each beat need not."""
 
     def beat(self, beat: Beat) -> None:
         raise NotImplementedError
@@ -39,7 +39,7 @@ class Destination:
         """Wait until the last beat can be read where stock Sacred would have put it."""
 
     def still_serves(self) -> bool:
-        """False once the program has pointed the observer elsewhere."""
+        """Whether the observer still writes here. The program may point it elsewhere."""
         return True
 
     def hand_back(self) -> None:

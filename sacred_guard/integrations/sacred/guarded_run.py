@@ -17,18 +17,18 @@ from ...runtime import lifetime
 from ...runtime.boundary import Boundary
 from ...runtime.libraries import Library
 from ...runtime.patches import Patches
-from ...runtime.secrets import redact
 from ...runtime.settings import OWN_FOLDER, Settings
 from ...runtime.threads import sheltered
 from ...storage.changes import stock_json
 from .. import torch_compile
 from .beat import IncrementalHeartbeat, can_replace_heartbeat
-from .roster import behind_queue, warn_of_silent_servers
-from .stock import sacred
+from .selection import behind_queue, warn_of_silent_servers
+from .stock import observer_class
 from .watch import time_stock_run
 
 _MAX_INFO_LISTS = 64
-_MAX_SETTINGS, _LONGEST_SETTING = 500, 200
+_MAX_SETTINGS = 500
+_MAX_SETTING_CHARS = 500
 
 
 def _patch(module: ModuleType, patches: Patches, settings: Settings) -> None:
@@ -46,7 +46,7 @@ SACRED = Library(
 
 
 def attach(run: Any, settings: Settings, installation: Patches | None = None) -> None:
-    """Called as the run starts. A second call for the same run does nothing."""
+    """Guard a run as it starts. A second call for the same run does nothing."""
     if "_sacred_guard" not in vars(run):
         stock_json.pickler()  # Even a run that is only watched may have a History in its info.
         guarded = GuardedRun(run, _with_observers_choices(run, settings))
@@ -55,7 +55,7 @@ def attach(run: Any, settings: Settings, installation: Patches | None = None) ->
 
 
 def _with_observers_choices(run: Any, settings: Settings) -> Settings:
-    """What was passed to a `GuardObserver` holds for its run, whichever way in came first."""
+    """Apply the settings given to a `GuardObserver`, whichever way in came first."""
     for observer in run.observers:
         chosen = getattr(observer, "__dict__", {}).get("chosen_settings") or {}
         values = {name: getattr(observer.guard_settings, name) for name in chosen}
@@ -64,12 +64,14 @@ def _with_observers_choices(run: Any, settings: Settings) -> Settings:
 
 
 def _plain_settings(config: Any) -> Iterator[tuple[str, Any]]:
-    """The entries by which the runs of a sweep can be told apart, under dotted names."""
-    for name, value in itertools.islice(sacred().utils.iterate_flattened(config), _MAX_SETTINGS):
-        if type(value) in (bool, int, float) and abs(value) < 2**63:
+    """Yield the entries by which the runs of a sweep can be told apart, under dotted names."""
+    from sacred.utils import iterate_flattened
+
+    for name, value in itertools.islice(iterate_flattened(config), _MAX_SETTINGS):
+        is_number = type(value) in (bool, int, float) and abs(value) < 2**63
+        # A long text is left out. Cut short, it might hide from the journal that it has a secret.
+        if is_number or (type(value) is str and len(value) <= _MAX_SETTING_CHARS):
             yield str(name), value
-        elif type(value) is str:
-            yield str(name), redact(value)[:_LONGEST_SETTING]
 
 
 class GuardedRun:
@@ -86,13 +88,12 @@ class GuardedRun:
             warn_of_silent_servers(run)
 
     def end_with(self, installation: Patches) -> None:
-        """`uninstall()` in mid-run ends the recording. The files are still seen to their end."""
-        recording_ends = self._end_recording
-        installation.on_undo(recording_ends)
-        self._patches.on_undo(lambda: installation.forget(recording_ends))
+        """Have `uninstall()` end the recording. The files are still seen to their end."""
+        installation.on_undo(self._end_recording)
+        self._patches.on_undo(lambda: installation.forget(self._end_recording))
 
     def _start_heartbeat(self, original: Any) -> None:
-        """By now the observers have started, so their folders and documents exist."""
+        """Begin to guard, now that the observers have made their folders and documents."""
         with Boundary("guarding a Sacred run"):
             self._begin()
         original()
@@ -101,12 +102,8 @@ class GuardedRun:
         run, patches, settings = self._run, self._patches, self._settings
         recording = self._recording = session.claim(settings)
         recording.include(run)
-        observers = map(behind_queue, run.observers)
-        folders = [
-            o.dir
-            for o in observers
-            if isinstance(o, sacred().observers.FileStorageObserver) and o.dir
-        ]
+        kind = observer_class("FileStorageObserver")
+        folders = [o.dir for o in map(behind_queue, run.observers) if isinstance(o, kind) and o.dir]
         if folders:
             recording.place(Path(folders[0], OWN_FOLDER), own_run=True)
         with Boundary("describing a Sacred run"):
@@ -129,7 +126,7 @@ class GuardedRun:
         patches.wrap(run, "_emit_heartbeat", emit_heartbeat)
 
     def _count_info_lists(self) -> None:
-        """A run that logs only into `info` shows its updates in the lengths of its lists."""
+        """Count updates by the lengths of the lists in `info`, for a run that logs only there."""
         if self._recording and isinstance(self._run.info, dict):
             source = self._recording.clock.source("info", Trust.INFO_LIST)
             for key, value in list(self._run.info.items())[:_MAX_INFO_LISTS]:
@@ -146,9 +143,7 @@ class GuardedRun:
 
     @property
     def _exit_patience(self) -> float:
-        """A signal handler that exits may have interrupted code that holds a lock, such as that
-        of `logging`. The wait for an observer that needs the lock must come to an end.
-        """
+        """The longest wait at exit, since a handler that exits may hold an observer's lock."""
         return 4 * max(self._settings.exit_wait_seconds, 1)
 
     def _wait_for_observers(self, original: Any) -> None:

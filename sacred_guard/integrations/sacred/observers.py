@@ -17,7 +17,7 @@ from .guarded_run import attach
 
 
 def _attach_to_calling_run(settings: Settings) -> None:
-    """Sacred does not tell an observer which run it observes, but that run is the caller."""
+    """Guard the run that is calling, since Sacred does not tell an observer its run."""
     if not can_guard():
         return
     with Boundary("attaching to a Sacred run"):

@@ -41,7 +41,7 @@ class PendingPoints:
         self.log = self._make_log_scalar()
 
     def _make_log_scalar(self) -> Callable[..., None]:
-        """A closure, since attribute look-ups would be a third of its cost."""
+        """Make `log_scalar` as a closure, since look-ups would be a third of its cost."""
         logger, points, source = self._logger, self._points, self._source
         kind, period = type(logger), self._period
         stock = kind.log_scalar_metric if is_sacreds(kind.log_scalar_metric) else None
@@ -101,7 +101,7 @@ class PendingPoints:
         return name, step, self._plain(value, wait=True)
 
     def add(self, name: Any, step: Any, value: Any, at: float) -> None:
-        """A point that was logged elsewhere, and says nothing of this process's pace."""
+        """Add a point that was logged elsewhere, and says nothing of this process's pace."""
         self._points.setdefault(name, []).extend((step, value, at))
 
     def add_from_queue(self, logger: Any) -> None:
@@ -111,7 +111,7 @@ class PendingPoints:
             self.add(entry.name, entry.step, entry.value, at)
 
     def take(self, *, last: bool = False) -> list[NewPoints]:
-        """Safe beside `log` on other threads, because each list operation is atomic."""
+        """Remove and return the points. Others may log meanwhile: each list call is atomic."""
         if last:
             self._tensors.wait_for_all(self._recording.settings.exit_wait_seconds)
         self.count, batch = 0, []
@@ -124,7 +124,7 @@ class PendingPoints:
 
 
 def _arrived(values: list[Any], last: bool) -> list[Any]:
-    """The values before the first that is still on its way from a GPU."""
+    """Return the values before the first that is still on its way from a GPU."""
     if Arriving not in set(map(type, values)):
         return values
     arrived = []

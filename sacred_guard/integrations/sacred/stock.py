@@ -6,16 +6,17 @@ attribute on the instance all mean that somebody expects the method to be called
 
 from __future__ import annotations
 
-import sys
 from types import FunctionType
 from typing import Any
 
 from ...runtime.patches import without_routing
 
 
-def sacred() -> Any:
-    """Return Sacred, which is loaded by the time that a run starts, but perhaps not at install."""
-    return sys.modules["sacred"]
+def observer_class(name: str) -> Any:
+    """Look up a class of Sacred's observers, which need not be loaded until a run starts."""
+    from sacred import observers
+
+    return getattr(observers, name, None) or getattr(observers.mongo, name)
 
 
 def is_stock(instance: object, kind: type, *methods: str) -> bool:
@@ -28,6 +29,6 @@ def is_stock(instance: object, kind: type, *methods: str) -> bool:
 
 
 def is_sacreds(function: Any) -> bool:
-    """A wrapper can copy a function's name and module, but not its globals."""
+    """Whether Sacred defined the function. A wrapper can copy its name, but not its globals."""
     module = function.__globals__.get("__name__", "") if type(function) is FunctionType else ""
     return bool(module.startswith("sacred."))

@@ -17,7 +17,7 @@ from ...storage.changes.metrics import NewPoints
 from ...storage.changes.output import OutputEdit
 from ...storage.files.run_folder import RunFolder, RunJson
 from .destinations import Beat, Destination
-from .stock import sacred
+from .stock import observer_class
 from .watch import PartTimer
 
 _BEAT_TIME = "sacred-guard puts the time of the beat here"
@@ -33,21 +33,15 @@ class FileDestination(Destination):
         self._entry: tuple[int, RunJson] | None = None
         self._is_complete = False
         self._folder.settle()  # The program may move the folder as soon as it begins.
-        patches.wrap_for(
-            observer, sacred().observers.FileStorageObserver, "save_json", self._save_json
-        )
-        patches.wrap_for(
-            observer,
-            sacred().observers.FileStorageObserver,
-            "render_template",
-            self._render_template,
-        )
+        kind = observer_class("FileStorageObserver")
+        patches.wrap_for(observer, kind, "save_json", self._save_json)
+        patches.wrap_for(observer, kind, "render_template", self._render_template)
 
     def still_serves(self) -> bool:
         return self._follow_folder()
 
     def _follow_folder(self) -> bool:
-        """A folder that was moved is followed. Another folder beside it starts afresh."""
+        """Follow a folder that was moved. Return False if the observer has gone to another."""
         wanted = self._observer.dir
         if wanted and wanted != self._dir:
             old, new = self._folder.folder, Path(wanted).absolute()
@@ -79,7 +73,7 @@ class FileDestination(Destination):
             self._save_entry()
 
     def _save_entry(self) -> None:
-        """Encoding it costs a millisecond, and mostly only the beat's time has changed."""
+        """Save run.json, which is encoded again only if more than the beat's time has changed."""
         entry = self._observer.run_entry
         constant = entry | {"heartbeat": _BEAT_TIME}
         checksum = fingerprint(list(constant.items()))
@@ -89,7 +83,7 @@ class FileDestination(Destination):
         self._folder.save_entry(self._entry[1]._replace(stamp=entry["heartbeat"].encode()))
 
     def _save_json(self, original: Any, obj: Any, filename: Any) -> None:
-        """Only run.json is written by the guard too, so only its writes need putting in order."""
+        """Put Sacred's writes of run.json in order with the guard's own."""
         if filename == "run.json" and self._home.is_here and self.still_serves():
             self._folder.save_entry(RunJson(stock_json.document(obj)))
             self._folder.settle()
@@ -97,7 +91,7 @@ class FileDestination(Destination):
             original(obj, filename)
 
     def _render_template(self, original: Any) -> None:
-        """A template is given all the output, of which memory has only the tail."""
+        """Give a template all the output, of which memory has only the tail."""
         if self._observer.template and self._home.is_here and self._folder.drain():
             with Boundary("reading the output for a template"):
                 text = (self._folder.folder / "cout.txt").read_bytes().decode(errors="replace")

@@ -27,16 +27,17 @@ from ...storage.mongo.failures import failures, is_outage, reason_for
 from ...storage.mongo.outbox import STREAMED_FIELDS, Outbox, manifest_of
 from ...storage.mongo.upload import Upload
 from .destinations import Beat, Destination
-from .stock import sacred
+from .stock import observer_class
 from .watch import PartTimer
 
+_QUEUED_KIND = "QueueCompatibleMongoObserver"
 _PYMONGO_LOGGERS = ("command", "connection", "serverSelection", "topology")
 
 
 def mongo_destination(
     observer: Any, patches: Patches, recording: Recording, timer: PartTimer
 ) -> Destination | None:
-    """None where the guard lacks something that Sacred does not need. Sacred then saves the run."""
+    """Make the destination, or return None if only stock Sacred can save this run."""
     if observer.run_entry.get("heartbeat"):
         return None  # Sacred has saved a part of this run, and can go on from there.
     _keep_threads_unlisted(patches)
@@ -52,6 +53,7 @@ def mongo_destination(
 
 
 def _obstacle(observer: Any) -> str:
+    """Say why the guard cannot take over the writes, or return an empty text."""
     runs, metrics = observer.runs, observer.metrics
     if runs.database != metrics.database:
         return "its metrics are in another database"
@@ -63,14 +65,14 @@ def _obstacle(observer: Any) -> str:
         # An outage is outlasted, unless the run's earlier metrics have to be read now.
         if observer.overwrite or not is_outage(error):
             return (
-                f"the guard must read {metrics.name} and use {runs.name}.guard, and the answer "
-                f"was: {reason_for(error)}"
+                f"the guard must read {metrics.name} and use {runs.name}.guard on MongoDB 4.2 or "
+                f"later, and the answer was: {reason_for(error)}"
             )
     return ""
 
 
 def _keep_threads_unlisted(patches: Patches) -> None:
-    """At the level DEBUG, which PyMARL sets, pymongo's log records list the calling thread."""
+    """Unlist the guard's threads after each of pymongo's log records, which lists them."""
 
     def unlist(record: logging.LogRecord) -> bool:
         stay_unlisted()
@@ -90,9 +92,7 @@ class MongoDestination(Destination):
         self._runs, self._metrics, self._entry = observer.runs, observer.metrics, observer.run_entry
         self._name = type(observer).__name__
         #: Whoever chose a queued observer does not want the program to wait for the server.
-        self._is_queued = isinstance(
-            observer, sacred().observers.mongo.QueueCompatibleMongoObserver
-        )
+        self._is_queued = isinstance(observer, observer_class(_QUEUED_KIND))
         self._queued_files: set[Any] = set()
         name = f"outbox-{self._runs.database.name}-{self._entry['_id']}-{os.urandom(3).hex()}"
         folder = Path(recording.settings.spill_dir or FALLBACK_FOLDER, name.replace(os.sep, "_"))
@@ -107,11 +107,7 @@ class MongoDestination(Destination):
 
     def _patch(self, patches: Patches) -> None:
         observer, files = self._observer, self._observer.fs
-        kind = (
-            sacred().observers.mongo.QueueCompatibleMongoObserver
-            if self._is_queued
-            else sacred().observers.MongoObserver
-        )
+        kind = observer_class(_QUEUED_KIND if self._is_queued else "MongoObserver")
         patches.wrap_for(observer, kind, "save", self._save)
         patches.wrap_for(observer, kind, "final_save", self._final_save)
         # Files that belong anywhere else cannot wait in the outbox.
@@ -157,7 +153,7 @@ class MongoDestination(Destination):
                 info.setdefault("metrics", []).append({"name": name, "id": str(document_id)})
 
     def _saves_as_stock(self, info: dict[Any, Any]) -> bool:
-        """False if `info` does not fit in memory or in a document, or a value cannot be encoded."""
+        """Save `info` as Sacred would, or return False if it is too large or has a bad value."""
         if not self._outbox.info_has_history:
             with Ignoring(Exception):
                 self._entry["info"] = flatten(info)
@@ -198,7 +194,7 @@ class MongoDestination(Destination):
             self._deliver()
 
     def _save_from_child(self) -> None:
-        """A forked child has no outbox, and its copy of the streamed fields is out of date."""
+        """Save directly, as a forked child has no outbox, but not its stale streamed fields."""
         fields = {name: value for name, value in self._entry.items() if name not in STREAMED_FIELDS}
         self._runs.update_one({"_id": self._entry["_id"]}, {"$set": fields})
 
@@ -213,7 +209,7 @@ class MongoDestination(Destination):
         return not self._is_queued and sheltered(self._uploader.server_answers)
 
     def _put(self, original: Any, data: Any, **options: Any) -> Any:
-        """An artifact goes straight to the server, as in Sacred. In an outage a copy waits."""
+        """Send an artifact straight to the server, as Sacred does. In an outage a copy waits."""
         from pymongo.errors import ConnectionFailure
 
         is_file = isinstance(data, io.BufferedIOBase) and data.seekable() and "_id" not in options
@@ -232,13 +228,13 @@ class MongoDestination(Destination):
         return original(data, **options)
 
     def _exists(self, original: Any, *args: Any, **query: Any) -> Any:
-        """Sacred asks by file name, and only so as not to list a resource twice."""
+        """Answer no during an outage. Sacred asks only so as not to list a resource twice."""
         if args or "filename" not in query or self._can_ask_server():
             return original(*args, **query)
         return False
 
     def _get(self, original: Any, file_id: Any, *args: Any, **kwargs: Any) -> Any:
-        """Sacred 0.8.2 reads a resource back for its md5, which is None since pymongo 4."""
+        """Stand in for a queued file, which Sacred 0.8.2 reads only for an md5 that is None."""
         if file_id in self._queued_files and not self._outbox.has_ended:
             return SimpleNamespace(md5=None)
         return original(file_id, *args, **kwargs)

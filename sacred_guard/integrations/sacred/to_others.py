@@ -10,7 +10,6 @@ from ...runtime.settings import Settings
 from ...storage.changes.metrics import NewPoints, as_stock
 from ...storage.history.spill import Chunk
 from .destinations import Beat, Destination
-from .stock import sacred
 from .watch import PartTimer, observer_part
 
 
@@ -22,11 +21,9 @@ class OtherDestination(Destination):
         self._waiting: list[Sequence[NewPoints] | Chunk] = []
 
     def add_metrics(self, batch: Sequence[NewPoints]) -> None:
-        """The first batch since the last beat stays in memory. Any others wait on disk."""
+        """Keep the first batch since the last beat in memory, and any others on disk."""
         if self._waiting:
-            self._waiting.append(
-                Chunk([tuple(series) for series in batch], self._settings.spill_dir)
-            )
+            self._waiting.append(Chunk(list(map(tuple, batch)), self._settings.spill_dir))
         else:
             self._waiting.append(batch)
 
@@ -55,9 +52,10 @@ class OtherDestination(Destination):
 
 
 class QueuedDestination(OtherDestination):
-    """While a QueueObserver's backlog is full, metrics wait on disk and beats are passed over.
+    """Serves a `QueueObserver`, whose backlog it caps.
 
-    A beat carries the whole state, so the next one makes up for it.
+    While the backlog is full, metrics wait on disk and beats are passed over. A beat carries the
+    whole state, so the next one makes up for it.
     """
 
     def beat(self, beat: Beat) -> None:
@@ -68,11 +66,11 @@ class QueuedDestination(OtherDestination):
             self._heartbeat(beat)
 
     def _queue_metrics(self, by_name: dict[Any, dict[str, Any]], info: dict[Any, Any]) -> None:
+        from sacred.observers.queue import WrappedEvent
+
         covered = self._observer._covered_observer
         # Sacred queues a call of three arguments, on which an ordinary observer fails for ever.
         if list(inspect.signature(covered.log_metrics).parameters)[:1] == ["metrics_by_name"]:
-            self._observer._queue.put(
-                sacred().observers.queue.WrappedEvent("log_metrics", [by_name, info], {})
-            )
+            self._observer._queue.put(WrappedEvent("log_metrics", [by_name, info], {}))
         else:
             self._call("log_metrics", metrics_by_name=by_name, info=info)

@@ -12,15 +12,19 @@ from ...monitor.recording import Recording
 from ...monitor.updates.clock import Trust
 from ...runtime.boundary import Boundary
 from ...runtime.patches import Patches
-from .stock import sacred
+from .stock import observer_class
 
 LOG_SCALAR = "Run.log_scalar"
 OUTPUT_PART = "captured output and its filter"
+_STOCK_WORK = {
+    "FileStorageObserver": ("rewrites metrics.json", "rewrites run.json"),
+    "MongoObserver": ("pushes metrics", "resends info and output"),
+}
 _counting = Boundary("timing a log call")
 
 
 class PartTimer:
-    """CPU time of the parts of a beat. A part inside another is not counted twice."""
+    """Measures the CPU time of the parts of a beat. One inside another is not counted twice."""
 
     def __init__(self, recording: Recording) -> None:
         self._clock = recording.clock
@@ -40,14 +44,11 @@ class PartTimer:
 
 
 def observer_part(observer: object, method: str) -> str:
-    name = type(observer).__name__
-    handler = getattr(type(observer), method, None)
-    if handler is getattr(sacred().observers.FileStorageObserver, method, False):
-        return f"{name} rewrites {'metrics.json' if method == 'log_metrics' else 'run.json'}"
-    if handler is getattr(sacred().observers.MongoObserver, method, False):
-        return (
-            f"{name} {'pushes metrics' if method == 'log_metrics' else 'resends info and output'}"
-        )
+    """Name the part of a beat that this call to an observer is."""
+    name, handler = type(observer).__name__, getattr(type(observer), method, None)
+    for kind, (for_metrics, for_others) in _STOCK_WORK.items():
+        if handler is getattr(observer_class(kind), method, False):
+            return f"{name} {for_metrics if method == 'log_metrics' else for_others}"
     return f"{name}.{method}"
 
 
@@ -73,20 +74,15 @@ def time_stock_run(run: Any, patches: Patches, recording: Recording) -> None:
 
         return around
 
-    def rewriting(name: str) -> Callable[..., str]:
-        return lambda *args: f"{name} rewrites {args[-1] if args else ''}"
+    def rewriting(observer: object) -> Callable[..., str]:
+        return lambda *args: f"{type(observer).__name__} rewrites {args[-1] if args else ''}"
 
     patches.replace(logger, "log_scalar_metric", log_scalar_metric)
     patches.wrap(run, "_emit_heartbeat", timed_as(lambda *_: "gathering the new metrics"))
     patches.wrap(run, "_get_captured_output", timed_as(lambda *_: OUTPUT_PART))
     patches.wrap(run, "_safe_call", timed_as(lambda *args: observer_part(*args[:2])))
+    kind = observer_class("FileStorageObserver")
     for observer in run.observers:
-        if isinstance(observer, sacred().observers.FileStorageObserver):
-            labels = {
-                "save_json": rewriting(type(observer).__name__),
-                "save_cout": lambda *_: OUTPUT_PART,
-            }
-            for method, label_of in labels.items():
-                patches.wrap_for(
-                    observer, sacred().observers.FileStorageObserver, method, timed_as(label_of)
-                )
+        if isinstance(observer, kind):
+            patches.wrap_for(observer, kind, "save_json", timed_as(rewriting(observer)))
+            patches.wrap_for(observer, kind, "save_cout", timed_as(lambda *_: OUTPUT_PART))

@@ -56,18 +56,18 @@ class InfoTracker:
         self.has_history = False
 
     def changes(self, info: dict[Any, Any], verify_seconds: float) -> Iterator[Edit]:
-        """The edits that bring the saved pieces up to date. All of them must be applied."""
+        """Yield the edits that bring the saved pieces up to date. All must be applied."""
         leaves: dict[Key, Any] = {}
         if info:
             self._find_leaves(info, (), leaves)
         for path in self._saved.keys() - leaves.keys():
-            yield from self._forget(path)
+            yield from _deleting(path, self._saved.pop(path), 0)
         sequences = []
         for path, value in leaves.items():
             form, items = _shape(value)
             saved = self._saved.get(path)
             if saved is None or saved.form != form:
-                yield from self._forget(path) if saved else ()
+                yield from _deleting(path, saved, 0) if saved else ()
                 saved = self._saved[path] = _Saved(form)
             if form == "value":
                 yield from self._rewrite(path, saved, items, 0)
@@ -92,7 +92,7 @@ class InfoTracker:
             self._find_leaves(item, (*path, part), leaves)
 
     def _cap_lists(self, mapping: dict[Any, Any]) -> None:
-        sole = {0: [0]}
+        sole = {0: [0]}  # It shows the reference count of a list that only its dict holds.
         for key in list(mapping):
             # A list with an alias stays as it is: what was added through the alias would be lost.
             if (
@@ -102,18 +102,12 @@ class InfoTracker:
             ):
                 mapping[key] = History.adopt(mapping[key], self._settings)
 
-    def _forget(self, path: Key) -> Iterator[Edit]:
-        saved = self._saved.pop(path)
-        for number in range(len(saved.checksums)):
-            yield Edit("delete", (*path, saved.form, number))
-
     def _follow(self, path: Key, saved: _Saved, items: Any) -> Iterator[Edit]:
         """Save what was added to a sequence, or cut off what was taken from it."""
         length = len(items)
         if length < saved.length:
             whole = length // _PIECE_ITEMS
-            for number in range(whole, len(saved.checksums)):
-                yield Edit("delete", (*path, saved.form, number))
+            yield from _deleting(path, saved, whole)
             del saved.checksums[whole:]
             saved.length = whole * _PIECE_ITEMS
         while saved.length < length:
@@ -129,14 +123,14 @@ class InfoTracker:
             yield Edit("append", (*path, saved.form, number), data)
 
     def _verify(self, sequences: list[tuple[Key, _Saved, Any]], seconds: float) -> Iterator[Edit]:
-        """Go on round the sequences from where the last beat ran out of time."""
+        """Find edited pieces by their checksums, from where the last beat ran out of time."""
         deadline = time.thread_time() + seconds
         for _ in sequences:
             path, saved, items = sequences[self._turn % len(sequences)]
             version = (id(items), items.edits) if isinstance(items, History) else None
-            pieces = len(saved.checksums)
-            numbers = list(range(pieces))
+            numbers = range(len(saved.checksums))
             if version is not None and version == saved.version:
+                # Only the items that a History has in memory can be changed in place.
                 numbers = numbers[-2 * self._settings.history_items // _PIECE_ITEMS - 1 :]
             for number in numbers:
                 if number < saved.next_to_verify and seconds != float("inf"):
@@ -156,6 +150,10 @@ class InfoTracker:
         if saved.checksums[number : number + 1] != [checksum]:
             saved.checksums[number : number + 1] = [checksum]
             yield Edit("put", (*path, saved.form, number), _encode(saved.form, items))
+
+
+def _deleting(path: Key, saved: _Saved, first: int) -> list[Edit]:
+    return [Edit("delete", (*path, saved.form, n)) for n in range(first, len(saved.checksums))]
 
 
 def _is_long(value: Any) -> bool:

@@ -12,6 +12,8 @@ from ..files.disk import Content
 from . import stock_json
 from .pieces import Edit
 
+COLUMNS = ("steps", "values", "timestamps")
+
 
 class NewPoints(NamedTuple):
     """New points of one metric."""
@@ -22,7 +24,7 @@ class NewPoints(NamedTuple):
     times: list[float]  # As from time.time().
 
     def datetimes(self) -> list[datetime.datetime]:
-        """Naive and in UTC, as Sacred's are."""
+        """Return the times as Sacred has them: naive, and in UTC."""
         moments: list[datetime.datetime] = _microseconds(self.times).tolist()
         return moments
 
@@ -36,11 +38,11 @@ def _microseconds(times: Sequence[float]) -> Any:
     return (np.array(times) * 1e6).astype(np.int64).view("datetime64[us]")
 
 
-def as_edits(batch: Sequence[NewPoints], known: set[str]) -> list[Edit]:
-    """What the batch adds to metrics.json, which already has the `known` names."""
+def as_edits(batch: Sequence[NewPoints]) -> list[Edit]:
+    """Return what the batch adds to metrics.json. `pieces.continuing` supplies the commas."""
     # One conversion for the batch: numpy's overhead for a call is that of a hundred points.
     stamps = _microseconds([at for series in batch for at in series.times]).tolist()
-    edits, start, seen = [], 0, set[str]()
+    edits, start = [], 0
     for series in batch:
         name, end = stock_json.key(series.name), start + len(series.times)
         columns = {
@@ -48,15 +50,13 @@ def as_edits(batch: Sequence[NewPoints], known: set[str]) -> list[Edit]:
             "timestamps": msgspec.json.encode(stamps[start:end])[1:-1],  # As by isoformat().
             "values": stock_json.items(series.values),
         }
-        comma = b"," if name in known or name in seen else b""
-        seen.add(name)  # Two different names can have the same text.
-        edits += [Edit("append", (name, c, "list", 0), comma + data) for c, data in columns.items()]
+        edits += [Edit("append", (name, column, "list", 0), columns[column]) for column in columns]
         start = end
     return edits
 
 
 def as_stock(batch: Sequence[NewPoints]) -> dict[Any, dict[str, Any]]:
-    """The `metrics_by_name` that Sacred passes to an observer."""
+    """Return the `metrics_by_name` that Sacred passes to an observer."""
     by_name: dict[Any, dict[str, Any]] = {}
     for series in batch:
         empty = {"steps": [], "values": [], "timestamps": [], "name": series.name}

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ...runtime.boundary import Boundary
+from ..files.disk import Content
 
 _CURSOR_MOVES = re.compile("([\r\b])")
 
@@ -18,6 +19,13 @@ class OutputEdit(NamedTuple):
     settled: str  # Follows what was settled before.
     open_line: str  # Replaces the previous open line, and may be redrawn again.
     restart: bool = False  # All earlier text is void.
+
+    def changes(self, open_line: str) -> bool:
+        """Whether this changes an output that ends in the given open line."""
+        return bool(self.settled) or self.restart or self.open_line != open_line
+
+    def content(self) -> Content:
+        return Content("characters of output", len(self.settled))
 
 
 class _TerminalLine:
@@ -46,14 +54,15 @@ class _TerminalLine:
 
 
 class FilteredOutput:
-    """The user's own filter is given whole new lines, as long as that is what it would do anyway.
+    """Applies a run's `captured_out_filter` to new output, and keeps the tail of the result.
 
-    While all output is still in memory, that is checked each time its length doubles. A filter
-    that fails the check, such as one that truncates, gets the whole text from then on.
+    The user's own filter is given whole new lines. While all output is in memory, the result is
+    compared with that for the whole text, each time the length doubles. A filter for which they
+    differ, such as one that truncates, gets the whole text from then on.
     """
 
     def __init__(self, tail_chars: float, terminal_filter: Callable[[str], str]) -> None:
-        """`terminal_filter` is Sacred's backspace filter, whose work is done here more cheaply."""
+        # The latter is Sacred's backspace filter, whose work is done here more cheaply.
         self.tail_chars, self._terminal_filter = tail_chars, terminal_filter
         self._tail: deque[str] = deque()
         self._tail_length = 0

@@ -6,22 +6,17 @@ which parses nothing and does not hold the GIL. docs/formats.md has the layout.
 
 from __future__ import annotations
 
-import io
 import json
 import os
-import shutil
-import threading
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Any, BinaryIO, Literal, NamedTuple, Protocol, Union
+from typing import Any, BinaryIO, Literal, NamedTuple, Union
 
 from ...model.errors import InputError
-from ..files.atomic import BLOCK_BYTES, is_at
 
 HEADER = b'{"format":"sacred-guard pieces","version":1}\n'
+_BLOCK_BYTES = 1 << 20
 _RECENT_BYTES = 4 << 20
-_SCATTERED_SPANS = 4_000
 _dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 #: Dict keys and list indices, then "value", "list" or "dict", then the number of the piece.
@@ -37,16 +32,16 @@ class Edit(NamedTuple):
 
 
 def encode(edits: Sequence[Edit]) -> bytes:
-    """One record. A reader applies all of it or, if it was cut short, none."""
-    head = _head((edit.action, edit.key, len(edit.data)) for edit in edits)
+    """Encode the edits as one record, which a reader applies whole or not at all."""
+    head = head_of((edit.action, edit.key, len(edit.data)) for edit in edits)
     return b"".join([head, *(edit.data for edit in edits)])
 
 
-def _head(entries: Iterable[tuple[str, Key, int]]) -> bytes:
+def head_of(entries: Iterable[tuple[str, Key, int]]) -> bytes:
     return _dumps(list(entries)).encode() + b"\n"
 
 
-def _apply(index: Index, entries: Iterable[Any], offset: int) -> None:
+def add_to_index(index: Index, entries: Iterable[Any], offset: int) -> None:
     for action, key, length in entries:
         key = tuple(key)
         if action == "delete":
@@ -56,6 +51,21 @@ def _apply(index: Index, entries: Iterable[Any], offset: int) -> None:
         else:
             index[key].extend((offset, length))
         offset += length
+
+
+def data_bytes(edits: Sequence[Edit]) -> int:
+    return sum(len(edit.data) for edit in edits)
+
+
+def continuing(edits: Sequence[Edit], begun: set[Key]) -> Iterator[Edit]:
+    """Put a comma before each append to a list that has `begun`, and add to that set."""
+    for edit in edits:
+        yield edit._replace(data=b"," + edit.data) if edit.key in begun else edit
+        begun.add(edit.key)
+
+
+def size_of(spans: Sequence[int]) -> int:
+    return sum(spans[1::2])
 
 
 def scan(file: BinaryIO) -> Index:
@@ -74,20 +84,15 @@ def scan(file: BinaryIO) -> Index:
             break  # A power cut can leave zeros where the last record should be.
         if end > size:
             break
-        _apply(index, entries, file.tell())
+        add_to_index(index, entries, file.tell())
         file.seek(end)
     return index
 
 
-class _Readable(Protocol):
-    def seek(self, offset: int, whence: int = ..., /) -> int: ...
-    def read(self, size: int, /) -> bytes: ...
+class SpanReader:
+    """Reads spans of a log, and its scattered end in one go, since each read gives up the GIL."""
 
-
-class _SpanReader:
-    """Reads the log's scattered end in one go: each read lets go of the GIL for up to 5 ms."""
-
-    def __init__(self, file: _Readable) -> None:
+    def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._recent_start = file.seek(max(0, file.seek(0, os.SEEK_END) - _RECENT_BYTES))
         self._recent = file.read(_RECENT_BYTES)
@@ -99,22 +104,22 @@ class _SpanReader:
                 yield self._recent[start : start + length]
                 continue
             self._file.seek(offset)
-            for done in range(0, length, BLOCK_BYTES):
-                yield self._file.read(min(BLOCK_BYTES, length - done))
+            for done in range(0, length, _BLOCK_BYTES):
+                yield self._file.read(min(_BLOCK_BYTES, length - done))
 
 
-def render(file: _Readable, index: Index) -> Iterator[bytes]:
-    """The document as JSON, a block at a time."""
+def render(file: BinaryIO, index: Index) -> Iterator[bytes]:
+    """Yield the document as JSON, a block at a time."""
     tree: dict[Any, Any] = {}
     for key, spans in index.items():
         node = tree
         for part in key[:-2]:
             node = node.setdefault(part, {})
         node.setdefault(None, []).append((key[-1], key[-2], spans))
-    yield from _render(tree, _SpanReader(file), b"\n")
+    yield from _render(tree, SpanReader(file), b"\n")
 
 
-def _render(node: dict[Any, Any], reader: _SpanReader, newline: bytes) -> Iterator[bytes]:
+def _render(node: dict[Any, Any], reader: SpanReader, newline: bytes) -> Iterator[bytes]:
     if None in node:
         pieces = sorted(node[None])
         brackets = {"value": b"", "list": b"[]", "dict": b"{}"}[pieces[0][1]]
@@ -131,112 +136,3 @@ def _render(node: dict[Any, Any], reader: _SpanReader, newline: bytes) -> Iterat
         yield (b"," if position else b"") + newline + b"  " + label
         yield from _render(node[part], reader, newline + b"  ")
     yield newline + (b"]" if is_list else b"}")
-
-
-class _Cursor:
-    """A position of its own in a file that another thread appends to."""
-
-    def __init__(self, file: BinaryIO, lock: threading.RLock) -> None:
-        self._file, self._lock, self._position = file, lock, 0
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        with self._lock:
-            self._position = self._file.seek(offset, whence)
-        return self._position
-
-    def read(self, size: int) -> bytes:
-        with self._lock:
-            self._file.seek(self._position)
-            data = self._file.read(size)
-        self._position += len(data)
-        return data
-
-
-class PieceLog:
-    """One thread commits while another reads and compacts.
-
-    The file is kept open, so no piece is lost when the program moves or removes its folder.
-    """
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.commits = 0
-        self._file: BinaryIO | None = None
-        self._index: Index = {}
-        self.size = 0
-        self._lock = threading.RLock()
-
-    def commit(self, edits: Sequence[Edit]) -> None:
-        """Add one record. After an error the log is as it was, and the call can be repeated."""
-        record = memoryview((b"" if self.size else HEADER) + encode(edits))
-        entries = [(edit.action, edit.key, len(edit.data)) for edit in edits]
-        with self._lock:
-            if self._file is None:
-                self._file = open(self.path, "w+b", buffering=0)  # noqa: SIM115
-            self._file.seek(self.size)
-            try:
-                written = 0
-                while written < len(record):
-                    written += self._file.write(record[written:])
-            except OSError:
-                self._file.truncate(self.size)
-                raise
-            self.size += len(record)
-            _apply(self._index, entries, self.size - sum(length for _, _, length in entries))
-            self.commits += 1
-
-    def __contains__(self, key: Key) -> bool:
-        return key in self._index
-
-    def snapshot(self) -> Index:
-        with self._lock:
-            return {key: spans[:] for key, spans in self._index.items()}
-
-    def document(self, index: Index | None = None) -> Iterator[bytes]:
-        """The document as it is now, or as it was at a snapshot since the last compaction."""
-        index = self.snapshot() if index is None else index
-        return render(self._cursor(), index)
-
-    def pieces(self) -> dict[Key, bytes]:
-        index = self.snapshot()
-        reader = _SpanReader(self._cursor())
-        return {key: b"".join(reader.read(spans)) for key, spans in index.items()}
-
-    def _cursor(self) -> _Readable:
-        return _Cursor(self._file, self._lock) if self._file else io.BytesIO()
-
-    def compact_if_worthwhile(self) -> None:
-        """Gather each key's spans and shed replaced ones, so that the index stays small.
-
-        This also puts the log back at its path, if it is no longer there.
-        """
-        with self._lock:
-            old, index, size = self._file, self.snapshot(), self.size
-        lengths = {key: sum(spans[1::2]) for key, spans in index.items()}
-        scattered = sum(len(spans) // 2 - 1 for spans in index.values())
-        is_tidy = scattered < _SCATTERED_SPANS and size < 2 * sum(lengths.values()) + BLOCK_BYTES
-        if old is None or (is_tidy and is_at(old, self.path)):
-            return
-        temporary, reader = self.path.with_suffix(".tmp"), _SpanReader(self._cursor())
-        try:
-            with open(temporary, "w+b", BLOCK_BYTES) as new:
-                new.write(HEADER + _head(("put", key, length) for key, length in lengths.items()))
-                for spans in index.values():
-                    new.writelines(reader.read(spans))
-                # First what was committed meanwhile, so that commits wait only for what follows.
-                caught_up = self.size
-                new.writelines(_SpanReader(self._cursor()).read((size, caught_up - size)))
-                with self._lock:
-                    old.seek(caught_up)
-                    shutil.copyfileobj(old, new, BLOCK_BYTES)
-                    compacted, size = scan(new), new.seek(0, os.SEEK_END)
-                    os.replace(temporary, self.path)
-                    self._file = open(os.dup(new.fileno()), "r+b", buffering=0)  # noqa: SIM115
-                    self._index, self.size = compacted, size
-            old.close()
-        finally:
-            temporary.unlink(missing_ok=True)
-
-    def close(self) -> None:
-        if self._file:
-            self._file.close()

@@ -1,4 +1,4 @@
-"""Values as stock Sacred writes them to JSON."""
+"""Encodes values as stock Sacred writes them to JSON."""
 
 from __future__ import annotations
 
@@ -33,17 +33,17 @@ def pickler() -> Any:
 
 
 def flatten(value: Any) -> Any:
-    """The plain data that Sacred makes of a value. Importing Sacred adds its numpy handlers."""
+    """Return the plain data that Sacred makes of a value."""
     return json.loads(pickler().encode(value, keys=True))
 
 
 def document(value: Any) -> bytes:
-    """The content of a whole file, with the very bytes that Sacred would write."""
+    """Return a whole file, with the very bytes that Sacred would write."""
     return json.dumps(flatten(value), sort_keys=True, indent=2).encode()
 
 
 def piece(value: Any) -> str:
-    """A part of a file. It has no `py/id` references, whose numbers depend on the rest."""
+    """Encode a part of a file, without `py/id` references, whose numbers depend on the rest."""
     if type(value) in PLAIN:
         return _dumps(value)
     if type(value) in _around_numbers() and math.isfinite(value):
@@ -69,7 +69,7 @@ def _around_numbers() -> dict[type, tuple[str, str, str]]:
 
 
 def items(values: Sequence[Any]) -> bytes:
-    """The members of a list, without its brackets."""
+    """Encode the members of a list, without its brackets."""
     kinds = set(map(type, values))
     if kinds <= _NUMBERS:
         with _unless_too_large:
@@ -90,7 +90,7 @@ def _piece_or_repr(value: Any) -> str:
 
 
 def key(name: Any) -> str:
-    """The text of a dict's key. That of an enum of strings is its value, unlike its `str()`."""
+    """Return the text of a dict's key. For an enum of strings that is its value."""
     if isinstance(name, str) and not name.startswith("json://"):
         return str.__str__(name)
     return str(next(iter(flatten({name: None}))))

@@ -43,9 +43,19 @@ class Losses:
     def add(self, contents: Iterable[Content]) -> None:
         for new in contents:
             old = self._lost.get(new.what, new._replace(amount=0))
-            steps = [s for s in (*old[2:], *new[2:]) if isinstance(s, (int, float))]
+            ends = old.first_step, old.last_step, new.first_step, new.last_step
+            steps = [step for step in ends if isinstance(step, (int, float))]
             span = min(steps, default=None), max(steps, default=None)
             self._lost[new.what] = Content(new.what, old.amount + new.amount, *span)
+
+    def add_overflow(self, contents: Iterable[Content], outage_mb: float) -> None:
+        """Count data that has no room to wait, and say once that this has begun."""
+        report_problem(
+            f"overflow of {self._destination}",
+            f"more than outage_mb={outage_mb:g} waits for {self._destination}; "
+            "new data is lost until that is back, and is listed when the run ends",
+        )
+        self.add(contents)
 
     def report(self) -> None:
         if self._lost:
@@ -89,17 +99,13 @@ class DiskQueue(Worker):
             self._report_outage("the disk does not answer")
         limit = self._settings.outage_mb * 1e6
         if job.contents and self.in_trouble and self.backlog_bytes + size > limit:
-            report_problem(
-                f"overflow of {self._destination}",
-                f"more than outage_mb={self._settings.outage_mb:g} waits for {self._destination}; "
-                "new data is lost until the disk recovers, and is listed when the run ends",
-            )
-            self._losses.add(job.contents)
+            self._losses.add_overflow(job.contents, self._settings.outage_mb)
             return False
         self.submit(job, size)
         return True
 
     def insist(self, action: Callable[[], object], contents: Iterable[Content] = ()) -> None:
+        """Repeat the action until it succeeds, or fails in a way that cannot pass."""
         while not self.closed:
             try:
                 action()

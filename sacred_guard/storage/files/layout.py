@@ -21,7 +21,7 @@ def this_process() -> dict[str, Any]:
 
 
 def is_alive(owner: dict[str, Any]) -> bool | None:
-    """None for a process on another host."""
+    """Whether the process still runs, or None if it is on another host."""
     if owner.get("host") != socket.gethostname():
         return None
     try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,9 +15,9 @@ from ...runtime.worker import Worker
 from ..changes import metrics, stock_json
 from ..changes.info import InfoTracker
 from ..changes.output import OutputEdit
-from ..changes.pieces import Edit
-from .atomic import BLOCK_BYTES, overwrite_alike, replace_small_file
-from .disk import PATIENCE_SECONDS, Content, DiskQueue
+from ..changes.pieces import Edit, data_bytes
+from .atomic import BLOCK_BYTES, overwrite_alike, replace_file
+from .disk import PATIENCE_SECONDS, Content, DiskQueue, Losses
 from .joined_files import JoinedFile, MetricsFile
 from .layout import OWNER_FILE, OWNER_VERSION, this_process
 from .output_file import OutputFile
@@ -35,7 +35,7 @@ class RunJson(NamedTuple):
 
 
 class RunFolder:
-    """No method touches the disk on the caller's thread."""
+    """Queues the writes to one run's folder. No method touches the disk on the caller's thread."""
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         self.folder = folder
@@ -46,6 +46,9 @@ class RunFolder:
         self._output = OutputFile()
         self._tracker = InfoTracker(settings)
         self._open_line = ""
+        #: All that was written, which is what would be lost with the folder.
+        self._at_stake = Losses(f"{folder}, which was removed")
+        self._commits_at_last_beat: dict[JoinedFile, int] = {}
         self._latest_entry = self._written_entry = RunJson(b"")
         self._entry_is_queued = False
         self._disk.write(self._claim)
@@ -56,44 +59,44 @@ class RunFolder:
         with Boundary("reading an earlier attempt's logs"):
             self._metrics.recover()
             self._info.recover()
+        self._metrics.log.commit([])
         self._metrics.adopt_outside_changes()
-        self._metrics.commit([])
         self._output.open(self.folder / "cout.txt")
 
     def _replace(self, path: Path, content: bytes) -> None:
-        scratch = self.folder / OWN_FOLDER
-        try:
-            replace_small_file(path, content, scratch)
-        except FileNotFoundError:
-            scratch.mkdir(exist_ok=True)
-            replace_small_file(path, content, scratch)
+        (self.folder / OWN_FOLDER).mkdir(exist_ok=True)
+        replace_file(path, [content], self.folder / OWN_FOLDER)
 
     def _note_progress(self) -> None:
         self._joiner.note_progress()
         self._disk.note_progress()
 
     def move_to(self, folder: Path) -> None:
-        """The program has moved the folder. Writes that are still queued follow it."""
+        """Follow a folder that the program has moved, also with the writes that are queued."""
         self.folder = folder
         self._metrics.move_to(folder)
         self._info.move_to(folder)
         self._disk.write(partial(self._output.open, folder / "cout.txt"))
 
     def add_metrics(self, batch: Sequence[metrics.NewPoints]) -> None:
-        edits = metrics.as_edits(batch, set())
+        edits = metrics.as_edits(batch)
         contents = [series.content() for series in batch]
-        self._disk.write(partial(self._metrics.append, edits), _size_of(edits), contents)
+        self._save(partial(self._metrics.append, edits), data_bytes(edits), contents)
 
     def add_output(self, edit: OutputEdit) -> None:
-        if edit.settled or edit.restart or edit.open_line != self._open_line:
-            size = len(edit.settled) + len(edit.open_line)
-            content = Content("characters of output", len(edit.settled))
+        def write() -> None:
+            self._output.write(edit, self.folder / "cout.txt")
 
-            def write() -> None:
-                self._output.write(edit, self.folder / "cout.txt")
+        size = len(edit.settled) + len(edit.open_line)
+        if edit.changes(self._open_line) and self._save(write, size, [edit.content()]):
+            self._open_line = edit.open_line
 
-            if self._disk.write(write, size, [content]):
-                self._open_line = edit.open_line
+    def _save(self, write: Callable[[], None], size: int, contents: list[Content]) -> bool:
+        def write_and_count() -> None:
+            write()
+            self._at_stake.add(contents)
+
+        return self._disk.write(write_and_count, size, contents)
 
     def add_info(self, info: dict[Any, Any], verify_seconds: float) -> None:
         if not info:
@@ -107,11 +110,11 @@ class RunFolder:
                 edits.append(edit)
                 size += len(edit.data)
                 if size > BLOCK_BYTES:
-                    self._disk.write(partial(self._info.commit, edits), size)
+                    self._disk.write(partial(self._info.log.commit, edits), size)
                     edits, size = [], 0
         finally:
             if edits:
-                self._disk.write(partial(self._info.commit, edits), size)
+                self._disk.write(partial(self._info.log.commit, edits), size)
 
     def save_entry(self, entry: RunJson) -> None:
         """Replace run.json. During an outage only its latest content waits."""
@@ -130,7 +133,7 @@ class RunFolder:
             self._written_entry = entry
 
     def refresh(self, *, at_any_cost: bool = False) -> None:
-        """After the queued writes, bring the stock files up to date if the budget allows."""
+        """After the queued writes, bring the stock files up to date if that is cheap enough."""
         if not self._disk.in_trouble:
             self._disk.write(partial(self._start_joining, at_any_cost))
 
@@ -138,15 +141,10 @@ class RunFolder:
         if self._joiner.wait(math.inf if at_any_cost else 0):
             self._metrics.adopt_outside_changes()
             for file in (self._metrics, self._info):
-                if file.is_behind and (at_any_cost or file.weigh_joining()):
-                    self._joiner.submit(partial(self._join, file))
-
-    def _join(self, file: JoinedFile) -> None:
-        try:
-            file.join()
-        except OSError as error:
-            message = f"cannot bring {file.path} up to date ({error.strerror}); trying again later"
-            report_problem(f"joining {file.path}", message)
+                has_paused = self._commits_at_last_beat.get(file) == file.log.commits
+                self._commits_at_last_beat[file] = file.log.commits
+                if file.is_behind and (at_any_cost or file.is_worth_joining(has_paused=has_paused)):
+                    self._joiner.submit(file.join)
 
     def complete(self, info: dict[Any, Any] | None) -> None:
         """Write the stock files in their final form, and then drop the logs."""
@@ -160,9 +158,15 @@ class RunFolder:
         self._disk.write(self._metrics.adopt_outside_changes)
         self._disk.write(self._metrics.finish)
         self._disk.write(partial(self._info.finish, exact))
+        self._disk.write(self._report_removal)
+
+    def _report_removal(self) -> None:
+        """Say what was lost if the folder is gone. Writes to its open files have not failed."""
+        if self._metrics.log.is_removed and not self._metrics.path.exists():
+            self._at_stake.report()
 
     def settle(self) -> None:
-        """Callers of stock Sacred find a file written on return. They do here, on a good disk."""
+        """Wait until all is written, as after a call of stock Sacred, unless the disk is out."""
         if not self._disk.failing and self._disk.wait(_SETTLE_SECONDS):
             self._joiner.wait(_SETTLE_SECONDS)
 
@@ -182,7 +186,3 @@ class RunFolder:
             )
         self._disk.finish()
         self._joiner.close()
-
-
-def _size_of(edits: Sequence[Edit]) -> int:
-    return sum(len(edit.data) for edit in edits)

@@ -163,7 +163,7 @@ class History(MutableSequence[T]):
         return len(self) == len(other) and all(a is b or a == b for a, b in zip(self, other))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A checkpoint or a copy holds a plain list, since the spill file ends with the process."""
+        """Pickle and copy as a plain list, since the spill file ends with the process."""
         return list, (), None, iter(self)
 
     def __repr__(self) -> str:

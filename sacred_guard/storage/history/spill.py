@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import os
-import tempfile
 import time
 import weakref
-from typing import IO, Any
+from typing import Any
 
 from ...runtime.boundary import is_guards_own, report_problem
+from ...runtime.descriptors import Descriptor, write_all
 from ...runtime.lifetime import PerProcess
 from ...runtime.worker import Worker
 from .. import codec
@@ -20,11 +20,11 @@ _RETRY_SECONDS = 1.0
 
 
 class SpillFile:
-    """Lives as long as some chunk does. A forked child reads its parent's, and writes its own."""
+    """Holds chunks, for as long as one is alive. A forked child reads it, and writes its own."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
-        self._file: IO[bytes] | None = None
+        self._file: Descriptor | None = None
         self._size = 0
         self._unwritten: list[weakref.ref[Chunk]] = []
         self._retry_at = 0.0
@@ -64,11 +64,8 @@ class SpillFile:
         if self._file is None:
             if self._folder:
                 os.makedirs(self._folder, exist_ok=True)
-            self._file = tempfile.TemporaryFile(buffering=0, dir=self._folder or None)  # noqa: SIM115
-        data = memoryview(b"".join(chunk.data or b"" for chunk in chunks))
-        written = 0
-        while written < len(data):
-            written += os.pwrite(self._file.fileno(), data[written:], self._size + written)
+            self._file = Descriptor.nameless(self._folder)
+        write_all(self._file.fileno(), b"".join(chunk.data or b"" for chunk in chunks), self._size)
         for chunk in chunks:
             chunk.offset = self._size
             chunk.data = None  # After the offset, for a reader on another thread.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +12,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ...model.errors import InputError
+from ...runtime import folders
 from ...runtime.boundary import report_problem
+from ...runtime.descriptors import Descriptor, reading
 from ..files.atomic import BLOCK_BYTES, replace_file
 from ..files.disk import Content
 from .documents import Document, as_stored, bson, decode, encode
@@ -38,14 +39,13 @@ class Batch:
 
 
 class Batches:
-    """One thread adds, one sends and one writes to the folder. None waits for another."""
+    """A run's batches. One thread adds, one sends and one writes them out, all at once."""
 
     def __init__(self, manifest: Document, wanted_folder: Path) -> None:
         self.manifest = manifest
         #: None until a folder has been made.
         self.folder: Path | None = None
         self._wanted_folder = wanted_folder
-        self._has_made_parent = False
         self._making_folder = threading.Lock()
         self._waiting: deque[Batch] = deque()
         self._unwritten: deque[Batch] = deque()
@@ -84,9 +84,8 @@ class Batches:
             while len(trip) < left and size < _BYTES_A_TRIP:
                 trip.append(self._waiting[len(trip)])
                 size += trip[-1].size
-            send_trip(
-                bson().decode_all(b"".join(map(self._data_of, trip)), as_stored()), self.folder
-            )
+            data = b"".join(map(self._data_of, trip))
+            send_trip(bson().decode_all(data, as_stored()), self.folder)
             for batch in trip:
                 batch.is_sent = True
                 was_written, batch.data = batch.data is None, None
@@ -96,9 +95,11 @@ class Batches:
             left -= len(trip)
 
     def _data_of(self, batch: Batch) -> bytes:
-        data = batch.data
+        if (data := batch.data) is not None:
+            return data
         try:
-            return data if data is not None else Path(self.folder or "", batch.name).read_bytes()
+            with reading(Path(self.folder or "", batch.name)) as file:
+                return file.read()
         except FileNotFoundError:
             message = f"what waited for MongoDB in {self.folder} was removed, and is lost"
             report_problem(f"removal of {self.folder}", message)
@@ -125,22 +126,20 @@ class Batches:
         replace_file(folder / name, iter(lambda: content.read(BLOCK_BYTES), b""), folder)
 
     def make_folder(self) -> Path:
-        """Where it is wanted or, if that cannot be written, among the temporary files."""
+        """Make the folder where it is wanted or, failing that, among the temporary files."""
         with self._making_folder:
-            if self.folder is None:
-                try:
-                    self._has_made_parent = not self._wanted_folder.parent.exists()
-                    self.folder = self._with_manifest(self._wanted_folder)
-                except OSError:
-                    fallback = Path(tempfile.gettempdir(), self._wanted_folder.name)
-                    fallback.mkdir(mode=0o700, exist_ok=True)
-                    self.folder = self._with_manifest(fallback)
-            return self._with_manifest(self.folder)
+            try:
+                self.folder = self._with_manifest(self.folder or self._wanted_folder)
+            except OSError:
+                if self.folder:
+                    raise
+                fallback = folders.make_private_folder(self._wanted_folder.name)
+                self.folder = self._with_manifest(fallback)
+            return self.folder
 
     def _with_manifest(self, folder: Path) -> Path:
         if not (folder / _MANIFEST).exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            replace_file(folder / _MANIFEST, [encode(self.manifest)], folder)
+            replace_file(folder / _MANIFEST, [encode(self.manifest)], folders.make_folder(folder))
         return folder
 
     def disown(self) -> None:
@@ -151,10 +150,7 @@ class Batches:
     def remove_folder(self) -> None:
         if self.folder:
             (self.folder / _MANIFEST).unlink(missing_ok=True)
-            with contextlib.suppress(OSError):
-                self.folder.rmdir()
-                if self._has_made_parent:
-                    self._wanted_folder.parent.rmdir()
+            folders.remove_folder(self.folder)
 
 
 def _name(number: int) -> str:
@@ -163,12 +159,11 @@ def _name(number: int) -> str:
 
 @contextlib.contextmanager
 def one_sender_at_a_time(folder: Path) -> Iterator[None]:
-    """A process that outlives its run may still be in a last attempt when `upload` starts."""
+    """Lock the folder, since a process may still be in a last attempt when `upload` starts."""
     with contextlib.ExitStack() as held:
         # Windows, and some network file systems, cannot lock a folder.
         with contextlib.suppress(OSError, NameError):
-            descriptor = os.open(folder, os.O_RDONLY)
-            held.callback(os.close, descriptor)
+            descriptor = held.enter_context(Descriptor(folder, os.O_RDONLY))
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             # Closing is not enough once a child has been forked.
             held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)

@@ -33,10 +33,10 @@ _REACHING_OPTIONS = (
 
 
 def for_writing(runs: Collection) -> Database:
-    """The collection's database, whatever the user's client prefers for its own reads.
+    """Return the collection's database, set so that a read shows the write before it.
 
-    The guard decides what to write and remove from what it reads, so a read must show the write
-    before it. That takes the primary, its newest data, and a write that was acknowledged.
+    The guard decides from what it reads what to write and remove. So whatever the user's client
+    prefers, it needs the primary, its newest data, and writes that are acknowledged.
     """
     import pymongo.read_concern
 
@@ -57,7 +57,7 @@ def require_server(runs: Collection) -> None:
 
 
 def address_of(database: Database) -> str:
-    """Names the database, without any login or option."""
+    """Name the database, without any login or option."""
     nodes = sorted(database.client.topology_description.server_descriptions())
     return f"mongodb://{','.join(_node(*node) for node in nodes)}/{quote(database.name)}"
 
@@ -69,7 +69,7 @@ def _node(host: str, port: int | None) -> str:
 
 
 def login_address(database: Database) -> str:
-    """An address that reaches the database as this client does, given the password."""
+    """Return an address that reaches the database as this client does, given the password."""
     # pymongo has no public way to tell what a client was made with.
     client_options, address = database.client.options, address_of(database)
     given = {name.lower(): value for name, value in client_options._options.items()}
@@ -94,7 +94,7 @@ def _option(name: str, value: Any) -> str:
 
 
 def names_in(url: str) -> tuple[str, str]:
-    """The database and the collection in `mongodb://host/db.collection`. Either may be empty."""
+    """Return the database and collection in `mongodb://host/db.collection`, or empty names."""
     path = url.partition("://")[2].partition("?")[0].partition("/")[2]
     database, _, collection = unquote(path.strip("/")).partition(".")
     return database, collection
@@ -102,7 +102,7 @@ def names_in(url: str) -> tuple[str, str]:
 
 @contextmanager
 def connect(url: str) -> Iterator[Database]:
-    """The database that the address names. Any error of the server becomes an `InputError`."""
+    """Open the database that the address names. Errors of the server become `InputError`."""
     import pymongo.errors
 
     options: dict[str, Any] = {}

@@ -1,4 +1,4 @@
-"""BSON. A value is encoded once, as the user's client would, and is passed on unchanged."""
+"""Encodes a value as BSON once, as the user's client would, and passes it on unchanged."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def decode(data: bytes) -> Document:
 
 
 def encode(document: Document, options: Any = None) -> bytes:
-    """A value that BSON cannot hold, on which Sacred would give up, is stored in another form."""
+    """Encode a document, with another form for each value that BSON cannot hold."""
     options = options or as_stored()
     return _encoded(document, options) or bson().encode(
         _storable(document, options), False, options
@@ -50,7 +50,7 @@ def encode(document: Document, options: Any = None) -> bytes:
 
 
 def size_of(document: Document) -> float:
-    """Infinite if BSON cannot hold it."""
+    """Return the size in BSON, which is infinite if BSON cannot hold the document."""
     return len(_encoded(document, as_stored())) or float("inf")
 
 
@@ -61,7 +61,7 @@ def _encoded(document: Document, options: Any) -> bytes:
 
 
 def _storable(value: Any, options: Any) -> Any:
-    """The value itself where BSON can hold it, else its JSON form, else that form's text."""
+    """Return the value if BSON can hold it, else its JSON form, else that form's text."""
     if _encoded({"": value}, options):
         return value
     if isinstance(value, dict):

@@ -40,9 +40,21 @@ def is_too_large(error: BaseException) -> bool:
 
 
 def reason_for(error: BaseException) -> str:
-    """The message without the command, the documents and the topology that pymongo adds."""
+    """Return the message without the command, documents and topology that pymongo adds."""
+    if "reports wire version" in str(error):
+        return _too_old()
     message = next(iter(_causes(error)), {}).get("errmsg", str(error))
     return re.split(r" \(configured|, Timeout|, full error| \{", message)[0][:200]
+
+
+def _too_old() -> str:
+    import pymongo.common
+
+    return (
+        f"the server is older than MongoDB {pymongo.common.MIN_SUPPORTED_SERVER_VERSION}, which "
+        f"pymongo {pymongo.version} needs: upgrade it, or install 'pymongo<4.18' for MongoDB 4.2, "
+        "'pymongo<4.14' for 4.0, or 'pymongo<4.11' for 3.6"
+    )
 
 
 def _codes(error: BaseException) -> set[object]:
@@ -50,6 +62,6 @@ def _codes(error: BaseException) -> set[object]:
 
 
 def _causes(error: BaseException) -> list[dict[str, str]]:
-    """A bulk write lists its errors, and any other command has one."""
+    """Return the errors that a bulk write lists, and the one that any other command has."""
     details = dict(error.details or {}) if isinstance(error, _errors().OperationFailure) else {}
     return [*details.get("writeErrors", ()), *details.get("writeConcernErrors", ()), details]

@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..changes.metrics import NewPoints
+from ..changes.metrics import COLUMNS, NewPoints
 from .documents import Collection, Document, decode
 from .failures import failures, is_too_large
 from .streams import Streams
 
-COLUMNS = ("steps", "values", "timestamps")
 _THINNED_POINTS = 20_000
 _GATHERED_BYTES = 1 << 20
 
 
 class MetricView:
-    """Each push is conditional on what the document holds, so that none is applied twice."""
+    """Adds points to the documents, by conditional updates that are safe to repeat."""
 
     def __init__(
         self,
@@ -71,6 +70,7 @@ class MetricView:
         self._seq = seq
 
     def _push(self, key: Any, name: Any, start: int, columns: dict[str, list[Any]]) -> bool:
+        """Show the points from index `start` on. Return False if the state must be read again."""
         state = self._states.get(key) or self._load_state(key, name)
         marker = state.get("guard", {"stride": 1, "points": state["shown"]})
         stride, end = marker["stride"], start + len(columns["steps"])
@@ -100,9 +100,7 @@ class MetricView:
         return True
 
     def _load_state(self, key: Any, name: Any) -> Document:
-        empty: Document = {"run_id": self._run_id, "name": name} | {
-            column: [] for column in COLUMNS
-        }
+        empty = {"run_id": self._run_id, "name": name} | dict.fromkeys(COLUMNS, ())
         self._metrics.update_one({"_id": key}, {"$setOnInsert": empty}, upsert=True)
         summary = {"$project": {"shown": {"$size": "$steps"}, "guard": 1}}
         (self._states[key],) = self._metrics.aggregate([{"$match": {"_id": key}}, summary])

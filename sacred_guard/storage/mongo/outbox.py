@@ -36,7 +36,7 @@ def manifest_of(runs: Collection, metrics: Collection, entry: Document) -> Docum
 
 
 class Outbox:
-    """It decides what to send. Its `uploader` gets that to the server, and can be awaited."""
+    """Decides what to send. Its `uploader` gets that to the server, and can be awaited."""
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class Outbox:
         return self._tracker.has_history
 
     def continue_series(self, entry: Document) -> None:
-        """With `overwrite`, Sacred adds to the metrics that the run already has."""
+        """Take over the metrics that the run already has, as Sacred does with `overwrite`."""
         database = for_writing(self._runs)
         runs, metrics = database[self._runs.name], database[self._metrics.name]
         for key, series in MongoRun.earlier_attempt(runs, metrics, entry).parts():
@@ -86,11 +86,10 @@ class Outbox:
                 self._points[series.name] = self._points.get(series.name, 0) + len(series.steps)
 
     def add_output(self, edit: OutputEdit) -> None:
-        if edit.settled or edit.restart or edit.open_line != self._open_line:
+        if edit.changes(self._open_line):
             text = {"settled": edit.settled, "open_line": edit.open_line}
             data = encode({name: part.encode(errors="replace") for name, part in text.items()})
-            content = Content("characters of output", len(edit.settled))
-            if self._offer("output", data, [content], restart=edit.restart):
+            if self._offer("output", data, [edit.content()], restart=edit.restart):
                 self._open_line = edit.open_line
 
     def add_info(self, info: dict[Any, Any], verify_seconds: float) -> None:
@@ -104,9 +103,9 @@ class Outbox:
         with Boundary("encoding info"):
             edits.extend(self._tracker.changes(info, verify_seconds))
         for action, key, data in edits:
-            kept = self._info_sizes.pop(key, 0) * (action == "append")
+            old = self._info_sizes.pop(key, 0)
             if action != "delete":
-                self._info_sizes[key] = kept + len(data)
+                self._info_sizes[key] = len(data) + (old if action == "append" else 0)
         if edits or restart:
             record = pieces.encode(edits)
             self._info_stream_bytes += len(record)
@@ -157,7 +156,7 @@ class Outbox:
         self.uploader.expect_end()
 
     def copy_shown_to(self, entry: Document) -> None:
-        """Sacred saves its whole entry, so any save after the run's end needs the true one."""
+        """Give the entry its final fields, since any later save by Sacred sends all of it."""
         with self._lock:
             shown = self.uploader.upload.shown or {}
             fields = {name: shown[name] for name in STREAMED_FIELDS if name in shown}
@@ -165,7 +164,7 @@ class Outbox:
             entry.update(fields)
 
     def _changed(self, fields: Document) -> Document:
-        """Those that differ from what was sent, which now count as sent."""
+        """Return the fields that differ from what was sent, and count them as sent."""
         changed = {}
         for name, value in fields.items():
             checksum = hash(encode({name: value}, self._runs.codec_options))
@@ -174,7 +173,7 @@ class Outbox:
         return changed
 
     def _stream_large_result(self, fields: Document) -> bool:
-        """Whether there is room for it is only known at the end. Until then a marker stands in."""
+        """Move a large result to its stream, with a marker until the end. Say if it went."""
         if "result" not in fields:
             return False
         text = json.dumps(fields["result"], default=str).encode()

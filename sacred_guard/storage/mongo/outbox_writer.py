@@ -28,7 +28,7 @@ class OutboxWriter:
         return self._has_failed or self._worker.stuck_seconds > _STUCK_SECONDS
 
     def write_soon(self) -> None:
-        """What the server takes within a moment never touches the disk."""
+        """Write out what still waits after a moment, so a quick server spares the disk."""
         if not self._is_queued:
             self._is_queued = True
             self._worker.submit(self._write_after_a_moment)

@@ -76,7 +76,7 @@ class OutputView:
         self._in_step = bool(tail.seq)
 
     def final(self, limit: float) -> tuple[str, bool]:
-        """The text to show, and whether it is whole."""
+        """Return the text to show, and whether it is whole."""
         tail = _OutputTail()
         tail.follow(self._streams, limit)
         return tail.text(), not tail.cut
@@ -84,7 +84,7 @@ class OutputView:
 
 @contextmanager
 def info_log(streams: Streams) -> Iterator[BinaryIO]:
-    """The `info` stream as a local piece log. Only one far past MongoDB's limit needs a file."""
+    """Copy the `info` stream to a local log. Only one far past MongoDB's limit needs a file."""
     with tempfile.SpooledTemporaryFile(_INFO_LOG_MEMORY_BYTES) as log:
         for message in streams.read("info"):
             if message.restart:
@@ -103,7 +103,7 @@ class InfoView:
         self.new_bytes = 0
 
     def refresh(self, *, at_any_cost: bool) -> None:
-        """A large one is sent again once a quarter of it is new, or once it has waited its turn."""
+        """Show `info` again. A large one waits until a quarter is new, or its turn comes."""
         waited = time.monotonic() - self._shown_at
         allowance = 4 * self.new_bytes + _INFO_BYTES_A_SECOND * (waited + 1)
         if self.new_bytes and (at_any_cost or self._shown_bytes < allowance):
@@ -112,7 +112,7 @@ class InfoView:
             self._shown_at, self.new_bytes = time.monotonic(), 0
 
     def final(self, limit: float) -> tuple[Document, bool]:
-        """As many keys as fit, the smallest first, and whether that is all of them."""
+        """Return as many keys as fit, the smallest first, and whether that is all of them."""
         info = self._read(JSON_PER_BSON * limit)
         sizes = {name: size_of({name: value}) - _EMPTY_BYTES for name, value in info.items()}
         for name in _by_priority(sizes):
@@ -124,8 +124,8 @@ class InfoView:
                 limit -= sizes[name]
         return info, CUT_VALUE not in info.values()
 
-    def _read(self, most_bytes: float) -> Document:
-        """Keys past this much JSON are marked as cut without being parsed."""
+    def _read(self, max_bytes: float) -> Document:
+        """Parse up to this much JSON, and mark the keys past it as cut."""
         info: Document = {}
         with info_log(self._streams) as log:
             by_name: dict[str, pieces.Index] = {}
@@ -133,21 +133,21 @@ class InfoView:
             for key, spans in pieces.scan(log).items():
                 name = str(key[0]) if len(key) > 2 else "guard"  # Else `info` is not split by key.
                 by_name.setdefault(name, {})[key] = spans
-                sizes[name] += sum(spans[1::2])
+                sizes[name] += pieces.size_of(spans)
             for name in _by_priority(sizes):
-                most_bytes -= sizes[name]
-                text = b"".join(pieces.render(log, by_name[name])) if most_bytes >= 0 else b""
+                max_bytes -= sizes[name]
+                text = b"".join(pieces.render(log, by_name[name])) if max_bytes >= 0 else b""
                 info |= json.loads(text) if text else {name: CUT_VALUE}
         self._shown_bytes = sum(sizes.values())
         return info
 
 
 def _by_priority(sizes: Mapping[str, float]) -> list[str]:
-    """Dashboards find the metrics through the key of that name."""
+    """Order the keys by size, after `metrics`, through which dashboards find the metrics."""
     return sorted(sizes, key=lambda name: (name != "metrics", sizes[name]))
 
 
 def result_in(streams: Streams) -> Document:
-    """The field `result`, if it was ever too large for a live run's document."""
+    """Return the field `result`, if it was ever too large for a live run's document."""
     message = next(streams.read("result"), None)
     return {"result": json.loads(message.data)} if message else {}

@@ -12,11 +12,10 @@ from typing import Any
 
 from ...model.errors import InputError
 from ..changes import pieces
-from ..changes.metrics import NewPoints, as_edits, as_stock
+from ..changes.metrics import COLUMNS, NewPoints, as_edits, as_stock
 from ..files.atomic import replace_file
 from .documents import Collection, Document, bson, decode
 from .failures import failures, is_forbidden
-from .metric_view import COLUMNS
 from .run_view import CUT_OUTPUT, CUT_VALUE, info_log, result_in
 from .streams import Streams, last_start
 
@@ -29,25 +28,23 @@ class MongoRun:
     def __init__(
         self,
         runs: Collection,
-        metric_documents: Collection,
+        metrics: Collection,
         entry: Document,
         started: datetime.datetime | None = None,
     ) -> None:
         #: The run's document, as dashboards see it.
         self.entry = entry
-        self._runs, self._metrics = runs, metric_documents
+        self._runs, self._metrics = runs, metrics
         self._streams = Streams(runs, entry["_id"], started or entry.get("start_time") or _EPOCH)
 
     @classmethod
-    def earlier_attempt(
-        cls, runs: Collection, metric_documents: Collection, entry: Document
-    ) -> MongoRun:
-        """The run as it was before `overwrite` gave it a new start time."""
+    def earlier_attempt(cls, runs: Collection, metrics: Collection, entry: Document) -> MongoRun:
+        """Return the run as it was before `overwrite` gave it a new start time."""
         started = last_start(runs, entry["_id"], "metrics")
-        return cls(runs, metric_documents, {"_id": entry["_id"]}, started)
+        return cls(runs, metrics, {"_id": entry["_id"]}, started)
 
     def _has(self, stream: str) -> bool:
-        """An account may read only Sacred's collections. That is enough if they show it all."""
+        """Whether the run has this stream. An account that may not look gets the stock view."""
         try:
             return self._streams.exists(stream)
         except failures() as error:
@@ -66,26 +63,24 @@ class MongoRun:
         return False
 
     def metrics(self) -> dict[Any, dict[str, list[Any]]]:
-        """Every point: for each name, its `steps`, `values` and `timestamps`."""
+        """Return every point: for each name, its `steps`, `values` and `timestamps`."""
         by_name = as_stock([series for _, series in self.parts()])
         for entry in by_name.values():
             del entry["name"]
         return by_name
 
     def batches(self) -> Iterator[list[NewPoints]]:
-        """The points a part at a time, for a run that does not fit in memory."""
+        """Yield the points a part at a time, for a run that does not fit in memory."""
         return ([series] for _, series in self.parts())
 
     def parts(self) -> Iterator[tuple[Any, NewPoints]]:
-        """With the id of each one's document: the stream, then what documents hold beyond it."""
+        """Yield the stream's points, then those that only documents hold, with document ids."""
         streamed: Counter[Any] = Counter()
         for message in self._streams.read("metrics") if self._has("metrics") else ():
             for new in decode(message.data)["series"]:
                 streamed[new["id"]] += len(new["steps"])
-                yield (
-                    new["id"],
-                    NewPoints(_key(new["name"]), new["steps"], new["values"], new["times"]),
-                )
+                name = _key(new["name"])
+                yield new["id"], NewPoints(name, new["steps"], new["values"], new["times"])
         for shown in self._metrics.find({"run_id": self.entry["_id"]}):
             steps, values, stamps = (shown[column][streamed[shown["_id"]] :] for column in COLUMNS)
             if stamps and self._owns(shown):
@@ -93,10 +88,10 @@ class MongoRun:
                 yield shown["_id"], NewPoints(_key(shown["name"]), steps, values, times)
 
     def _owns(self, shown: Document) -> bool:
-        """Runs in different collections share `metrics`, and their ids, after `-m db.collection`.
+        """Whether a metric document with this run's id belongs to this run.
 
-        A run lists the documents that it began. One that it only added to, as after `overwrite`,
-        is known by its times.
+        After `-m db.collection`, runs in different collections share ids and `metrics`. A run lists
+        the documents that it began. One that it only added to is known by its times.
         """
         listed = self.entry.get("info", {}).get("metrics")
         listed = listed if isinstance(listed, list) else []
@@ -140,44 +135,38 @@ class MongoRun:
 
     def export(self, folder: Path) -> None:
         """Write the files that a FileStorageObserver would have written."""
-        entry = {
-            name: value
-            for name, value in self.entry.items()
-            if name not in ("config", "info", "captured_out")
-        }
+        apart = ("config", "info", "captured_out")
+        entry = {name: value for name, value in self.entry.items() if name not in apart}
         if self._has("result"):
             entry |= result_in(self._streams)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            log, names = pieces.PieceLog(Path(scratch, "metrics.log")), set[str]()
-            log.commit([])
+        with tempfile.TemporaryFile(dir=folder) as log:
+            log.write(pieces.HEADER)
+            begun: set[pieces.Key] = set()
             for batch in self.batches():
-                edits = as_edits(batch, names)
-                log.commit(edits)
-                names.update(str(edit.key[0]) for edit in edits)
+                log.write(pieces.encode(list(pieces.continuing(as_edits(batch), begun))))
             files = {
                 "config.json": [_as_json(self.entry.get("config", {}))],
                 "info.json": self._info_blocks(),
                 "cout.txt": self._output_blocks(),
-                "metrics.json": log.document(),
+                "metrics.json": pieces.render(log, pieces.scan(log)),
                 "run.json": [_as_json(entry)],  # It comes last, since it marks a whole run.
             }
             for name, blocks in files.items():
-                replace_file(folder / name, blocks, Path(scratch))
-            log.close()
+                replace_file(folder / name, blocks, folder)
 
 
 def _key(name: Any) -> Any:
-    """A metric's name may be a tuple, which BSON gives back as a list."""
+    """Restore a metric's name that was a tuple, which BSON gives back as a list."""
     return tuple(map(_key, name)) if isinstance(name, list) else name
 
 
 def _seconds(moment: datetime.datetime) -> float:
-    """Half a microsecond keeps the float from rounding down to the one before."""
+    """Convert to Unix time, plus half a microsecond so that the float is not rounded down."""
     return (moment.replace(tzinfo=None) - _EPOCH).total_seconds() + 5e-7
 
 
 def _as_json(value: Any) -> bytes:
-    """Keys keep their order, which `py/id` references count on."""
+    """Encode a file with its keys in their order, which `py/id` references count on."""
 
     def as_text(other: object) -> str:
         if isinstance(other, bson().Binary) and other.subtype == bson().UUID_SUBTYPE:

@@ -22,7 +22,7 @@ class StreamMessage(NamedTuple):
 
 
 def split(stream: str, seq: int, data: bytes, restart: bool) -> list[Document]:
-    """One message as chunks, numbered from `seq`."""
+    """Cut one message into chunks, numbered from `seq`."""
     return [
         {
             "stream": stream,
@@ -36,7 +36,7 @@ def split(stream: str, seq: int, data: bytes, restart: bool) -> list[Document]:
 
 
 class Streams:
-    """The start time is part of each id, since Sacred reuses the id of a deleted run."""
+    """One run's streams. Their ids have its start time, as Sacred reuses a deleted run's id."""
 
     def __init__(self, runs: Collection, run_id: Any, started: datetime.datetime) -> None:
         self._chunks = _side_collection(runs)
@@ -77,7 +77,7 @@ class Streams:
         return int(chunk["seq"]) if chunk else None
 
     def read(self, stream: str, seq: int = 0) -> Iterator[StreamMessage]:
-        """The messages from `seq` on, or from the stream's latest beginning."""
+        """Yield the messages from `seq` on, or from the stream's latest beginning."""
         if (first := seq or self._beginning(stream)) is None:
             return
         parts: list[Document] = []
@@ -92,12 +92,12 @@ class Streams:
                 parts = []
 
     def drop(self, stream: str) -> None:
-        """Its beginning goes first, so that a stream that is half removed does not exist."""
+        """Remove a stream, its beginning first, so that one half removed does not exist."""
         self._remove(self._from(stream) | {"restart": True})
         self._remove(self._from(stream))
 
     def _remove(self, query: Document) -> None:
-        """Sacred needs no right to delete. Without that right the chunks are emptied instead."""
+        """Delete the chunks, or empty them if the account may not delete."""
         if self._may_delete:
             try:
                 self._chunks.delete_many(query)
@@ -111,7 +111,7 @@ class Streams:
 
 
 def last_start(runs: Collection, run_id: Any, stream: str) -> datetime.datetime | None:
-    """The start time of the latest attempt at a run that has this stream."""
+    """Return the start time of the latest attempt at a run that has this stream."""
     query = {"_id": {"$gt": f"{run_id}|", "$lt": f"{run_id}}}"}, "stream": stream, "restart": True}
     chunk = _side_collection(runs).find_one(query, {"_id": 1}, sort=[("_id", -1)])
     return datetime.datetime.fromisoformat(chunk["_id"].split("|")[-3]) if chunk else None

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ...runtime.boundary import report_problem
+from ...runtime.descriptors import reading
 from .connection import address_of, for_writing
 from .documents import LARGEST_BYTES, Collection, Document, bson, size_of
 from .failures import failures, is_outage, is_too_large, reason_for
@@ -62,7 +63,7 @@ class Upload:
         self._streams.store(split("journal", 0, b"", restart=True))
 
     def send(self, items: list[Document], folder: Path | None) -> None:
-        """`folder` has the copies of the files that the items name."""
+        """Apply the items. `folder` has the copies of the files that they name."""
         chunks = [item["chunk"] for item in items if "chunk" in item]
         self._streams.store(chunks)
         self._unshown.update(chunk["stream"] for chunk in chunks)
@@ -86,13 +87,13 @@ class Upload:
         return True
 
     def _send_file(self, path: Path, options: Document) -> None:
-        """`GridFS.put` can be repeated only after a delete, so this goes on where it stopped."""
+        """Store a file in GridFS, from where the last try stopped. `put` would need a delete."""
         if not path.exists():
             return
         files, chunks = self._database["fs.files"], self._database["fs.chunks"]
         file_id = options["_id"]
         stored = set(chunks.distinct("n", {"files_id": file_id}))
-        with open(path, "rb") as content:
+        with reading(path) as content:
             for number, data in enumerate(iter(lambda: content.read(_FILE_CHUNK_BYTES), b"")):
                 if number not in stored:
                     chunks.insert_one({"files_id": file_id, "n": number, "data": data})
@@ -122,7 +123,7 @@ class Upload:
 
     @contextmanager
     def _unless_refused(self, stream: str) -> Iterator[None]:
-        """The stream has the data, so a view that the server refuses holds nothing else up."""
+        """Report a view that the server refuses, and go on, since the stream has the data."""
         try:
             yield
         except failures() as error:
@@ -158,7 +159,7 @@ class Upload:
         self.shown = shown
 
     def _upsert(self, fields: Document) -> None:
-        """Like Sacred's last save, this brings back a run that was deleted while it was live."""
+        """Set the fields, and bring back a run that was deleted, as Sacred's last save does."""
         if fields:
             self.runs.update_one({"_id": self._run_id}, {"$set": fields}, upsert=True)
 
@@ -168,8 +169,8 @@ class Upload:
         result = result_in(self._streams)
         left_out = dict.fromkeys(("info", "captured_out", *result), 0)
         rest = self.runs.find_one({"_id": self._run_id}, left_out) or {}
-        least_output = len(self._output_view.final(_MIN_OUTPUT_BYTES)[0].encode())
-        room = LARGEST_BYTES - size_of(rest | fields) - least_output
+        min_output = len(self._output_view.final(_MIN_OUTPUT_BYTES)[0].encode())
+        room = LARGEST_BYTES - size_of(rest | fields) - min_output
         if self._streams.exists("info"):
             shown["info"], whole["info"] = self._info_view.final(room)
         if result:
@@ -177,7 +178,7 @@ class Upload:
             shown |= result if whole["result"] else {"result": CUT_VALUE}
         self._note_progress()
         if self._streams.exists("output"):
-            room += least_output - size_of(shown)
+            room += min_output - size_of(shown)
             shown["captured_out"], whole["output"] = self._output_view.final(room)
         return shown
 

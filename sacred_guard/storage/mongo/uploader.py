@@ -32,7 +32,7 @@ _HEALTHY_MEMORY_BYTES = 4 << 20
 
 
 class Uploader:
-    """The server and the folder have a thread each, so that trouble with one spares the other."""
+    """Sends batches on one thread and writes them out on another, so neither blocks both."""
 
     def __init__(self, batches: Batches, runs: Collection, settings: Settings) -> None:
         self._batches, self._database, self._settings = batches, runs.database, settings
@@ -76,12 +76,7 @@ class Uploader:
             if self._memory_bytes() > _HEALTHY_MEMORY_BYTES:
                 self.deliver()
         if self.has_only_memory and self._memory_bytes() + size > self._settings.outage_mb * 1e6:
-            report_problem(
-                f"overflow of {self._address}",
-                f"more than outage_mb={self._settings.outage_mb:g} waits for {self._address}; "
-                "new data is lost until it is back, and is listed when the run ends",
-            )
-            self._losses.add(contents)
+            self._losses.add_overflow(contents, self._settings.outage_mb)
             return False
         return True
 
@@ -100,7 +95,7 @@ class Uploader:
         self._await(lambda: self._send(views_at_any_cost=True))
 
     def expect_end(self) -> None:
-        """From now on an outage is waited out, for `exit_wait_seconds` in all."""
+        """Wait out outages from now on, for `exit_wait_seconds` in all."""
         if not self._is_ending:
             self._is_ending, self._refused_at = True, None
             self._sender.note_progress()
@@ -194,7 +189,7 @@ class Uploader:
 
 
 def send_left_over(folder: Path, database: Database) -> None:
-    """For a run that ended during an outage, or that was killed."""
+    """Send the outbox of a run that ended during an outage, or that was killed."""
     with one_sender_at_a_time(folder):
         batches = Batches.left_in(folder)
         if is_alive(batches.manifest["owner"]):

@@ -12,14 +12,17 @@ from ...runtime.boundary import Boundary, warn
 from ...runtime.patches import Patches
 from ...storage.mongo.connection import require_server
 from .destinations import Destination
-from .stock import is_stock, sacred
+from .stock import is_stock, observer_class
 from .to_files import FileDestination
 from .to_mongo import mongo_destination
 from .to_others import OtherDestination, QueuedDestination
 from .watch import PartTimer
 
 _BEAT_METHODS = ("log_metrics", "heartbeat_event")
-_QUEUED_EVENTS = ("completed", "interrupted", "failed", "resource", "artifact")
+_FILE_METHODS = (*_BEAT_METHODS, "save_json", "save_cout")
+_MONGO_METHODS = (*_BEAT_METHODS, "save", "final_save")
+_QUEUED_KINDS = ("completed", "interrupted", "failed", "resource", "artifact")
+_QUEUED_EVENTS = [f"{kind}_event" for kind in _QUEUED_KINDS]
 
 Make = Callable[[Any, Patches, Recording, PartTimer], Optional[Destination]]
 
@@ -30,7 +33,7 @@ class _Served(NamedTuple):
     patches: Patches
 
 
-class Roster:
+class DestinationSelector:
     def __init__(self, run: Any, patches: Patches, recording: Recording, timer: PartTimer) -> None:
         self._run, self._recording, self._timer = run, recording, timer
         self._served: dict[int, _Served] = {}
@@ -39,7 +42,7 @@ class Roster:
 
     @property
     def destinations(self) -> list[Destination]:
-        """They come in the order in which Sacred calls their observers."""
+        """The destinations, in the order in which Sacred calls their observers."""
         return [served.destination for served in self._served.values()]
 
     def retries_writes_of(self, observer: Any) -> bool:
@@ -47,8 +50,8 @@ class Roster:
         return served is not None and not served.destination.is_foreign
 
     def update(self) -> list[Any]:
-        """Returns the observers whose writes the guard has just stopped making."""
-        dismissed = []
+        """Follow `run.observers`, and return those that have been handed back to Sacred."""
+        dismissed, base = [], observer_class("RunObserver")
         listed = {id(observer): observer for observer in list(self._run.observers)}
         for key, served in list(self._served.items()):
             if key not in listed or not self._still_fits(served):
@@ -56,9 +59,7 @@ class Roster:
                 self._dismiss(served)
                 dismissed.append(behind_queue(served.listed))
         for key, observer in listed.items():
-            if key not in self._served and not is_stock(
-                observer, sacred().observers.RunObserver, *_BEAT_METHODS
-            ):
+            if key not in self._served and not is_stock(observer, base, *_BEAT_METHODS):
                 self._served[key] = self._serve(observer)
         self._served = {key: self._served[key] for key in listed if key in self._served}
         return dismissed
@@ -78,10 +79,10 @@ class Roster:
                         _bypass_queue(listed, observer, self._patches)
                     return _Served(listed, destination, patches)
             patches.undo()
-        if observer is listed or listed._stop_worker_event.is_set():  # No queue is working.
-            other = OtherDestination(self._run, observer, self._recording.settings, self._timer)
-        else:
-            other = QueuedDestination(self._run, listed, self._recording.settings, self._timer)
+        is_queue_working = observer is not listed and not listed._stop_worker_event.is_set()
+        kind = QueuedDestination if is_queue_working else OtherDestination
+        called = listed if is_queue_working else observer
+        other = kind(self._run, called, self._recording.settings, self._timer)
         return _Served(listed, other, patches)
 
     def _dismiss(self, served: _Served) -> None:
@@ -97,50 +98,40 @@ class Roster:
 
 
 def behind_queue(observer: Any) -> Any:
-    events = (f"{event}_event" for event in _QUEUED_EVENTS)
-    is_plain_queue = is_stock(observer, sacred().observers.QueueObserver, *_BEAT_METHODS) and all(
-        getattr(type(observer), name) is getattr(sacred().observers.QueueObserver, name)
-        for name in events
+    """Return the observer inside a working, unchanged `QueueObserver`, or else the one given."""
+    queue = observer_class("QueueObserver")
+    is_plain_queue = is_stock(observer, queue, *_BEAT_METHODS) and all(
+        getattr(type(observer), name) is getattr(queue, name) for name in _QUEUED_EVENTS
     )
     return observer._covered_observer if is_plain_queue and observer._queue else observer
 
 
 def _maker_for(observer: Any) -> Make | None:
-    """An observer that changes how a beat is saved is not known, and gets the stock calls."""
-    if is_stock(
-        observer, sacred().observers.FileStorageObserver, *_BEAT_METHODS, "save_json", "save_cout"
-    ):
+    """Return what makes the observer's destination, or None if it must get the stock calls."""
+    if is_stock(observer, observer_class("FileStorageObserver"), *_FILE_METHODS):
         return FileDestination if observer.dir and observer.run_entry else None
-    if _is_stock_mongo(observer) and observer.run_entry:
-        return mongo_destination
-    return None
+    return mongo_destination if _is_stock_mongo(observer) and observer.run_entry else None
 
 
 def _is_stock_mongo(observer: Any) -> bool:
-    methods = (*_BEAT_METHODS, "save", "final_save")
-    kinds = (
-        sacred().observers.MongoObserver,
-        sacred().observers.mongo.QueueCompatibleMongoObserver,
-    )
-    if not any(is_stock(observer, kind, *methods) for kind in kinds):
+    kinds = map(observer_class, ["MongoObserver", "QueueCompatibleMongoObserver"])
+    if not any(is_stock(observer, kind, *_MONGO_METHODS) for kind in kinds):
         return False
     collection = getattr(sys.modules.get("pymongo.collection"), "Collection", None)
     return type(observer.runs) is collection and type(observer.metrics) is collection
 
 
 def _bypass_queue(queue: Any, observer: Any, patches: Patches) -> None:
-    """The guard already writes in the background, and retries."""
-    for event in _QUEUED_EVENTS:
-        patches.replace(queue, f"{event}_event", getattr(observer, f"{event}_event"))
+    """Send events straight to the observer, as the guard itself queues and retries the writes."""
+    for name in _QUEUED_EVENTS:
+        patches.replace(queue, name, getattr(observer, name))
     queue._stop_worker_event.set()
 
 
 def warn_of_silent_servers(run: Any) -> None:
-    """Sacred waits 30 s for a server in silence. It still does, but the user hears why."""
-    observers = (
-        o._covered_observer if type(o) is sacred().observers.QueueObserver else o
-        for o in run.observers
-    )
+    """Tell the user at once why a server cannot be used, for which Sacred waits 30 s in silence."""
+    queue = observer_class("QueueObserver")
+    observers = (each._covered_observer if type(each) is queue else each for each in run.observers)
     for observer in filter(_is_stock_mongo, observers):
         with Boundary("looking for the MongoDB server"):
             try:
