@@ -33,8 +33,8 @@ _system_close = os.close
 _by_number: dict[int, weakref.ref[Descriptor]] = {}
 #: The patches on `os`, for as long as a file is open.
 _patches: list[Patches] = []
-#: Changes whenever the program closes a descriptor.
-_closings = [0]
+#: For each descriptor that is being opened, the numbers that the program has closed meanwhile.
+_closed_meanwhile: dict[int, list[range]] = {}
 
 
 class Descriptor:
@@ -68,14 +68,19 @@ class Descriptor:
     def _open(self, flags: int, mode: int = 0o666) -> None:
         _patch_os()
         while True:
-            closings = _closings[0]
-            self._take(os.open(self.path, flags, mode))
-            with Ignoring(OSError):
-                #: The file's status when it was opened.
-                self.status = os.fstat(self.number)
-                # Until the number was listed, the program could close it and get it anew.
-                if closings == _closings[0] or self.is_at(self.path):
-                    break
+            closed: list[range] = []
+            _closed_meanwhile[id(self)] = closed
+            try:
+                self._take(os.open(self.path, flags, mode))
+                with Ignoring(OSError):
+                    #: The file's status when it was opened.
+                    self.status = os.fstat(self.number)
+                    # Until the number was listed, the program could close it and get it anew.
+                    is_in_doubt = any(self.number in numbers for numbers in closed)
+                    if not is_in_doubt or self.is_at(self.path):
+                        break
+            finally:
+                _closed_meanwhile.pop(id(self), None)
             self._forget()
             flags &= ~os.O_EXCL
         _patch_os()  # Another thread may have closed the last file meanwhile.
@@ -172,29 +177,33 @@ def _is_guards(number: int) -> bool:
     return holder is not None and hasattr(holder, "status") and holder._is_intact()
 
 
+def _note_closing(numbers: range) -> None:
+    for closed in list(_closed_meanwhile.values()):
+        closed.append(numbers)
+
+
 def _close(original: Any, fd: Any) -> None:
     # Finalizers call this while the interpreter ends, when this module's names may be None.
-    if _closings is None or type(fd) is not int:
+    if _closed_meanwhile is None or type(fd) is not int:
         original(fd)
     elif not _is_guards(fd):
-        _closings[0] += 1
+        _note_closing(range(fd, fd + 1))
         original(fd)
 
 
 def _closerange(original: Any, low: int, high: int) -> None:
+    _note_closing(range(low, high))
     for number in sorted(_by_number):
         if low <= number < high and _is_guards(number):
-            _closings[0] += 1
             if low < number:
                 original(low, number)
             low = number + 1
-    _closings[0] += 1
     if low < high:
         original(low, high)
 
 
 def _dup2(original: Any, fd: int, fd2: int, *args: Any, **kwargs: Any) -> Any:
-    if _closings is not None and _is_guards(fd2) and (holder := _holder_of(fd2)):
+    if _closed_meanwhile is not None and _is_guards(fd2) and (holder := _holder_of(fd2)):
         holder._move(fd2 + 1)
     return original(fd, fd2, *args, **kwargs)
 
