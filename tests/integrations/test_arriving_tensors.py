@@ -34,7 +34,8 @@ def stream(monkeypatch):
 
     def queue_copy(target, source, non_blocking):
         assert non_blocking
-        queued.append(lambda: copy(target, source))
+        in_this_mode = torch.inference_mode(torch.is_inference_mode_enabled())(copy)
+        queued.append(lambda: in_this_mode(target, source))
 
     monkeypatch.setattr(torch.Tensor, "copy_", queue_copy, raising=False)
     return queued
