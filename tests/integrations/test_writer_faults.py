@@ -17,7 +17,7 @@ from support import full_disk, wait_until
 from support.event_files import ENDINGS, in_child, interrupted_at, log_steps, steps
 
 import sacred_guard
-from sacred_guard.storage.events import appender, disks
+from sacred_guard.storage.events import appender, backlog, disks
 
 
 @pytest.fixture(params=["local", "network"])
@@ -26,6 +26,7 @@ def disk(request, monkeypatch):
     kinds = {"local": disks.LOCAL_FILE_SYSTEMS, "network": set()}
     monkeypatch.setattr(disks, "LOCAL_FILE_SYSTEMS", kinds[request.param])
     monkeypatch.setattr(disks, "_by_device", {})
+    monkeypatch.setattr(backlog, "_backlogs", {})  # Or their losses are reported at exit.
     return request.param
 
 

@@ -277,11 +277,10 @@ def test_a_guarded_writer_loads_no_module_that_the_program_would_not(name):
             frame = sys._getframe(1)
             while frame and frame.f_globals["__name__"].partition(".")[0] not in askers:
                 frame = frame.f_back
-            if frame and frame.f_globals["__name__"].startswith(writing):
+            if frame and frame.f_globals["__name__"].startswith("sacred_guard"):
                 print(args[0], "for", frame.f_globals["__name__"])
 
     askers = "sacred_guard torch tensorboard tensorboardX tensorboard_logger google".split()
-    writing = ("sacred_guard.integrations", "sacred_guard.storage")
     assert not {{"numpy", "google.protobuf", *askers[1:5]}} & set(sys.modules)
     sys.addaudithook(note)
     import {name} as library
