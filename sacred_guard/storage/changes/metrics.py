@@ -41,13 +41,14 @@ def _microseconds(times: Sequence[float]) -> Any:
 def as_edits(batch: Sequence[NewPoints]) -> list[Edit]:
     """Return what the batch adds to metrics.json. `pieces.continuing` supplies the commas."""
     # One conversion for the batch: numpy's overhead for a call is that of a hundred points.
-    stamps = _microseconds([at for series in batch for at in series.times]).tolist()
+    stamps = _microseconds([at for series in batch for at in series.times])
     edits, start = [], 0
     for series in batch:
         name, end = stock_json.key(series.name), start + len(series.times)
         columns = {
             "steps": stock_json.items(series.steps),
-            "timestamps": msgspec.json.encode(stamps[start:end])[1:-1],  # As by isoformat().
+            # This gives the text of isoformat().
+            "timestamps": msgspec.json.encode(stamps[start:end].tolist())[1:-1],
             "values": stock_json.items(series.values),
         }
         edits += [Edit("append", (name, column, "list", 0), columns[column]) for column in columns]

@@ -16,7 +16,7 @@ from ...model.errors import InputError
 
 HEADER = b'{"format":"sacred-guard pieces","version":1}\n'
 _BLOCK_BYTES = 1 << 20
-_RECENT_BYTES = 4 << 20
+_RECENT_BYTES = 2 << 20
 _dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 #: Dict keys and list indices, then "value", "list" or "dict", then the number of the piece.

@@ -22,7 +22,7 @@ from .piece_log import PieceLog
 
 #: Joining a file may take this share of the time. So at Sacred's usual interval a small file is
 #: joined at every beat, and a large one less often as it grows.
-_JOIN_SHARE = 0.0005
+_JOIN_SHARE = 0.00025
 #: With quicker beats, a run has this much more for the joins that a reader would miss most: when
 #: the file lacks a notable share of its content, or when logging has paused.
 _EXTRA_SECONDS = 0.03

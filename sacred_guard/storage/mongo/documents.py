@@ -25,6 +25,7 @@ LARGEST_BYTES = 16 * 2**20 - 1024
 
 @functools.cache
 def bson() -> Any:
+    """Return the module, which must not be imported at install."""
     import bson
 
     return bson
@@ -44,9 +45,8 @@ def decode(data: bytes) -> Document:
 def encode(document: Document, options: Any = None) -> bytes:
     """Encode a document, with another form for each value that BSON cannot hold."""
     options = options or as_stored()
-    return _encoded(document, options) or bson().encode(
-        _storable(document, options), False, options
-    )
+    data = _encoded(document, options)
+    return data or bson().encode(_storable(document, options), False, options)
 
 
 def size_of(document: Document) -> float:
