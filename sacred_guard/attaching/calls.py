@@ -14,7 +14,8 @@ from ..model.places import Frame, Site
 from ..runtime.libraries import is_guard, is_logger
 from ..stacks import user_code
 from ..stacks.device_waits import can_be_a_wait
-from ..stacks.sites import Call, site_of
+from ..stacks.frames import Call
+from ..stacks.sites import site_of
 from .spy import SpiedFrame, Stack
 
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/(.*)|.*/lib(?:64)?/python3[^/]*/(.*)")

@@ -8,9 +8,10 @@ from collections.abc import Hashable, Sequence
 from ..model import Timeline, Verdict
 from ..model.conclusions.growth import Container, Growth, GrowthFault
 from ..model.conclusions.job import Diagnosis, JudgedProcess, MinimumRun
-from ..model.conclusions.time import IdleCores, TimeFault
+from ..model.conclusions.time import Comparison, IdleCores, Stretch, TimeFault
 from ..model.tables import grouped
 from . import policy
+from .activities import activity_shares
 from .growth.job import judge_growth
 from .growth.links import container_behind, without
 from .time.process import judge_process
@@ -46,6 +47,8 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
     ends = shown.pacing.ends if shown.pacing else None
     # One rank of several does not show how busy the machine is, and a fault matters more.
     tells_idleness = len(trainers) == 1 and not findings
+    compared = next((rise.comparison for rise in rises if rise), ends)
+    present = _present(shown, None if compared is ends else compared)
     return Diagnosis(
         verdict,
         shown,
@@ -55,9 +58,16 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
         growth,
         remaining,
         MinimumRun(policy.MIN_WINDOWS, policy.MIN_SECONDS),
-        compared=next((rise.comparison for rise in rises if rise), ends),
+        compared=compared,
+        activities=activity_shares(present) if present else {},
         remarks=[r for r in shown.remarks if tells_idleness or not isinstance(r, IdleCores)],
     )
+
+
+def _present(shown: JudgedProcess, rise: Comparison | None) -> Stretch | None:
+    """The longest stretch that shows what a step is like now."""
+    whole = shown.pacing.whole if shown.pacing else None
+    return shown.observed or (rise.late if rise else whole)
 
 
 def _remaining(main: JudgedProcess, until_horizon: float | None) -> float | None:

@@ -67,7 +67,8 @@ class _Decoder:
             if values.get("seconds", 1) > 0:
                 self.records[worker][kind].append(msgspec.convert(values, kind, strict=False))
         elif record == "key":
-            self._keys[content["id"]] = as_tuples(content["value"])
+            value = content["value"] + content["more"] if "more" in content else content["value"]
+            self._keys[content["id"]] = as_tuples(value)
         elif record == "source":
             self._sources[str(content["file"]), int(content["line"])] = str(content["text"])
         elif record == "pause":

@@ -18,6 +18,8 @@ from .format import RECORD_NAMES, VERSION, Record
 SourceFinder = Callable[[str, int], Mapping[int, str]]
 
 _MAX_KEYS = 10_000
+#: Older readers refuse a site with more fields than this, so the others are stored beside them.
+_SITE_FIELDS = 10
 
 
 def line_of(record: str, **content: Any) -> bytes:
@@ -74,7 +76,10 @@ class Encoder:
     def _key(self, identity: Any, value: Any = None) -> int:
         if identity not in self._keys:
             self._keys[identity] = self._next_key = self._next_key + 1
-            self._lines.append(line_of("key", id=self._next_key, value=value or identity))
+            content = {"value": value or identity}
+            if isinstance(identity, Site):
+                content = {"value": identity[:_SITE_FIELDS], "more": identity[_SITE_FIELDS:]}
+            self._lines.append(line_of("key", id=self._next_key, **content))
             self._add_source_lines(identity)
         return self._keys[identity]
 

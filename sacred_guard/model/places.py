@@ -3,7 +3,35 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+#: What a part of a step is for. Reports call it a phase, which in the code is a change of pace.
+Activity = Literal[
+    "data",
+    "environment",
+    "forward",
+    "backward",
+    "optimizer",
+    "evaluation",
+    "checkpoint",
+    "logging",
+    "communication",
+    "other",
+]
+#: A way of doing the work that a setting could change.
+Mechanism = Literal[
+    "",
+    "compiling",
+    "anomaly_trace",
+    "loading_here",
+    "starting_workers",
+    "awaiting_batch",
+    "dummy_vec_env",
+    "sync_vector_env",
+    "progress_bar",
+]
+#: The library that runs the training loop, unless the user's own code does.
+Framework = Literal["", "lightning", "transformers", "sb3", "keras"]
 
 
 class Frame(NamedTuple):
@@ -22,6 +50,18 @@ class Location:
     line: int
     function: str
     source: str
+
+
+class Purpose(NamedTuple):
+    """What the work on a stack is for, and where the user's code asks for it."""
+
+    activity: Activity = "other"
+    mechanism: Mechanism = ""
+    framework: Framework = ""
+    entry: Frame | None = None  # The user's line that starts the work.
+    routine: str = ""  # The user's function that this line calls, if any.
+    condition: Frame | None = None  # A test such as `if step % 100 == 0` around that line.
+    no_grad: bool = False  # The user's code has turned gradients off.
 
 
 class Site(NamedTuple):
@@ -43,6 +83,7 @@ class Site(NamedTuple):
     for_log: bool = False  # It works out an argument of a log call, on this line or a caller's.
     #: The time went to Python code that ran just before this line, too briefly to be seen itself.
     approximate: bool = False
+    purpose: Purpose = Purpose()
 
     def __str__(self) -> str:
         place = f"{self.function} ({self.file}:{self.line})"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from .errors import Unreadable
 from .findings import Finding, Verdict
-from .places import Site
+from .places import Activity, Site
 from .sweeps import Separation
 from .timeline import Note, Timeline
 from .trends import Segment, Track
@@ -53,6 +53,8 @@ class RunResult:
     timeline: Timeline | None = None
     tracks: tuple[Track, ...] = ()
     remaining_s: float | None = None  # Where a horizon or a total of steps is known.
+    #: The share of a step that each activity takes, largest first. Empty where no stack was seen.
+    activities: Mapping[Activity, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

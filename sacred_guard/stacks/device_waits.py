@@ -13,7 +13,8 @@ from collections.abc import Callable
 from ..model import Site
 from ..runtime.libraries import is_logger
 from ..system import machine, processes
-from .sites import Call, kind_of_module
+from .frames import Call
+from .sites import kind_of_module
 
 #: A process opens one of these when it begins to use CUDA or ROCm, through whichever library.
 _DRIVERS = ("/dev/nvidia-uvm", "/dev/kfd")

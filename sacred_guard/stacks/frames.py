@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, repeat, takewhile
 from operator import attrgetter, methodcaller
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from .uninterrupted import run_uninterrupted, step
 
@@ -16,6 +16,22 @@ from .uninterrupted import run_uninterrupted, step
 Trace = tuple[CodeType, int, dict[str, Any]]
 
 _trace_of = attrgetter("f_code", "f_lineno", "f_globals")
+
+
+class Call(NamedTuple):
+    """One frame of a stack."""
+
+    module: str
+    file: str  # As it is to be shown.
+    name: str  # With its class, where that is known.
+    line: int
+    is_users: bool
+    in_loop: bool = False  # It is on the stack between updates too, so it explains nothing.
+    for_log: bool = False  # Its line is part of a log call.
+
+    @property
+    def function(self) -> str:
+        return self.name.rpartition(".")[2]
 
 
 def frames_from(frame: FrameType | None) -> list[FrameType]:

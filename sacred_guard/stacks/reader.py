@@ -11,9 +11,9 @@ from types import CodeType, FrameType
 from ..model import Site
 from ..runtime.libraries import is_logger
 from . import user_code
-from .frames import Trace, frames_from, stack_of
+from .frames import Call, Trace, frames_from, stack_of
 from .log_lines import log_lines
-from .sites import Call, is_learning, site_of
+from .sites import is_learning, site_of
 
 _MAX_CODES, _MAX_STACKS = 20_000, 500
 

@@ -6,27 +6,11 @@ import functools
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from ..model.places import Frame, Site
 from ..runtime.libraries import is_guard, is_logger
-
-
-class Call(NamedTuple):
-    """One frame of a stack."""
-
-    module: str
-    file: str  # As it is to be shown.
-    name: str  # With its class, where that is known.
-    line: int
-    is_users: bool
-    in_loop: bool = False  # It is on the stack between updates too, so it explains nothing.
-    for_log: bool = False  # Its line is part of a log call.
-
-    @property
-    def function(self) -> str:
-        return self.name.rpartition(".")[2]
-
+from .frames import Call
+from .purposes import purpose_of
 
 _MAX_CALLERS = 5
 # The guard's frames in these modules only pass the user's own work through.
@@ -84,6 +68,7 @@ def site_of(stack: Sequence[Call]) -> Site | None:
         hint=_hint([*called, *around]),
         waits=waits,
         for_log=kind != "logging" and any(call.for_log for call in stack[depth:]),
+        purpose=purpose_of(stack),
     )
 
 

@@ -16,8 +16,8 @@ from support import execute, script
 from sacred_guard.monitor.sampling import sampler as stacks
 from sacred_guard.monitor.sampling.sampler import StackReader, StackSampler
 from sacred_guard.monitor.updates.collector import CollectorTimer
-from sacred_guard.stacks.frames import stack_of
-from sacred_guard.stacks.sites import Call, site_of
+from sacred_guard.stacks.frames import Call, stack_of
+from sacred_guard.stacks.sites import site_of
 
 
 def here(skipped=3):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..findings import Verdict
+from ..places import Activity
 from ..timeline import Timeline
 from ..trends import Segment
 from ..windows import Window
@@ -60,3 +61,4 @@ class Diagnosis:
     #: that has a rise, so that all the figures of a report agree.
     compared: Comparison | None
     remarks: Sequence[Remark]
+    activities: Mapping[Activity, float]  # The share of a step that each takes now.

@@ -29,7 +29,7 @@ def _largest(table: dict[Any, float]) -> dict[Any, float]:
         if isinstance(label, Site):
             rest = label._replace(callee="", callers=())
             if rest not in kept and len(kept) >= 2 * most:
-                rest = Site(label.kind, "", "", 0, "", waits=label.waits)
+                rest = Site(label.kind, "", "", 0, "", waits=label.waits, purpose=label.purpose)
         else:
             rest = label.partition("(")[0].strip()  # A method without its tag.
             if rest not in kept and len(kept) >= 2 * most:

@@ -39,6 +39,7 @@ def run_data(run: RunResult) -> dict[str, Any]:
         "guard_problems": list(run.problems),
         "source": run.timeline.source if run.timeline else None,
         "pace": run.pace and _pace_data(run, run.pace),
+        "phases": {name: round(share, 4) for name, share in run.activities.items()},
     }
 
 

@@ -34,6 +34,7 @@ def run_result(path: str, timelines: Sequence[Timeline], diagnosis: Diagnosis) -
         shown.timeline,
         growth.tracks(diagnosis.growth),
         diagnosis.remaining_s,
+        activities=diagnosis.activities,
     )
 
 
