@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 from ..integrations import _marks, notebook, torch_compile
 from ..integrations.update_function import UpdateFunction
 from ..monitor import session
+from ..monitor.ending import exits
 from ..monitor.updates.clock import Trust
 from ..monitor.workers import worker_monitor
-from ..runtime import libraries, lifetime
+from ..runtime import libraries
 from ..runtime.boundary import Boundary
 from ..runtime.import_hooks import when_imported
 from ..runtime.patches import Patches
@@ -83,7 +84,7 @@ def _patch(settings: Settings) -> None:
     patches = Patches()
     _installed, _settings_for_marks = (patches, settings), None
     with Boundary("installing"):
-        lifetime.intercept_exits(patches)
+        exits.intercept(patches)
         worker_monitor.install(settings, patches)
         for library in libraries.declared:
             _attend_to(library, patches, settings)

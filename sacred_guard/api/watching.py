@@ -9,6 +9,7 @@ from typing import Any
 
 from ..model import Timeline
 from ..monitor import session
+from ..monitor.ending import exits
 from ..runtime.boundary import Boundary
 from ..runtime.imports import OwnImports
 from ..runtime.settings import Settings
@@ -41,8 +42,9 @@ def watch(**settings: Any) -> Iterator[Watched]:
     watched = Watched(Settings.load(**settings))
     timelines: list[Timeline] = []
 
-    def end(recording: Any) -> None:
+    def end(recording: Any, kind: object, error: BaseException | None, trace: object) -> None:
         with Boundary("ending a watched block"):
+            recording.state = exits.state_after(error)
             timelines.extend(session.end_block(recording))
 
     with contextlib.ExitStack() as ending:
@@ -50,5 +52,5 @@ def watch(**settings: Any) -> Iterator[Watched]:
         if session.can_guard():
             chosen = ending.enter_context(installation.installed_for_a_block(**settings))
             with Boundary("beginning a watched block"):
-                ending.callback(end, session.begin_block(chosen))
+                ending.push(functools.partial(end, session.begin_block(chosen)))
         yield watched

@@ -12,6 +12,7 @@ from ..model.conclusions.time import Comparison, IdleCores, Stretch, TimeFault
 from ..model.tables import grouped
 from . import policy
 from .activities import activity_shares
+from .ending import with_ending
 from .growth.job import judge_growth
 from .growth.links import container_behind, without
 from .time.process import judge_process
@@ -49,7 +50,7 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
     tells_idleness = len(trainers) == 1 and not findings
     compared = next((rise.comparison for rise in rises if rise), ends)
     present = _present(shown, None if compared is ends else compared)
-    return Diagnosis(
+    diagnosis = Diagnosis(
         verdict,
         shown,
         trainers,
@@ -62,6 +63,7 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
         activities=activity_shares(present) if present else {},
         remarks=[r for r in shown.remarks if tells_idleness or not isinstance(r, IdleCores)],
     )
+    return with_ending(diagnosis, timelines)
 
 
 def _present(shown: JudgedProcess, rise: Comparison | None) -> Stretch | None:

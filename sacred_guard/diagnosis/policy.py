@@ -221,3 +221,19 @@ SEVERITY_DIGITS = 1
 SIDE_EFFECT_WEIGHT, LOGGER_SIDE_EFFECT_WEIGHT = 0.5, 0.25
 #: Harmless growth of fewer bytes and fewer items than this is not worth a note.
 NOTED_BYTES, NOTED_ITEMS = 1e6, 20
+
+# Whether growth ended a run.
+
+#: Growth that takes longer than this is a leak, and is judged by the run's ordinary snapshots.
+MAX_BURST_SECONDS = 1_800.0
+#: The final rate is measured over at least this long, since the last two readings may be as one.
+MIN_BURST_SECONDS = 1.0
+#: Memory still rises if it gained this share of its size between two readings. The monitor takes a
+#: reading at each rise of about twice as much.
+BURST_STEP_SHARE = 0.025
+#: A burst reaches back for as long as memory rose at this share of its final rate.
+BURST_RATE_SHARE = 0.2
+#: A smaller rise is within what one batch or one import takes.
+MIN_BURST_BYTES = 100e6
+#: With no limit in sight, a burst may be why a job was killed if it added this share to its size.
+KILLING_BURST_SHARE = 0.5

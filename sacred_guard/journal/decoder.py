@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from ..model import MemorySnapshot, Note, Process, Timeline, Window
+from ..model.endings import Death, PeakSnapshot, RunState
 from ..model.errors import InputError
 from .format import RECORD_NAMES, VERSION
 
@@ -102,6 +103,9 @@ class _Decoder:
             windows=records[Window],
             snapshots=records[MemorySnapshot],
             notes=records[Note],
+            peaks=records[PeakSnapshot],
+            state=next(reversed(records[RunState]), None),
+            death=next(reversed(records[Death]), None),
             sources=self._sources,
             pauses=self._pauses,
             problems=() if worker else self._problems,

@@ -71,6 +71,8 @@ class Encoder:
             numbers = {name: _plain(each) for name, each in given.items() if _is_number(each)}
             rest = tuple(entry for entry in given.items() if entry[0] not in numbers)
             return {"key": self._key(rest, dict(rest)), **numbers}
+        if isinstance(value, Frame):
+            self._add_source_lines(value)
         return _plain(value)
 
     def _key(self, identity: Any, value: Any = None) -> int:

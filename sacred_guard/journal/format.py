@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Union
 
 from ..model import MemorySnapshot, Note, Process, Window
+from ..model.endings import Death, PeakSnapshot, RunState
 
 VERSION = 2
 PATTERN = "journal-*.jsonl"
@@ -16,11 +17,14 @@ END = b'{"record":"end"}\n'
 #: Added after the end of a trial's journal, once the next trial of its process has begun.
 FOLLOWED = b'{"record":"followed"}\n'
 
-Record = Union[Process, Window, MemorySnapshot, Note]
+Record = Union[Process, Window, MemorySnapshot, Note, RunState, Death]
 #: The name under which each kind of record is stored.
 RECORD_NAMES: dict[type, str] = {
     Process: "process",
     Window: "sample",
     MemorySnapshot: "reading",
     Note: "note",
+    PeakSnapshot: "peak",
+    RunState: "state",
+    Death: "death",
 }

@@ -79,6 +79,7 @@ class MemorySnapshot:
     children: tuple[Children, ...] = ()
     holders_age: float = 0  # Seconds by which the census of containers and objects came earlier.
     trial: int = 0  # How many runs came before this one in the same process.
+    step: float | None = None  # The latest, as the user counts them.
 
     @property
     def job_bytes(self) -> float:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from .endings import EndingKind
 from .errors import Unreadable
 from .findings import Finding, Verdict
-from .places import Activity, Site
+from .places import Activity, Location, Site
 from .sweeps import Separation
 from .timeline import Note, Timeline
 from .trends import Segment, Track
@@ -40,6 +41,18 @@ class Pace:
 
 
 @dataclass(frozen=True)
+class Ending:
+    """How a run ended, or that it has not."""
+
+    kind: EndingKind
+    summary: str
+    step: float | None = None
+    location: Location | None = None
+    error: str = ""
+    exit_code: int | None = None  # Minus the number of a signal that ended it.
+
+
+@dataclass(frozen=True)
 class RunResult:
     """All that is reported of one run."""
 
@@ -55,6 +68,8 @@ class RunResult:
     remaining_s: float | None = None  # Where a horizon or a total of steps is known.
     #: The share of a step that each activity takes, largest first. Empty where no stack was seen.
     activities: Mapping[Activity, float] = field(default_factory=dict)
+    ending: Ending | None = None
+    peak_bytes: float | None = None  # The most memory that the whole job held, without its GPUs'.
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from .endings import Death, PeakSnapshot, RunState
 from .memory import MemorySnapshot
 from .places import Frame, Location, Site
 from .process import Process
@@ -41,6 +42,9 @@ class Timeline:
     notes: Sequence[Note] = ()
     problems: Sequence[str] = ()
     finished: bool = True
+    state: RunState | None = None
+    death: Death | None = None
+    peaks: Sequence[PeakSnapshot] = ()
     #: The text of lines of the user's code, by file and line.
     sources: Mapping[tuple[str, int], str] = field(default_factory=dict)
     #: Gaps that no window covers: the `Window.end` that each follows, and its seconds.

@@ -15,6 +15,7 @@ from ..runtime import lifetime
 from ..runtime.boundary import Ignoring
 from ..runtime.folders import FALLBACK_FOLDER
 from ..runtime.settings import LAUNCH_VARIABLE, Settings
+from ..system import liveness, machine
 from .workers import mailbox, messages
 
 _first_home = lifetime.Home()
@@ -51,6 +52,8 @@ def identify(settings: Settings, *, own_run: bool = False, has_writer: bool = Fa
         watch_only=settings.watch_only,
         job_folder=settings.out or (notice.folder if notice else _fallback_folder(job)),
         role=role,
+        pid_space=liveness.pid_space(),
+        birth=machine.process_start(os.getpid()),
     )
 
 

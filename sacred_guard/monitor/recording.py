@@ -15,11 +15,13 @@ from typing import Any, NamedTuple
 from .. import journal
 from ..journal.writer import JournalWriter
 from ..model import MemorySnapshot, Window
+from ..model.endings import RunState
 from ..runtime import folders, threads
 from ..runtime.boundary import Ignoring, is_guards_own, report_problem, warn
 from ..runtime.settings import OWN_FOLDER, Settings
 from ..stacks import user_code
 from . import identity
+from .ending import exits
 from .updates.cutter import WindowCutter
 from .updates.trials import Trials
 
@@ -59,6 +61,8 @@ class Recording:
         self.listeners: list[Callable[[Window, MemorySnapshot | None], None]] = []
         self.steps_left: float | None = None
         self.is_over = False
+        #: How the run ended. Whoever knows that better than the process does sets it in time.
+        self.state: RunState | None = None
         # These pass from the training thread to the monitor thread.
         self.call_lines: dict[str, tuple[str, str, int]] = {}
         self.loggers: deque[weakref.ref[Any]] = deque()
@@ -78,6 +82,7 @@ class Recording:
             finally:
                 self._ended.release()
 
+        exits.note_main_frame()
         self._ended.acquire()
         threads.start("monitor", run)
 
@@ -92,6 +97,7 @@ class Recording:
             try:
                 self.cutter.pause()
                 self.cutter.close()
+                self.state = self.state or exits.present_state()
             finally:
                 self.is_over = True
                 self._woken.release()

@@ -14,6 +14,7 @@ from ..runtime.boundary import Boundary
 from ..stacks.reader import StackReader
 from ..system import machine
 from . import schedule
+from .ending.peaks import EndingRecorder
 from .recording import Recording
 from .reporter_link import ReporterLink
 from .sampling.rate import SamplingRate
@@ -64,6 +65,7 @@ class Monitor:
         self._workers = WorkerRoster()
         self._router = TrialRouter(recording, history)
         self._reporter = ReporterLink(recording, self._budget)
+        self._ending = EndingRecorder(recording, is_first_trial=not history.trials)
         self._stops: list[float] = []  # Moments at which the whole process was stopped.
         self._created = self._clock.now()
         self._next_round = self._next_snapshot = 0.0
@@ -80,6 +82,9 @@ class Monitor:
         if now >= self._next_snapshot and not self._clock.paused:
             with Boundary("looking for growth"):
                 self._take_snapshot(now)
+        elif self._ending.wants_snapshot(now):
+            with Boundary("recording a peak of memory"):
+                self._take_peak(now)
         if now >= self._next_round or self._recording.new_trials:
             with Boundary("measuring"):
                 self._round(now)
@@ -87,7 +92,7 @@ class Monitor:
     def sleep_and_sample(self, jitter: float) -> None:
         """Sleep until the next stack sample and take it, or with none to take until the round."""
         clock, hz, began = self._clock, self._sample_hz, self._clock.now()
-        switches = machine.voluntary_switches()
+        switches, self._ending.mark_bytes = machine.switches_and_peak()
         if not hz or clock.paused:
             delay = min(max(self._next_round - began, 0.01), 1)
             self._recording.nap(delay)
@@ -120,7 +125,8 @@ class Monitor:
         if self._recording.hears_workers:
             self._workers.close()
         if self._recording.has_journal:
-            self._router.end_trial(self._recording.journal)
+            state = self._ending.last_state()
+            self._router.end_trial(self._recording.journal, state)
 
     @property
     def _sample_hz(self) -> float:
@@ -152,6 +158,7 @@ class Monitor:
         if self._router.release(max(self._clock.last_counted, now - _MAX_HOLD_SECONDS)):
             self._rate = SamplingRate(recording.settings.sample_hz)
             self._next_snapshot = 0
+            self._ending.begin_trial()
         self._fall_back_if_homeless(now)
         self._router.write(recording.journal)
         if self._router.trial:
@@ -177,7 +184,16 @@ class Monitor:
         self._next_snapshot = now + self.growth.seconds_to_next_snapshot(now - self._cutter.origin)
         snapshot = self.growth.read(now, self._cutter.updates, self._cutter.trainer.ident)
         if not self._recording.is_over:
-            self._router.held.append(HeldRecord(now, now, snapshot))
+            self._router.held.append(HeldRecord(now, now, self._ending.note(snapshot)))
+
+    def _take_peak(self, now: float) -> None:
+        """Take a snapshot out of turn. One between two updates is kept out of the run's curves."""
+        if self._ending.is_overdue(now):
+            self._ending.note(
+                self.growth.read(now, self._cutter.updates, self._cutter.trainer.ident)
+            )
+        else:
+            self._take_snapshot(now)
 
     def _hear_workers(self) -> None:
         recording = self._recording

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from .. import journal
 from ..journal.writer import JournalWriter
 from ..model import MemorySnapshot, Window
+from ..model.endings import RunState
 from ..runtime import boundary
 from .heap.watch import GrowthWatch
 from .recording import Recording
@@ -52,7 +53,7 @@ class TrialRouter:
         while recording.new_trials:
             trial, has_begun = recording.new_trials.popleft(), True
             self._hand_over(trial.since, trial.writer_before, trial.origin_before)
-            self.end_trial(trial.writer_before)
+            self.end_trial(trial.writer_before, RunState("finished"))
         self._hand_over(min(until, undecided), None, recording.cutter.origin)
         return has_begun
 
@@ -64,8 +65,10 @@ class TrialRouter:
             writer.add_line(journal.line_of("problem", text=text, traceback=trace))
         writer.flush()
 
-    def end_trial(self, writer: JournalWriter) -> None:
+    def end_trial(self, writer: JournalWriter, state: RunState | None) -> None:
         trial, self.trial, history = self.trial, None, self._history
+        if state:
+            writer.add(state)
         if trial:
             history.snapshots += trial.close()
             if len(history.snapshots) > _MAX_EARLIER_SNAPSHOTS:

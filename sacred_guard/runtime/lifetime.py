@@ -19,6 +19,8 @@ _before_exec: list[Action] = []
 _before_fork: list[Action] = []
 _after_fork: list[Action] = []
 _forks = 0
+#: Whether the actions for the end of the process have begun.
+is_ending = False
 
 
 def at_exit(action: Action) -> Action:
@@ -90,11 +92,13 @@ class PerProcess(Generic[T]):
         self.current = None
 
 
-def intercept_exits(patches: Patches) -> None:
+def intercept_exits(patches: Patches, note_code: Callable[[object], None]) -> None:
     """These calls skip `atexit`. PyMARL and every multiprocessing child end with `os._exit`."""
 
     def save_and_exit(original: Any, *args: Any, **kwargs: Any) -> None:
         try:
+            with Boundary("noting an exit"):
+                note_code(*args, *kwargs.values())
             _end()
         finally:
             original(*args, **kwargs)
@@ -110,12 +114,14 @@ def intercept_exits(patches: Patches) -> None:
 
 @atexit.register
 def _end() -> None:
+    global is_ending
+    is_ending = True
     _run(_at_exit[::-1], "saving before exit")
 
 
 def _become_child() -> None:
-    global _forks
-    _forks += 1
+    global _forks, is_ending
+    _forks, is_ending = _forks + 1, False
     boundary.problems.clear()
     boundary.tracebacks.clear()
     _run(_after_fork[:], "following a fork")

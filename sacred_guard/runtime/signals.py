@@ -18,7 +18,7 @@ def came_from_handler(error: BaseException) -> bool:
     entry = error.__traceback__
     if not (entry and entry.tb_next):
         return False
-    handlers = set(map(_code_of, filter(callable, map(signal.getsignal, _SIGNALS))))
+    handlers = set(map(code_of, filter(callable, map(signal.getsignal, _SIGNALS))))
     while entry.tb_next:
         caller, entry = entry.tb_frame, entry.tb_next
         if entry.tb_frame.f_code in handlers or _was_given(entry.tb_frame, caller):
@@ -26,7 +26,7 @@ def came_from_handler(error: BaseException) -> bool:
     return False
 
 
-def _code_of(handler: object) -> CodeType | None:
+def code_of(handler: object) -> CodeType | None:
     handler = getattr(handler, "func", handler)  # A partial wraps the function.
     function = handler if hasattr(handler, "__code__") else getattr(handler, "__call__", None)  # noqa: B004
     return getattr(function, "__code__", None)

@@ -97,6 +97,14 @@ def voluntary_switches() -> int | None:
     return int(resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw)
 
 
+def switches_and_peak() -> tuple[int | None, int]:
+    """`voluntary_switches`, and the process's high-water mark in bytes, from one system call."""
+    if not hasattr(resource, "RUSAGE_THREAD"):
+        return None, 0
+    usage = resource.getrusage(resource.RUSAGE_THREAD)
+    return usage.ru_nvcsw, 1024 * usage.ru_maxrss
+
+
 def touched_bytes() -> int:
     """The new pages that the calling thread has used. Some systems only count for the process."""
     usage = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF))

@@ -16,7 +16,9 @@ from .files import read_text, stat_fields
 
 T = TypeVar("T")
 
-_SIZE = re.compile(r"\n(VmSize|VmData|VmSwap|RssAnon|RssShmem|Shared_Dirty):\s+(\d+) kB")
+_SIZE = re.compile(
+    r"\n(VmHWM|RssFile|VmSize|VmData|VmSwap|RssAnon|RssShmem|Shared_Dirty):\s+(\d+) kB"
+)
 #: A process that has used less CPU time than this has only woken up to poll.
 _IDLE_CPU_SECONDS = 0.001
 
@@ -69,6 +71,12 @@ def status_of(pid: int) -> Status | None:
             memory = process.memory_info()
             return Status(memory.rss, memory.vms, process.num_threads())
     return None
+
+
+def peak_bytes(pid: int) -> float | None:
+    """The most that the process has held. The files that it maps now are taken off, as above."""
+    sizes = _sizes(f"/proc/{pid}/status")
+    return sizes["VmHWM"] - sizes.get("RssFile", 0) if "VmHWM" in sizes else None
 
 
 def cpu_clock(pid: int) -> float:

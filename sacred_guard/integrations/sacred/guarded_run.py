@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import sys
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from ...monitor import session
+from ...monitor.ending import exits
 from ...monitor.recording import Recording
 from ...monitor.updates.clock import Trust
 from ...runtime import lifetime
@@ -147,7 +149,11 @@ class GuardedRun:
         return 4 * max(self._settings.exit_wait_seconds, 1)
 
     def _wait_for_observers(self, original: Any) -> None:
+        """Sacred calls this last, while the exception that ended the run is still on its way."""
         try:
+            if self._recording and self._run.status != "COMPLETED":
+                with Boundary("noting how a Sacred run ended"):
+                    self._recording.state = exits.state_after(sys.exc_info()[1])
             original()
         finally:
             if self._home.is_here:

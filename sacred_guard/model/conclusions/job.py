@@ -11,6 +11,7 @@ from ..places import Activity
 from ..timeline import Timeline
 from ..trends import Segment
 from ..windows import Window
+from .ending import JudgedEnding
 from .growth import Growth, GrowthFault
 from .time import Comparison, Remark, Stretch, TimeFault
 
@@ -62,3 +63,5 @@ class Diagnosis:
     compared: Comparison | None
     remarks: Sequence[Remark]
     activities: Mapping[Activity, float]  # The share of a step that each takes now.
+    ending: JudgedEnding | None = None
+    peak_bytes: float | None = None

@@ -93,6 +93,13 @@ class StepAxis:
         needed = _REGULAR_SHARE * max(moves.values(), default=0)
         return {key: step for key, step in steps.items() if moves[key] >= needed}
 
+    def users_step(self) -> float | None:
+        """The present step as the user's curves have it, or else as the lead counts them."""
+        step = self._clock.step
+        if self._clock.leading_trust is not Trust.LOGGED:
+            step = max(self.regular_logged().values(), default=step)
+        return step if is_number(step) and abs(step) < 2**63 else None
+
     def take_fine_steps(self) -> float:
         """The advance since the last call of a logged axis that is finer than the lead's."""
         logged = [

@@ -115,6 +115,7 @@ class RunFiles:
             machine_wide=first.machine_wide,
             problems=first.problems,
             finished=first.finished,
+            state=first.state,
             name=first.name or best.name,
             host=first.host or best.host,
             config=first.config or best.config,

@@ -35,6 +35,8 @@ def run_data(run: RunResult) -> dict[str, Any]:
             }
             for finding in run.findings
         ],
+        "ending": run.ending and dataclasses.asdict(run.ending),
+        "peak_bytes": run.peak_bytes and round(run.peak_bytes),
         "notes": list(map(dataclasses.asdict, run.notes)),
         "guard_problems": list(run.problems),
         "source": run.timeline.source if run.timeline else None,

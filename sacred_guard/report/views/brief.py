@@ -23,4 +23,6 @@ def brief(report: CheckResult) -> str:
             lines += [f"  {line}" for line in (worst.culprit, worst.summary, worst.advice)]
         else:
             lines.append(f"  {run.summary}")
+        if run.ending:
+            lines.append(f"  {run.ending.summary}")
     return "\n".join(map(printable, lines))

@@ -97,6 +97,7 @@ def _show_run(run: RunResult, console: Console) -> None:
     for finding in run.findings:  # One fix may cure several of them.
         advice.setdefault(finding.advice, f"{finding.advice} {answers.gain(run, finding)}".strip())
     sections = {
+        "Ending": [_text(run.ending.summary)] if run.ending else [],
         "When": list(_when(run, console)),
         "Where": list(_where(run)),
         "What grows": list(_what_grows(run)),

@@ -11,7 +11,7 @@ from ...model.conclusions.time import Comparison, Stretch, TimeFault, lines_of
 from ...model.results import Pace, RunResult
 from ...model.tables import scaled
 from ...model.units import duration, number
-from . import growth
+from . import ending, growth
 from .notes import notes
 from .phrases import by_group, change, update_ms
 from .time import finding
@@ -23,6 +23,7 @@ def run_result(path: str, timelines: Sequence[Timeline], diagnosis: Diagnosis) -
         finding(each, diagnosis) if isinstance(each, TimeFault) else growth.finding(each)
         for each in diagnosis.findings
     )
+    findings = (*ending.findings(diagnosis), *findings)
     return RunResult(
         path,
         diagnosis.verdict,
@@ -35,6 +36,8 @@ def run_result(path: str, timelines: Sequence[Timeline], diagnosis: Diagnosis) -
         growth.tracks(diagnosis.growth),
         diagnosis.remaining_s,
         activities=diagnosis.activities,
+        ending=ending.ending(diagnosis),
+        peak_bytes=diagnosis.peak_bytes,
     )
 
 
