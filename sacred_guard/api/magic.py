@@ -47,7 +47,7 @@ def _settings_in(line: str) -> dict[str, str]:
 
 
 def _compiled(shell: Any, cell: str) -> tuple[CodeType, CodeType]:
-    """The cell's statements, and its last expression, whose value a notebook shows.
+    """Compile the cell's statements, and apart from them the last expression, which is shown.
 
     `shell.run_cell` would swallow an exception, and "Run all" would then go on to the next cell.
     """

@@ -31,7 +31,7 @@ class _File:
         self._waiting = bytearray()
         self._folder = Descriptor(path.parent, os.O_RDONLY)
         try:
-            os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666))
+            Descriptor(path, os.O_WRONLY | os.O_CREAT, brief=True).close()
         except OSError:
             self.close()
             raise
@@ -51,12 +51,10 @@ class _File:
                 report_problem(str(self.path), f"cannot write the journal, and will retry: {error}")
 
     def _write(self) -> None:
-        file = os.open(self.path.name, os.O_WRONLY | os.O_APPEND, dir_fd=self._folder.fileno())
-        try:
+        flags = os.O_WRONLY | os.O_APPEND
+        with Descriptor(self.path.name, flags, brief=True, folder=self._folder) as file:
             while self._waiting:
-                del self._waiting[: os.write(file, self._waiting)]
-        finally:
-            os.close(file)
+                del self._waiting[: os.write(file.number, self._waiting)]
 
     def close(self) -> None:
         self._folder.close()

@@ -18,6 +18,7 @@ from ..model.live import FIRST_LOOK_SECONDS, Concern, Reply, RunStatus, reply_na
 from ..runtime import reporter_pipe, threads
 from ..runtime.boundary import Ignoring, is_guards_own, warn
 from ..runtime.budget import CpuBudget
+from ..runtime.descriptors import reading
 from .recording import Recording
 from .reporter_start import start_reporter
 from .sampling.rate import SamplingRate
@@ -121,8 +122,10 @@ class ReporterLink:
 
     def _take_reply(self) -> Reply | None:
         path = Path(self._pipe).with_name(reply_name(self._sender, self._replies))
-        with Ignoring(OSError):
-            content = path.read_bytes()
+        if not os.access(path, os.F_OK):
+            return None
+        with Ignoring(OSError), reading(path) as file:
+            content = file.read()
             self._replies += 1
             path.unlink()
             return msgspec.msgpack.decode(content, type=Reply)

@@ -40,7 +40,7 @@ def report_error(place: str, error: BaseException) -> None:
 
 
 def is_guards_own(error: BaseException | None) -> bool:
-    """Ctrl-C, `sys.exit` and whatever a signal handler raises must reach the program.
+    """Whether the guard may catch an error. Ctrl-C and what a signal handler raises must pass.
 
     Each `except` that the main thread can reach has to ask this, even a narrow one: a handler
     for a time limit raises `TimeoutError`, which is an `OSError`.

@@ -51,8 +51,16 @@ class Descriptor:
     __del__ = property(operator.attrgetter("_release"))
 
     def __init__(
-        self, path: str | os.PathLike[str], flags: int, mode: int = 0o666, *, brief: bool = False
+        self,
+        path: str | os.PathLike[str],
+        flags: int,
+        mode: int = 0o666,
+        *,
+        brief: bool = False,
+        folder: Descriptor | None = None,
     ) -> None:
+        """With `folder`, the path is relative to that open folder, wherever it has been moved."""
+        self._folder = folder.fileno() if folder else None
         self.path, self._flags, self._is_brief = path, flags | getattr(os, "O_BINARY", 0), brief
         self._open(self._flags, mode)
 
@@ -71,7 +79,7 @@ class Descriptor:
             closed: list[range] = []
             _closed_meanwhile[id(self)] = closed
             try:
-                self._take(os.open(self.path, flags, mode))
+                self._take(os.open(self.path, flags, mode, dir_fd=self._folder))
                 with Ignoring(OSError):
                     #: The file's status when it was opened.
                     self.status = os.fstat(self.number)
@@ -116,7 +124,7 @@ class Descriptor:
     def is_at(self, path: str | os.PathLike[str]) -> bool:
         """Whether the path leads to this file."""
         with Ignoring(FileNotFoundError, NotADirectoryError):
-            return os.path.samestat(self.status, os.stat(path))
+            return os.path.samestat(self.status, os.stat(path, dir_fd=self._folder))
         return False
 
     def fileno(self) -> int:
@@ -157,6 +165,18 @@ def reading(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a file to read it, on a thread that runs beside the program."""
     with Descriptor(path, os.O_RDONLY, brief=True) as descriptor, descriptor.stream("rb") as file:
         yield file
+
+
+def read_start(path: str | os.PathLike[str], size: int) -> bytes:
+    """Read the start of a file in as few system calls as can be, since each hands over the GIL."""
+    if _patches:
+        with Descriptor(path, os.O_RDONLY, brief=True) as descriptor:
+            return os.read(descriptor.number, size)
+    number = os.open(path, os.O_RDONLY)  # One read is not worth patching `os` and restoring it.
+    try:
+        return os.read(number, size)
+    finally:
+        os.close(number)
 
 
 def write_all(number: int, data: bytes, offset: int) -> None:

@@ -23,7 +23,7 @@ def when_imported(name: str, patches: Patches, patch: Callable[[ModuleType], obj
 
 
 def _withdraw(hook: Callable[[ModuleType], None], name: str) -> None:
-    """wrapt has no call for this. Its finder goes with the last hook, whoever registered that."""
+    """Remove a hook, for which wrapt has no call, and wrapt's finder if no other hook is left."""
     importer = wrapt.importer
     with importer._post_import_hooks_lock:
         waiting = importer._post_import_hooks

@@ -93,7 +93,7 @@ class PerProcess(Generic[T]):
 
 
 def intercept_exits(patches: Patches, note_code: Callable[[object], None]) -> None:
-    """These calls skip `atexit`. PyMARL and every multiprocessing child end with `os._exit`."""
+    """Save before the calls that skip `atexit`. Every multiprocessing child ends with one."""
 
     def save_and_exit(original: Any, *args: Any, **kwargs: Any) -> None:
         try:

@@ -76,7 +76,7 @@ class Patches:
 
 
 class _LikeBuiltIn:
-    """A built-in function is pickled by name, and does not become a method inside a class."""
+    """Stands in for a built-in function: it is pickled by name, and never becomes a method."""
 
     def __init__(self, call: Around) -> None:
         self._call = call

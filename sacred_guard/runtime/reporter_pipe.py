@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from . import lifetime
 from .boundary import Ignoring
+from .descriptors import Descriptor
 
 #: The path of the pipe, in every process under `sacred-guard run`.
 REPORTER_VARIABLE = "SACRED_GUARD_REPORTER"
@@ -37,13 +38,10 @@ class Message(NamedTuple):
 
 def send(pipe: str, kind: str, text: str) -> bool:
     """Send a message without waiting, and return whether a reporter is there."""
-    with Ignoring(OSError):
-        descriptor = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
-        try:
-            with Ignoring(BlockingIOError):  # The pipe is full, so the reporter is only behind.
-                os.write(descriptor, os.fsencode(f"{kind} {os.getpid()} {text}") + END_OF_MESSAGE)
-        finally:
-            os.close(descriptor)
+    flags = os.O_WRONLY | os.O_NONBLOCK
+    with Ignoring(OSError), Descriptor(pipe, flags, brief=True) as opened:
+        with Ignoring(BlockingIOError):  # The pipe is full, so the reporter is only behind.
+            os.write(opened.number, os.fsencode(f"{kind} {os.getpid()} {text}") + END_OF_MESSAGE)
         return True
     return False
 
@@ -55,7 +53,8 @@ def pipe_of_launch() -> str:
 
 def note_journal(path: str | os.PathLike[str]) -> None:
     """Have this journal included in the verdict at the end of the launch."""
-    send(pipe_of_launch(), "journal", os.path.abspath(path))
+    if pipe := pipe_of_launch():
+        send(pipe, "journal", os.path.abspath(path))
 
 
 def wait_for_verdict_at_exit() -> None:

@@ -51,7 +51,7 @@ class Settings:
 
     @classmethod
     def load(cls, **keywords: Any) -> Settings:
-        """Keywords win over variables. A bad keyword raises; a bad variable is only reported."""
+        """Take the keywords, and variables for the rest. A bad variable is only reported."""
         values = {name: parse(name, value) for name, value in keywords.items() if value is not None}
         for name in FIELDS.keys() - values.keys():
             if text := os.environ.get(variable(name)):
@@ -107,7 +107,7 @@ def parse(name: str, value: Any) -> Any:
 
 
 def seconds_in(horizon: float | str) -> float:
-    """A length of time such as "90m", "48h" or "1d12h". A bare number is seconds."""
+    """Read a length of time such as "90m", "48h" or "1d12h". A bare number is seconds."""
     part = r"(\d+(?:\.\d+)?(?:e\+?\d+)?) *(min|[smhdw]|$) *"
     text = str(horizon).strip().lower()
     parts = re.findall(part, text) if re.fullmatch(f"(?:{part})+", text) else []

@@ -33,7 +33,7 @@ def code_of(handler: object) -> CodeType | None:
 
 
 def _was_given(frame: FrameType, interrupted: FrameType) -> bool:
-    """A handler that has removed itself is known by its argument, the frame that it interrupted."""
+    """Whether a frame was passed the interrupted one, as a handler that removed itself was."""
     if str(frame.f_globals.get("__name__")).startswith("sacred_guard."):
         return False
     code, values = frame.f_code, frame.f_locals

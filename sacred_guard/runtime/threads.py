@@ -54,7 +54,7 @@ def start(name: str, target: Callable[[], object], *, runs_programs_code: bool =
 
 @functools.cache
 def _blockable() -> set[int]:
-    """A fault is sent to the thread that caused it, and `faulthandler` has to see it."""
+    """All signals but the faults, which `faulthandler` has to see on the thread at fault."""
     faults = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT}
     return set[int](signal.valid_signals()) - faults
 
@@ -64,13 +64,13 @@ def is_guards_thread() -> bool:
 
 
 def stay_unlisted() -> None:
-    """Call this after foreign code: `threading.current_thread()` lists whichever thread asks."""
+    """Take this thread out of `threading`'s list, to which `current_thread()` adds its caller."""
     if is_guards_thread():
         vars(threading)["_active"].pop(_thread.get_ident(), None)
 
 
 def _unlist_after_naming(record: logging.LogRecord) -> bool:
-    """Making a log record asks for the current thread's name."""
+    """Unlist the thread after a log record was made, which asks for the thread's name."""
     stay_unlisted()
     return True
 

@@ -37,7 +37,7 @@ class Cgroup:
     def free_bytes(self) -> float:
         """What can still be taken before the machine, or any of the groups, is full."""
         rooms = [room for room in map(_memory_room, self._limited_in_memory) if room is not None]
-        return float(max(0, min([psutil.virtual_memory().available, *rooms])))
+        return float(max(0, min([_available_bytes(), *rooms])))
 
     @functools.cached_property
     def _limited_in_cpu(self) -> list[Path]:
@@ -47,6 +47,12 @@ class Cgroup:
     def _limited_in_memory(self) -> list[Path]:
         folders = _group_folders(self._pid, "memory")
         return [folder for folder in folders if _memory_room(folder) is not None]
+
+
+def _available_bytes() -> int:
+    """The machine's available memory. psutil takes five times as long to read it on Linux."""
+    found = re.search(r"MemAvailable: +(\d+) kB", read_text(f"{PROC}/meminfo"))
+    return 1024 * int(found[1]) if found else psutil.virtual_memory().available
 
 
 def _group_folders(pid: int | str, controller: str) -> Iterator[Path]:

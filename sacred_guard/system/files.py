@@ -6,21 +6,15 @@ import os
 from pathlib import Path
 
 from ..runtime.boundary import Ignoring
+from ..runtime.descriptors import read_start
 
 PROC = "/proc"
 
 
 def read_text(path: str | Path) -> str:
-    """The start of a small system file, or nothing if this system has no such file.
-
-    Each system call hands the GIL over, and `open` would make twice as many.
-    """
+    """The start of a small system file, or nothing if this system has no such file."""
     with Ignoring(OSError):
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            return os.fsdecode(os.read(descriptor, 8192))
-        finally:
-            os.close(descriptor)
+        return os.fsdecode(read_start(path, 8192))
     return ""
 
 

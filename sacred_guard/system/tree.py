@@ -22,7 +22,7 @@ class ProcessTree:
         self._strangers: set[int] = set()
 
     def processes(self) -> list[psutil.Process]:
-        """Parents come before their children.
+        """List the tree's processes, parents before their children.
 
         `psutil.Process.children` reads every process of the machine at each call. This reads
         each of them once, so later calls cost little more than one listing of a folder.
@@ -54,14 +54,14 @@ class ProcessTree:
 
 
 def is_running(pid: int) -> bool:
-    """A process that has ended, and has not yet been waited for, is not running either."""
+    """Whether a process exists and has not ended. One that awaits its parent has ended."""
     with Ignoring(psutil.NoSuchProcess):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     return False
 
 
 def name_of(process: psutil.Process) -> str:
-    """Its executable and its script at most, because other arguments can hold a password."""
+    """Name a process by its executable and its script. Other arguments can hold a password."""
     words: list[str] = []
     with Ignoring(psutil.AccessDenied):
         words = process.cmdline()

@@ -15,8 +15,8 @@ from support.forked import in_child
 
 import sacred_guard
 from sacred_guard.runtime import boundary, libraries, lifetime, threads
+from sacred_guard.runtime.job_queue import JobQueue
 from sacred_guard.runtime.patches import Patches
-from sacred_guard.runtime.worker import Worker
 
 
 class Greeter:
@@ -52,7 +52,7 @@ def test_a_guards_thread_is_unlisted_and_takes_no_signal_even_after_it_warns(cap
         boundary.warn("from a thread")
         seen.append((threading.enumerate(), signal.pthread_sigmask(signal.SIG_BLOCK, [])))
 
-    worker = Worker("test")
+    worker = JobQueue("test")
     with caplog.at_level(logging.WARNING):
         worker.submit(job)
         assert worker.wait(60)
@@ -69,7 +69,7 @@ def test_a_process_that_the_programs_code_starts_on_a_guards_thread_can_be_signa
     seen, before = [], signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGUSR2])
     try:
         seen.append(threads.sheltered(blocked_in_a_child))
-        worker, callback = Worker("test"), lambda: seen.append(blocked_in_a_child())
+        worker, callback = JobQueue("test"), lambda: seen.append(blocked_in_a_child())
         worker.submit(lambda: threads.start("callback", callback, runs_programs_code=True))
         wait_until(lambda: len(seen) == 2)
         worker.close()
@@ -79,7 +79,7 @@ def test_a_process_that_the_programs_code_starts_on_a_guards_thread_can_be_signa
 
 
 def test_a_worker_goes_on_after_a_failed_job_and_ends_when_closed(problems):
-    done, worker = [], Worker("failing")
+    done, worker = [], JobQueue("failing")
     worker.submit(lambda: 1 / 0)
     worker.submit(lambda: done.append(1))
     assert worker.wait(60) and done == [1] and "working on failing" in problems

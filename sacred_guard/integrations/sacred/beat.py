@@ -15,9 +15,9 @@ from typing import Any
 from ...monitor.recording import Recording
 from ...runtime import lifetime
 from ...runtime.boundary import Boundary, report_problem
+from ...runtime.job_queue import JobQueue
 from ...runtime.patches import Patches
 from ...runtime.threads import sheltered
-from ...runtime.worker import Worker
 from ...storage.changes.metrics import as_stock
 from ...storage.changes.output import FilteredOutput
 from ...storage.files.disk import PATIENCE_SECONDS
@@ -61,7 +61,7 @@ class IncrementalHeartbeat:
         self._pending = PendingPoints(run._metrics, recording, self._spill)
         self._output = FilteredOutput(math.inf, apply_backspaces_and_linefeeds)
         self._capture = Capture(run._output_file, self._spill)
-        self._spiller = Worker("spill")
+        self._spiller = JobQueue("spill")
         self._selector = DestinationSelector(run, patches, recording, self._timer)
         self._selector.update()
         self._patch(patches)

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ...runtime.boundary import Ignoring
-from ...runtime.descriptors import Descriptor
+from ...runtime.descriptors import Descriptor, read_start, reading, write_all
 from ...system import machine
 
 with Ignoring(ImportError):  # Windows has no such module, and is not guarded.
@@ -23,6 +23,7 @@ with Ignoring(ImportError):  # Windows has no such module, and is not guarded.
 
 _PREFIX = "sacred-guard-mailbox-"
 _NOTICE, _REPORT = "notice", "report-"
+_MAX_NOTICE_BYTES = 1 << 16
 _STALE_SECONDS = 60
 #: An owner that takes no reports, as while it is stopped, is left this many by each worker.
 _MAX_WAITING = 32
@@ -66,7 +67,8 @@ class Mailbox:
         with Ignoring(OSError):
             for name in os.listdir(self._folder) if self.posted else ():
                 if name.startswith(_REPORT):
-                    reports.append((self._folder / name).read_bytes())
+                    with reading(self._folder / name) as file:
+                        reports.append(file.read())
                     os.unlink(self._folder / name)
         return reports
 
@@ -78,7 +80,7 @@ class Mailbox:
         """Read the owner's notice. It is empty once the owner has stopped recording, or ended."""
         with Ignoring(OSError):
             if self.is_open and machine.process_start(self._pid) == self._start:
-                return (self._folder / _NOTICE).read_bytes()
+                return read_start(self._folder / _NOTICE, _MAX_NOTICE_BYTES)
         return b""
 
     def leave(self, report: bytes) -> None:
@@ -109,7 +111,8 @@ class Mailbox:
 
     def _put(self, name: str, content: bytes) -> None:
         draft = self._folder / f"draft-{os.getpid()}"
-        draft.write_bytes(content)
+        with Descriptor(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, brief=True) as file:
+            write_all(file.number, content, 0)
         draft.replace(self._folder / name)
 
 

@@ -11,8 +11,8 @@ import psutil
 
 from ...runtime import threads
 from ...runtime.boundary import Boundary, Ignoring
+from ...runtime.job_queue import JobQueue
 from ...runtime.lifetime import PerProcess
-from ...runtime.worker import Worker
 from ..files.disk import PATIENCE_SECONDS
 
 #: On these a write only copies to the kernel's memory. On any other it may wait for a server.
@@ -26,7 +26,7 @@ class EventDisk:
         self.device, self.is_local = device, False
         #: When the disk last took a write, by `perf_counter`.
         self.answered_at = -math.inf
-        self._prober = PerProcess(lambda: Worker("probing a disk"))
+        self._prober = PerProcess(lambda: JobQueue("probing a disk"))
         with Boundary("finding the kind of a disk"):
             self.is_local = threads.sheltered(lambda: _file_system_of(folder)) in LOCAL_FILE_SYSTEMS
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...runtime.boundary import report_problem, warn
+from ...runtime.job_queue import JobQueue
 from ...runtime.settings import Settings
-from ...runtime.worker import Worker
 
 #: A disk that has taken nothing for this long no longer holds up the program.
 PATIENCE_SECONDS = 0.5
@@ -73,7 +73,7 @@ class _Write:
         self.queue.insist(self.action, self.contents)
 
 
-class DiskQueue(Worker):
+class DiskQueue(JobQueue):
     """Retries each write that may yet succeed. Past `outage_mb`, it counts what it refuses."""
 
     def __init__(self, destination: str, settings: Settings) -> None:

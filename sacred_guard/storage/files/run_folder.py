@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...runtime.boundary import Boundary, report_problem
+from ...runtime.job_queue import JobQueue
 from ...runtime.settings import OWN_FOLDER, Settings
-from ...runtime.worker import Worker
 from ..changes import metrics, stock_json
 from ..changes.info import InfoTracker
 from ..changes.output import OutputEdit
@@ -40,7 +40,7 @@ class RunFolder:
     def __init__(self, folder: Path, settings: Settings) -> None:
         self.folder = folder
         self._disk = DiskQueue(str(folder), settings)
-        self._joiner = Worker("join")  # It has its own thread, so a long copy delays no append.
+        self._joiner = JobQueue("join")  # It has its own thread, so a long copy delays no append.
         self._metrics = MetricsFile(folder, "metrics.json", self._note_progress)
         self._info = JoinedFile(folder, "info.json", self._note_progress)
         self._output = OutputFile()

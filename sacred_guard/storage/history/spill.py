@@ -10,8 +10,8 @@ from typing import Any
 
 from ...runtime.boundary import is_guards_own, report_problem
 from ...runtime.descriptors import Descriptor, write_all
+from ...runtime.job_queue import JobQueue
 from ...runtime.lifetime import PerProcess
-from ...runtime.worker import Worker
 from .. import codec
 from ..files.disk import PATIENCE_SECONDS
 
@@ -40,8 +40,8 @@ class SpillFile:
 
     def store(self, chunk: Chunk, size: int) -> None:
         self._unwritten.append(weakref.ref(chunk))
-        _worker.get().submit(self._write_all, size)
-        _worker.get().wait(PATIENCE_SECONDS, _BACKLOG_BYTES)
+        _jobs.get().submit(self._write_all, size)
+        _jobs.get().wait(PATIENCE_SECONDS, _BACKLOG_BYTES)
 
     def read(self, offset: int, length: int) -> bytes:
         assert self._file is not None
@@ -73,7 +73,7 @@ class SpillFile:
 
 
 _files: PerProcess[dict[str, weakref.ref[SpillFile]]] = PerProcess(dict)
-_worker = PerProcess(lambda: Worker("history"))
+_jobs = PerProcess(lambda: JobQueue("history"))
 
 
 class Chunk:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 
 from ...runtime.boundary import report_problem
-from ...runtime.worker import Worker
+from ...runtime.job_queue import JobQueue
 from ..files.disk import PATIENCE_SECONDS
 from .batches import Batches, one_sender_at_a_time
 
@@ -17,26 +17,26 @@ _STUCK_SECONDS = 5.0
 class OutboxWriter:
     def __init__(self, batches: Batches, address: str) -> None:
         self._batches, self._address = batches, address
-        self._worker = Worker("outbox")
+        self._jobs = JobQueue("outbox")
         self._hurry = threading.Event()
         self._is_queued = self._has_failed = False
         # With the folder in place, `upload` can complete the views of a run that is killed.
-        self._worker.submit(self._make_folder)
+        self._jobs.submit(self._make_folder)
 
     @property
     def is_failing(self) -> bool:
-        return self._has_failed or self._worker.stuck_seconds > _STUCK_SECONDS
+        return self._has_failed or self._jobs.stuck_seconds > _STUCK_SECONDS
 
     def write_soon(self) -> None:
         """Write out what still waits after a moment, so a quick server spares the disk."""
         if not self._is_queued:
             self._is_queued = True
-            self._worker.submit(self._write_after_a_moment)
+            self._jobs.submit(self._write_after_a_moment)
 
     def write_now(self) -> None:
         self._hurry.set()
-        self._worker.submit(lambda: self._write(self._batches.count))
-        self._worker.wait(2 * PATIENCE_SECONDS)
+        self._jobs.submit(lambda: self._write(self._batches.count))
+        self._jobs.wait(2 * PATIENCE_SECONDS)
         self._hurry.clear()
 
     def close(self, after_last_attempt: Callable[[Callable[[], None]], None]) -> None:
@@ -47,16 +47,16 @@ class OutboxWriter:
                 if not self._batches:
                     self._batches.remove_folder()
                     return
-                self._batches.write_out(self._batches.count, self._worker.note_progress)
+                self._batches.write_out(self._batches.count, self._jobs.note_progress)
                 lock = contextlib.ExitStack()
                 lock.enter_context(one_sender_at_a_time(self._batches.make_folder()))
                 after_last_attempt(lock.close)
                 self._batches.disown()
 
         self._hurry.set()
-        self._worker.submit(leave)
-        self._worker.wait(_STUCK_SECONDS)
-        self._worker.close()
+        self._jobs.submit(leave)
+        self._jobs.wait(_STUCK_SECONDS)
+        self._jobs.close()
 
     def _make_folder(self) -> None:
         with self._noting_failure():
@@ -70,7 +70,7 @@ class OutboxWriter:
 
     def _write(self, count: int) -> None:
         with self._noting_failure():
-            self._batches.write_out(count, self._worker.note_progress)
+            self._batches.write_out(count, self._jobs.note_progress)
 
     @contextlib.contextmanager
     def _noting_failure(self) -> Iterator[None]:

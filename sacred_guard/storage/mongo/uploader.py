@@ -11,8 +11,8 @@ from pathlib import Path
 from ...model.errors import InputError
 from ...runtime import threads
 from ...runtime.boundary import report_problem, warn
+from ...runtime.job_queue import JobQueue
 from ...runtime.settings import Settings
-from ...runtime.worker import Worker
 from ..files.disk import PATIENCE_SECONDS, Content, Losses
 from ..files.layout import is_alive
 from .batches import Batches, one_sender_at_a_time
@@ -37,7 +37,7 @@ class Uploader:
     def __init__(self, batches: Batches, runs: Collection, settings: Settings) -> None:
         self._batches, self._database, self._settings = batches, runs.database, settings
         self._address = address_of(runs.database)
-        self._sender, self._outbox_writer = Worker("upload"), OutboxWriter(batches, self._address)
+        self._sender, self._outbox_writer = JobQueue("upload"), OutboxWriter(batches, self._address)
         self.upload = Upload(batches.manifest, runs, self._sender.note_progress)
         self._losses = Losses(self._address)
         self._send_is_queued = self._is_in_outage = False

@@ -14,8 +14,8 @@ Job = Callable[[], object]
 _LONGEST_NAP_SECONDS = 0.02
 
 
-class Worker:
-    """Runs jobs in order, so that nobody else blocks in them.
+class JobQueue:
+    """Runs jobs in order on its thread, so that nobody else blocks in them.
 
     No method takes a lock. A signal handler may therefore raise in any of them, or call them
     again, and every job that was submitted still runs.
