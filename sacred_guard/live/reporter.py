@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ..model.live import RunStatus
 from ..runtime.reporter_pipe import END_OF_MESSAGE, REPORTER_NAME, Message
+from ..system.checkout import Checkout, uncommitted_changes
 from .following import FollowedRuns
 from .launch import Launch
 
@@ -29,7 +30,7 @@ def serve(pipe: str, inbox: int, launch: Launch | None = None) -> None:
     folder = Path(pipe).parent
     try:
         _prepare_process()
-        _listen(inbox, FollowedRuns(folder), launch)
+        _listen(inbox, folder, launch)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -44,8 +45,14 @@ def _prepare_process() -> None:
         Path("/proc/self/comm").write_text(REPORTER_NAME)
 
 
-def _listen(inbox: int, runs: FollowedRuns, launch: Launch | None) -> None:
-    began, unread = time.monotonic(), b""
+def _tell_uncommitted_changes(folder: Path, name: str, checkout: list[str], at: float) -> None:
+    """Run git for a training process, which must have no child, and leave it the answer."""
+    with contextlib.suppress(OSError):
+        (folder / name).write_text(json.dumps(uncommitted_changes(Checkout(*checkout), at)))
+
+
+def _listen(inbox: int, folder: Path, launch: Launch | None) -> None:
+    runs, began, unread = FollowedRuns(folder), time.monotonic(), b""
     idle_until = began + _FIRST_RUN_SECONDS
 
     def is_over() -> bool:
@@ -61,6 +68,8 @@ def _listen(inbox: int, runs: FollowedRuns, launch: Launch | None) -> None:
             for message in map(Message.decode, complete):
                 if message.kind == "status":
                     runs.note(RunStatus(*json.loads(message.text)), message.pid)
+                elif message.kind == "checkout":
+                    _tell_uncommitted_changes(folder, *json.loads(message.text))
                 elif launch:
                     launch.hear(message)
         elif launch and has_vanished:

@@ -10,6 +10,7 @@ from .endings import Death, PeakSnapshot, RunState
 from .memory import MemorySnapshot
 from .places import Frame, Location, Site
 from .process import Process
+from .setup import Setup
 from .windows import Window
 
 
@@ -59,6 +60,7 @@ class Timeline:
     name: str = ""  # What its owner calls the run.
     host: str = ""
     config: Mapping[str, Any] = field(default_factory=dict)  # The run's settings, by dotted name.
+    setup: Setup | None = None
 
     @property
     def role(self) -> str:

@@ -61,6 +61,11 @@ class ReporterLink:
         self._sent_at = -math.inf
         self._replies = 0
 
+    @property
+    def pipe(self) -> str:
+        """The reporter's pipe, which is empty until there is one."""
+        return self._pipe
+
     def exchange(self, now: float, rate: SamplingRate, snapshot: MemorySnapshot | None) -> None:
         """Take the reporter's replies, and tell it how the run stands. Call it at each round."""
         settings = self._recording.settings

@@ -20,6 +20,7 @@ from .reporter_link import ReporterLink
 from .sampling.rate import SamplingRate
 from .sampling.sampler import StackSampler
 from .sampling.window_builder import WindowBuilder
+from .setup.recorder import SetupRecorder
 from .trial_router import HeldRecord, ProcessHistory, TrialRouter
 from .updates.clock import Trust
 from .workers.messages import Notice
@@ -66,6 +67,7 @@ class Monitor:
         self._router = TrialRouter(recording, history)
         self._reporter = ReporterLink(recording, self._budget)
         self._ending = EndingRecorder(recording, is_first_trial=not history.trials)
+        self._setup = SetupRecorder()
         self._stops: list[float] = []  # Moments at which the whole process was stopped.
         self._created = self._clock.now()
         self._next_round = self._next_snapshot = 0.0
@@ -74,6 +76,7 @@ class Monitor:
         self._cutter.between_updates += [
             lambda: self._reader.note_loop(sys._getframe()),
             self.growth.look,
+            self._setup.count_threads,
             self._reporter.start_reporter_if_needed,
         ]
 
@@ -160,6 +163,9 @@ class Monitor:
             self._next_snapshot = 0
             self._ending.begin_trial()
         self._fall_back_if_homeless(now)
+        if self._router.trial:
+            with Boundary("recording the set-up"):
+                self._setup.record(self._router.trial, self._reporter.pipe)
         self._router.write(recording.journal)
         if self._router.trial:
             with Boundary("talking to the reporter"):

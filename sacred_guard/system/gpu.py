@@ -82,6 +82,14 @@ def _unreserved_bytes(card: Any, reserved: int) -> int:
     return int(card.total_memory - reserved)
 
 
+def card_names() -> tuple[str, ...]:
+    """Return the models of the cards that torch can use, if the program has initialised CUDA."""
+    with Boundary("reading the names of the GPUs"):
+        if cuda := _cuda_in_use():
+            return tuple(cuda.get_device_properties(n).name for n in range(cuda.device_count()))
+    return ()
+
+
 class GpuWatch:
     """Measures for how long other processes compute on this process's card."""
 

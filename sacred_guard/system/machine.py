@@ -117,6 +117,12 @@ def affinity(pid: int = 0) -> set[int]:
     return set(range(os.cpu_count() or 1))
 
 
+def cpu_name() -> str:
+    """The model of the processor. ARM gives only a number for it."""
+    found = re.search(r"^(?:model name|CPU part)\s*: (.*)", read_text(f"{PROC}/cpuinfo"), re.M)
+    return found[1] if found else ""
+
+
 def steal_seconds() -> float | None:
     """Time that the hypervisor took, for each core."""
     numbers = read_text(f"{PROC}/stat").split(maxsplit=9)
