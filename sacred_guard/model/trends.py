@@ -37,3 +37,4 @@ class Track:
     forecast: Forecast | None = None
     blamed: bool = False  # Whether a finding is about it.
     detail: str = ""  # What leads to a holder, or what the limit is.
+    scope: str = ""  # Whose size it is, where there are several processes: one's, or their sum.

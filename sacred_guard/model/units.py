@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 DAY_SECONDS = 86_400
+#: Each unit with its seconds, the next smaller unit, and how many of those it has.
+_CLOCK_UNITS = (("days", DAY_SECONDS, "h", 24), ("h", 3_600, "min", 60), ("min", 60, "s", 60))
 
 
 def number(value: float) -> str:
@@ -18,9 +20,13 @@ def size(count: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    for unit, scale in (("days", DAY_SECONDS), ("h", 3_600), ("min", 60)):
+    """Give a time as a clock would: "78.6 ms", "2 min 16 s", "53 min", "2 days 10 h"."""
+    for unit, scale, smaller, parts in _CLOCK_UNITS:
+        if seconds >= 10 * scale:
+            return f"{seconds / scale:,.0f} {unit}"
         if seconds >= 2 * scale:
-            return f"{number(seconds / scale)} {unit}"
+            whole, rest = divmod(round(seconds / scale * parts), parts)
+            return f"{whole} {unit} {rest} {smaller}" if rest else f"{whole} {unit}"
     if 0 < seconds < 1e-4:
         return f"{number(seconds * 1e6)} µs"
     return f"{number(seconds)} s" if seconds >= 1 else f"{number(seconds * 1000)} ms"
@@ -33,7 +39,16 @@ def amount(value: float, unit: str) -> str:
     for name, scale in (("billion", 1e9), ("million", 1e6)):
         if abs(value) >= scale:
             return f"{number(value / scale)} {name} {unit}"
-    return f"{number(value)} {unit}"
+    count = about(value)
+    if count == 1:
+        return f"1 {'process' if unit == 'processes' else unit.removesuffix('s')}"
+    return f"{number(count)} {unit}"
+
+
+def about(count: float) -> float:
+    """Round an estimated count, so that 0.987 is 1, 2.46 is 2.5 and 12.4 is 12."""
+    whole = round(count, 0)
+    return whole if abs(count - whole) <= 0.05 * abs(count) else float(f"{count:.2g}")
 
 
 def rate(per_second: float, unit: str) -> str:

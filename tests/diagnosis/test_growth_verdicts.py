@@ -53,7 +53,7 @@ def test_a_leak_is_found_with_its_onset_and_its_end(seconds, a_day, onset, name)
 
 def test_a_finding_gives_the_line_and_the_released_evidence():
     (found,) = findings(Run(600).leaking(86.4 * GB, chain="agent.frames").timeline())
-    assert found.culprit == "Agent.frames (list), +1 item and 100 kB an update"
+    assert found.culprit == "Agent.frames (list), +1 item and 100 kB a step"
     assert (found.location.line, found.location.source) == (7, "keep(frame)")
     evidence = {key: found.evidence[key] for key in ("unit", "chain", "held_by")}
     assert evidence == {"unit": "items", "chain": "agent.frames", "held_by": "user"}
@@ -244,8 +244,8 @@ def test_memory_that_is_freed_after_the_last_update_is_still_a_leak():
 
 def test_healthy_states_a_bound_that_is_true():
     growth = judge_growth([Run(DAY, free=200 * GB).leaking(110 * MB).timeline()])
-    assert growth_wording.ruled_out(growth) == "memory grows by under 200 MB a day"
-    assert growth_wording.ruled_out(judge_growth([Run(2).timeline()])) == ""
+    assert growth_wording.ruled_out(growth, 86_400) == "Under 200 MB of memory leaked, if any."
+    assert growth_wording.ruled_out(judge_growth([Run(2).timeline()]), 2) == ""
 
 
 def test_a_slowdown_names_only_a_container_that_it_goes_through_and_that_is_then_not_harmless():

@@ -36,7 +36,7 @@ def test_a_fault_is_found_with_its_onset_and_its_cost(shape, guarded):
     report = judge("run", [run.timeline])
     (finding,) = report.findings
     assert (report.verdict, finding.culprit) == (
-        ("other", str(LOAD)) if guarded else ("unexplained", "not recorded")
+        ("other", str(LOAD)) if guarded else ("unexplained", "cause unknown")
     )
     assert finding.evidence["onset_s"] == pytest.approx(run.onset_s, abs=0.06 * DAY)
     assert finding.evidence["lost_s"] == pytest.approx(run.lost_s, rel=0.25)
@@ -161,7 +161,7 @@ def test_a_rise_has_cost_something_even_after_a_quick_spell():
 
 def test_healthy_says_what_it_ruled_out_and_is_right_about_it():
     summary = judged(Plan(fault=simulator.drift(0.03), correlated=0.01, scatter=0.01)).summary
-    assert 3 <= int(summary.partition("no drift above ")[2].partition("%")[0]) <= 6
+    assert 3 <= int(summary.partition("slowed by under ")[2].partition("%")[0]) <= 6
 
 
 def test_a_forecast_has_a_range_that_holds_the_truth():

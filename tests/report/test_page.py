@@ -65,7 +65,7 @@ def tip(page):
 def test_the_four_questions_are_answered_on_the_first_screen(show):
     page = show(html.render(report_of(week())))
     answers = page.locator(".answers strong").all_inner_texts()
-    assert answers == ["After 38 h", "replay.py:41", "+5 GB a day", "Win back 14.4 h a day"]
+    assert answers == ["After 38 h", "replay.py:41", "+5 GB a day", "Win back 14 h a day"]
     pace = drawn(page, PACE)
     assert pace.bounding_box()["y"] + pace.bounding_box()["height"] < 900
     assert [pace.locator(f"rect.{mark}").count() for mark in ("onset", "pause")] == [1, 1]

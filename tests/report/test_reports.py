@@ -90,8 +90,8 @@ def test_a_sick_run_is_answered_in_one_screen_with_its_source_line():
     for answer in (
         "When After 38 h; 47 h lost so far",
         "Where replay.py:41 ranked = sorted(self.items",
-        "reaches 54 GB in about 3 days (2.4 days to 4 days)",
-        "2.5 times as fast, which wins back 14.4 h a day",
+        "reaches 54 GB in about 3 days (2 days 10 h to 4 days)",
+        "would take 80 ms instead of 200 ms, which wins back 14 h a day",
     ):
         assert answer in text
 

@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import re
 
+from ...model import Finding
 from ...model.results import RunResult
 from ...model.trends import Track
-from ...model.units import duration, number
+from ...model.units import amount, duration
 
 MEANINGS = {
     "healthy": "nothing worth acting on",
-    "logging": "logging is the main cause",
-    "other": "the main cause is not logging",
+    "logging": "there is a problem, mainly because of logging",
+    "other": "there is a problem, and the main cause is not logging",
     "unexplained": "there is a problem, and this data cannot tell its cause",
     "too_short": "too little data to judge",
+}
+_PROBLEMS = {
+    "slowdown": "training has slowed down",
+    "overhead": "a steady cost holds training back",
+    "stalls": "training keeps stalling",
+    "growth": "memory keeps growing",
+    "standstill": "training is stuck",
 }
 _UNPRINTABLE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"  # Controls, and lone surrogates.
@@ -30,6 +38,30 @@ def shortened(text: object, length: int) -> str:
     return whole if len(whole) <= length else f"{whole[: length - 3]}..."
 
 
+def problem(finding: Finding) -> str:
+    """Say in plain words what is wrong, such as "memory keeps growing"."""
+    if finding.identity.resource == "count":
+        return f"{finding.evidence.get('unit', 'resources')} keep piling up"
+    if finding.identity.resource == "cuda":
+        return "GPU memory keeps growing"
+    if finding.symptom in ("slowdown", "stalls") and "ended_s" in finding.evidence:
+        return "training was slower for a while"
+    return _PROBLEMS[finding.symptom]
+
+
+def meaning(run: RunResult) -> str:
+    """What a run's verdict means, naming its worst problem if it has one."""
+    text = MEANINGS[run.verdict]
+    return text.replace("there is a problem", problem(run.findings[0])) if run.findings else text
+
+
+def shown_tracks(run: RunResult) -> list[Track]:
+    """The tracks that have something to show. A lone process is the whole job over again."""
+    tracks = [each for each in run.tracks if any(size for _, size in each.points)]
+    is_alone = sum(track.kind == "processes" for track in tracks) == 1
+    return [track for track in tracks if not (is_alone and track.kind == "processes")]
+
+
 def job_memory(run: RunResult) -> Track | None:
     return next((each for each in run.tracks if (each.kind, each.unit) == ("job", "bytes")), None)
 
@@ -42,7 +74,9 @@ def facts(run: RunResult) -> list[str]:
     """A few words on each thing that says what was judged."""
     known = [run.path]
     if pace := run.pace:
-        known.append(f"{number(pace.updates)} updates in {duration(pace.seconds)}")
+        steps = sum(window.steps for window in pace.series)
+        seconds = sum(window.seconds for window in pace.series)
+        known.append(f"{amount(steps, 'steps')} in {duration(seconds)}")
         if pace.counted:
             known.append(f"counted by {pace.counted}")
     if run.timeline and run.timeline.process and run.timeline.process.watch_only:

@@ -10,6 +10,7 @@ from ...model import Finding
 from ...model.results import Change, RunResult
 from ...model.trends import Forecast, Track
 from ...model.units import DAY_SECONDS, amount, duration, number, rate
+from ..wording.phrases import is_from_the_start
 from . import costs, job_memory
 
 _KINDS = ("job", "processes", "holder")
@@ -24,7 +25,7 @@ class Answer(NamedTuple):
 def when(run: RunResult) -> Answer:
     if not run.findings:
         if not run.pace:
-            return Answer("Not known", "too few updates to give a pace")
+            return Answer("Not known", "too little data to give a pace")
         step = run.pace.late_step_seconds
         return Answer(f"{number(1 / step)} steps a second", f"{duration(step)} a step")
     evidence = run.findings[0].evidence
@@ -32,10 +33,17 @@ def when(run: RunResult) -> Answer:
     details = [f"{duration(lost)} lost so far"] if lost else []
     if full_in is not None:
         details.append(f"runs out in about {duration(full_in)}")
-    began = f"After {duration(onset)}" if onset else "From the start"
+    later = later_onset(run, run.findings[0])
+    began = f"After {duration(later)}" if later else "From the start"
     if onset is None:
         began = "Onset not known"
     return Answer(began, "; ".join(details), alarming=True)
+
+
+def later_onset(run: RunResult, finding: Finding) -> float | None:
+    """When a problem began, unless it was there from the start."""
+    onset: float = finding.evidence.get("onset_s") or 0
+    return None if is_from_the_start(onset, run.pace.seconds if run.pace else 0) else onset
 
 
 def where(run: RunResult) -> Answer:
@@ -44,13 +52,13 @@ def where(run: RunResult) -> Answer:
         if place := worst.location:
             return Answer(f"{place.file}:{place.line}", f"in {place.function}", alarming=True)
         if worst.cause == "unexplained":
-            return Answer("Not known", "the data does not hold the cause")
+            return Answer("Not known", "this data does not show the cause")
         side = "In logging" if worst.cause == "logging" else "No line known"
         return Answer(side, worst.culprit, alarming=True)
     if run.pace and (lines := costs.by_line(run)):
         site, share = lines[0].site, lines[0].cost.late / run.pace.late_step_seconds
         return Answer(f"{site.file}:{site.line}", f"{share:.0%} of a step is in {site.function}")
-    return Answer("Not recorded", "a guarded run gives its time by line")
+    return Answer("Not measured", "`sacred-guard run` shows the time of each line")
 
 
 def what_grows(run: RunResult) -> Answer:
@@ -58,10 +66,11 @@ def what_grows(run: RunResult) -> Answer:
     if blamed:
         weighed = max(blamed, key=lambda track: track.unit == "bytes")
         narrowest = max(blamed, key=lambda track: _KINDS.index(track.kind))
-        return Answer(growth(weighed), narrowest.title, alarming=True)
+        whose = narrowest.title, weighed.scope
+        return Answer(growth(weighed), ", ".join(filter(None, whose)), alarming=True)
     if not (memory := job_memory(run)):
-        return Answer("Not recorded", "the data holds no memory readings")
-    held = f"{memory.title}: {size_now(memory)}"
+        return Answer("Not measured", "the data holds no memory readings")
+    held = f"The job now holds {amount(memory.points[-1][1], 'bytes')}"
     if memory.per_second > 0:
         return Answer(growth(memory), held)
     return Answer("Memory is flat", held)
@@ -86,14 +95,22 @@ def gain(run: RunResult, finding: Finding) -> str:
     if not (share := _removable_share(finding)):
         return ""
     left = f" of the {duration(run.remaining_s)} left" if run.remaining_s else ""
-    factor = 1 / (1 - share)
-    faster = f"{factor:.1f} times as fast" if factor >= 1.5 else f"{factor - 1:.0%} faster"
     won = _time_won(run, share) + left
-    return f"Without this cost a step would be {faster}, which wins back {won}."
+    if not run.pace:
+        return f"Removing this cost wins back {won}."
+    step = run.pace.late_step_seconds
+    then, now = duration(step * (1 - share)), duration(step)
+    return f"Without this cost a step would take {then} instead of {now}, which wins back {won}."
 
 
 def size_now(track: Track) -> str:
-    return amount(track.points[-1][1], track.unit)
+    """The size of a track, and whose it is: "holds 298 MB (summed over all 2)"."""
+    scope = f" ({track.scope})" if track.scope else ""
+    return f"holds {amount(track.points[-1][1], track.unit)}{scope}"
+
+
+def trend(track: Track) -> str:
+    return f"gains {rate(track.per_second, track.unit)}" if track.per_second > 0 else "not growing"
 
 
 def growth(track: Track) -> str:
@@ -108,6 +125,8 @@ def forecast_text(track: Track, forecast: Forecast) -> str:
 
 
 def _removable_share(finding: Finding) -> float:
+    if finding.cause == "unexplained":  # With no cause there is no fix to promise anything of.
+        return 0
     # Sampling can put all of a step on one line, but no fix makes a step free.
     return min(finding.share_now or 0, 0.99)
 

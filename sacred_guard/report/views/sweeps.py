@@ -12,7 +12,7 @@ from typing import Any
 
 from ...model.results import CheckResult, RunResult
 from ...model.sweeps import Condition, Separation
-from . import job_memory, shortened
+from . import job_memory, problem, shortened
 from .answers import growth
 
 _VALUE_LENGTH = 60
@@ -43,7 +43,7 @@ class Row:
         if not self.run.findings:
             return ""
         worst = self.run.findings[0]
-        return f"{worst.symptom}, cause unknown" if worst.cause == "unexplained" else worst.culprit
+        return f"{problem(worst)}: {worst.culprit}"
 
 
 def rows(report: CheckResult) -> list[Row]:

@@ -11,7 +11,18 @@ from rich.text import Text
 
 from ...model.results import Change, CheckResult, RunResult
 from ...model.units import duration, number
-from . import MEANINGS, answers, costs, facts, job_memory, pacing, printable, shortened, sweeps
+from . import (
+    answers,
+    costs,
+    facts,
+    job_memory,
+    meaning,
+    pacing,
+    printable,
+    shortened,
+    shown_tracks,
+    sweeps,
+)
 
 #: Where there is no terminal to give a width.
 PLAIN_WIDTH = 160
@@ -144,11 +155,9 @@ def _where(run: RunResult) -> Iterator[Text]:
 
 def _what_grows(run: RunResult) -> Iterator[Text]:
     memory = job_memory(run)
-    tracks = [track for track in run.tracks if track.blamed or track.forecast or track is memory]
-    if sum(track.kind == "processes" for track in run.tracks) == 1:  # It is the whole job.
-        tracks = [track for track in tracks if track.kind != "processes"]
+    tracks = [each for each in shown_tracks(run) if each.blamed or each.forecast or each is memory]
     for track in tracks[: _MAX_LISTED + 1]:
-        line = f"{track.title}: {answers.size_now(track)}, {answers.growth(track)}"
+        line = f"{track.title}: {answers.size_now(track)}, {answers.trend(track)}"
         if track.forecast and not track.blamed:  # A finding states its own.
             line += f"; {answers.forecast_text(track, track.forecast)}"
         yield _text(line)
@@ -168,7 +177,7 @@ def _section(
 
 
 def _heading(run: RunResult) -> Text:
-    return Text.assemble("Verdict: ", _verdict(run), f" ({MEANINGS[run.verdict]})")
+    return Text.assemble("Verdict: ", _verdict(run), f" ({meaning(run)})")
 
 
 def _verdict(run: RunResult) -> Text:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...model import Finding, Holder, Note, Timeline
@@ -17,9 +17,9 @@ from ...model.conclusions.growth import (
 )
 from ...model.memory import OBJECTS, RESOURCE
 from ...model.trends import Track
-from ...model.units import DAY_SECONDS, amount, duration, number, rate, size
+from ...model.units import about, amount, duration, number, rate, size
 from . import advice
-from .phrases import MAX_CULPRIT_CHARS, counted
+from .phrases import MAX_CULPRIT_CHARS, counted, some_of
 
 _MAX_LISTED = 3
 _MAX_HOLDER_TRACKS = 8
@@ -36,10 +36,10 @@ _UNHELD = {
 }
 
 
-def finding(fault: GrowthFault) -> Finding:
+def finding(fault: GrowthFault, steps_an_update: float = 1) -> Finding:
     source = fault.source
     named = source.kept_by or source.container
-    what = f"{_subject(source)}{_where(fault)}, {_pace(source)}"
+    what = f"{_subject(source)}{_where(fault)}, {_pace(fault, steps_an_update)}"
     summary = " ".join(filter(None, (_what_happened(fault), _who_holds(fault), _outlook(fault))))
     return Finding(
         "growth",
@@ -54,11 +54,10 @@ def finding(fault: GrowthFault) -> Finding:
     )
 
 
-def describe(container: Container) -> str:
-    """Name a container with its growth: "Net._forward_hooks (OrderedDict), +12 items an update"."""
-    clock = container.seconds_an_update, container.across_trials
-    count, period = _by_update(container.per_second, *clock)
-    return f"{_title(container.holder)}, +{_amount(count, container.holder.unit)} {period}"
+def describe(container: Container, steps_an_update: float) -> str:
+    """Name a container with its growth: "Net._forward_hooks (OrderedDict), +12 items a step"."""
+    rates = {container.holder.unit: container.per_second}
+    return f"{_title(container.holder)}, {_gains(rates, container, steps_an_update)}"
 
 
 def notes(growth: Growth) -> list[Note]:
@@ -79,13 +78,13 @@ def notes(growth: Growth) -> list[Note]:
     return found
 
 
-def ruled_out(growth: Growth) -> str:
-    """What a healthy verdict can say of memory, or nothing if it was not measured."""
+def ruled_out(growth: Growth, seconds: float) -> str:
+    """What a healthy verdict can say of memory over the run, or nothing if it was not measured."""
     if growth.ruled_out is None:
         return ""
     if any(like.source.is_bounded and like.is_notable for like in growth.harmless):
-        return "memory grows, but towards a bound"
-    return f"memory grows by under {rate(_rounded_up(growth.ruled_out), 'bytes')}"
+        return "Memory grows, but towards a bound."
+    return f"Under {size(_rounded_up(growth.ruled_out * seconds))} of memory leaked, if any."
 
 
 def tracks(growth: Growth) -> tuple[Track, ...]:
@@ -129,34 +128,37 @@ def _where(fault: GrowthFault) -> str:
         return ""
     if len(fault.sources) == 1 and kind == "rank":
         return f", in rank {timeline.rank}"
-    return f", in {len(fault.sources)} of {counted(fault.like_processes, kind)}"
+    return f", in {some_of(len(fault.sources), fault.like_processes, kind)}"
 
 
 def _unit(source: GrowthSource) -> str:
     return source.container.holder.unit if source.container and source.pool == "count" else "bytes"
 
 
-def _amount(value: float, unit: str) -> str:
-    singular = "process" if unit == "processes" else unit.removesuffix("s")
-    return f"1 {singular}" if number(value) == "1" and unit != "bytes" else amount(value, unit)
-
-
-def _by_update(per_second: float, seconds: float, across_trials: bool) -> tuple[float, str]:
+def _gains(rates: Mapping[str, float], of: Container | GrowthSource, steps_an_update: float) -> str:
+    """Word the rates of some units, over as many steps as it takes to gain one of the first."""
+    seconds, period = of.seconds_an_update / steps_an_update, "step"
     if not seconds:
-        return per_second * 60, "a minute"
-    return per_second * seconds, "a trial" if across_trials else "an update"
+        seconds, period = 60, "minute"
+    elif of.across_trials:
+        seconds, period = of.seconds_an_update, "trial"
+    first, count = next(iter(rates.values())) * seconds, 1.0
+    if 0 < about(first) < 1:
+        count = about(float(f"{1 / first:.2g}"))
+        count = count if count > 1 and count.is_integer() else 10
+    gains = " and ".join(amount(each * seconds * count, unit) for unit, each in rates.items())
+    return f"+{gains} {f'a {period}' if count == 1 else f'every {count:,.0f} {period}s'}"
 
 
-def _pace(source: GrowthSource) -> str:
-    """The growth in one process, such as "+1 item and 103 kB an update"."""
-    container, clock = source.container, (source.seconds_an_update, source.across_trials)
-    added, period = _by_update(source.rise.rate, *clock)
-    text = _amount(added, _unit(source))
+def _pace(fault: GrowthFault, steps_an_update: float) -> str:
+    """The mean growth of one process, such as "+1 item and 103 kB a step in each"."""
+    source, count = fault.source, len(fault.sources)
+    container, rates = source.container, {_unit(source): fault.rate / count}
     is_counted = source.kind in ("holder", "objects") and source.pool != "count"
     if is_counted and container and container.rise and container.holder.unit != "bytes":
-        items, _ = _by_update(container.rise.rate, *clock)
-        text = f"{_amount(items, container.holder.unit)} and {text}"
-    return f"+{text} {period}"
+        items = sum(each.container.per_second for each in fault.sources if each.container)
+        rates = {container.holder.unit: items / count, **rates}
+    return _gains(rates, source, steps_an_update) + " in each" * (count > 1)
 
 
 def _onset_s(fault: GrowthFault) -> float:
@@ -170,12 +172,15 @@ def _what_happened(fault: GrowthFault) -> str:
     source, onset = fault.source, _onset_s(fault)
     gained, speed = amount(fault.gained, _unit(source)), rate(fault.rate, _unit(source))
     if source.kind == "copies":
-        return f"The workers have copied {gained} that they shared with their parent."
+        return f"Together, the workers have copied {gained} that they shared with their parent."
     if source.across_trials:
         return f"Each trial leaves some behind: {gained} so far, which is {speed}."
     is_later = onset >= _START_SHARE * source.rise.end
     since = f"since {duration(onset)} into the run" if is_later else "so far"
-    return f"It has grown by {gained} {since}, and now grows by {speed}."
+    opening = "It"
+    if (count := len(fault.sources)) > 1:
+        opening = f"Summed over {counted(count, _kind_of_process(source.timeline) or 'job')}, it"
+    return f"{opening} has grown by {gained} {since}, and now grows by {speed}."
 
 
 def _who_holds(fault: GrowthFault) -> str:
@@ -188,7 +193,7 @@ def _who_holds(fault: GrowthFault) -> str:
     if source.pool == "count" or source.kind == "copies" or source.child:
         return ""
     if holder is None or source.kind == "objects":
-        return "No container within reach holds it."
+        return "No list, dict or other container was found that holds it."
     text = f"{'A logger' if holder.logger else 'Your code'} holds it, through {holder.chain}."
     if holder.limit is not None:
         text += f" Its bound of {number(holder.limit)} items takes another {size(source.room)}."
@@ -245,7 +250,7 @@ def _bounded(like: HarmlessGrowth) -> str:
             "preallocated replay buffer fills. That stops once it is full."
         )
     if source.kind == "copies":
-        return f"Forked workers have copied {gained} that they shared with their parent."
+        return f"Together, forked workers have copied {gained} that they shared with their parent."
     if holder is None or holder.limit is None:
         return f"{_subject(source)} fills and empties."
     return (
@@ -262,11 +267,11 @@ def _settled(container: Container) -> str:
     return f"{_title(holder)} grew by {gained}, and has stopped growing."
 
 
-def _rounded_up(per_second: float) -> float:
-    """Round a rate up to one significant digit of the daily figure, and at least a megabyte."""
-    daily = max(per_second * DAY_SECONDS, 1e6)
-    step = 10 ** math.floor(math.log10(daily))
-    return float((math.floor(daily / step) + 1) * step / DAY_SECONDS)
+def _rounded_up(count: float) -> float:
+    """Round bytes up to one significant digit, and to over a megabyte."""
+    count = max(count, 1e6)
+    step = 10 ** math.floor(math.log10(count))
+    return float((math.floor(count / step) + 1) * step)
 
 
 def _usage_track(usage: MemoryUsage, growth: Growth) -> Track:
@@ -274,7 +279,9 @@ def _usage_track(usage: MemoryUsage, growth: Growth) -> Track:
     if not usage.timelines:
         title = "CUDA memory" if usage.pool == "cuda" else "Memory of the job"
         points, blamed = usage.points, bool(sources)
-        return Track("job", title, "bytes", points, usage.rate, usage.forecast, blamed)
+        is_a_sum = usage.pool == "memory" and any(each.timelines for each in growth.usages)
+        scope = "summed over all processes" if is_a_sum else ""
+        return Track("job", title, "bytes", points, usage.rate, usage.forecast, blamed, scope=scope)
     kind = _kind_of_process(usage.timelines[0])
     title = usage.child or (counted(len(usage.timelines), kind) if kind else "main process")
     blamed = any(
@@ -282,7 +289,9 @@ def _usage_track(usage: MemoryUsage, growth: Growth) -> Track:
         for source in sources
         for timeline in usage.timelines
     )
-    return Track("processes", title, "bytes", usage.points, usage.rate, blamed=blamed)
+    scope = f"summed over all {len(usage.timelines)}" if len(usage.timelines) > 1 else ""
+    scope = "summed over all of that name" if usage.child else scope
+    return Track("processes", title, "bytes", usage.points, usage.rate, blamed=blamed, scope=scope)
 
 
 def _holder_tracks(growth: Growth) -> Iterator[Track]:
@@ -295,4 +304,5 @@ def _holder_tracks(growth: Growth) -> Iterator[Track]:
     for each in list(shown.values())[:_MAX_HOLDER_TRACKS]:
         holder, is_blamed = each.holder, each in blamed
         facts = _title(holder), holder.unit, each.points, each.per_second
-        yield Track("holder", *facts, blamed=is_blamed, detail=holder.chain)
+        scope = f"in one {kind}" if (kind := _kind_of_process(each.timeline)) else ""
+        yield Track("holder", *facts, blamed=is_blamed, detail=holder.chain, scope=scope)

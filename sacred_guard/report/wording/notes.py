@@ -8,7 +8,7 @@ from ...model import Note
 from ...model.conclusions.job import Diagnosis
 from ...model.conclusions.time import IdleCores, PrintedRate, RecurringWork, Remark, Shift
 from ...model.units import duration, number
-from .phrases import by_group, change, line, moment, process_names
+from .phrases import by_group, change, line, moment, process_names, times
 
 
 def notes(diagnosis: Diagnosis) -> Iterator[Note]:
@@ -16,8 +16,8 @@ def notes(diagnosis: Diagnosis) -> Iterator[Note]:
     yield from (_note(remark, shown.timeline.origin) for remark in diagnosis.remarks)
     if shown.pauses:
         count, total = len(shown.pauses), duration(sum(seconds for _, seconds in shown.pauses))
-        often = f" in {count} pauses" if count > 1 else ""
-        yield Note("pause", f"The run stood still for {total}{often}, which is not counted.")
+        often = f" in all ({times(count)})" if count > 1 else ""
+        yield Note("pause", f"The run was paused for {total}{often}, which is not counted.")
     if len(trainers) > 1:
         summary = f"{len(trainers)} processes were judged as one run: {process_names(trainers)}."
         if diagnosis.waiting:
@@ -42,7 +42,10 @@ def _note(remark: Remark, origin: float) -> Note:
             f"is an average since the start. The true rate was {early} steps a second once the "
             f"run had settled, and {late} at its end.",
         )
-    summary = f"The host took {remark.share:.0%} of the time (steal time). Such spells often pass."
+    summary = (
+        f"Other virtual machines on this host took {remark.share:.0%} of the time (steal time). "
+        "Such spells often pass."
+    )
     return Note("machine_speed", summary)
 
 
@@ -58,20 +61,20 @@ def _shift(shift: Shift, origin: float) -> str:
         "lengthen. A step takes no longer.",
         "shorter_episodes": "Updates became shorter and hold fewer steps, as when episodes "
         "shorten. Their fixed cost therefore weighs more on each step.",
-        "slower_machine": f"{change(pair)}, but a fixed task slowed too: the machine got slower.",
+        "slower_machine": f"{change(pair)}, but the machine itself got slower.",
     }[shift.kind]
 
 
 def _recurring_work(work: RecurringWork) -> str:
     whole = work.whole
     if work.cycles:
-        return f"The pace goes in {work.cycles} like cycles, which were compared with each other."
+        return f"The pace repeats in {work.cycles} cycles, so each was compared with the others."
     usual = whole.calm_pace * whole.steps
     where = f", in {line(work.site)}" if work.site else ""
     return (
-        f"{whole.stalls} updates took about {duration(whole.stall_seconds / whole.stalls)} instead "
-        f"of {duration(usual / whole.updates)}, which is {1 - usual / whole.seconds:.0%} of the "
-        f"run{where}. That fits regular work, such as rollouts or evaluation."
+        f"Steps were held up {times(whole.stalls)} for about "
+        f"{duration(whole.stall_seconds / whole.stalls)}, which is {1 - usual / whole.seconds:.0%} "
+        f"of the run{where}. That fits regular work, such as rollouts or evaluation."
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ...model import Site, Timeline
+from ...model import Site, Timeline, Window
 from ...model.conclusions.time import Comparison, Part
 from ...model.tables import summed
 from ...model.units import duration, number
@@ -54,13 +54,24 @@ def update_ms(pair: Comparison, step_seconds: float) -> float:
     return 1000 * step_seconds * pair.late.window.steps / pair.late.window.updates
 
 
+def steps_an_update(windows: Sequence[Window]) -> float:
+    """How many steps an update holds. Reports speak of steps alone, as their charts do."""
+    steps, updates = sum(each.steps for each in windows), sum(each.updates for each in windows)
+    return steps / updates if steps > 0 and updates else 1
+
+
 def change(pair: Comparison) -> str:
-    """Say how the pace changed: "Updates went from 78 ms to 226 ms"."""
-    early, late = (update_ms(pair, s.window.step_seconds) / 1000 for s in (pair.early, pair.late))
-    text = f"Updates went from {duration(early)} to {duration(late)}"
+    """Say how the pace changed: "A step went from 78 ms to 226 ms"."""
+    early, late = pair.early.window.step_seconds, pair.late.window.step_seconds
+    text = f"A step went from {duration(early)} to {duration(late)}"
     if abs(pair.machine - 1) > 0.1:
-        text += f" (to {duration(late / pair.machine)} at equal machine speed)"
+        text += f" ({duration(late / pair.machine)} at the machine's earlier speed)"
     return text
+
+
+def is_from_the_start(onset_s: float, run_seconds: float) -> bool:
+    """Whether an onset is too early to be told from the start of the run."""
+    return onset_s <= max(1, run_seconds / 50)
 
 
 def moment(seconds: float) -> str:
@@ -68,7 +79,7 @@ def moment(seconds: float) -> str:
     for unit, scale, least in (("day", 86_400, 4), ("hour", 3_600, 2), ("minute", 60, 2)):
         if seconds >= least * scale:
             return f"{unit} {seconds / scale:.{int(seconds < 10 * scale)}f}"
-    return f"second {seconds:.0f}"
+    return f"second {round(seconds, 1 if seconds < 10 else 0):g}"
 
 
 def times_as_slow(ratio: float) -> str:
@@ -91,3 +102,11 @@ def process_names(timelines: Sequence[Timeline]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def some_of(count: int, total: int, noun: str) -> str:
+    return f"the {noun}" if total == 1 else f"{count} of {counted(total, noun)}"
+
+
+def times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")

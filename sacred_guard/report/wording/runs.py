@@ -10,17 +10,18 @@ from ...model.conclusions.job import Diagnosis, JudgedProcess, Pacing
 from ...model.conclusions.time import Comparison, Stretch, TimeFault, lines_of
 from ...model.results import Pace, RunResult
 from ...model.tables import scaled
-from ...model.units import duration, number
+from ...model.units import amount, duration
 from . import ending, growth
 from .notes import notes
-from .phrases import by_group, change, update_ms
+from .phrases import by_group, change, steps_an_update, update_ms
 from .time import finding
 
 
 def run_result(path: str, timelines: Sequence[Timeline], diagnosis: Diagnosis) -> RunResult:
     shown, pair = diagnosis.shown, diagnosis.compared
+    steps = steps_an_update(shown.windows)
     findings = tuple(
-        finding(each, diagnosis) if isinstance(each, TimeFault) else growth.finding(each)
+        finding(each, diagnosis) if isinstance(each, TimeFault) else growth.finding(each, steps)
         for each in diagnosis.findings
     )
     findings = (*ending.findings(diagnosis), *findings)
@@ -44,11 +45,14 @@ def run_result(path: str, timelines: Sequence[Timeline], diagnosis: Diagnosis) -
 def _summary(diagnosis: Diagnosis) -> str:
     shown, pacing, minimum = diagnosis.shown, diagnosis.shown.pacing, diagnosis.minimum
     updates = sum(window.updates for window in shown.windows)
-    extent = f"{updates:,.0f} updates over {duration(sum(s.seconds for s in shown.windows))}"
+    seconds = sum(window.seconds for window in shown.windows)
+    steps = amount(sum(window.steps for window in shown.windows), "steps")
+    extent = f"{steps} over {duration(seconds)}"
     if pacing is None:
+        seen = f"only {amount(updates, 'updates')} in {duration(seconds)}"
         summary = (
-            f"Only {extent} were recorded. A verdict needs at least {minimum.updates} "
-            f"updates at different times, over {minimum.seconds:g} s."
+            f"The data holds {seen if updates else 'no update'}. A verdict needs at least "
+            f"{minimum.updates} updates at different times, over {minimum.seconds:g} s."
         )
         if shown.timeline.process and updates < minimum.updates:
             summary += (
@@ -61,14 +65,14 @@ def _summary(diagnosis: Diagnosis) -> str:
             f"{change(pacing.ends)}, but {extent} are too few or too uneven to tell that from "
             "noise. Check again when the run is twice as long, or log more often."
         )
-    ruled_out = [_drift_ruled_out(pacing), growth.ruled_out(diagnosis.growth)]
-    return f"Nothing worth acting on in {extent}: {'; '.join(filter(None, ruled_out))}."
+    ruled_out = [_drift_ruled_out(pacing), growth.ruled_out(diagnosis.growth, seconds)]
+    return f"Nothing worth acting on in {extent}. {' '.join(filter(None, ruled_out))}"
 
 
 def _drift_ruled_out(pacing: Pacing) -> str:
     if pacing.max_drift >= 2:
-        return "no slowdown shows, though the pace is too uneven to rule out a drift"
-    return f"no drift above {max(1, math.ceil(100 * (pacing.max_drift - 1)))}%"
+        return "No slowdown shows, though the pace is too uneven to rule one out."
+    return f"Steps slowed by under {max(1, math.ceil(100 * (pacing.max_drift - 1)))}%, if at all."
 
 
 def _pace(shown: JudgedProcess, pacing: Pacing, pair: Comparison) -> Pace:
@@ -99,5 +103,5 @@ def _pace(shown: JudgedProcess, pacing: Pacing, pair: Comparison) -> Pace:
 
 def _counted(timeline: Timeline, whole: Stretch) -> str:
     steps = whole.window.steps / whole.window.updates
-    size = "" if round(steps, 1) == 1 else f", about {number(steps)} steps each"
+    size = "" if round(steps, 1) == 1 else f", about every {amount(steps, 'steps')}"
     return f"{whole.window.axis or timeline.counted or 'logged points'}{size}"

@@ -13,11 +13,14 @@ from . import advice, growth
 from .phrases import (
     MAX_CULPRIT_CHARS,
     change,
-    counted,
+    is_from_the_start,
     line,
     moment,
     process_name,
     process_names,
+    some_of,
+    steps_an_update,
+    times,
     times_as_slow,
     update_ms,
 )
@@ -28,7 +31,7 @@ _RECORD_NEXT = "Run it again as `sacred-guard run --watch-only SCRIPT`, and chec
 _FIXED_BEAT_PARTS = ("FileStorage", "Mongo", "captured")
 _CORE = "waiting for a CPU"
 _FEWER_THREADS = "Lower OMP_NUM_THREADS, torch.set_num_threads() or the number of workers."
-_LOG_LESS = "Make that call less often, such as every 100th update, or give it less data."
+_LOG_LESS = "Make that call less often, such as every 100th step, or give it less data."
 
 #: For each kind of culprit other than a line: its title, its name in a sentence, and the fix.
 _CULPRITS = {
@@ -88,7 +91,7 @@ _CULPRITS = {
 }
 _ADVICE_BY_REASON = {
     "subprocess": "Start that process once, or ask less often, or ask a library in this process.",
-    "log_value": "Work out that value less often, such as every 100th update.",
+    "log_value": "Work out that value less often, such as every 100th step.",
     "straggler": "Share that work among the ranks, or take it out of the loop.",
     "beat_pattern": "Add `import sacred_guard.patch`, or raise --beat-interval.",
 }
@@ -105,15 +108,30 @@ def finding(fault: TimeFault, diagnosis: Diagnosis) -> Finding:
         _evidence(fault, diagnosis.shown.timeline.origin),
         fault.severity,
         (fault.container and fault.container.location) or _location(fault),
-        fault.share_now,
+        _share_now(fault),
         fault.identity,
     )
+
+
+def _shows_in_the_pace(rise: PaceRise) -> bool:
+    return rise.comparison.ratio >= math.sqrt(rise.ratio)
+
+
+def _share_now(fault: TimeFault) -> float:
+    """The share of a late step that the fix would remove.
+
+    The fit ends above the mean of the late stretch, which is what the summary gives. A fix must
+    not seem to win back more than the summary says was added.
+    """
+    if fault.rise and _shows_in_the_pace(fault.rise):
+        return min(fault.share_now, max(0.0, 1 - 1 / fault.rise.comparison.ratio))
+    return fault.share_now
 
 
 def _culprit(fault: TimeFault) -> str:
     part = fault.culprit
     if fault.cause == "unexplained":
-        title = "no single cause" if part.site else "not recorded"
+        title = "no single cause" if part.site else "cause unknown"
     elif part.site and part.kind == "code":
         title = line(part.site)
     elif part.site and part.site in fault.whole.window.sites:  # It was sampled, and not timed.
@@ -125,10 +143,10 @@ def _culprit(fault: TimeFault) -> str:
             cores=number(fault.whole.window.cores or 1),
         )
     if fault.container:
-        title += f" over {growth.describe(fault.container)}"
+        title += f" over {growth.describe(fault.container, steps_an_update([fault.whole.window]))}"
     if fault.workers:
         count, total = fault.workers
-        return f"{title}, in {count} of {counted(total, fault.timeline.role)}"
+        return f"{title}, in {some_of(count, total, fault.timeline.role)}"
     names = process_names(fault.shared_by)
     return title if names == "main process" else f"{names}: {title}"
 
@@ -160,10 +178,11 @@ def _steady_cost(fault: TimeFault) -> str:
         return f"While it was watched, {subject} took {share} of the time."
     if fault.symptom == "stalls":
         stall = duration(window.stall_seconds / window.stalls)
-        stalls = f"{window.stalls} updates took about {stall}"
+        stalls = f"Training stalled {times(window.stalls)} for about {stall}"
         return f"{stalls}, and {subject} took {share} of the time; {lost}"
-    update = duration(window.seconds / window.updates)
-    return f"An update takes {update}, and {subject} takes {share} of it; {lost}"
+    return (
+        f"A step takes {duration(window.step_seconds)}, and {subject} takes {share} of it; {lost}"
+    )
 
 
 def _rise(fault: TimeFault, rise: PaceRise, diagnosis: Diagnosis) -> str:
@@ -171,10 +190,10 @@ def _rise(fault: TimeFault, rise: PaceRise, diagnosis: Diagnosis) -> str:
     if rise.ended:
         when = f"from {moment(onset)} to {moment(rise.ended - diagnosis.shown.timeline.origin)}"
     else:
-        is_later = onset > max(1, fault.whole.window.seconds / 50)
-        when = f"since {moment(onset)}" if is_later else "since the start"
+        is_early = is_from_the_start(onset, fault.whole.window.seconds)
+        when = "since the start" if is_early else f"since {moment(onset)}"
     how = " as its stalls grew" if fault.symptom == "stalls" else ""
-    if rise.comparison.ratio >= math.sqrt(rise.ratio):
+    if _shows_in_the_pace(rise):
         opening = f"{change(rise.comparison)}{how}, {times_as_slow(rise.comparison.ratio)}, {when}"
     else:
         opening = (
@@ -200,14 +219,20 @@ def _cause(fault: TimeFault, rise: PaceRise) -> str:
     if fault.cause == "unexplained":
         if site is None:
             return "What was recorded does not show why."
-        return f"Logging is not the cause. The most in one function is {explained}: {line(site)}."
+        return (
+            "Logging is not the cause. The added time is spread out: its largest part, "
+            f"{explained}, is in {line(site)}."
+        )
     how, pair = "", rise.comparison
     if fault.culprit.kind == "code" and not fault.workers and pair.is_waiting:
         moved = pair.gain(pair.early.window.io_bytes or 0, pair.late.window.io_bytes or 0)
         added = pair.gain(pair.early.window.seconds, pair.late.window.seconds)
         is_disk = moved > _DISK_BYTES_A_SECOND * added
         how = ", waiting for I/O" if is_disk else ", waiting rather than computing"
-    return f"{explained} of the added time is in {_subject(fault)}{how}."
+    subject = _subject(fault)
+    if site and subject == site.function:
+        subject = "the script's top level" if subject == "<module>" else f"{subject}()"
+    return f"{explained} of the added time goes to {subject}{how}."
 
 
 def _forecast(fault: TimeFault, rise: PaceRise, remaining: float | None) -> str:
@@ -216,9 +241,11 @@ def _forecast(fault: TimeFault, rise: PaceRise, remaining: float | None) -> str:
     ahead = fault.whole.window.seconds if remaining is None else remaining
     if rise.growth is None or ahead * rise.growth.high < 0.01 * rise.ratio:
         return ""
-    low, high = (f"{rise.ratio + ahead * rate:.2f}" for rate in (rise.growth.low, rise.growth.high))
-    when = f"by the end, in {duration(ahead)}" if remaining else f"in another {duration(ahead)}"
-    return f"If it goes on, a step will take {low} to {high} times as long as at first {when}."
+    early = rise.comparison.early.window.step_seconds
+    low, high = (duration(early * ahead * rate) for rate in (rise.growth.low, rise.growth.high))
+    more = f"up to {high}" if rise.growth.low <= 0 or low == high else f"{low} to {high}"
+    when = f"the {duration(ahead)} left" if remaining else f"the next {duration(ahead)}"
+    return f"If it goes on, a step will slow by a further {more} in {when}."
 
 
 def _advice(fault: TimeFault) -> str:
@@ -262,7 +289,7 @@ def _location(fault: TimeFault) -> Location | None:
 
 def _evidence(fault: TimeFault, origin: float) -> dict[str, Any]:
     window, site, rise = fault.whole.window, fault.culprit.site, fault.rise
-    evidence: dict[str, Any] = {"share": round(fault.share, 2), "lost_s": round(fault.lost_s, 1)}
+    evidence: dict[str, Any] = {"share": round(fault.share, 2), "lost_s": round(fault.lost_s, 3)}
     evidence["onset_s"] = round(max(0.0, (rise.onset if rise else fault.whole.start) - origin), 1)
     if rise:
         pair = rise.comparison
