@@ -14,7 +14,7 @@ from ..readers.discovery.paths import find_runs
 from ..readers.discovery.runs import RunFiles
 from ..readers.formats import Scope
 from ..readers.timing.timelines import fullest, has_enough, update_count
-from . import notes
+from . import notes, silence
 
 #: How long to try for a file that is caught half rewritten.
 _RETRY_SECONDS = 10.0
@@ -143,6 +143,9 @@ def _on_one_clock(past: Timeline, seen: Timeline) -> Timeline:
             for each in seen.snapshots
         ],
         machine_wide=False,
+        silence=past.silence
+        if past.process
+        else seen.silence and silence.joined(seen.silence, shift, past.windows),
         sources={**past.sources, **seen.sources},
         finished=True,  # Nothing will be added to this record, whatever the job goes on to do.
     )

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 
 from ..model import Site, Window
 from ..runtime.libraries import is_logger
+from ..spying.calls import Program, is_calling, is_in, module_of
+from ..spying.spy import SpiedThread, Stack
 from ..stacks.sites import as_device_wait
-from .calls import Program, is_calling, is_in, module_of
-from .spy import SpiedThread, Stack
 
 #: A main thread that waits for other threads for more of its time has left the loop to one.
 _ONLY_WAITS = 0.95

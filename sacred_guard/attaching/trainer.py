@@ -9,10 +9,11 @@ import time
 
 import psutil
 
+from ..spying import spy
+from ..spying.calls import is_calling
 from ..system.machine import is_interpreter
 from ..system.tree import ProcessTree
-from . import spy, threads
-from .calls import is_calling
+from . import threads
 
 #: Where a Python launcher waits for the processes that it has started.
 _LAUNCHING = (

@@ -12,13 +12,16 @@ import psutil
 
 from ..model import MemorySnapshot, Note, Timeline, Window
 from ..model.errors import InputError
+from ..model.silence import Silence
+from ..spying import spy
+from ..spying.calls import Program
 from ..stacks.device_waits import uses_gpu
 from ..system.gauges import Gauges
 from ..system.tree import ProcessTree, is_running, name_of
-from . import history, notes, spy, threads
-from .calls import Program
+from . import history, notes, threads
 from .clocks import CpuClocks
 from .logs import LogFinder
+from .silence import SilenceMeter
 from .trainer import find_trainer, find_worker
 
 #: It is told the seconds that have been watched, and those that will be.
@@ -54,6 +57,8 @@ class _Watcher:
         self._finder = LogFinder(tree, trainer) if searches_logs else None
         self._gauges = Gauges(tree, each_process=True)
         self._clocks = CpuClocks(tree, trainer)
+        self._silence_meter = SilenceMeter(tree, trainer)
+        self._silence: Silence | None = None
         self._snapshots: list[MemorySnapshot] = []
 
     def watch(self, seconds: float, progress: Progress) -> Timeline:
@@ -80,6 +85,7 @@ class _Watcher:
             sources=sources,
             notes=[notes.watched(self._name, pid, window, has_ended), *remarks, self._unseen],
             started=started,
+            silence=self._silence,
             name=self._name,
         )
 
@@ -124,4 +130,5 @@ class _Watcher:
             if worker and (in_worker := worker.threads()):
                 worker_stacks = threads.main_thread(in_worker, worker.pid).stacks
         window = threads.with_stacks(window, program, trainer, seen, gil_holders, worker_stacks)
+        self._silence = self._silence_meter.read(program, trainer, seen, window)
         return window, program.sources_of(window.sites), []

@@ -15,6 +15,7 @@ from .activities import activity_shares
 from .ending import with_ending
 from .growth.job import judge_growth
 from .growth.links import container_behind, without
+from .standstill import find_standstill, may_stand_still, open_silence
 from .time.process import judge_process
 from .time.waits import followed_into_workers, only_waits, stragglers
 
@@ -44,6 +45,9 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
         first, verdict = findings[0], findings[0].cause
         if isinstance(first, TimeFault):
             shown = next((each for each in trainers if each.timeline is first.timeline), main)
+    standstill = find_standstill(timelines)
+    is_doubted = verdict == "healthy" and not standstill and may_stand_still(main.timeline)
+    verdict = standstill.cause if standstill else "too_short" if is_doubted else verdict
     rises = (each.rise for each in findings if isinstance(each, TimeFault))
     ends = shown.pacing.ends if shown.pacing else None
     # One rank of several does not show how busy the machine is, and a fault matters more.
@@ -60,6 +64,9 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
         remaining,
         MinimumRun(policy.MIN_WINDOWS, policy.MIN_SECONDS),
         compared=compared,
+        standstill=standstill,
+        silence=None if standstill else open_silence(main.timeline),
+        may_stand_still=is_doubted,
         activities=activity_shares(present) if present else {},
         remarks=[r for r in shown.remarks if tells_idleness or not isinstance(r, IdleCores)],
     )

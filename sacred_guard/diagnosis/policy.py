@@ -149,13 +149,25 @@ CROWDED_SHARE = 0.25
 #: The pace must have slowed by this much of the beats' share, or they always cost that much.
 BEAT_RISE_SHARE = 1 / 3
 
+# Standstills.
+
+#: A job stands still once nothing in it has got anywhere for this long, and for this many times
+#: its longest update. A checkpoint, or a server's retry, can block for some seconds.
+STILL_SECONDS, STILL_FACTOR = 25.0, 2
+#: Until two updates have given a pace, it takes this long.
+FIRST_STILL_SECONDS = 60.0
+#: With no log, a thread that is woken this often may be making an update each time.
+QUICK_SECONDS = 2.0
+#: From this share of that time, a recording that ends there is not called healthy.
+DOUBTFUL_STILL_SHARE = 0.4
+#: A queue hides the death of what fills it for up to this many seconds, or this many updates.
+DEATH_SECONDS, DEATH_UPDATES = 30.0, 1_000
+
 # A job that is seen from outside.
 
 #: TensorBoard's writers flush every two minutes, and others by the page. A job has stopped if
 #: its log is older than that allows, plus this many of its longest updates.
 LATE_WRITE_SECONDS, LATE_UPDATES = 300, 2
-#: A job that has stopped is in one function for this share of the time, or the cause is unknown.
-STANDSTILL_SHARE = 0.85
 #: What a part took earlier is not known, so it must hold more of a rise than `BLAMED_SHARE`.
 OBSERVED_BLAMED_SHARE = BLAMED_SHARE**0.5
 

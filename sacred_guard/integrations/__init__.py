@@ -5,7 +5,16 @@ begins with an underscore is a tool that they share.
 """
 
 from ..runtime import libraries
-from . import lightning, notebook, optimizers, progress_bars, sacred, tensorboard, torch_compile
+from . import (
+    deaths,
+    lightning,
+    notebook,
+    optimizers,
+    progress_bars,
+    sacred,
+    tensorboard,
+    torch_compile,
+)
 
 #: Loggers that the guard does not patch. Time in their frames still counts as logging.
 _UNPATCHED = (
@@ -15,4 +24,5 @@ _UNPATCHED = (
 
 for _each in (lightning, notebook, optimizers, progress_bars, sacred, tensorboard, torch_compile):
     libraries.declare(*_each.LIBRARIES)
+libraries.declare(*deaths.LIBRARIES)
 libraries.declare(*(libraries.Library(name, logger_frames=(name,)) for name in _UNPATCHED))

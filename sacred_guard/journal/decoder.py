@@ -108,6 +108,7 @@ class _Decoder:
             death=next(reversed(records[Death]), None),
             sources=self._sources,
             pauses=self._pauses,
+            silence=None if worker else facts.silence,
             problems=() if worker else self._problems,
         )
 

@@ -82,7 +82,11 @@ class JournalWriter:
 
     @property
     def folders(self) -> list[Path]:
-        return [file.path.parent for file in self._files if not file.is_gone]
+        return [path.parent for path in self.paths]
+
+    @property
+    def paths(self) -> list[Path]:
+        return [file.path for file in self._files if not file.is_gone]
 
     def add_folder(self, folder: Path, *, parents: bool = False) -> None:
         """Keep a copy here. It is made at once, or it could appear as its folder is removed."""

@@ -6,7 +6,6 @@ from __future__ import annotations
 
 import os
 import shlex
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +14,7 @@ from ..runtime.reporter_pipe import Message
 from ..runtime.secrets import redact
 from ..runtime.settings import OWN_FOLDER
 from ..system.tree import is_running
+from .speaking import say
 from .unguarded import UnguardedFinder
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ class Launch:
             self._say(text)
 
     def _say(self, text: str) -> None:
-        print(f"sacred-guard: {text}", file=sys.stderr, flush=True)
+        say(text)
 
 
 def _closing_words(journals: Sequence[Path], launched: float) -> str:

@@ -20,3 +20,11 @@ MUCH_WORSE = 3
 URGENT_SECONDS = 600.0
 #: or if it has already taken this share of what is left, which no start-up of a cache explains.
 URGENT_SHARE_TAKEN = 0.01
+#: A standstill is told again once it has lasted this many times as long.
+MUCH_LONGER = 20
+#: A process sends its status at least this often, unless no Python code can run in it.
+OVERDUE_SECONDS = 22.0
+#: Its monitor thread then waits for the GIL if it wakes this often a second. The default is 200.
+MIN_GIL_REQUESTS = 10
+#: The silence is recorded once the GIL has been held for this long.
+HELD_SECONDS = 30.0

@@ -52,7 +52,11 @@ def _tell_uncommitted_changes(folder: Path, name: str, checkout: list[str], at: 
 
 
 def _listen(inbox: int, folder: Path, launch: Launch | None) -> None:
-    runs, began, unread = FollowedRuns(folder), time.monotonic(), b""
+    runs, began, unread = (
+        FollowedRuns(folder, shares_stderr=launch is not None),
+        time.monotonic(),
+        b"",
+    )
     idle_until = began + _FIRST_RUN_SECONDS
 
     def is_over() -> bool:
@@ -67,7 +71,9 @@ def _listen(inbox: int, folder: Path, launch: Launch | None) -> None:
             *complete, unread = (unread + os.read(inbox, 1 << 16)).split(END_OF_MESSAGE)
             for message in map(Message.decode, complete):
                 if message.kind == "status":
-                    runs.note(RunStatus(*json.loads(message.text)), message.pid)
+                    runs.note(
+                        RunStatus(*json.loads(message.text)), message.pid, time.perf_counter()
+                    )
                 elif message.kind == "checkout":
                     _tell_uncommitted_changes(folder, *json.loads(message.text))
                 elif launch:

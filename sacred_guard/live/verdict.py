@@ -31,6 +31,7 @@ class LiveVerdict:
         self._was_healthy = False
         self._unconfirmed: dict[Hashable, _Unconfirmed] = {}
         self._badness_when_told: dict[Hashable, float] = {}
+        self._standstill_told: tuple[float, float, Hashable] = 0, 0, None  # As it then was.
 
     def is_due(self, elapsed: float, concern: Concern) -> bool:
         """Whether the run is to be judged now.
@@ -54,7 +55,11 @@ class LiveVerdict:
         self._last_look, self._was_healthy = elapsed, verdict == "healthy"
         news: dict[Hashable, Finding] = {}
         for finding in findings:
-            if _is_clear(finding, elapsed) and self._is_news(finding):
+            if (
+                finding.symptom != "standstill"
+                and _is_clear(finding, elapsed)
+                and self._is_news(finding)
+            ):
                 news.setdefault(finding.identity, finding)
         to_tell = [finding for finding in news.values() if self._confirm(finding)]
         self._unconfirmed = {
@@ -63,6 +68,19 @@ class LiveVerdict:
             if earlier.confirmed_from > elapsed or identity in news
         }
         return to_tell
+
+    def is_new_standstill(self, finding: Finding) -> bool:
+        """Whether to tell of it now. Its many looks at the threads need no second opinion.
+
+        It is told again when it has lasted far longer, and so is a later one at the same line.
+        """
+        onset, seconds = finding.evidence["onset_s"], finding.evidence["lost_s"]
+        told_onset, told_seconds, told_identity = self._standstill_told
+        is_same = onset < told_onset + told_seconds and finding.identity == told_identity
+        if is_same and seconds < policy.MUCH_LONGER * told_seconds:
+            return False
+        self._standstill_told = onset, seconds, finding.identity
+        return True
 
     def _is_news(self, finding: Finding) -> bool:
         told = self._badness_when_told.get(finding.identity, 0)

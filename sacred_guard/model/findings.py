@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from .places import Location
 
 Verdict = Literal["healthy", "logging", "other", "unexplained", "too_short"]
-Symptom = Literal["slowdown", "overhead", "stalls", "growth"]
+Symptom = Literal["slowdown", "overhead", "stalls", "growth", "standstill"]
 Cause = Literal["logging", "other", "unexplained"]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from . import Finding
@@ -22,6 +23,14 @@ class RunStatus(NamedTuple):
     origin: float  # The `perf_counter` of the first update. One machine's processes share it.
     horizon: float
     concern: Concern
+    is_quiet: bool  # Nothing is to be printed.
+    has_callback: bool  # Findings are wanted all the same.
+    still_records: int  # It rises whenever the journal has more on a training thread that is still.
+    #: With these the reporter can record a silence itself, while a native call holds the GIL.
+    monitor_thread: int
+    is_updating: bool
+    loop: Sequence[tuple[str, str, int]]  # The `Place` of each of the user's frames at an update.
+    copies: Sequence[str]  # The journal's other paths.
 
 
 class Reply(NamedTuple):

@@ -11,6 +11,7 @@ from .memory import MemorySnapshot
 from .places import Frame, Location, Site
 from .process import Process
 from .setup import Setup
+from .silence import Silence
 from .windows import Window
 
 
@@ -57,6 +58,7 @@ class Timeline:
     machine_wide: bool = False  # The snapshots are of the whole machine, not of this run.
     #: The windows that `attach` saw from outside. They hold no updates, and follow `windows`.
     observed: Sequence[Window] = ()
+    silence: Silence | None = None  # The latest time without updates that was looked into.
     name: str = ""  # What its owner calls the run.
     host: str = ""
     config: Mapping[str, Any] = field(default_factory=dict)  # The run's settings, by dotted name.

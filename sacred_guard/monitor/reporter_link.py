@@ -9,6 +9,7 @@ import functools
 import json
 import math
 import os
+import threading
 from pathlib import Path
 
 import msgspec
@@ -22,11 +23,16 @@ from ..runtime.descriptors import reading
 from .recording import Recording
 from .reporter_start import start_reporter
 from .sampling.rate import SamplingRate
+from .silence.watch import SilenceWatch
 
 #: A job that has grown by this much since it was last judged is worth judging again soon.
 _NOTABLE_BYTES = 20e6
 #: An unchanged status is sent again after this long, which shows whether the reporter lives.
 _RESEND_SECONDS = 10.0
+#: A message must fit the pipe in one piece, and the outer frames are enough to know a loop by.
+_MAX_LOOP_FRAMES = 8
+#: A warning is waited for this long. The logger that takes it may be the one that is stuck.
+_WARNING_SECONDS = 1.0
 
 
 class ConcernMeter:
@@ -51,8 +57,8 @@ class ConcernMeter:
 class ReporterLink:
     """Joins one recording to a reporter: that of `sacred-guard run`, or one started when needed."""
 
-    def __init__(self, recording: Recording, budget: CpuBudget) -> None:
-        self._recording, self._budget = recording, budget
+    def __init__(self, recording: Recording, budget: CpuBudget, silence: SilenceWatch) -> None:
+        self._recording, self._budget, self._silence = recording, budget, silence
         self._sender = f"{os.getpid()}-{os.urandom(3).hex()}"
         self._concern = ConcernMeter()
         self._pipe = reporter_pipe.pipe_of_launch()
@@ -69,7 +75,7 @@ class ReporterLink:
     def exchange(self, now: float, rate: SamplingRate, snapshot: MemorySnapshot | None) -> None:
         """Take the reporter's replies, and tell it how the run stands. Call it at each round."""
         settings = self._recording.settings
-        if self._has_failed or (settings.quiet and not settings.on_finding):
+        if self._has_failed or (settings.quiet and not (settings.on_finding or self._pipe)):
             return
         while self._sent and (reply := self._take_reply()):
             self._act_on(reply)
@@ -77,7 +83,7 @@ class ReporterLink:
         origin = self._recording.cutter.origin
         if self._pipe:
             self._send_status(now, concern)
-        elif now - origin >= FIRST_LOOK_SECONDS[concern]:
+        elif now - origin >= FIRST_LOOK_SECONDS[concern] or self._silence.needs_reporter:
             self._needs_reporter = True
 
     def start_reporter_if_needed(self) -> None:
@@ -112,6 +118,13 @@ class ReporterLink:
             origin=recording.cutter.origin,
             horizon=recording.settings.horizon,
             concern=concern,
+            is_quiet=recording.settings.quiet,
+            has_callback=bool(recording.settings.on_finding),
+            still_records=self._silence.still_records,
+            monitor_thread=threading.get_native_id(),
+            is_updating=not self._silence.is_silent,
+            loop=self._silence.loop[:_MAX_LOOP_FRAMES],
+            copies=[os.path.abspath(path) for path in recording.journal.paths],
         )
         if status == self._sent and now < self._sent_at + _RESEND_SECONDS:
             return
@@ -141,7 +154,7 @@ class ReporterLink:
         self._budget.charge("reporter", reply.cpu_seconds)
         self._concern.note_judged()
         for warning in () if settings.quiet else reply.warnings:
-            warn(warning)
+            _warn_without_hanging(warning)
         if settings.on_finding:
             for finding in reply.findings:
                 call = functools.partial(settings.on_finding, finding)
@@ -153,3 +166,14 @@ class ReporterLink:
     def _fail(self, reason: str) -> None:
         self._has_failed = True
         warn(f"{reason}, so there are no live warnings; training and its journal go on")
+
+
+def _warn_without_hanging(warning: str) -> None:
+    is_written = threading.Event()
+
+    def write() -> None:
+        warn(warning)
+        is_written.set()
+
+    threads.start("warning", write)
+    is_written.wait(_WARNING_SECONDS)

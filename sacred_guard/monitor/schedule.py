@@ -20,3 +20,13 @@ def idle_round_seconds(waited: float) -> float:
 
 def probe_seconds(elapsed: float) -> float:
     return window_seconds(elapsed) / 4
+
+
+def silent_look_seconds(silent: float) -> float:
+    """The time between two looks at the threads, once no update has come for so long."""
+    return min(max(silent / 40, 1), 5)
+
+
+def silent_record_seconds(silent: float) -> float:
+    """The time between two records of a silence. A week of it takes about a thousand."""
+    return min(max(silent / 15, 4), 600)

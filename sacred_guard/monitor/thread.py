@@ -21,6 +21,7 @@ from .sampling.rate import SamplingRate
 from .sampling.sampler import StackSampler
 from .sampling.window_builder import WindowBuilder
 from .setup.recorder import SetupRecorder
+from .silence.watch import SilenceWatch
 from .trial_router import HeldRecord, ProcessHistory, TrialRouter
 from .updates.clock import Trust
 from .workers.messages import Notice
@@ -65,7 +66,8 @@ class Monitor:
         self._rate = SamplingRate(recording.settings.sample_hz)
         self._workers = WorkerRoster()
         self._router = TrialRouter(recording, history)
-        self._reporter = ReporterLink(recording, self._budget)
+        self._silence = SilenceWatch(recording)
+        self._reporter = ReporterLink(recording, self._budget, self._silence)
         self._ending = EndingRecorder(recording, is_first_trial=not history.trials)
         self._setup = SetupRecorder()
         self._stops: list[float] = []  # Moments at which the whole process was stopped.
@@ -88,6 +90,9 @@ class Monitor:
         elif self._ending.wants_snapshot(now):
             with Boundary("recording a peak of memory"):
                 self._take_peak(now)
+        with Boundary("looking into a silence"):
+            if self._silence.look_if_due(now):
+                self._next_round = now
         if now >= self._next_round or self._recording.new_trials:
             with Boundary("measuring"):
                 self._round(now)
@@ -167,10 +172,11 @@ class Monitor:
             with Boundary("recording the set-up"):
                 self._setup.record(self._router.trial, self._reporter.pipe)
         self._router.write(recording.journal)
-        if self._router.trial:
+        if self._clock.leader or self._silence.still_records:
             with Boundary("talking to the reporter"):
                 self._reporter.exchange(now, self._rate, self._router.snapshot)
-                if self._clock.leading_trust is Trust.INFO_LIST:  # This thread counts its updates.
+                # No update will start it if this thread counts them, or if they have stopped.
+                if self._clock.leading_trust is Trust.INFO_LIST or self._silence.needs_reporter:
                     self._reporter.start_reporter_if_needed()
 
     def _take_windows(self) -> None:

@@ -19,6 +19,8 @@ with Ignoring(ImportError):  # Windows has no such module, and is not guarded.
     import resource
 
 _INTERPRETER = re.compile(r"(python|pypy)[\d.]*[a-z]?", re.IGNORECASE)
+#: The number of the `write` system call.
+_WRITE_CALLS = {"x86_64": "1", "aarch64": "64", "ppc64le": "4"}
 _CALLS_NEEDED = ("fork", "register_at_fork", "pread")
 
 
@@ -162,3 +164,18 @@ def ptrace_scope() -> int | None:
     """Yama's setting. Above 0, a process may read the memory of its descendants at most."""
     text = read_text(f"{PROC}/sys/kernel/yama/ptrace_scope")
     return int(text) if text else None
+
+
+def wakings(pid: int, native_id: int) -> int | None:
+    """How often a thread has gone to sleep by itself, which is how often it has been woken."""
+    status = read_text(f"{PROC}/{pid}/task/{native_id}/status")
+    found = re.search(r"^voluntary_ctxt_switches:\s+(\d+)", status, re.M)
+    return int(found[1]) if found else None
+
+
+def written_descriptor(native_id: int | None, pid: int | str = "self") -> int | None:
+    """The descriptor that a thread is blocked in writing to, if it is."""
+    call = read_text(f"{PROC}/{pid}/task/{native_id}/syscall").split()
+    return (
+        int(call[1], 16) if call[1:] and call[0] == _WRITE_CALLS.get(os.uname().machine) else None
+    )

@@ -114,6 +114,14 @@ def may_have_children(pid: int) -> bool:
     return False
 
 
+def exit_of(pid: int) -> tuple[bool, int | None]:
+    """Whether a process has ended, and its exit code for as long as nobody has waited for it."""
+    counts = stat_fields(pid)
+    if counts[:1] == ["Z"] and len(counts) > 49:
+        return True, os.waitstatus_to_exitcode(int(counts[49]))
+    return not psutil.pid_exists(pid), None
+
+
 def descriptors(pid: int) -> list[int]:
     with Ignoring(OSError):
         return sorted(map(int, os.listdir(f"/proc/{pid}/fd")))

@@ -14,10 +14,11 @@ from support import EXPERIMENT, GUARD, ROOT, command, script, wait_until
 from support.recorded import write_events
 
 import sacred_guard
-from sacred_guard.attaching import spy, watcher
+from sacred_guard.attaching import watcher
 from sacred_guard.attaching.logs import LogFinder
 from sacred_guard.attaching.trainer import find_trainer
 from sacred_guard.readers.formats import attached
+from sacred_guard.spying import spy
 from sacred_guard.stacks import device_waits
 from sacred_guard.system.tree import ProcessTree
 

@@ -468,9 +468,8 @@ def test_a_line_seen_from_outside_is_blamed_only_if_it_alone_can_hold_the_rise()
     assert attached(0, {SCAN: 0.66, TRAIN: 0.34}).verdict == "healthy"
 
 
-def test_a_job_that_has_stopped_updating_is_not_healthy():
-    (finding,) = attached(0, {WAIT: 1}, stale=3_600).findings
-    assert (finding.symptom, finding.culprit) == ("stalls", str(WAIT))
+def test_a_job_whose_log_is_overdue_is_not_healthy():
+    assert attached(0, {WAIT: 1}, stale=3_600).verdict == "too_short"
     assert attached(0, {WAIT: 1}, stale=120).verdict == "healthy"
 
 

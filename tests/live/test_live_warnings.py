@@ -38,7 +38,7 @@ class ReportedRun(DrivenRun):
             for data in (self.inbox.read(1 << 16) or b"").split(b"\0")[:-1]:
                 message = reporter_pipe.Message.decode(data)
                 if message.kind == "status":
-                    self.runs.note(RunStatus(*json.loads(message.text)), message.pid)
+                    self.runs.note(RunStatus(*json.loads(message.text)), message.pid, self.now)
             self.runs.judge_those_due(self.now)
 
 

@@ -9,25 +9,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from ...model import Cause, Timeline
+from ...model import Timeline
 from ...model.conclusions.time import LOGGING, Conclusion, Stretch, TimeFault, only
 from .. import policy
 from .accounting import heaviest
 from .costs import contention, steady_cost
 from .steady_work import avoidable_work
-
-
-def standstill(timeline: Timeline, now: Stretch) -> Iterator[TimeFault]:
-    """Find a job whose log ended far longer ago than any of its updates took."""
-    if not timeline.windows:
-        return
-    last, longest = timeline.windows[-1].end, max(each.longest for each in timeline.windows)
-    if now.start - last > policy.LATE_WRITE_SECONDS + policy.LATE_UPDATES * longest:
-        part, seconds = heaviest(only(now.parts, "code"))
-        share = seconds / now.window.seconds
-        cause: Cause = "other" if share > policy.STANDSTILL_SHARE else "unexplained"
-        since = Stretch(last, dataclasses.replace(now.window, seconds=now.end - last), now.parts)
-        yield TimeFault("stalls", cause, part, timeline, since, 1, reason="stopped")
 
 
 def judge_observed(

@@ -15,7 +15,7 @@ from .. import policy
 from .accounting import stretch_of
 from .beats import heartbeat_fault
 from .costs import judge_costs
-from .observed import judge_observed, standstill
+from .observed import judge_observed
 from .phases import judge_phases
 from .rises import Course
 from .series import fine_series, is_enough, split_off_pauses, stages_of
@@ -39,7 +39,7 @@ def _judge_stage(timeline: Timeline, stage: Sequence[Window]) -> JudgedProcess:
     observed = stretch_of(timeline.observed) if timeline.observed else None
     faults = _faults_among(conclusions)
     if observed:
-        seen = [*standstill(timeline, observed), *judge_observed(timeline, observed, faults)]
+        seen = list(judge_observed(timeline, observed, faults))
         faults, conclusions = _faults_among(seen), conclusions + seen
     remarks = [each for each in conclusions if not isinstance(each, TimeFault)]
     return JudgedProcess(timeline, windows, pauses, pacing, observed, faults, remarks)

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from ..findings import Verdict
 from ..places import Activity
+from ..silence import Silence
 from ..timeline import Timeline
 from ..trends import Segment
 from ..windows import Window
 from .ending import JudgedEnding
 from .growth import Growth, GrowthFault
+from .standstill import Standstill
 from .time import Comparison, Remark, Stretch, TimeFault
 
 
@@ -65,3 +67,6 @@ class Diagnosis:
     activities: Mapping[Activity, float]  # The share of a step that each takes now.
     ending: JudgedEnding | None = None
     peak_bytes: float | None = None
+    standstill: Standstill | None = None  # It comes before all the findings.
+    silence: Silence | None = None  # What the run ends in, if that is no standstill.
+    may_stand_still: bool = False  # That silence is why it is not called healthy.

@@ -32,7 +32,7 @@ Kind = Literal[
     "gpu_rival",
     "machine",
 ]
-Reason = Literal["", "subprocess", "log_value", "straggler", "beat_pattern", "observed", "stopped"]
+Reason = Literal["", "subprocess", "log_value", "straggler", "beat_pattern", "observed"]
 LOGGING: tuple[Kind, ...] = ("heartbeat", "log_call", "logger_thread")
 OWN_WORK: tuple[Kind, ...] = ("code", "unseen")
 #: A rank's GPU waits for those of the other ranks, so a wait for the device may be one for them.

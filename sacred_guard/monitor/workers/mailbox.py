@@ -22,7 +22,7 @@ with Ignoring(ImportError):  # Windows has no such module, and is not guarded.
     import fcntl
 
 _PREFIX = "sacred-guard-mailbox-"
-_NOTICE, _REPORT = "notice", "report-"
+_NOTICE, _REPORT, _QUESTION = "notice", "report-", "question"
 _MAX_NOTICE_BYTES = 1 << 16
 _STALE_SECONDS = 60
 #: An owner that takes no reports, as while it is stopped, is left this many by each worker.
@@ -39,6 +39,7 @@ class Mailbox:
     def __init__(self, pid: int) -> None:
         self._pid, self._start = pid, machine.process_start(pid)
         self._folder = _root() / f"{_PREFIX}{pid}-{self._start}"
+        self._question = str(self._folder / _QUESTION)
         #: The notice that the owner last put in the folder.
         self.posted = b""
         self._left = 0
@@ -88,6 +89,30 @@ class Mailbox:
         self._left += 1
         with Ignoring(OSError):
             self._put(f"{_REPORT}{os.getpid()}-{self._left % _MAX_WAITING}", report)
+
+    def ask(self) -> None:
+        """Ask every worker where it stands. The question is a folder, which takes the answers."""
+        with Ignoring(OSError):
+            if self.is_open:
+                os.mkdir(self._question)
+
+    def stop_asking(self) -> None:
+        shutil.rmtree(self._question, ignore_errors=True)
+
+    @property
+    def is_asking(self) -> bool:
+        return os.access(self._question, os.F_OK)
+
+    def answer(self, content: bytes) -> None:
+        with Ignoring(OSError):
+            draft = Path(self._question, f"draft-{os.getpid()}")
+            draft.write_bytes(content)
+            draft.replace(draft.with_name(str(os.getpid())))
+
+    def answer_of(self, pid: int) -> bytes:
+        with Ignoring(OSError):
+            return Path(self._question, str(pid)).read_bytes()
+        return b""
 
     @contextmanager
     def turn(self) -> Iterator[bool]:

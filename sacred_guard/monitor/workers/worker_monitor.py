@@ -1,7 +1,8 @@
 """The thread that measures a worker from inside, and reports to the process that trains.
 
 Every child process gets one, since any may turn out to be a worker. While the worker is idle the
-thread only reads its CPU clock, at ever longer intervals.
+thread only reads its CPU clock, at ever longer intervals, and sees whether a silent trainer is
+asking where it stands.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from ...runtime.patches import Patches
 from ...runtime.reporter_pipe import OUTERMOST_VARIABLE
 from ...runtime.settings import Settings
 from ...stacks.frames import frames_from
+from ..silence.workers import answer
 from . import mailbox, messages
 from .activity import Activity
 from .meter import WorkerMeter
@@ -66,7 +68,8 @@ def is_reporting() -> bool:
 class WorkerMonitor:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._is_over = self._had_trainer = False
+        self._is_over = self._had_trainer = self._is_answering = False
+        self._trainers: mailbox.Mailbox | None = None
         self._meter: WorkerMeter | None = None
         self._woken, self._ended = threading.Lock(), threading.Lock()
         self._woken.acquire()
@@ -100,6 +103,7 @@ class WorkerMonitor:
             self._nap(_FIRST_NAP_SECONDS)
             activity, nap = Activity(_programs_cpu, perf_counter), _FIRST_NAP_SECONDS
             while self._nap(nap):
+                self._answer_if_asked()
                 if not activity.is_active():
                     nap = min(max(2 * nap, _FIRST_NAP_SECONDS), _MAX_IDLE_NAP_SECONDS)
                 elif self._report():
@@ -110,6 +114,21 @@ class WorkerMonitor:
             if self._meter:
                 self._meter.close()
             self._ended.release()
+
+    def _answer_if_asked(self) -> None:
+        """Start a thread that answers the trainer. Finding out takes one system call."""
+        asker = self._trainers = self._trainers or next(
+            (m for m in self._mailboxes if m.is_open), None
+        )
+
+        def answer_while_asked() -> None:
+            if asker:
+                answer(asker)
+            self._is_answering = False
+
+        if asker and not self._is_answering and asker.is_asking:
+            self._is_answering = True
+            threads.start("worker's answers", answer_while_asked)
 
     def _report(self) -> bool:
         """Measure one window and report it. Returns False if it is too early for that."""

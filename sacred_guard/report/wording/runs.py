@@ -11,7 +11,7 @@ from ...model.conclusions.time import Comparison, Stretch, TimeFault, lines_of
 from ...model.results import Pace, RunResult
 from ...model.tables import scaled
 from ...model.units import amount, duration
-from . import ending, growth
+from . import ending, growth, standstill
 from .notes import notes
 from .phrases import by_group, change, steps_an_update, update_ms
 from .time import finding
@@ -25,6 +25,8 @@ def run_result(path: str, timelines: Sequence[Timeline], diagnosis: Diagnosis) -
         for each in diagnosis.findings
     )
     findings = (*ending.findings(diagnosis), *findings)
+    if diagnosis.standstill:
+        findings = (standstill.finding(diagnosis.standstill), *findings)
     return RunResult(
         path,
         diagnosis.verdict,
@@ -60,6 +62,8 @@ def _summary(diagnosis: Diagnosis) -> str:
                 "its loop, or name them with `run --update MODULE:FUNCTION`."
             )
         return summary
+    if diagnosis.may_stand_still:
+        return standstill.doubt(diagnosis.silence, extent)
     if diagnosis.verdict == "too_short":
         return (
             f"{change(pacing.ends)}, but {extent} are too few or too uneven to tell that from "

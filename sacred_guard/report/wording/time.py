@@ -160,10 +160,6 @@ def _subject(fault: TimeFault) -> str:
 
 def _steady_cost(fault: TimeFault) -> str:
     window, share = fault.whole.window, f"{fault.share:.0%}"
-    if fault.reason == "stopped":
-        site = fault.culprit.site
-        where = f" While it was watched, it was mostly in {line(site)}." if site else ""
-        return f"The job has logged no update for {duration(window.seconds)}.{where}"
     if fault.reason == "straggler":
         return (
             f"This takes {share} more of its time than on any other rank, and the others spend "
@@ -253,8 +249,6 @@ def _advice(fault: TimeFault) -> str:
     process = fault.timeline.process
     if fault.container:
         return advice.for_container(fault.container)
-    if fault.reason == "stopped":
-        return "See what the job is waiting for. If it still trains, name its log with --log."
     if fault.cause == "unexplained":
         return "Record a longer run with `--sample-hz 100`." if process else _RECORD_NEXT
     if specific := part.site and fault.reason != "straggler" and advice.for_site(part.site):

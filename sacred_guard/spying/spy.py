@@ -44,6 +44,7 @@ class SpiedThread(NamedTuple):
     name: str
     stacks: list[Stack]  # In the order in which they were seen.
     seconds: float = 0  # The time that those stand for.
+    holds_gil: bool = False  # Only a snapshot tells this.
 
 
 def snapshot(pid: int) -> list[SpiedThread]:
@@ -56,6 +57,7 @@ def snapshot(pid: int) -> list[SpiedThread]:
             thread["os_thread_id"] or thread["thread_id"],
             thread["thread_name"] or "",
             [tuple(SpiedFrame(f["name"], f["filename"], f["line"]) for f in thread["frames"])],
+            holds_gil=thread["owns_gil"],
         )
         for thread in json.loads(done.stdout)
     ]

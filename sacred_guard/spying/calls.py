@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import os
@@ -11,10 +12,12 @@ from pathlib import Path
 
 from .. import integrations  # noqa: F401  (It declares which modules are loggers.)
 from ..model.places import Frame, Site
+from ..model.silence import ThreadState
 from ..runtime.libraries import is_guard, is_logger
-from ..stacks import user_code
+from ..stacks import standing, user_code
 from ..stacks.device_waits import can_be_a_wait
 from ..stacks.frames import Call
+from ..stacks.loops import Place
 from ..stacks.sites import site_of
 from .spy import SpiedFrame, Stack
 
@@ -58,6 +61,20 @@ class Program:
     def site_of(self, stack: Stack) -> Site | None:
         return site_of([self._call(frame) for frame in stack])
 
+    def places_of(self, stack: Stack) -> list[Place]:
+        """Return the user's frames, outermost first."""
+        return [
+            Place(os.path.join(self._folder, frame.path), frame.function, frame.line)
+            for frame in reversed(_own_part(stack))
+            if self._call(frame).is_users
+        ]
+
+    def state_of(self, name: str, stack: Stack, *, writes_output: bool = False) -> ThreadState:
+        calls = [self._call(frame) for frame in _own_part(stack)]
+        state = standing.state_of(name, calls, writes_output=writes_output)
+        is_quotable = state.site and self.sources_of([state.site])
+        return state if is_quotable else dataclasses.replace(state, source="")
+
     def can_wait_for_device(self, site: Site, stack: Stack, *, is_running: bool) -> bool:
         innermost = self._call(stack[0])
         return can_be_a_wait(site, innermost, lambda: self._uses_gpu, lambda: is_running)
@@ -82,6 +99,16 @@ class Program:
         if is_users:
             file = user_code.short_name(os.path.join(self._folder, frame.path))
         return Call(module or "__main__", file, frame.name, frame.line, is_users)
+
+
+def _own_part(stack: Stack) -> Stack:
+    """Return a stack without the frames that a forked worker has kept from its parent."""
+    return tuple(
+        itertools.takewhile(
+            lambda frame: frame.function != "_bootstrap" or not is_in(frame, "multiprocessing"),
+            stack,
+        )
+    )
 
 
 def _installed_program(stack: Stack) -> str:

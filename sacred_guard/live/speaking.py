@@ -1,0 +1,27 @@
+"""Writes the reporter's own lines, and never waits for a stream that nobody reads."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+
+from ..runtime.secrets import redact
+
+_PATIENCE_SECONDS = 2.0
+
+
+def say(text: str, pid: int | None = None) -> None:
+    """Write to the reporter's standard error, or to that of the process with this pid."""
+    line = f"sacred-guard: {redact(text)}\n".encode(errors="replace")
+    writer = threading.Thread(target=_write, args=(line, pid), daemon=True)
+    writer.start()
+    writer.join(_PATIENCE_SECONDS)
+
+
+def _write(line: bytes, pid: int | None) -> None:
+    with contextlib.suppress(OSError):
+        flags = os.O_WRONLY | os.O_APPEND | os.O_NOCTTY
+        descriptor = os.dup(2) if pid is None else os.open(f"/proc/{pid}/fd/2", flags)
+        with open(descriptor, "wb") as stream:
+            stream.write(line)
