@@ -25,6 +25,7 @@ def isolated(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith("SACRED_GUARD")]:
         monkeypatch.delenv(name)
     boundary.problems.clear()
+    boundary.skipped.clear()
     yield
     sacred_guard.uninstall()
     assert boundary.problems == {}

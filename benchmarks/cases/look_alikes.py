@@ -21,10 +21,16 @@ def regular_evaluation(job):
         evaluate(job, 40)
 
 
+def learn(job):
+    job.train(1.2)
+
+
 @case()
 def learning_starts(job):
     while True:
-        job.train(0.3 if job.progress < 0.35 else 1.5)
+        job.train(0.3)
+        if job.progress > 0.35:
+            learn(job)
         yield
 
 

@@ -85,7 +85,7 @@ def _patch(settings: Settings) -> None:
     _installed, _settings_for_marks = (patches, settings), None
     with Boundary("installing"):
         exits.intercept(patches)
-        worker_monitor.install(settings, patches)
+        worker_monitor.install(patches)
         for library in libraries.declared:
             _attend_to(library, patches, settings)
         if settings.update:

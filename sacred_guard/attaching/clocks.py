@@ -15,7 +15,6 @@ from ..monitor.sampling.contention import describe_process
 from ..system import machine
 from ..system.cgroups import Cgroup
 from ..system.tree import ProcessTree, is_running
-from .trainer import runs_python
 
 #: Of one core. A process that uses less is no rival worth naming.
 _MIN_RIVAL_SHARE = 0.05
@@ -83,7 +82,7 @@ class CpuClocks:
         )
 
     def _rivals(self, seconds: float, other_threads_cpu: float) -> dict[str, float]:
-        workers = {process.pid for process in filter(runs_python, self._tree.processes())}
+        workers = {process.pid for process in self._tree.processes()}
         rivals = defaultdict(float, {OWN_THREADS: other_threads_cpu})
         for pid, total in _cpu_of_every_process().items():
             used = total - self._cpu_before.get(pid, 0)

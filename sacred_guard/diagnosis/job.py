@@ -12,12 +12,13 @@ from ..model.conclusions.time import Comparison, IdleCores, Stretch, TimeFault
 from ..model.tables import grouped
 from . import policy
 from .activities import activity_shares
+from .blind_spots import judge_blind_spots
 from .ending import with_ending
 from .growth.job import judge_growth
 from .growth.links import container_behind, without
 from .standstill import find_standstill, may_stand_still, open_silence
 from .time.process import judge_process
-from .time.waits import followed_into_workers, only_waits, stragglers
+from .time.waits import followed_into_threads, followed_into_workers, only_waits, stragglers
 
 
 def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Diagnosis:
@@ -31,7 +32,7 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
         trainers = [judged for judged in map(judge_process, workers) if judged.pacing]
 
     faults, waiting = _faults_of(trainers, workers)
-    elapsed = main.windows[-1].end - main.timeline.origin if main.windows else 0
+    elapsed = main.timeline.windows[-1].end - main.timeline.origin if main.windows else 0
     remaining = _remaining(main, None if horizon is None else max(0.0, horizon - elapsed))
     growth = judge_growth(timelines, horizon, elapsed + remaining if remaining else None)
     faults = _joined(faults, growth)
@@ -40,6 +41,9 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
     findings.sort(key=_importance, reverse=True)
 
     verdict: Verdict = "healthy" if main.pacing and not main.pacing.is_doubtful else "too_short"
+    blind_spots = judge_blind_spots(timelines, main, growth)
+    if any(blind_spots.values()):
+        verdict = "too_short"
     shown = main
     if findings:
         first, verdict = findings[0], findings[0].cause
@@ -69,6 +73,7 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
         may_stand_still=is_doubted,
         activities=activity_shares(present) if present else {},
         remarks=[r for r in shown.remarks if tells_idleness or not isinstance(r, IdleCores)],
+        blind_spots=blind_spots,
     )
     return with_ending(diagnosis, timelines)
 
@@ -94,6 +99,7 @@ def _faults_of(
         for judged in trainers
         for fault in judged.faults
     ]
+    faults = list(map(followed_into_threads, faults))
     causes = [fault for fault in faults if not only_waits(fault)]
     at_fault = {fault.timeline.rank for fault in causes}
     waits = [f for f in faults if only_waits(f) and at_fault - {f.timeline.rank}]

@@ -33,7 +33,7 @@ MIN_TIME_NOISE, MIN_MEMORY_NOISE = 0.003, 1e-4
 
 # Stages, pauses and cycles.
 
-#: A stage after the longest is judged from this share of the run. A shorter one is winding up.
+#: A stage is judged in full from this share of the run. In a shorter one only a large rise counts.
 MIN_STAGE_SHARE = 0.15
 #: Pauses are this many times as long as any other gap, and few. More of them are work.
 PAUSE_FACTOR, MAX_PAUSES = 5, 12
@@ -65,9 +65,15 @@ LASTING_SECONDS, LASTING_SHARE = 15.0, 0.25
 MIN_LOSS = 0.02
 #: A spell that has ended, and was no steeper than a machine's, counts by this share of the run.
 MIN_SPELL_LOSS = 0.15
-#: Programs settle at their start, as buffers fill and learning follows collection. A step within
-#: this many seconds, or this share of the run, is a change of phase.
+#: Programs settle at their start, as buffers fill and learning follows collection. A rise that
+#: ends within this many seconds, or this share of the run, may be that.
 SETTLING_SECONDS, SETTLING_SHARE = 60.0, 0.01
+#: The pace before such a rise was steady while it kept within this share of the rise.
+STEADY_RISE_SHARE = 0.25
+#: New work also calls old functions, so in such a rise it need only hold this share of it.
+EARLY_NEW_WORK_SHARE = 0.25
+#: With fewer stack samples than this before a step, it is not known what work ran then.
+MIN_STACK_SAMPLES = 10
 #: A pace has settled if it then rises at less than this share of its earlier rate.
 SETTLED_RATE_SHARE = 0.25
 #: A rise was a jump if this share of it came between two neighbouring blocks.
@@ -81,6 +87,13 @@ LEVEL_SHARE = 1 / 16
 #: The busiest function gains most from any general slowing, so this much of its share of the
 #: early time is added to `BLAMED_SHARE`.
 BUSY_FUNCTION_WEIGHT = 1 / 3
+#: The rest of the code grew in proportion with a function if it slowed by this power of the rise.
+#: Some of the rest is a fixed cost of each update, so less than 1 is asked.
+PROPORTION_POWER = 2 / 3
+#: CPU time below this share of the time is mostly that of waking up, and says nothing of the rest.
+MIN_REST_CPU = 0.02
+#: A line of another thread is blamed only if it gained this many times as much as any other.
+AWAITED_LEAD = 2
 #: A worker has the fault too if it gained this share of what the worst one did.
 LIKE_WORKER_SHARE = 1 / 3
 #: A counter is a clock, and counts no steps, if it is this near to one of these rates a second.
@@ -110,6 +123,9 @@ SURELY_COSTLY_SHARE = 0.1
 #: Some waiting is normal with as many workers as cores, and a shared host steals in spells. So
 #: those waits count only from this share.
 HEAVY_WAIT_SHARE = 0.3
+#: A process is named as the rival if it ran for this share of the time that training waited, or
+#: of the time that training ran, which is less among many rivals.
+MIN_RIVAL_SHARE = 0.25
 #: A cost below this share cannot hold a rise that counts, and is not fitted.
 MIN_FITTED_SHARE = MIN_LOSS / 2
 #: A cost's share also rises when the rest gets faster, so it must add this share of a step too.

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from ..model import MemorySnapshot, Note, Process, Timeline, Window
+from ..model.blind_spots import BlindSpot, left_by
 from ..model.endings import Death, PeakSnapshot, RunState
 from ..model.errors import InputError
 from .format import RECORD_NAMES, VERSION
@@ -55,6 +56,7 @@ class _Decoder:
         self._sources: dict[tuple[str, int], str] = {}
         self._pauses: list[tuple[float, float]] = []
         self._problems: list[str] = []
+        self._blind_spots: list[BlindSpot] = []
 
     def add(self, content: dict[str, Any]) -> None:
         """Take in one record, passing over the records and fields that a later release added."""
@@ -76,6 +78,9 @@ class _Decoder:
             self._pauses.append((_plausible(+content["after"]), _plausible(+content["seconds"])))
         elif record == "problem":
             self._problems.append(str(content["text"]))
+            self._blind_spots += left_by(self._problems[-1])
+        elif record == "skipped" and content["probe"] == "heap":
+            self._blind_spots.append("heap")
         elif record == "facts":
             self._facts = msgspec.convert(vars(self._facts) | content, Timeline)
         elif record == "end":
@@ -110,6 +115,7 @@ class _Decoder:
             pauses=self._pauses,
             silence=None if worker else facts.silence,
             problems=() if worker else self._problems,
+            blind_spots=() if worker else tuple(self._blind_spots),
         )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from .blind_spots import BlindSpot
 from .endings import Death, PeakSnapshot, RunState
 from .memory import MemorySnapshot
 from .places import Frame, Location, Site
@@ -43,6 +44,7 @@ class Timeline:
     printed_rates: Sequence[tuple[float, float]] = ()  # (seconds, cumulative steps a second)
     notes: Sequence[Note] = ()
     problems: Sequence[str] = ()
+    blind_spots: Sequence[BlindSpot] = ()
     finished: bool = True
     state: RunState | None = None
     death: Death | None = None

@@ -61,6 +61,8 @@ class Window:
     stack_samples: int = 0
     sites: Mapping[Site, float] = field(default_factory=dict)
     stall_sites: Mapping[Site, float] = field(default_factory=dict)
+    #: Where the threads were that the training thread waited for. Only the proportions count.
+    awaited_sites: Mapping[Site, float] = field(default_factory=dict)
 
     @property
     def start(self) -> float:

@@ -17,6 +17,7 @@ from . import schedule
 from .ending.peaks import EndingRecorder
 from .recording import Recording
 from .reporter_link import ReporterLink
+from .sampling.awaited import AwaitedThreads
 from .sampling.rate import SamplingRate
 from .sampling.sampler import StackSampler
 from .sampling.window_builder import WindowBuilder
@@ -61,7 +62,8 @@ class Monitor:
         history = ProcessHistory(now) if recording.stands_apart else _history.get(now)
         self.growth, self._budget = history.growth, history.growth.budget
         self._reader = StackReader()
-        self._sampler = StackSampler(self._reader, recording.nap)
+        self._sampler = StackSampler(self._reader, recording.nap, lambda: self._clock.beating)
+        self._awaited = AwaitedThreads(self._reader, self._budget)
         self.builder = WindowBuilder(recording, self._reader, self._budget)
         self._rate = SamplingRate(recording.settings.sample_hz)
         self._workers = WorkerRoster()
@@ -106,14 +108,11 @@ class Monitor:
             self._recording.nap(delay)
         else:
             delay, trainer = jitter / hz, self._cutter.trainer
-            # A beat distorts where the GIL passes, and a short interval would hide its cost.
-            may_hurry = not (self._recording.settings.watch_only or clock.beating)
-            site, late = self._sampler.sample(
-                delay, trainer.ident, may_hurry=may_hurry, native_id=trainer.native_id
-            )
+            site, late = self._sampler.sample(delay, trainer.ident, native_id=trainer.native_id)
             if site and not clock.beating:
                 update_began = min(clock.last_tick, began + delay)
-                self.builder.add_sample(update_began, site, 1 / hz + late)
+                awaited = self._awaited.sites(site, trainer.ident)
+                self.builder.add_sample(update_began, site, 1 / hz + late, awaited)
         woke = clock.now()
         if switches is not None and woke - began - delay > _MIN_STOP_SECONDS:
             switches_since = (machine.voluntary_switches() or 0) - switches

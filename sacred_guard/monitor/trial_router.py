@@ -63,6 +63,9 @@ class TrialRouter:
             self._problems_written.add(place)
             text, trace = boundary.problems[place], boundary.tracebacks.get(place, "")
             writer.add_line(journal.line_of("problem", text=text, traceback=trace))
+        for probe in boundary.skipped - self._problems_written:
+            self._problems_written.add(probe)
+            writer.add_line(journal.line_of("skipped", probe=probe))
         writer.flush()
 
     def end_trial(self, writer: JournalWriter, state: RunState | None) -> None:

@@ -17,6 +17,8 @@ log.setLevel(logging.WARNING)
 problems: dict[str, str] = {}
 #: The traceback of each problem that was an exception, under the same place.
 tracebacks: dict[str, str] = {}
+#: The probes that were passed over as too costly. That is no error, but reports say so too.
+skipped: set[str] = set()
 
 
 def warn(message: str) -> None:

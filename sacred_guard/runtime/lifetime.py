@@ -123,6 +123,7 @@ def _become_child() -> None:
     global _forks, is_ending
     _forks, is_ending = _forks + 1, False
     boundary.problems.clear()
+    boundary.skipped.clear()
     boundary.tracebacks.clear()
     _run(_after_fork[:], "following a fork")
 

@@ -12,7 +12,7 @@ from ..model import Site
 from ..runtime.libraries import is_logger
 from . import user_code
 from .frames import Call, Trace, frames_from, stack_of
-from .log_lines import log_lines
+from .log_lines import LogLines
 from .sites import is_learning, site_of
 
 _MAX_CODES, _MAX_STACKS = 20_000, 500
@@ -23,7 +23,7 @@ class StackReader:
 
     def __init__(self) -> None:
         #: By the id of a code, which is held so that its id is not reused.
-        self._calls: dict[int, tuple[Call, set[int], CodeType]] = {}
+        self._calls: dict[int, tuple[Call, LogLines | None, CodeType]] = {}
         self._sites: dict[tuple[tuple[int, ...], ...], Site | None] = {}
         self._loop: set[int] = set()
 
@@ -43,8 +43,7 @@ class StackReader:
             if len(sites) > _MAX_STACKS or len(self._calls) > _MAX_CODES:
                 sites = self._sites = {}
                 self._calls = {}
-            if any(map(is_learning, self.calls(stack))):
-                self._excuse_log_lines(stack)
+            self._correct_log_lines(stack)
             sites[key] = site_of(self.calls(stack))
         return sites[key]
 
@@ -61,15 +60,20 @@ class StackReader:
         site = self.users_site(stack_of(thread.ident or 0))
         return f"{site.function} ({site.file})" if site else thread.name
 
-    def _excuse_log_lines(self, stack: Sequence[Trace]) -> None:
-        """Stop counting the lines of a stack that is in training as parts of log calls.
+    def _correct_log_lines(self, stack: Sequence[Trace]) -> None:
+        """Learn from a stack which of its lines are no log calls after all, and which are.
 
-        In `add_scalar("loss", train_step(batch))`, the work is not done for the log's sake.
+        In `add_scalar("loss", train_step(batch))`, the work is not done for the log's sake. And
+        `agent.record(step)` is a log call only if `record` turns out to be a logger's.
         """
-        for code, line, _ in stack:
-            if id(code) in self._calls and line in (logging := self._calls[id(code)][1]):
-                logging.discard(line)
-                self._sites = {}
+        calls = self.calls(stack)
+        is_training = any(map(is_learning, calls))
+        for depth, (code, line, _) in enumerate(stack[: len(calls)]):
+            if logging := self._calls[id(code)][1]:
+                # The outermost comes last and so decides, as a wrapper around a logger's does.
+                news = [logging.note_callee(line, c.function, c.module) for c in calls[:depth]]
+                if (is_training and logging.excuse(line)) or any(news):
+                    self._sites = {}
 
     def call(self, trace: Trace) -> Call:
         code, line, namespace = trace
@@ -80,9 +84,10 @@ class StackReader:
             else:
                 file = f"{module.partition('.')[0]}/{os.path.basename(code.co_filename)}"
             call = Call(module, file, getattr(code, "co_qualname", code.co_name), 0, is_users)
-            self._calls[id(code)] = call, log_lines(code) if is_users else set(), code
+            self._calls[id(code)] = call, LogLines(code, namespace) if is_users else None, code
         call, logging, _ = self._calls[id(code)]
-        return Call(*call[:3], line or 0, call.is_users, id(code) in self._loop, line in logging)
+        for_log = logging is not None and line in logging
+        return Call(*call[:3], line or 0, call.is_users, id(code) in self._loop, for_log)
 
 
 def _is_loggers(frame: FrameType) -> bool:

@@ -9,14 +9,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from support import EXPERIMENT, GUARD, ROOT, command, script, wait_until
 from support.recorded import write_events
 
 import sacred_guard
 from sacred_guard.attaching import watcher
+from sacred_guard.attaching.clocks import CpuClocks
 from sacred_guard.attaching.logs import LogFinder
 from sacred_guard.attaching.trainer import find_trainer
+from sacred_guard.model import OWN_WORKERS
 from sacred_guard.readers.formats import attached
 from sacred_guard.spying import spy
 from sacred_guard.stacks import device_waits
@@ -165,6 +168,25 @@ def test_a_wait_for_workers_is_put_on_the_line_that_they_run(capsys, start, may_
     """)
     (window,) = seen_of(capsys, start(PYTHON, program)).observed
     assert busiest(window.sites).function == "load_sample"
+
+
+def test_a_child_that_is_not_python_is_the_jobs_own(start):
+    program = script("""
+        import subprocess
+        subprocess.Popen(["cat", "/dev/zero"], stdout=subprocess.DEVNULL)
+        print(flush=True); input()
+    """)
+    job = start(PYTHON, program)
+    tree = ProcessTree(job.pid)
+    child = tree.processes()[-1]
+    try:
+        clocks, before = CpuClocks(tree, psutil.Process(job.pid)), sum(child.cpu_times()[:2])
+        clocks.read()  # A brief watch, so that the child's share of it is large on any machine.
+        wait_until(lambda: sum(child.cpu_times()[:2]) > before + 0.1)
+        rivals = clocks.window(job.pid).rivals
+    finally:
+        child.kill()
+    assert OWN_WORKERS in rivals and not any(f"pid {child.pid}," in name for name in rivals)
 
 
 def test_the_trainer_is_found_below_its_launchers(start, may_trace):

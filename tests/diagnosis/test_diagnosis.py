@@ -10,6 +10,7 @@ from support.recorded import sacred_run, with_heartbeats
 from sacred_guard import check
 from sacred_guard.api.judging import judge
 from sacred_guard.model import OWN_THREADS, Finding, MemorySnapshot, Process, Site, Timeline, Window
+from sacred_guard.model.places import Frame
 
 PROCESS = Process("job", "host", 1, 0.0)
 TRAIN = Site("learner", "train", "train.py", 10, "backward")
@@ -107,7 +108,7 @@ def test_a_rise_spread_over_everything_is_unexplained():
 @pytest.mark.parametrize(
     ("window", "note"),
     [
-        (lambda x: (2 * (x > 0.3), {}), "phase_change"),
+        (lambda x: at(SCAN, 2 * (x > 0.3)), "phase_change"),
         (lambda x: (3 * (x < 0.2), {}), "phase_change"),
         (lambda x: (2 * x, {"steps": 100 + 200 * x}), "phase_change"),
         (lambda x: (x, {"cpu": 1 + x, "probe": 1e-4 * (1 + x)}), "machine_speed"),
@@ -546,3 +547,131 @@ def test_the_history_of_beats_speaks_only_for_the_stage_that_it_covers(delay, is
     windows = [dataclasses.replace(w, end=w.end + delay, axis="loss") for w in line.windows]
     found = judge("run", [dataclasses.replace(line, windows=windows)]).verdict
     assert (found == "logging") == is_blamed
+
+
+def early_step(before, after, **fields):
+    """The lines take these seconds until second 15, and those from then on."""
+
+    def window(x):
+        sites = before if x < 0.375 else after
+        seconds = sum(sites.values())
+        return seconds - 1, {"cpu": seconds, "sites": sites} | fields
+
+    return judged(window)
+
+
+def test_an_early_step_in_the_same_work_is_a_slowdown():
+    (finding,) = early_step({TRAIN: 0.6, SCAN: 0.4}, {TRAIN: 0.6, SCAN: 2.4}).findings
+    assert finding.culprit == str(SCAN)
+    assert finding.evidence["onset_s"] == pytest.approx(15, abs=1)
+
+
+def test_so_is_one_on_a_new_line_of_an_old_function():
+    added = SCAN._replace(line=22)
+    run = early_step({TRAIN: 0.6, SCAN: 0.4}, {TRAIN: 0.6, SCAN: 0.4, added: 2})
+    assert run.findings[0].location.line == 22
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        {SCAN._replace(function="learn", line=50): 2},
+        {SCAN._replace(function=f"loss{n}", line=50 + n): 0.4 for n in range(5)},
+        {SCAN._replace(callers=(Frame("learn", "train.py", 50),)): 2},
+        {SCAN._replace(kind="learner", line=22, callee="backward"): 2},
+        {SCAN._replace(kind="data", line=22, waits=True): 2},
+    ],
+    ids=["function", "many functions", "caller", "learning in the loop", "prefetch is used up"],
+)
+def test_an_early_step_with_new_work_is_a_phase(new):
+    run = early_step({SCAN: 1}, {SCAN: 1, **new})
+    assert run.verdict == "healthy" and run.notes[0].kind == "phase_change"
+
+
+def test_an_early_step_is_taken_for_a_phase_where_no_stacks_could_show_otherwise():
+    assert early_step({SCAN: 1}, {SCAN: 3}, sites={}, stack_samples=0).verdict == "healthy"
+
+
+def test_a_pace_that_rises_from_the_start_and_levels_off_is_settling():
+    assert judged(lambda x: at(SCAN, 0.1 + min(4 * x, 1.2))).verdict == "healthy"
+
+
+def test_a_first_moment_of_settling_does_not_excuse_a_later_step():
+    run = judged(lambda x: at(SCAN, 0.01 if x < 0.07 else 1 if x < 0.4 else 4), count=45)
+    assert run.findings[0].culprit == str(SCAN)
+
+
+def in_stages(*stages):
+    windows = []
+    for axis, window, count in stages:
+        start = windows[-1].end if windows else 0
+        made = timeline(window, count=count).windows
+        windows += [dataclasses.replace(each, end=start + each.end, axis=axis) for each in made]
+    return judge("run", [Timeline("journal", windows, process=PROCESS)])
+
+
+@pytest.mark.parametrize("later_seconds", [120, 600])
+@pytest.mark.parametrize("growth", [0, 2])
+def test_a_stage_before_the_longest_is_judged(growth, later_seconds):
+    run = in_stages(
+        ("W: pretrain", lambda x: at(SCAN, growth * x), 30), ("W: tune", steady, later_seconds)
+    )
+    assert [finding.culprit for finding in run.findings] == [str(SCAN)] * bool(growth)
+    assert ("stage of the run is over" in run.summary) == bool(growth)
+
+
+def test_a_bar_that_loads_ever_larger_files_before_training_is_no_stage():
+    loading = ("progress_bar: files", lambda x: at(SCAN, 2 * x), 30)
+    assert in_stages(loading, ("optimizer: step", steady, 120)).verdict == "healthy"
+
+
+def waiting_for_threads(seconds, awaited, *, computing=False):
+    def window(x):
+        extra, fields = at(RECEIVE, seconds(x), computing=False)
+        threads = {"user_threads": {"serve (train.py)": extra}} if computing else {}
+        return extra, fields | threads | {"awaited_sites": awaited}
+
+    return judged(window)
+
+
+@pytest.mark.parametrize("computing", [False, True])
+def test_a_wait_is_followed_into_the_thread_that_causes_it(computing):
+    run = waiting_for_threads(lambda x: 0.2 + 2 * x, {SIMULATE: 1}, computing=computing)
+    (finding,) = run.findings
+    assert (finding.culprit, finding.location.line) == (f"{SIMULATE}, on another thread", 7)
+    assert waiting_for_threads(lambda x: 2, {SIMULATE: 1}, computing=computing).verdict == "healthy"
+
+
+@pytest.mark.parametrize("awaited", [{SIMULATE: 1, SCAN: 1}, {RECEIVE: 9, SIMULATE: 1}])
+def test_the_wait_itself_is_named_if_no_one_thread_holds_it(awaited):
+    (finding,) = waiting_for_threads(lambda x: 0.2 + 2 * x, awaited).findings
+    assert finding.culprit == str(RECEIVE)
+
+
+@pytest.mark.parametrize("waits", [False, True])
+@pytest.mark.parametrize(("rest_grows", "verdict"), [(True, "unexplained"), (False, "other")])
+def test_a_line_is_not_blamed_for_being_called_more_often(waits, rest_grows, verdict):
+    def window(x):
+        sites = {SIMULATE: 0.85 * (1 + 4 * x), TRAIN: 0.15 * (1 + 4 * x * rest_grows)}
+        seconds = sum(sites.values())
+        return seconds - 1, {"cpu": sites[TRAIN] if waits else seconds, "sites": sites}
+
+    run = judged(window)
+    assert run.verdict == verdict and ("episodes lengthen" in run.summary) == rest_grows
+
+
+@pytest.mark.parametrize(("used", "is_named"), [(0.06, False), (0.8, True)])
+def test_a_process_is_named_as_the_rival_only_if_it_ran_for_long_enough(used, is_named):
+    (finding,) = judged(lambda x: (1, {"cpu_wait": 1, "rivals": {"pid 2, kworker": used}})).findings
+    assert "contention" in finding.culprit and ("kworker" in finding.culprit) == is_named
+
+
+def test_logging_seen_from_outside_may_have_two_faults_in_its_history():
+    def window(x):
+        value = SCAN._replace(for_log=True)
+        return 2, {"cpu": 3, "calls": {"W.add_image('a')": 1}, "sites": {TRAIN: 1, value: 1}}
+
+    past, write = timeline(window), Site("logging", "train", "train.py", 30, "W.add_image")
+    now = Window(140, 20, 0, 0, cpu=20, stack_samples=900, sites={TRAIN: 10, write: 10})
+    run = judge("run", [dataclasses.replace(past, observed=[now])])
+    assert [finding.cause for finding in run.findings] == ["logging", "logging"]

@@ -198,6 +198,16 @@ def test_a_later_stage_under_another_tag_is_judged_too(slows):
 
 
 @recorded.both_ways
+def test_so_is_an_earlier_one(slows):
+    write_events("logs", SLOWING if slows else STEADY, tag="pretrain/loss")
+    write_events("logs", STEADY * 3, start=310, suffix=".2", tag="tune/loss")
+    (run,) = sacred_guard.check("logs").runs
+    assert run.verdict == ("unexplained" if slows else "healthy")
+    assert run.pace.counted == ("pretrain/loss" if slows else "tune/loss")
+    assert not slows or 0 <= run.findings[0].evidence["onset_s"] < 30
+
+
+@recorded.both_ways
 @pytest.mark.parametrize("order", [1, -1])
 def test_so_is_one_of_a_sacred_run_wherever_its_metric_is_in_the_file(slows, order):
     folder = sacred_run("runs/1", STEADY * 3 + (SLOWING if slows else STEADY))

@@ -77,7 +77,7 @@ def kind_while_logging(tmp_path, monkeypatch):
         threads.append(thread := threading.Thread(target=keep_logging))
         thread.start()
         sampler = StackSampler(StackReader(), time.sleep)
-        options = {"may_hurry": False, "native_id": thread.native_id}
+        options = {"native_id": thread.native_id}
         return lambda: sampler.sample(0.01, thread.ident, **options)[0].kind
 
     monkeypatch.setattr(device_waits, "_DRIVERS", (str(tmp_path / "driver"),))

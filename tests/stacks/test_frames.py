@@ -126,6 +126,22 @@ def test_work_for_the_argument_of_a_log_call_is_recognised():
     assert found == {"logged": True, "logarithm": False, "plain": False}
 
 
+@pytest.mark.parametrize("method", ["record", "log", "log_metrics", "add_scalar", "learn"])
+def test_a_method_of_the_users_is_no_log_call_whatever_its_name(method):
+    source = f"class Agent:\n  def {method}(self): found.append(here())\nAgent().{method}()"
+    program = {"__name__": "__main__", "here": here, "found": []}
+    exec(source, program)
+    assert not program["found"][0].for_log
+
+
+@pytest.mark.parametrize(("receiver", "is_logging"), [("wandb", True), ("replay", False)])
+def test_the_argument_of_a_method_with_a_common_name_counts_only_for_a_logger(receiver, is_logging):
+    module = types.ModuleType(receiver)
+    module.log = (found := []).append
+    exec("target.log(here())", {"__name__": "__main__", "here": here, "target": module})
+    assert found[0].for_log == is_logging
+
+
 def test_a_log_line_under_which_the_model_learns_is_training():
     reader, library = StackReader(), {"__name__": "torch._tensor"}
     exec("def backward(then): return then()", library)
@@ -192,8 +208,8 @@ def test_the_name_of_a_users_function_never_sets_a_kind(name):
 class ScriptedSampler(StackSampler):
     """Is given each look's function and wait for the GIL, in place of the machine's."""
 
-    def __init__(self, looks):
-        super().__init__(StackReader(), lambda seconds: None)
+    def __init__(self, looks, is_beating=bool):
+        super().__init__(StackReader(), lambda seconds: None, is_beating)
         self.looks, self.intervals = iter(looks), set()
 
     def _look(self, delay, thread):
@@ -201,43 +217,34 @@ class ScriptedSampler(StackSampler):
         function, waited = next(self.looks)
         return [(function.__code__, 1, {"__name__": "__main__"})], waited
 
-    def take(self, count, may_hurry=False):
-        sites = [self.sample(1, 0, may_hurry=may_hurry)[0] for _ in range(count)]
+    def take(self, count):
+        sites = [self.sample(1, 0)[0] for _ in range(count)]
         return [(site.function, site.approximate) for site in sites]
-
-
-def rescan():
-    pass
 
 
 def sleep():
     pass
 
 
-SEEN, BLIND, DIRECT = (rescan, 0.0051), (sleep, 0.002), (sleep, 0)
+BLIND, DIRECT = (sleep, 0.002), (sleep, 0)
 
 
 def test_python_too_short_to_be_seen_is_not_blamed_on_the_next_call():
     assert ScriptedSampler([DIRECT, BLIND]).take(2) == [("sleep", False), ("sleep", True)]
 
 
-def test_a_blind_window_goes_to_the_function_that_is_known_to_run_before():
-    sampler = ScriptedSampler([BLIND, SEEN, BLIND, SEEN, BLIND, BLIND, DIRECT])
-    assert sampler.take(5)[3:] == [("rescan", False), ("sleep", False)]
-
-
-@pytest.mark.parametrize("look, may_hurry", [(BLIND, False), (DIRECT, True), (BLIND, True)])
-def test_the_switch_interval_changes_only_where_that_is_needed_and_allowed(look, may_hurry):
-    sampler, usual = ScriptedSampler([look] * 9), sys.getswitchinterval()
-    sampler.take(9, may_hurry)
+@pytest.mark.parametrize("look, is_beating", [(BLIND, True), (DIRECT, False), (BLIND, False)])
+def test_the_switch_interval_changes_only_where_that_is_needed_and_hides_no_beat(look, is_beating):
+    sampler, usual = ScriptedSampler([look] * 9, lambda: is_beating), sys.getswitchinterval()
+    sampler.take(9)
     is_quick = min(sampler.intervals) <= stacks._QUICK_SWITCH_SECONDS
-    assert is_quick == (look == BLIND and may_hurry) and sys.getswitchinterval() == usual
+    assert is_quick == (look == BLIND and not is_beating) and sys.getswitchinterval() == usual
 
 
 @pytest.mark.parametrize("later", [BLIND, DIRECT])
 def test_the_switch_interval_is_left_alone_again_once_no_window_waits_for_the_gil(later):
     sampler = ScriptedSampler([BLIND] * 5 + [later] * 35)
-    sampler.take(35, may_hurry=True)
+    sampler.take(35)
     sampler.intervals.clear()
-    sampler.take(5, may_hurry=True)
+    sampler.take(5)
     assert (min(sampler.intervals) <= stacks._QUICK_SWITCH_SECONDS) == (later == BLIND)

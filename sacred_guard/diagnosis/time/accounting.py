@@ -51,6 +51,11 @@ def fills_its_cores(window: Window) -> bool:
     return (window.job_cpu or 0) > policy.BUSY_SHARE * available
 
 
+def sampling_error(share: float, window: Window) -> float:
+    """The standard error of a share of a window's stack samples."""
+    return math.sqrt(max(0.0, share * (1 - share)) / max(1, window.stack_samples))
+
+
 def part_at(site: Site) -> Part:
     return Part("log_call", site.callee, site) if site.kind == "logging" else Part("code", "", site)
 
@@ -90,6 +95,15 @@ def _lost_to_beats(window: Window) -> float:
     else:
         lost = window.beat_seconds * busy - window.cpu_during_beats
     return max(0.0, min(lost, policy.MAX_BEAT_OVERRUN * work, window.seconds))
+
+
+def awaited(stretch: Stretch) -> dict[Part, float]:
+    """The seconds for which the training thread waited for each line of another thread."""
+    window = stretch.window
+    shares = scaled(window.sites, window.seconds)
+    waited = sum(seconds for site, seconds in shares.items() if site.kind == "waiting")
+    lines = scaled(window.awaited_sites, waited)
+    return summed((part_at(site), seconds) for site, seconds in lines.items() if not site.waits)
 
 
 def stretch_of(windows: Sequence[Window]) -> Stretch:

@@ -22,7 +22,7 @@ from ...model.conclusions.time import (
 )
 from ...model.tables import top
 from .. import policy
-from .accounting import fills_its_cores, heaviest
+from .accounting import fills_its_cores, heaviest, sampling_error
 from .rises import Course
 from .series import Series, cycles_ending_with
 
@@ -96,8 +96,7 @@ def steady_cost(
 
 def is_costly(share: float, sampled_share: float, window: Window) -> bool:
     """Whether a share counts, given the error of the part that only stack samples measured."""
-    error = math.sqrt(max(0.0, sampled_share * (1 - sampled_share)) / max(1, window.stack_samples))
-    surely = share - policy.SURE_DEVIATIONS * error
+    surely = share - policy.SURE_DEVIATIONS * sampling_error(sampled_share, window)
     return share >= policy.COSTLY_SHARE and surely >= policy.SURELY_COSTLY_SHARE
 
 
@@ -143,7 +142,9 @@ def contention(fault: TimeFault, *, logging_is_costly: bool) -> Iterator[Conclus
     elif (window.throttled or 0) > policy.MAJORITY * waited:
         culprit = Part("quota")
     elif sum(outsiders.values()) >= policy.MAJORITY * sum(rivals.values()):
-        culprit = Part("rival", top(outsiders) if outsiders else "")
+        # The true rival may be out of sight, in another container or in many brief processes.
+        least = policy.MIN_RIVAL_SHARE * min(waited, window.cpu or waited)
+        culprit = Part("rival", top(outsiders) if max([0, *outsiders.values()]) > least else "")
     elif logging_is_costly:
         return  # A busy logger wakes threads, and the wait for them is no second fault.
     elif top(rivals) == OWN_THREADS and fault.rise and window.user_threads:

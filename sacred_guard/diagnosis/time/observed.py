@@ -26,8 +26,8 @@ def judge_observed(
         seen += contention(waiting, logging_is_costly=logging is not None)
     thread = steady_cost(timeline, now, ("thread",), "other")
     for fault in history:
-        if fault.cause == "logging" and logging:
-            seen.remove(logging)  # The history has told the same story.
+        if fault.cause == "logging":  # The history has told the same story.
+            seen = [each for each in seen if each is not logging]
         if fault.cause != "unexplained" or not fault.goes_on:
             yield fault
             continue

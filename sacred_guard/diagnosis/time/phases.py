@@ -12,22 +12,20 @@ from ...model import Timeline, Window
 from ...model.conclusions.time import (
     LOGGING,
     OWN_WORK,
+    Comparison,
     Conclusion,
     PaceRise,
     Part,
     RecurringWork,
     Shift,
     TimeFault,
-    only,
 )
 from .. import policy
-from .accounting import gainer
+from .accounting import gainer, sampling_error
 from .net_pace import NetPace
+from .new_work import begins_new_work
 from .rises import Course
 from .series import Series, cycles_ending_with, cycles_of_pace, fine_series, is_enough
-
-#: A function that only waits for one of these is a new way to be slow, and not new work.
-_WAITS = ("io", "data", "device", "waiting", "communication", "subprocess")
 
 
 def judge_phases(
@@ -50,25 +48,14 @@ def judge_phases(
 
 
 def _new_work(course: Course) -> tuple[Shift, range] | None:
-    """The first step up at which a logged name begins, or a function that then stays.
+    """The first step up at which new work begins.
 
     Also gives the blocks at the step, which may hold some of each phase.
     """
-    series = course.series
     for before, after in course.steps_up():
-        pair, mixed = series.compare(before, after), range(before[-1], after.start + 1)
-        part, gain = gainer(pair)
-        earlier = only(series.stretch(range(mixed.start)).parts, "code")
-        function_begins = (
-            part.site is not None
-            and part.site.kind not in _WAITS
-            and gain >= policy.BLAMED_SHARE * pair.gain_in(OWN_WORK)
-            and part.total_in(earlier) == 0 < len(earlier)
-            and part.total_in(series.stretch(course.ends()[1]).parts) > 0
-        )
-        nearby = series.blocks[mixed.start - 1 : mixed.stop + 1]
-        if function_begins or any(block.new_names for block in nearby):
-            return Shift("new_work", pair, part.site), mixed
+        if begins_new_work(course.series, before, after):
+            pair = course.series.compare(before, after)
+            return Shift("new_work", pair, gainer(pair)[0].site), range(before[-1], after.start + 1)
     return None
 
 
@@ -83,10 +70,15 @@ def _left_behind(
             or ended <= policy.SETTLING_SECONDS
         ):
             continue
-        is_costly = fault.lost_s >= policy.MIN_LOSS * run.length
-        if is_costly and fault.rise.ratio >= policy.LARGE_SLOWDOWN:
+        if counts_as_a_spell(fault, run.length):
             rise = dataclasses.replace(fault.rise, ended=fault.rise.ended or ended)
             yield dataclasses.replace(fault, rise=rise, whole=run.whole)
+
+
+def counts_as_a_spell(fault: TimeFault, run_seconds: float) -> bool:
+    """Whether a fault in one part of a run is a rise that is large, and costly for the whole."""
+    is_large = fault.rise is not None and fault.rise.ratio >= policy.LARGE_SLOWDOWN
+    return is_large and fault.lost_s >= policy.MIN_LOSS * run_seconds
 
 
 def _judge_phase(
@@ -131,19 +123,46 @@ def _explained(timeline: Timeline, series: Series, rise: PaceRise) -> list[Concl
     measured_gain = pair.gain_in((*LOGGING, "collection", "thread"))
     if own_gain < measured_gain * (policy.BLAMED_SHARE if is_blamed else 1):
         return []  # A measured cost rose more, and drags the rest along through the caches.
+    is_repeated = is_blamed and early_share > policy.MAJORITY and _rest_grew_with(part, pair)
     is_in_stalls = pair.gain(early.stall_seconds, late.stall_seconds) > policy.MAJORITY * own_gain
     always_stalled = early.stall_seconds >= policy.MAJORITY * early.seconds
     fault = TimeFault(
         "stalls" if is_in_stalls and not always_stalled else "slowdown",
-        "other" if is_blamed else "unexplained",
+        "other" if is_blamed and not is_repeated else "unexplained",
         part,
         timeline,
         series.whole,
         share=part.total_in(pair.late.parts) / late.seconds,
         rise=rise,
         explained=pair.share_of_rise(gain),
+        reason="in_proportion" if is_repeated else "",
     )
     return [fault]
+
+
+def _rest_grew_with(part: Part, pair: Comparison) -> bool:
+    """Whether the code around the busiest function took longer nearly in proportion with it.
+
+    Then the function may only be called more often, as an environment is in longer episodes.
+    """
+    growth = pair.ratio / pair.machine
+    if growth < policy.LARGE_SLOWDOWN:
+        return False  # The machine alone moves the rest by as much.
+    needed = math.pow(growth, policy.PROPORTION_POWER) - 1
+    early, late = pair.early.window, pair.late.window
+    # Around a function that waits, the CPU clock measures the rest far better than samples do.
+    if pair.is_waiting and early.cpu and (late.cpu or 0) > policy.MIN_REST_CPU * late.seconds:
+        slowed = max(1.0, late.probe / early.probe) if late.probe and early.probe else 1
+        on_a_core = dataclasses.replace(pair, machine=slowed).gain(early.cpu, late.cpu or 0)
+        return on_a_core > needed * early.cpu / early.steps
+    rests, errors = [], []
+    for stretch in pair.stretches:
+        own = stretch.seconds_in(OWN_WORK)
+        rests.append(own - part.total_in(stretch.parts))
+        error = sampling_error(rests[-1] / own if own else 0, stretch.window)
+        errors.append(error * own / stretch.window.steps)
+    sure = policy.SURE_DEVIATIONS * math.hypot(*errors)
+    return pair.gain(*rests) > max(sure, needed * rests[0] / early.steps)
 
 
 def _remarks(timeline: Timeline, pace: NetPace) -> Iterator[Conclusion]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Sequence
 
@@ -16,15 +17,30 @@ from .accounting import stretch_of
 from .beats import heartbeat_fault
 from .costs import judge_costs
 from .observed import judge_observed
-from .phases import judge_phases
+from .phases import counts_as_a_spell, judge_phases
 from .rises import Course
-from .series import fine_series, is_enough, split_off_pauses, stages_of
+from .series import fine_series, is_enough, seconds_of, split_off_pauses, stages_of
 from .steady_work import avoidable_work, idle_cores, recurring_stalls
 
 
 def judge_process(timeline: Timeline) -> JudgedProcess:
     """Judge each stage, such as pretraining and fine-tuning, and give the worst or the longest."""
-    return max((_judge_stage(timeline, stage) for stage in stages_of(timeline)), key=_trouble)
+    main, *others = (_judge_stage(timeline, stage) for stage in stages_of(timeline))
+    return max([main, *(_as_lesser_stage(each, main) for each in others)], key=_trouble)
+
+
+def _as_lesser_stage(stage: JudgedProcess, main: JudgedProcess) -> JudgedProcess:
+    """Keep the faults that count for the whole run, and end the rises of a stage that is over."""
+    length, end = seconds_of(stage.timeline.windows), stage.windows[-1].end
+    is_brief = seconds_of(stage.windows) < policy.MIN_STAGE_SHARE * length
+    faults = []
+    for fault in stage.faults:
+        if is_brief and not counts_as_a_spell(fault, length):
+            continue
+        if fault.rise and fault.goes_on and end < main.windows[-1].end:
+            fault = dataclasses.replace(fault, rise=dataclasses.replace(fault.rise, ended=end))
+        faults.append(fault)
+    return dataclasses.replace(stage, faults=faults) if faults or not is_brief else main
 
 
 def _trouble(stage: JudgedProcess) -> tuple[bool, float, bool]:

@@ -13,6 +13,7 @@ import numpy as np
 from ...model.conclusions.time import Estimate, PaceRise
 from .. import policy
 from ..fit import Array, Fit, Level
+from .new_work import begins_new_work
 from .series import Series
 
 _WANDER, _LARGE = math.log(policy.WANDER), math.log(policy.LARGE_SLOWDOWN)
@@ -93,9 +94,27 @@ class Course:
             further = self.curve.change([start], [len(fitted) - 1], _WANDER).high
             last = levels[-1].value if is_jump else level.value + further
             before, after = (np.expm1(value - lowest) for value in (level.value, last))
-            if (after - before) / (length - at) < policy.SETTLED_RATE_SHARE * before / at:
+            is_steady = (after - before) / (length - at) < policy.SETTLED_RATE_SHARE * before / at
+            if is_steady and not any(self._is_same_work_slowed(e, level) for e in levels[:index]):
                 return index
         return 0
+
+    def _is_same_work_slowed(self, earlier: Level, level: Level) -> bool:
+        """Whether the pace held an earlier level before this one, and stacks show no new work.
+
+        A pace that rises from the very start is settling, as it does while a buffer fills.
+        """
+        series, start, rise = self.series, level.points[0], level.value - earlier.value
+        if rise < _WANDER:
+            return False
+        distances = np.abs(self.curve.values[:start] - earlier.value)
+        steady = np.flatnonzero(distances < policy.STEADY_RISE_SHARE * rise)
+        needed = max(policy.MIN_SECONDS, policy.MAJORITY * series.elapsed[start - 1])
+        if series.seconds[steady].sum() < needed:
+            return False
+        before, after = range(steady[0], steady[-1] + 1), range(start, len(series))
+        has_stacks = series.stretch(before).window.stack_samples >= policy.MIN_STACK_SAMPLES
+        return has_stacks and not begins_new_work(series, before, after, is_early=True)
 
     def _count_warming(self, levels: Sequence[Level]) -> int:
         """Count the levels of a warm-up: a falling pace, or a brief level that is left behind."""

@@ -70,23 +70,32 @@ class Series:
 
 
 def stages_of(timeline: Timeline) -> list[list[Window]]:
-    """The windows of the axis that led longest, and then of each that led for long after it.
+    """The windows of each axis that led, the longest first.
 
-    Steps of different axes do not compare, so each stage is judged by itself.
+    Steps of different axes do not compare, so each stage is judged by itself. A progress bar that
+    ends before anything better counts updates only loaded data, and its items need not be alike.
     """
     moving = [window for window in timeline.windows if window.steps > 0 and window.seconds > 0]
-    main = max(grouped(moving, attrgetter("axis")), key=_seconds_of, default=[])
-    later = grouped((window for window in moving if window.end > main[-1].end), attrgetter("axis"))
-    least = policy.MIN_STAGE_SHARE * _seconds_of(timeline.windows)
-    return [main, *(stage for stage in later if _seconds_of(stage) >= least)]
+    main, *others = sorted(grouped(moving, attrgetter("axis")), key=seconds_of, reverse=True) or [
+        []
+    ]
+
+    def only_loads(stage: Sequence[Window]) -> bool:
+        return _is_a_bar(stage) and not _is_a_bar(main) and stage[-1].end < main[0].end
+
+    return [main, *(stage for stage in others if is_enough(stage) and not only_loads(stage))]
 
 
-def _seconds_of(windows: Sequence[Window]) -> float:
+def _is_a_bar(stage: Sequence[Window]) -> bool:
+    return stage[0].axis.startswith("progress_bar:")
+
+
+def seconds_of(windows: Sequence[Window]) -> float:
     return sum(window.seconds for window in windows)
 
 
 def is_enough(windows: Sequence[Window]) -> bool:
-    return len(windows) >= policy.MIN_WINDOWS and _seconds_of(windows) >= policy.MIN_SECONDS
+    return len(windows) >= policy.MIN_WINDOWS and seconds_of(windows) >= policy.MIN_SECONDS
 
 
 def split_off_pauses(windows: Sequence[Window]) -> tuple[list[Window], list[Window]]:

@@ -1,15 +1,15 @@
-"""Follows a wait into the process that is being waited for."""
+"""Follows a wait into the thread or the process that is being waited for."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from ...model import Timeline, Window
+from ...model import Cause, Timeline, Window
 from ...model.conclusions.time import LOGGING, OWN_WORK, Part, Stretch, TimeFault, only
 from ...model.tables import summed
 from .. import policy
-from .accounting import account, heaviest
+from .accounting import account, awaited, heaviest
 
 
 def only_waits(fault: TimeFault) -> bool:
@@ -21,9 +21,25 @@ def only_waits(fault: TimeFault) -> bool:
     return part.is_a_wait or (part.site.kind == "learner" and is_blocked)
 
 
+def followed_into_threads(fault: TimeFault) -> TimeFault:
+    """The fault with another thread's line as its culprit, if that line holds the added wait."""
+    if fault.rise is None or not (fault.culprit.is_a_wait or fault.culprit.kind == "thread"):
+        return fault
+    pair = fault.rise.comparison
+    early, late = map(awaited, pair.stretches)
+    gains = {part: pair.gain(early.get(part, 0), late.get(part, 0)) for part in {**early, **late}}
+    part, gain = heaviest(gains)
+    _, next_gain = heaviest({p: t for p, t in gains.items() if p.function != part.function})
+    holds_the_rise = gain >= policy.BLAMED_SHARE * pair.gain_in((*OWN_WORK, "thread")) > 0
+    if not holds_the_rise or gain < policy.AWAITED_LEAD * next_gain:
+        return fault
+    cause: Cause = "logging" if part.kind in LOGGING else "other"
+    return dataclasses.replace(fault, cause=cause, culprit=part, reason="awaited")
+
+
 def followed_into_workers(fault: TimeFault, workers: Sequence[Timeline]) -> TimeFault:
     """The fault with a worker's line as its culprit, if that line holds the added wait."""
-    if fault.rise is None or not fault.culprit.is_a_wait:
+    if fault.rise is None or not fault.culprit.is_a_wait or fault.reason == "in_proportion":
         return fault
     pair = fault.rise.comparison
     gains, computed = [], 0.0

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ..blind_spots import BlindSpot
 from ..findings import Verdict
 from ..places import Activity
 from ..silence import Silence
@@ -64,6 +65,8 @@ class Diagnosis:
     #: that has a rise, so that all the figures of a report agree.
     compared: Comparison | None
     remarks: Sequence[Remark]
+    #: What was not measured, and whether that could hide a fault that the rest hints at.
+    blind_spots: Mapping[BlindSpot, bool]
     activities: Mapping[Activity, float]  # The share of a step that each takes now.
     ending: JudgedEnding | None = None
     peak_bytes: float | None = None

@@ -32,7 +32,16 @@ Kind = Literal[
     "gpu_rival",
     "machine",
 ]
-Reason = Literal["", "subprocess", "log_value", "straggler", "beat_pattern", "observed"]
+Reason = Literal[
+    "",
+    "awaited",
+    "in_proportion",
+    "subprocess",
+    "log_value",
+    "straggler",
+    "beat_pattern",
+    "observed",
+]
 LOGGING: tuple[Kind, ...] = ("heartbeat", "log_call", "logger_thread")
 OWN_WORK: tuple[Kind, ...] = ("code", "unseen")
 #: A rank's GPU waits for those of the other ranks, so a wait for the device may be one for them.

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, compress, cycle, islice
 from typing import Any
 
+from ...runtime import boundary
 from ...runtime.libraries import is_guard
 from ...stacks.uninterrupted import run_uninterrupted, step
 from ...stacks.user_code import is_users
@@ -98,6 +99,7 @@ def _from_heap(choose: Callable[[list[Any]], Iterator[Any]]) -> list[Any]:
     raise SystemError if they run. So it is filled, read and emptied without interruption.
     """
     if sys.getallocatedblocks() > _MAX_BLOCKS:
+        boundary.skipped.add("heap")
         return []
     everything: list[Any] = []
     fill, empty = map(everything.extend, step(gc.get_objects)), step(everything.clear)

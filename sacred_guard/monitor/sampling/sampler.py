@@ -45,27 +45,27 @@ lifetime.after_fork(_restore_interval)
 
 
 class StackSampler:
-    """Takes stack samples, and corrects those that are blind.
+    """Takes stack samples, and avoids those that are blind.
 
     Once blind samples matter, it hurries: the switch interval is made short for the moment of each
-    sample. Where that is not allowed, a blind sample goes to the Python code that is known to lead
-    to the same native call. If none is known, it stays on the call's line, marked as approximate.
+    sample. Until then a blind sample stays on the call's line, marked as approximate.
     """
 
-    def __init__(self, reader: StackReader, nap: Nap) -> None:
-        self._reader, self._nap = reader, nap
+    def __init__(
+        self, reader: StackReader, nap: Nap, is_beating: Callable[[], bool] = bool
+    ) -> None:
+        """It never hurries while `is_beating`, as a short interval would hide a beat's cost."""
+        self._reader, self._nap, self._is_beating = reader, nap, is_beating
         self._gpu_use = device_waits.GpuUse()
         self._hurries = False
         self._blind: deque[bool] = deque(maxlen=_RECENT_SAMPLES)
-        self._functions_seen: deque[tuple[str, str] | None] = deque(maxlen=_RECENT_SAMPLES)
-        self._leads_to: dict[tuple[str, int], Site] = {}
 
     def sample(
-        self, delay: float, thread: int, *, may_hurry: bool, native_id: int | None = None
+        self, delay: float, thread: int, *, native_id: int | None = None
     ) -> tuple[Site | None, float]:
         """Sleep, and look. Also gives the time for which a native call then held on to the GIL."""
         interval = sys.getswitchinterval()
-        if self._hurries and may_hurry:
+        if self._hurries:
             stack, waited = self._look_in_a_hurry(delay, thread, interval)
             site = self._reader.site(stack)
             # Once no recent sample has had to wait for the GIL, none of them could have been blind.
@@ -73,7 +73,7 @@ class StackSampler:
             self._hurries = any(self._blind)
         else:
             stack, waited = self._look(delay, thread)
-            site = self._corrected(stack, waited, thread, interval)
+            site = self._marked_if_blind(stack, _SHORTEST_BLIND_WAIT < waited < interval)
         if site and self._is_waiting_for_device(site, stack, thread, native_id):
             site = as_device_wait(site)
         return site, waited if waited > 1.2 * interval else 0
@@ -109,7 +109,8 @@ class StackSampler:
         late = perf_counter() - moment
         if late > 0:
             return stack_of(thread), late
-        if (programs := sys.getswitchinterval()) > _QUICK_SWITCH_SECONDS:
+        programs = sys.getswitchinterval()
+        if programs > _QUICK_SWITCH_SECONDS and not self._is_beating():
             _interval_to_restore[:] = [programs]
             sys.setswitchinterval(_QUICK_SWITCH_SECONDS)
         try:
@@ -117,30 +118,11 @@ class StackSampler:
         finally:
             _restore_interval()
 
-    def _corrected(
-        self, stack: list[Trace], waited: float, thread: int, interval: float
-    ) -> Site | None:
-        is_blind = _SHORTEST_BLIND_WAIT < waited < interval
+    def _marked_if_blind(self, stack: list[Trace], is_blind: bool) -> Site | None:
         site = self._reader.users_site(stack) if is_blind else self._reader.site(stack)
         if is_blind or not (site and site.waits):  # A worker may be idle for most of its time.
             self._blind.append(is_blind)
             self._hurries |= sum(self._blind) >= _BLIND_SAMPLES_THAT_MATTER
-        self._functions_seen.append(_function_of(site) if site and waited >= interval else None)
         if site and is_blind:
-            before = self._leads_to.get((site.file, site.line))
-            # A single sight may be an accident, such as a collection in a short function.
-            if before and self._functions_seen.count(_function_of(before)) > 1:
-                return before
             return site._replace(kind="code", waits=False, for_log=False, approximate=True)
-        if site and waited >= interval and any(self._blind):
-            self._see_where_it_leads(site, thread, interval)
         return site
-
-    def _see_where_it_leads(self, site: Site, thread: int, interval: float) -> None:
-        stack, waited = self._look(_QUICK_SWITCH_SECONDS, thread)
-        if waited < interval and (end := self._reader.users_site(stack)):
-            self._leads_to[end.file, end.line] = site
-
-
-def _function_of(site: Site) -> tuple[str, str]:
-    return site.function, site.file

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from ...model import Site, Window
+from ...model.tables import summed
 from ...runtime.boundary import Boundary
 from ...runtime.budget import CpuBudget
 from ...stacks.reader import StackReader
@@ -30,12 +32,18 @@ class WindowBuilder:
         self._processes: ProcessWatch | None = None
         #: Seconds and counts of stack samples, by the start of their update and their site.
         self._samples: dict[tuple[float, Site], tuple[float, int]] = {}
+        #: The same seconds, by the line of the thread that was waited for.
+        self._awaited: dict[tuple[float, Site], float] = defaultdict(float)
         self._job.read(recording.clock.now(), 0, 1, set())
 
-    def add_sample(self, update_began: float, site: Site, seconds: float) -> None:
+    def add_sample(
+        self, update_began: float, site: Site, seconds: float, awaited: Sequence[Site] = ()
+    ) -> None:
         if len(self._samples) < _MAX_SAMPLES:
             total, count = self._samples.get((update_began, site), (0, 0))
             self._samples[update_began, site] = total + seconds, count + 1
+            for each in awaited:
+                self._awaited[update_began, each] += seconds / len(awaited)
 
     def windows_of(self, cuts: list[Cut], descendants: set[int]) -> list[Window]:
         if not cuts:
@@ -64,6 +72,7 @@ class WindowBuilder:
             **cut.measured,
             **{name: amount * (1 if name == "cores" else share) for name, amount in job.items()},
             **self._take_samples(cut),
+            "awaited_sites": self._take_awaited(cut),
             "call_sites": {
                 Site("logging", *line, callee=label): seconds
                 for label, seconds in calls.items()
@@ -87,6 +96,11 @@ class WindowBuilder:
                 if began in stalled:
                     stall_sites[site] += seconds
         return {"stack_samples": total, "sites": sites, "stall_sites": stall_sites}
+
+    def _take_awaited(self, cut: Cut) -> dict[Site, float]:
+        ended = [key for key in self._awaited if key[0] < cut.closed]
+        taken = [(began, site, self._awaited.pop((began, site))) for began, site in ended]
+        return summed((site, seconds) for began, site, seconds in taken if began >= cut.opened)
 
     def _count_gpu_rivals(self, cut: Cut, own_pids: set[int]) -> None:
         if self._budget.allows("asking NVML"):

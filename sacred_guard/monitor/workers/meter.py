@@ -15,7 +15,6 @@ from time import perf_counter
 from ...model import MemorySnapshot, Site, Window
 from ...runtime import lifetime
 from ...runtime.boundary import Boundary
-from ...runtime.settings import Settings
 from ...stacks import user_code
 from ...stacks.frames import stack_of
 from ...stacks.reader import StackReader
@@ -36,9 +35,9 @@ _POOL_MODULES = ("multiprocessing.pool", "concurrent.futures.process", "joblib."
 
 
 class WorkerMeter:
-    def __init__(self, settings: Settings, nap: Callable[[float], bool]) -> None:
+    def __init__(self, nap: Callable[[float], bool]) -> None:
         """`nap` sleeps for so many seconds, and returns False once the worker is ending."""
-        self._nap, self._may_hurry = nap, not settings.watch_only
+        self._nap = nap
         self._thread = threading.main_thread().ident or 0
         self._reader = StackReader()
         self._sampler = StackSampler(self._reader, nap)
@@ -106,7 +105,7 @@ class WorkerMeter:
             self._nap(seconds)
         while hz and perf_counter() < began + seconds:
             delay = self._jitter.uniform(0.5, 1.5) / hz
-            site, late = self._sampler.sample(delay, self._thread, may_hurry=self._may_hurry)
+            site, late = self._sampler.sample(delay, self._thread)
             if not self._nap(0):
                 break
             if site:

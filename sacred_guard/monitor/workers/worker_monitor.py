@@ -17,7 +17,6 @@ from time import perf_counter
 from ...runtime import lifetime, threads
 from ...runtime.patches import Patches
 from ...runtime.reporter_pipe import OUTERMOST_VARIABLE
-from ...runtime.settings import Settings
 from ...stacks.frames import frames_from
 from ..silence.workers import answer
 from . import mailbox, messages
@@ -36,21 +35,21 @@ _FORK_SERVER = "multiprocessing.forkserver import"
 _current: WorkerMonitor | None = None
 
 
-def install(settings: Settings, patches: Patches) -> None:
+def install(patches: Patches) -> None:
     """Give a monitor to this process if it may be a worker, and to each child that it forks."""
 
     def in_child() -> None:
         global _current
         # `subprocess` forks this way only to run a `preexec_fn`, which may need a single thread.
         modules = {frame.f_globals.get("__name__") for frame in frames_from(sys._getframe())}
-        _current = None if "subprocess" in modules else WorkerMonitor(settings)
+        _current = None if "subprocess" in modules else WorkerMonitor()
 
     global _current
     patches.on_undo(lifetime.after_fork(in_child))
     patches.on_undo(lifetime.at_exit(_send_last_report))
     patches.on_undo(stop)
     if _was_started_by_python():
-        _current = WorkerMonitor(settings)
+        _current = WorkerMonitor()
 
 
 def stop() -> None:
@@ -66,8 +65,7 @@ def is_reporting() -> bool:
 
 
 class WorkerMonitor:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self) -> None:
         self._is_over = self._had_trainer = self._is_answering = False
         self._trainers: mailbox.Mailbox | None = None
         self._meter: WorkerMeter | None = None
@@ -136,7 +134,7 @@ class WorkerMonitor:
         if not (found and found[1].is_running):
             return False
         trainers, notice = found
-        self._meter = self._meter or WorkerMeter(self._settings, self._nap)
+        self._meter = self._meter or WorkerMeter(self._nap)
         if not self._meter.is_at_work():
             return False
         trainers.leave(messages.encode(self._meter.measure(notice, trainers)))

@@ -114,6 +114,7 @@ class RunFiles:
             snapshots=best.snapshots or first.snapshots,
             machine_wide=first.machine_wide,
             problems=first.problems,
+            blind_spots=first.blind_spots,
             finished=first.finished,
             state=first.state,
             name=first.name or best.name,

@@ -46,7 +46,7 @@ def build(
         facts["steps_left"] = total_steps - updates.last_step
     firsts = np.fromiter(first_points, dtype=float)
     windows, pauses = [], []
-    stages = [updates, *updates.later_stages]
+    stages = sorted([updates, *updates.other_stages], key=lambda stage: stage.origin)
     for stage in stages:
         start = stage.origin - updates.origin
         own_firsts = firsts - stage.origin
@@ -55,8 +55,8 @@ def build(
         if stage is updates:
             windows += _windows(stage, own_firsts, resolution, stride)
         else:
-            later = _windows(stage, own_firsts, resolution, stride=1)
-            windows += [replace(each, end=start + each.end, axis=stage.counted) for each in later]
+            others = _windows(stage, own_firsts, resolution, stride=1)
+            windows += [replace(each, end=start + each.end, axis=stage.counted) for each in others]
         pauses += [(start + at, seconds) for at, seconds in stage.pauses]
     return Timeline(
         source,
@@ -155,7 +155,7 @@ def snapshots(
     times = points["rss_bytes"][0] if "rss_bytes" in points else np.empty(0)
     # With no update to go by, all of the run's memory is judged.
     origin, end = (updates.origin, updates.ends[-1]) if len(updates.ends) else (times[:1], np.inf)
-    for stage in updates.later_stages:
+    for stage in updates.other_stages:
         end = max(end, stage.origin - updates.origin + stage.ends.max(initial=0))
     at = times - origin
     at = at[(at >= 0) & (at <= end)]

@@ -54,7 +54,7 @@ class Updates:
     pauses: Sequence[tuple[float, float]] = ()
     restarts: int = 0
     finer: StepTrace | None = None  # A finer counter that is logged too rarely to lead.
-    later_stages: Sequence[Updates] = ()  # What other counters show after this one has ended.
+    other_stages: Sequence[Updates] = ()  # What other counters show before or after this one.
 
 
 def find(counters: Counters, cut_to: float = 0) -> Updates:
@@ -67,12 +67,16 @@ def find(counters: Counters, cut_to: float = 0) -> Updates:
         stages.append(stage)
     if not stages:
         return Updates("", 0, *np.empty((3, 0)))
-    return dataclasses.replace(stages[0], later_stages=stages[1:])
+    return dataclasses.replace(stages[0], other_stages=stages[1:])
 
 
 def choose_stages(counters: Counters) -> Iterator[tuple[Counters, str, str | None]]:
     """Yield each stage's points, its leading counter, and a much finer counter if it has one."""
+    waiting = [counters]
     for _ in range(_MAX_STAGES):
+        if not waiting:
+            return
+        counters = waiting.pop()
         sizes = {name: sum(len(each.steps) for each in traces) for name, traces in counters.items()}
         moves = {name: size for name, size in sizes.items() if size}
         if not moves:
@@ -81,7 +85,18 @@ def choose_stages(counters: Counters) -> Iterator[tuple[Counters, str, str | Non
         lead = leading_name(moves, advances)
         finer = [name for name in moves if advances[name] > 3 * advances[lead] and moves[name] > 3]
         yield counters, lead, max(finer, key=advances.__getitem__, default=None)
-        counters = _after_end_of(lead, counters)
+        waiting += filter(None, (_ended_before(lead, counters), _after_end_of(lead, counters)))
+
+
+def _ended_before(lead: str, counters: Counters) -> Counters:
+    """Return the counters that had ended at the lead's first point, and have enough for a stage."""
+    start = min(trace.times.min(initial=np.inf) for trace in counters[lead])
+    return {
+        name: traces
+        for name, traces in counters.items()
+        if sum(len(each.times) for each in traces) > _MIN_STAGE_POINTS
+        and all(EARLIEST_DATE < each.times.max(initial=0) <= start for each in traces)
+    }
 
 
 def _after_end_of(lead: str, counters: Counters) -> Counters:

@@ -9,6 +9,7 @@ from ...model.conclusions.job import Diagnosis
 from ...model.conclusions.time import IdleCores, PrintedRate, RecurringWork, Remark, Shift
 from ...model.units import duration, number
 from . import standstill
+from .blind_spots import not_judged
 from .phrases import by_group, change, line, moment, process_names, times
 
 
@@ -16,6 +17,8 @@ def notes(diagnosis: Diagnosis) -> Iterator[Note]:
     shown, trainers = diagnosis.shown, [judged.timeline for judged in diagnosis.trainers]
     yield from (_note(remark, shown.timeline.origin) for remark in diagnosis.remarks)
     yield from standstill.notes(diagnosis.silence)
+    if diagnosis.findings and diagnosis.blind_spots:  # With no finding, the summary is shown.
+        yield Note("blind_spot", not_judged(diagnosis.blind_spots))
     if shown.pauses:
         count, total = len(shown.pauses), duration(sum(seconds for _, seconds in shown.pauses))
         often = f" in all ({times(count)})" if count > 1 else ""

@@ -11,7 +11,7 @@ from ...model.conclusions.time import Comparison, Stretch, TimeFault, lines_of
 from ...model.results import Pace, RunResult
 from ...model.tables import scaled
 from ...model.units import amount, duration
-from . import ending, growth, standstill
+from . import blind_spots, ending, growth, standstill
 from .notes import notes
 from .phrases import by_group, change, steps_an_update, update_ms
 from .time import finding
@@ -27,10 +27,11 @@ def run_result(path: str, timelines: Sequence[Timeline], diagnosis: Diagnosis) -
     findings = (*ending.findings(diagnosis), *findings)
     if diagnosis.standstill:
         findings = (standstill.finding(diagnosis.standstill), *findings)
+    summary = findings[0].summary if findings else _summary(diagnosis)
     return RunResult(
         path,
         diagnosis.verdict,
-        findings[0].summary if findings else _summary(diagnosis),
+        f"{summary} {blind_spots.not_judged(diagnosis.blind_spots)}".rstrip(),
         findings,
         (*notes(diagnosis), *growth.notes(diagnosis.growth), *shown.timeline.notes),
         tuple(dict.fromkeys(problem for timeline in timelines for problem in timeline.problems)),
@@ -64,6 +65,8 @@ def _summary(diagnosis: Diagnosis) -> str:
         return summary
     if diagnosis.may_stand_still:
         return standstill.doubt(diagnosis.silence, extent)
+    if doubt := blind_spots.doubt(diagnosis.blind_spots):
+        return doubt
     if diagnosis.verdict == "too_short":
         return (
             f"{change(pacing.ends)}, but {extent} are too few or too uneven to tell that from "

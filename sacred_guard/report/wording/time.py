@@ -134,7 +134,8 @@ def _culprit(fault: TimeFault) -> str:
         title = "no single cause" if part.site else "cause unknown"
     elif part.site and part.kind == "code":
         title = line(part.site)
-    elif part.site and part.site in fault.whole.window.sites:  # It was sampled, and not timed.
+    elif part.site and (part.site in fault.whole.window.sites or fault.reason == "awaited"):
+        # It was sampled, and not timed.
         title = f"{part.name} from {part.site._replace(callee='')}"
     else:
         title = _CULPRITS[part.kind][0].format(
@@ -144,6 +145,8 @@ def _culprit(fault: TimeFault) -> str:
         )
     if fault.container:
         title += f" over {growth.describe(fault.container, steps_an_update([fault.whole.window]))}"
+    if fault.reason == "awaited":
+        title += ", on another thread"
     if fault.workers:
         count, total = fault.workers
         return f"{title}, in {some_of(count, total, fault.timeline.role)}"
@@ -153,7 +156,7 @@ def _culprit(fault: TimeFault) -> str:
 
 def _subject(fault: TimeFault) -> str:
     part = fault.culprit
-    if fault.workers:
+    if fault.workers or fault.reason == "awaited":
         return "the wait for that work"
     return part.site.function if part.site and part.kind == "code" else _CULPRITS[part.kind][1]
 
@@ -215,12 +218,17 @@ def _cause(fault: TimeFault, rise: PaceRise) -> str:
     if fault.cause == "unexplained":
         if site is None:
             return "What was recorded does not show why."
+        if fault.reason == "in_proportion":
+            return (
+                f"Most of the time is in {line(site)}, but the code around it grew in proportion. "
+                "So an update may only hold more work, as when episodes lengthen."
+            )
         return (
             "Logging is not the cause. The added time is spread out: its largest part, "
             f"{explained}, is in {line(site)}."
         )
     how, pair = "", rise.comparison
-    if fault.culprit.kind == "code" and not fault.workers and pair.is_waiting:
+    if fault.culprit.kind == "code" and not (fault.workers or fault.reason) and pair.is_waiting:
         moved = pair.gain(pair.early.window.io_bytes or 0, pair.late.window.io_bytes or 0)
         added = pair.gain(pair.early.window.seconds, pair.late.window.seconds)
         is_disk = moved > _DISK_BYTES_A_SECOND * added
@@ -233,7 +241,8 @@ def _cause(fault: TimeFault, rise: PaceRise) -> str:
 
 def _forecast(fault: TimeFault, rise: PaceRise, remaining: float | None) -> str:
     if rise.ended:
-        return "It has recovered since."
+        is_stage_over = rise.ended >= fault.whole.end
+        return "That stage of the run is over." if is_stage_over else "It has recovered since."
     ahead = fault.whole.window.seconds if remaining is None else remaining
     if rise.growth is None or ahead * rise.growth.high < 0.01 * rise.ratio:
         return ""
@@ -249,6 +258,8 @@ def _advice(fault: TimeFault) -> str:
     process = fault.timeline.process
     if fault.container:
         return advice.for_container(fault.container)
+    if fault.reason == "in_proportion":
+        return "Log against the count of environment steps or samples, so that like is compared."
     if fault.cause == "unexplained":
         return "Record a longer run with `--sample-hz 100`." if process else _RECORD_NEXT
     if specific := part.site and fault.reason != "straggler" and advice.for_site(part.site):
