@@ -6,8 +6,9 @@ from .runtime.version import __version__ as __version__
 TYPE_CHECKING = False  # Importing typing here could meet a module of the user's.
 if TYPE_CHECKING:
     from .api.checking import check
+    from .api.comparing import compare
     from .api.installation import install, track, uninstall, update
-    from .api.reports import Report, RunReport
+    from .api.reports import ChangeReport, Report, RunReport
     from .api.watching import Watched, watch
     from .integrations.sacred.observers import (
         GuardedFileStorageObserver,
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from .storage.history import History, cap_lists
 
 __all__ = [
+    "ChangeReport",
     "Finding",
     "GuardObserver",
     "GuardedFileStorageObserver",
@@ -32,6 +34,7 @@ __all__ = [
     "Watched",
     "cap_lists",
     "check",
+    "compare",
     "install",
     "open_mongo_run",
     "track",
@@ -43,6 +46,7 @@ __all__ = [
 # Names load on first use, so that the training process imports nothing for reports.
 _HOMES = {
     "api.checking": "check",
+    "api.comparing": "compare",
     "model.errors": "InputError",
     "api.installation": "install track uninstall update",
     "integrations.sacred.observers": (
@@ -50,7 +54,7 @@ _HOMES = {
     ),
     "api.magic": "load_ipython_extension",
     "model": "Finding Note",
-    "api.reports": "Report RunReport",
+    "api.reports": "ChangeReport Report RunReport",
     "readers.mongo": "open_mongo_run",
     "storage.history": "History cap_lists",
     "api.watching": "Watched watch",

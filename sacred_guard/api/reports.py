@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ..model.changes import Change
 from ..model.results import CheckResult, RunResult
 from ..runtime.imports import OwnImports
 
@@ -61,3 +62,25 @@ class Report(_Shown, CheckResult):
 
     def _whole(self) -> CheckResult:
         return self
+
+
+class ChangeReport(Change):
+    """The comparison of two runs."""
+
+    def __repr__(self) -> str:
+        return f"<ChangeReport of {self.before.path!r} and {self.after.path!r}: {self.outcome}>"
+
+    def __str__(self) -> str:
+        with OwnImports():
+            from ..report.views import terminal
+
+        return terminal.change_text(self)
+
+    def _repr_html_(self) -> str:
+        with OwnImports():
+            from ..report.views import html
+
+        return html.change_cell(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))

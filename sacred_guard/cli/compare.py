@@ -4,45 +4,43 @@ from __future__ import annotations
 
 import argparse
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..model.errors import InputError
 from .showing import console, declare_outputs, save_page
-
-if TYPE_CHECKING:
-    from ..api.reports import RunReport
 
 
 def declare(commands: Any) -> None:
-    parser = commands.add_parser("compare", help="confirm a fix, from a run before and one after")
+    parser = commands.add_parser(
+        "compare", help="say whether a run is slower than an earlier one, or fixed, and why"
+    )
     parser.add_argument("before")
     parser.add_argument("after")
+    parser.add_argument(
+        "--tolerance",
+        metavar="SHARE",
+        default=argparse.SUPPRESS,
+        help="how much longer a step may take before the run is slower (default 5%%)",
+    )
+    parser.add_argument(
+        "--memory-tolerance",
+        metavar="SHARE",
+        default=argparse.SUPPRESS,
+        help="how much peak memory may rise, such as 10%% (by default it is not judged)",
+    )
     declare_outputs(parser)
     parser.set_defaults(command=_compare)
 
 
 def _compare(arguments: argparse.Namespace) -> int:
-    from ..api.comparing import compare_runs
-    from ..model.results import CheckResult
+    from ..api.comparing import compare
     from ..report.views import as_json, html, terminal
 
-    change = compare_runs(_one_run(arguments.before), _one_run(arguments.after))
+    tolerances = {name: text for name, text in vars(arguments).items() if "tolerance" in name}
+    change = compare(arguments.before, arguments.after, **tolerances)
     if arguments.html:
         save_page(arguments.html, html.render_change(change))
     if arguments.json:
-        data = {"schema": as_json.SCHEMA, "outcome": change.outcome, "speed_up": change.speed_up}
-        runs = {"before": as_json.run_data(change.before), "after": as_json.run_data(change.after)}
-        print(json.dumps(data | runs, indent=2))
+        print(json.dumps(as_json.change_data(change), indent=2))
     else:
         terminal.show_change(change, console())
-    return CheckResult((change.after,)).exit_code
-
-
-def _one_run(path: str) -> RunReport:
-    from ..api.checking import check
-
-    address, _, run_id = path.rpartition("#") if path.startswith("mongodb") else ("", "", "")
-    runs = (check(address, runs=[run_id]) if address else check(path)).runs
-    if len(runs) > 1:
-        raise InputError(f"{path} holds {len(runs)} runs: name one of them")
-    return runs[0]
+    return change.exit_code

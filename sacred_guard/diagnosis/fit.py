@@ -99,8 +99,8 @@ class Fit:
         # Points that move together tell less about their noise than as many independent ones.
         freedom = self._freedom * min(1.0, scatter / variance)
         margin = min(
-            _student(max(freedom, 1)) * math.sqrt(variance),
-            math.hypot(_student(self._freedom) * math.sqrt(scatter), max_wander),
+            student(max(freedom, 1)) * math.sqrt(variance),
+            math.hypot(student(self._freedom) * math.sqrt(scatter), max_wander),
         )
         return Estimate(float(contrast @ self._coefficients), margin)
 
@@ -254,6 +254,6 @@ def _noise_models(count: int) -> tuple[Array, Array, Array, Array]:
     return basis, precisions, memory[:, 0], np.log(precisions).sum(axis=1)
 
 
-def _student(freedom: float) -> float:
+def student(freedom: float, deviations: float = policy.SURE_DEVIATIONS) -> float:
     """Approximate Student's quantile, which widens a margin that rests on few points."""
-    return math.sqrt(freedom * math.expm1(policy.SURE_DEVIATIONS**2 / (freedom - 0.25)))
+    return math.sqrt(freedom * math.expm1(deviations**2 / (freedom - 0.25)))

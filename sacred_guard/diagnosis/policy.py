@@ -187,6 +187,29 @@ LATE_WRITE_SECONDS, LATE_UPDATES = 300, 2
 #: What a part took earlier is not known, so it must hold more of a rise than `BLAMED_SHARE`.
 OBSERVED_BLAMED_SHARE = BLAMED_SHARE**0.5
 
+# Two runs compared.
+
+#: A step must surely take this much longer for a run to be slower, unless the user says otherwise.
+SPEED_TOLERANCE = 0.05
+#: The margin of a change, in standard deviations. It is one test, and the tolerance comes on top.
+CHANGE_DEVIATIONS = 2.0
+#: A run's scatter is taken from this many blocks: enough to estimate it, and each of them long.
+CHANGE_BLOCKS = 12
+#: Work on a CPU slows by at least this power of the probe's slowing, and at most in proportion.
+MIN_MACHINE_POWER = 0.7
+#: Rivals for a core also empty its caches. That slows work by up to this much of the wait's share.
+MAX_CACHE_COST = 0.5
+#: Two starts of one program compute at speeds this far apart, by where their data lie in memory.
+RERUN_MARGIN = 0.04
+#: Where the machine's speed is not known, it may differ by this much between two runs.
+UNPROBED_MARGIN = 0.15
+#: Counts of steps that differ by less than this share are the same, since windows end unevenly.
+LIKE_STEPS_SHARE = 0.02
+#: A line that is gone was edited if a new one in its function has this share of its text.
+EDITED_LIKENESS = 0.7
+#: A second run with less than this share of the first one's updates may end before a fault shows.
+MIN_RERUN_SHARE = 0.5
+
 # Whether something grows.
 
 #: Allocators and caches move a healthy process's memory by this much.

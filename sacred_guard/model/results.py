@@ -70,6 +70,7 @@ class RunResult:
     activities: Mapping[Activity, float] = field(default_factory=dict)
     ending: Ending | None = None
     peak_bytes: float | None = None  # The most memory that the whole job held, without its GPUs'.
+    workers: tuple[Timeline, ...] = ()  # Those of the process that `timeline` is of.
 
 
 @dataclass(frozen=True)
@@ -99,14 +100,3 @@ class CheckResult:
         if self.unreadable:
             return 2
         return 0 if "healthy" in verdicts else 3
-
-
-@dataclass(frozen=True)
-class Change:
-    """What `compare` concludes of a run before a change and one after it."""
-
-    before: RunResult
-    after: RunResult
-    outcome: str
-    speed_up: float | None  # The time of a late step before, over that after.
-    may_be_hidden: bool  # It looks fixed, but the second run is too short to have shown the fault.

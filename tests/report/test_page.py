@@ -7,7 +7,7 @@ import pytest
 from support import require
 from support.reports import hostile, report_of, sweep, week
 
-from sacred_guard.api.comparing import compare_runs
+from sacred_guard import compare
 from sacred_guard.report.views import html
 
 PACE = ".pace .plot:visible"
@@ -147,7 +147,7 @@ def test_a_sweep_sorts_and_leads_to_each_run_and_back(show):
 
 
 def test_before_and_after_share_their_axes(show):
-    page = show(html.render_change(compare_runs(week(), week(slowing=False, leaking=False))))
+    page = show(html.render_change(compare(week(), week(slowing=False, leaking=False))))
     move_to(drawn(page, PACE), 0.9)
     assert "before: " in tip(page) and "after: " in tip(page)
     assert drawn(page, "#overview .grows .plot").locator(".line").count() == 2

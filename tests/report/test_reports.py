@@ -73,6 +73,16 @@ def test_compare_confirms_a_fix(capsys):
     assert code == 1 and json.loads(output)["outcome"] == "worse"
 
 
+def test_compare_fails_a_slower_run_unless_it_is_tolerated(capsys):
+    sacred_run("before", STEADY)
+    sacred_run("after", [2 * seconds for seconds in STEADY])
+    code, output, _ = command(capsys, "compare", "before", "after", "--json")
+    least, most = json.loads(output)["speed_up_range"]
+    assert code == 1 and json.loads(output)["outcome"] == "slower" and least < 0.5 < most
+    assert command(capsys, "compare", "before", "after", "--tolerance", "150%")[0] == 0
+    assert command(capsys, "compare", "before", "after", "--tolerance", "much")[0] == 2
+
+
 def test_follow_goes_on_until_the_run_ends(spawn):
     *lines, end = next(STORED.glob(journal.PATTERN)).read_bytes().splitlines(keepends=True)
     live = Path("journal-live.jsonl")

@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from ...model import Finding
-from ...model.results import Change, RunResult
+from ...model.results import RunResult
 from ...model.trends import Forecast, Track
 from ...model.units import DAY_SECONDS, amount, duration, number, rate
 from ..wording.phrases import is_from_the_start
@@ -135,15 +135,3 @@ def _time_won(run: RunResult, share: float) -> str:
     if run.remaining_s:
         return duration(share * run.remaining_s)
     return f"{duration(share * DAY_SECONDS)} a day"
-
-
-def change_summary(change: Change) -> str:
-    before, after, speed_up = change.before.pace, change.after.pace, change.speed_up
-    if not before or not after or not speed_up:
-        return (change.after if before else change.before).summary
-    was, now = duration(before.late_step_seconds), duration(after.late_step_seconds)
-    factor = f"{max(speed_up, 1 / speed_up):.2f} times as {'fast' if speed_up >= 1 else 'slow'}"
-    summary = f"a late step took {was} before and {now} after, which is {factor}."
-    if change.may_be_hidden:
-        summary += " The second run is much shorter, so the fault may not have shown yet."
-    return summary

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from typing import Any
 
+from ...model.changes import Change, TimeChange
 from ...model.results import CheckResult, Pace, RunResult
+from ..wording import change as wording
 from . import costs, sweeps
 
 SCHEMA = 1
@@ -79,3 +82,45 @@ def _step_times(cost: costs.Cost) -> dict[str, float]:
         "early_step_ms": round(1000 * cost.early, 6),
         "late_step_ms": round(1000 * cost.late, 6),
     }
+
+
+def change_data(change: Change) -> dict[str, Any]:
+    speed = change.speed
+    return {
+        "schema": SCHEMA,
+        "outcome": change.outcome,
+        "summary": f"{change.outcome.capitalize()}: {wording.summary(change)}",
+        "speed_up": change.speed_up,
+        "speed_up_range": change.speed_up_range,
+        "measured_speed_up": speed and speed.before_seconds / speed.after_seconds,
+        "machine": speed and speed.machine and dataclasses.asdict(speed.machine),
+        "phases": [
+            {"phase": name, **_changed_times(time)}
+            for name, time in change.breakdown.phases.items()
+        ],
+        "lines": [
+            {**vars(line.location), "worker": line.role or None, **_changed_times(line.time)}
+            for line in change.lines[:_MAX_LINES]
+        ],
+        "differences": [
+            {name: _json_value(value) for name, value in each._asdict().items()}
+            for each in change.differences
+        ],
+        "peak_memory_ratio": change.peak_memory_ratio,
+        "before": run_data(change.before),
+        "after": run_data(change.after),
+    }
+
+
+def _changed_times(time: TimeChange) -> dict[str, Any]:
+    return {
+        "before_step_ms": round(1000 * time.before, 6),
+        "after_step_ms": round(1000 * time.after, 6),
+        "is_sure": time.is_sure,
+    }
+
+
+def _json_value(value: object) -> object:
+    """A setting as it is, or as text if JSON has no such value."""
+    is_finite = isinstance(value, float) and math.isfinite(value)
+    return value if is_finite or value is None or isinstance(value, (int, str)) else str(value)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ...model.changes import Breakdown
 from ...model.places import Site
 from ...model.results import Pace
 from . import costs
@@ -44,16 +45,31 @@ def graphs(
     pace: Pace, sources: Mapping[tuple[str, int], str], *, compared: bool
 ) -> dict[str, list[Box]]:
     """The boxes of a late step, and of an early one if `compared`, in one order and one scale."""
+    stacks = [
+        (_stack(site, sources.get((site.file, site.line), "").strip()), cost)
+        for site, cost in costs.by_site(pace).items()
+    ]
+    return _graphs(stacks, costs.of_step(pace), compared=compared)
+
+
+def graphs_of_change(parts: Breakdown) -> dict[str, list[Box]]:
+    """The boxes of a step in two runs. The first run's are the early ones."""
+    stacks = [(_stack(site, source), Cost(*time[:2])) for site, source, time in parts.sites]
+    return _graphs(stacks, Cost(*parts.step[:2]), compared=True) if parts.step else {}
+
+
+def _graphs(
+    stacks: list[tuple[list[FlameCall], Cost]], step: Cost, *, compared: bool
+) -> dict[str, list[Box]]:
     root = _Node()
-    for site, cost in costs.by_site(pace).items():
+    for stack, cost in stacks:
         node = root
         node.cost += cost
-        for call in _stack(site, sources):
+        for call in stack:
             node = node.calls.setdefault(call, _Node())
             node.cost += cost
     if not root.calls:
         return {}
-    step = costs.of_step(pace)
     rest = Cost(max(0, step.early - root.cost.early), max(0, step.late - root.cost.late))
     root.calls[_ELSEWHERE] = _Node(rest)
     stages = ("early", "late") if compared else ("late",)
@@ -61,10 +77,9 @@ def graphs(
     return {stage: list(_boxes(root, stage, whole, depth=0, left=0)) for stage in stages}
 
 
-def _stack(site: Site, sources: Mapping[tuple[str, int], str]) -> list[FlameCall]:
+def _stack(site: Site, source: str) -> list[FlameCall]:
     """The user's functions, then the line, then the library function that the line was in."""
     place = f"{site.file}:{site.line}"
-    source = sources.get((site.file, site.line), "").strip()
     callers = [caller for caller in site.callers if caller.function != "<module>"]
     stack = [FlameCall(frame.function, frame.file) for frame in callers[-_MAX_CALLERS:]]
     stack.append(FlameCall(site.function, site.file))

@@ -14,9 +14,11 @@ import jinja2
 from markupsafe import Markup, escape
 
 from ...model import units
-from ...model.results import Change, CheckResult, RunResult
+from ...model.changes import Change
+from ...model.results import CheckResult, RunResult
 from ...runtime.version import __version__
 from .. import views
+from ..wording import change as wording
 from . import answers, charts, costs, flames, pacing, sweeps
 
 _AXES: tuple[charts.Axis, ...] = ("seconds", "steps")
@@ -61,7 +63,7 @@ def render(report: CheckResult, *, framed: bool = False) -> str:
     )
 
 
-def render_change(change: Change) -> str:
+def render_change(change: Change, *, framed: bool = False) -> str:
     runs = {"before": change.before, "after": change.after}
     paces = {name: run.pace for name, run in runs.items() if run.pace}
     memory = [
@@ -78,8 +80,16 @@ def render_change(change: Change) -> str:
         pace_charts=[charts.comparison_chart(paces, axis, 300) for axis in _AXES if paces],
         memory_chart=memory and charts.Chart("Memory", "bytes", extent, lines=memory),
         sections=[_section(run, name, _MAX_POINTS, back="Both runs") for name, run in runs.items()],
-        framed=False,
+        flames=flames.graphs_of_change(change.breakdown),
+        wording=wording,
+        framed=framed,
     )
+
+
+def change_cell(change: Change) -> str:
+    """Render a notebook's cell: the outcome, and the whole page in a sandboxed frame."""
+    page = escape(render_change(change, framed=True))
+    return str(_fill("change_cell.html", change=change, wording=wording, page=page))
 
 
 def cell(report: CheckResult) -> str:

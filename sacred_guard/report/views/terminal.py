@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ...model.results import Change, CheckResult, RunResult
+from ...model.changes import Change
+from ...model.results import CheckResult, RunResult
 from ...model.units import duration, number
+from ..wording import change as wording
 from . import (
     answers,
     costs,
@@ -30,7 +32,7 @@ PLAIN_WIDTH = 160
 _COLOURS = {"healthy": "green", "too_short": "yellow", "unexplained": "yellow"}
 _BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
 _LABEL_WIDTH = 12
-_MAX_LISTED = 3
+_MAX_LISTED, _MAX_DIFFERENCES = 3, 12
 
 
 def show(report: CheckResult, console: Console) -> None:
@@ -46,23 +48,69 @@ def show(report: CheckResult, console: Console) -> None:
 
 def text(report: CheckResult) -> str:
     """What `check` prints, with no colour."""
+
+    def show_all(console: Console) -> None:
+        show(report, console)
+        _section(console, "Unreadable", list(map(_text, report.unreadable)))
+
+    return _printed(show_all)
+
+
+def change_text(change: Change) -> str:
+    """What `compare` prints, with no colour."""
+    return _printed(lambda console: show_change(change, console))
+
+
+def _printed(show_on: Callable[[Console], None]) -> str:
     file = io.StringIO()
     console = Console(
         file=file, width=PLAIN_WIDTH, color_system=None, force_terminal=False, force_jupyter=False
     )
-    show(report, console)
-    _section(console, "Unreadable", list(map(_text, report.unreadable)))
+    show_on(console)
     return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
 
 
 def show_change(change: Change, console: Console) -> None:
-    heading = f"{change.outcome.capitalize()}: {answers.change_summary(change)}"
+    heading = f"{change.outcome.capitalize()}: {wording.summary(change)}"
     console.print(_text(heading, "bold"), soft_wrap=True)
     table = _table("", "Verdict", "Pace", "Steps/s", "Memory", "Culprit")
     for name, run in (("before", change.before), ("after", change.after)):
         row = sweeps.Row(run, name, {})
-        table.add_row(name, _verdict(run), *_figures(row, console), _text(row.culprit))
+        sparkline, late_speed, growth = _figures(row, console)
+        speed = wording.steps_per_second(change).get(name, late_speed)
+        table.add_row(name, _verdict(run), sparkline, speed, growth, _text(row.culprit))
     console.print(table)
+    console.print()
+    for label, lines in _change_sections(change).items():
+        _section(console, label, [_text(line) for line in lines if line])
+
+
+def _change_sections(change: Change) -> dict[str, list[str]]:
+    """Phases and lines are listed only if they changed by more than the noise of the samples."""
+    phases = [
+        f"{wording.added(time):>9}  {name}, {wording.from_to(time)}"
+        for name, time in change.breakdown.phases.items()
+        if time.is_sure
+    ]
+    lines = [
+        f"{wording.added(line.time):>9}  {wording.line_title(line)}, {wording.from_to(line.time)}"
+        f"  {shortened(line.location.source, 60)}"
+        for line in change.lines
+        if line.time.is_sure
+    ]
+    differing = [
+        f"{each.name}: {' -> '.join(shortened(value, 60) for value in wording.values(each))}"
+        for each in change.differences[:_MAX_DIFFERENCES]
+    ]
+    if more := len(change.differences) - len(differing):
+        differing.append(f"and {more} more, which --json lists")
+    return {
+        "Phases": phases[:_MAX_LISTED],
+        "Lines": lines[:_MAX_LISTED] or [wording.why_no_line(change)],
+        "Differs": differing or ["Nothing that was recorded."],
+        "Machine": wording.machine(change),
+        "Memory": [wording.memory(change)],
+    }
 
 
 def _show_sweep(report: CheckResult, console: Console) -> None:

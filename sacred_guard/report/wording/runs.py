@@ -40,6 +40,11 @@ def run_result(path: str, timelines: Sequence[Timeline], diagnosis: Diagnosis) -
         growth.tracks(diagnosis.growth),
         diagnosis.remaining_s,
         activities=diagnosis.activities,
+        workers=tuple(
+            each
+            for each in timelines
+            if each.role and each.rank == shown.timeline.rank and each is not shown.timeline
+        ),
         ending=ending.ending(diagnosis),
         peak_bytes=diagnosis.peak_bytes,
     )

@@ -1,0 +1,156 @@
+"""Words a comparison of two runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...model.changes import Change, Difference, LineChange, MachineChange, SpeedChange, TimeChange
+from ...model.units import duration, number, size
+from .phrases import moment
+
+#: A smaller effect of the machine is not worth a sentence.
+_NOTABLE_SHARE = 0.03
+_HARDWARE = ("CPU", "GPU", "cores")
+
+
+def summary(change: Change) -> str:
+    """Give the reason for the outcome, and then the speed. It follows the outcome's name."""
+    first, *others = filter(None, [_reason(change), _speed(change), *_caveats(change)])
+    return " ".join([first, *(text[:1].upper() + text[1:] for text in others)])
+
+
+def _reason(change: Change) -> str:
+    before, after = change.before, change.after
+    if change.unreached_onset_s is not None:
+        return (
+            f"the first run's problem began at {moment(change.unreached_onset_s)}, and the second "
+            "run ended before it had come as far. Run it for longer."
+        )
+    if change.outcome == "cannot tell":
+        return f"the second run is too short to judge. {after.summary}"
+    if change.outcome == "fixed":
+        return f"the first run's problem is gone ({before.findings[0].culprit})."
+    if change.outcome == "larger":
+        return memory(change)[:1].lower() + memory(change)[1:]
+    if change.outcome in ("worse", "not fixed", "not healthy") and after.findings:
+        worst = after.findings[0]
+        cause = "cause unknown" if worst.cause == "unexplained" else worst.culprit
+        return f"the second run has a problem ({worst.symptom}: {cause})."
+    return ""
+
+
+def _speed(change: Change) -> str:
+    speed, old, new = change.speed, change.before.pace, change.after.pace
+    if speed is None:
+        if old and new:
+            return (
+                f"speed is not compared, since the first run is counted by {old.counted}, and the "
+                f"second by {new.counted}."
+            )
+        return f"speed is not compared, since the {'second' if old else 'first'} run has no pace."
+    text = f"a step took {duration(speed.before_seconds)} before and "
+    text += f"{duration(speed.after_seconds)} after"
+    is_evened = (
+        abs(speed.speed_up * speed.after_seconds / speed.before_seconds - 1) > _NOTABLE_SHARE
+    )
+    text += ". On an equal machine, that is " if is_evened else ", which is "
+    return text + _factor(speed, change.tolerance)
+
+
+def _factor(speed: SpeedChange, tolerance: float) -> str:
+    way, factors = "fast", (speed.speed_up, speed.least, speed.most)
+    if speed.speed_up < 1:
+        way, factors = "slow", (1 / speed.speed_up, 1 / speed.most, 1 / speed.least)
+    text = f"{factors[0]:.2f} times as {way} (between {factors[1]:.2f} and {factors[2]:.2f})"
+    if factors[1] > 1 + tolerance:
+        return f"{text}."
+    allowed = f"the tolerance of {100 * tolerance:g}%"
+    if factors[2] <= 1 + tolerance:
+        return f"{text}, within {allowed}."
+    return f"{text}, so a change beyond {allowed} is neither shown nor ruled out."
+
+
+def _caveats(change: Change) -> Iterator[str]:
+    if change.speed and change.speed.machine and change.speed.machine.is_the_difference:
+        yield "the difference in speed comes from the machine."
+    if change.may_be_hidden:
+        yield "the second run is much shorter, so the fault may not have shown yet."
+    if change.outcome in ("slower", "larger", "faster") and change.after.findings:
+        yield f"the second run has a problem as well ({change.after.findings[0].culprit})."
+
+
+def machine(change: Change) -> list[str]:
+    """Say what the machine did to the speed, where it did anything."""
+    if change.speed is None:
+        return []
+    hardware = [d.name for d in change.differences if d.kind == "machine" and d.name in _HARDWARE]
+    found = list(_machine_effects(change.speed.machine))
+    if hardware:
+        found.append(f"The runs differ in {' and '.join(hardware)}, which may change the speed.")
+    return found
+
+
+def _machine_effects(effects: MachineChange | None) -> Iterator[str]:
+    if effects is None or effects.slowness is None:
+        yield "The machine's own speed is not known for both runs, so the margin is wider."
+    elif (factor := max(effects.slowness, 1 / effects.slowness)) > 1 + _NOTABLE_SHARE:
+        way = "slower" if effects.slowness > 1 else "faster"
+        yield f"The machine computed {factor - 1:.0%} {way} during the second run."
+    if effects and max(effects.before_wait_share, effects.after_wait_share) > _NOTABLE_SHARE:
+        yield (
+            f"Waiting for a CPU core that other programs had took {effects.before_wait_share:.0%} "
+            f"of the first run and {effects.after_wait_share:.0%} of the second."
+        )
+
+
+def memory(change: Change) -> str:
+    was, now, ratio = change.before.peak_bytes, change.after.peak_bytes, change.peak_memory_ratio
+    if not (was and now and ratio):
+        return ""
+    return f"Peak memory went from {size(was)} to {size(now)} ({round(100 * (ratio - 1)):+}%)."
+
+
+def steps_per_second(change: Change) -> dict[str, str]:
+    """The speeds that were compared, as measured."""
+    if not (speed := change.speed):
+        return {}
+    return {"before": number(1 / speed.before_seconds), "after": number(1 / speed.after_seconds)}
+
+
+def added(time: TimeChange) -> str:
+    return f"{'+' if time.added >= 0 else '-'}{duration(abs(time.added))}"
+
+
+def from_to(time: TimeChange) -> str:
+    return f"from {duration(time.before)} to {duration(time.after)}"
+
+
+def why_no_line(change: Change) -> str:
+    """Say why a change in speed is put down to no line."""
+    if change.outcome not in ("slower", "faster"):
+        return ""
+    if change.lines:
+        return "No one line changed by more than the noise. Longer runs give finer figures."
+    return "Not recorded. Two runs under `sacred-guard run` give the lines that changed."
+
+
+def line_title(line: LineChange) -> str:
+    place = line.location
+    return f"{place.function} ({place.file}:{place.line})" + (
+        f" in each {line.role}" if line.role else ""
+    )
+
+
+def values(difference: Difference) -> tuple[str, str]:
+    """The value before and the value after, in words where there is none."""
+    empty = {"argument": "given", "code": "none", "machine": "none"}.get(difference.kind, '""')
+    absent = {"argument": "not given", "package": "not imported"}.get(difference.kind, "not set")
+
+    def text(value: object) -> str:
+        if difference.name == "git commit":
+            return str(value)[:12]
+        if difference.name == "cores" and isinstance(value, float):
+            return number(value)
+        return absent if value is None else str(value) or empty
+
+    return text(difference.before), text(difference.after)
