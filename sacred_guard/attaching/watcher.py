@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 from ..model import MemorySnapshot, Note, Timeline, Window
+from ..model.endings import RunState
 from ..model.errors import InputError
 from ..model.silence import Silence
 from ..spying import spy
@@ -87,6 +88,7 @@ class _Watcher:
             started=started,
             silence=self._silence,
             name=self._name,
+            state=None if has_ended else RunState("running"),
         )
 
     def found_logs(self) -> list[Sequence[Path]]:

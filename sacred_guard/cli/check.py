@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
 import os
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..model.errors import InputError
-from .showing import declare_outputs, progress_bar, show
+from .showing import declare_outputs, following, progress_bar, show
 
 if TYPE_CHECKING:
     from ..api.reports import Report
@@ -50,37 +52,41 @@ def declare(commands: Any) -> None:
 def _check(arguments: argparse.Namespace) -> int:
     if not 0 < arguments.interval < 1e6:
         raise InputError("--interval must be a positive number of seconds")
-    report = _read(arguments)
-    try:
-        while arguments.follow and _may_go_on(report):
-            if not arguments.json:
-                show(report, arguments, clear=arguments.follow)
-            time.sleep(arguments.interval)
-            report = _read(arguments)
-    except KeyboardInterrupt:
-        pass
-    show(report, arguments, clear=arguments.follow)
+    with progress_bar("Checking") as progress:
+        report = _read(arguments, progress)
+    if arguments.follow and _may_go_on(report):
+        with contextlib.suppress(KeyboardInterrupt), following(arguments) as refresh:
+            while _may_go_on(report):
+                refresh(report)
+                time.sleep(arguments.interval)
+                report = _read(arguments, None)
+    show(report, arguments)
     return report.exit_code
 
 
 def _may_go_on(report: Report) -> bool:
-    return any(run.timeline and not run.timeline.finished for run in report.runs)
+    """Whether any run is still being recorded. Most logs do not say when their run has ended."""
+    return any(
+        run.timeline
+        and not run.timeline.finished
+        and (not run.ending or run.ending.kind == "running")
+        for run in report.runs
+    )
 
 
-def _read(arguments: argparse.Namespace) -> Report:
+def _read(arguments: argparse.Namespace, progress: Callable[[int, int], object] | None) -> Report:
     from ..api.checking import check
 
-    with progress_bar("Checking") as progress:
-        return check(
-            *arguments.paths,
-            horizon=arguments.horizon,
-            pattern=arguments.pattern,
-            runs=arguments.run,
-            where=dict(map(_condition, arguments.where)),
-            collection_prefix=arguments.collection_prefix,
-            jobs=arguments.jobs,
-            progress=progress,
-        )
+    return check(
+        *arguments.paths,
+        horizon=arguments.horizon,
+        pattern=arguments.pattern,
+        runs=arguments.run,
+        where=dict(map(_condition, arguments.where)),
+        collection_prefix=arguments.collection_prefix,
+        jobs=arguments.jobs,
+        progress=progress,
+    )
 
 
 def _condition(text: str) -> tuple[str, Any]:

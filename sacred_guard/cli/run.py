@@ -79,23 +79,25 @@ def _extend_to_guard(environment: dict[str, str], words: Sequence[str]) -> None:
         environment.pop(name, None)
     if program := command.program_in(words):
         environment[settings.PROGRAM_VARIABLE] = program
-    if out := environment.get(settings.variable("out")):
-        _note_launch(Path(out))
+    out = environment.get(settings.variable("out"))
+    journal = _note_launch(Path(out)) if out else ""
     quiet = environment.get(settings.variable("quiet")) == str(True)
     try:
-        environment[reporter_pipe.REPORTER_VARIABLE] = fork_reporter(quiet=quiet)
+        environment[reporter_pipe.REPORTER_VARIABLE] = fork_reporter(quiet=quiet, journal=journal)
     except OSError as error:
         warn(f"no verdict will be printed at the end ({error}); the program runs all the same")
 
 
-def _note_launch(out: Path) -> None:
+def _note_launch(out: Path) -> str:
     """Record the launch, so that `check` can say `too_short` of a program with no update."""
     from .. import journal
     from ..model import LAUNCHER, Process
 
     process = Process("launch", socket.gethostname(), os.getpid(), time.time(), LAUNCHER)
+    path = out / journal.PATTERN.replace("*", "launch")
     try:
         out.mkdir(parents=True, exist_ok=True)
-        (out / journal.PATTERN.replace("*", "launch")).write_bytes(journal.encode(process))
+        path.write_bytes(journal.encode(process))
     except OSError as error:
         warn(f"cannot write to {out} ({error.strerror}); the program runs all the same")
+    return str(path)

@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import json
 import sys
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -50,7 +51,35 @@ def save_page(path: Path, page: str) -> None:
     path.write_text(page, encoding="utf-8")
 
 
-def show(report: Report, arguments: argparse.Namespace, *, clear: bool = False) -> None:
+@contextlib.contextmanager
+def following(arguments: argparse.Namespace) -> Iterator[Callable[[Report], None]]:
+    """Give a function that shows each report of a run in progress.
+
+    A terminal gets one screen that is drawn over, and is then left as it was.
+    """
+    screen = console()
+    if arguments.json or not screen.is_terminal:
+        yield lambda report: None if arguments.json else show(report, arguments)
+        return
+    from rich.live import Live
+    from rich.text import Text
+
+    from ..report.views import html, terminal
+
+    def draw(report: Report) -> None:
+        if arguments.html:
+            save_page(arguments.html, html.render(report))
+        status = f"Following, as of {time.strftime('%H:%M:%S')}. Ctrl-C stops it, and not the run."
+        with screen.capture() as drawn:
+            screen.print(status, style="dim")
+            terminal.show(report, screen)
+        live.update(Text.from_ansi(drawn.get()), refresh=True)
+
+    with Live(console=console(), screen=True, auto_refresh=False) as live:
+        yield draw
+
+
+def show(report: Report, arguments: argparse.Namespace) -> None:
     from ..report import views
     from ..report.views import as_json
 
@@ -63,9 +92,6 @@ def show(report: Report, arguments: argparse.Namespace, *, clear: bool = False) 
     else:
         from ..report.views import terminal
 
-        screen = console()
-        if clear:
-            screen.clear()
-        terminal.show(report, screen)
+        terminal.show(report, console())
     for unreadable in report.unreadable:
         print(f"sacred-guard: {views.printable(unreadable)}", file=sys.stderr)

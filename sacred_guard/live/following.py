@@ -15,6 +15,7 @@ from .. import journal
 from ..model import Finding, Timeline
 from ..model.live import Concern, Reply, RunStatus, reply_name
 from ..system.tree import is_running
+from .alerts import Alerts
 from .held_gil import HeldGilWatch
 from .speaking import say
 from .verdict import LiveVerdict
@@ -53,9 +54,12 @@ class _FollowedJournal:
 class FollowedRuns:
     """The runs in progress on this machine. The journals that name one job are judged together."""
 
-    def __init__(self, folder: Path, *, shares_stderr: bool = False) -> None:
+    def __init__(
+        self, folder: Path, alerts: Alerts | None = None, *, shares_stderr: bool = False
+    ) -> None:
         """`folder` is the reporter's own, in which the processes look for its replies."""
         self._folder, self._shares_stderr = folder, shares_stderr
+        self._alerts = alerts or Alerts()
         self._journals: dict[str, _FollowedJournal] = {}  # By sender.
         self._replies: dict[str, int] = {}  # How many each sender has been given.
         self._verdicts: dict[str, LiveVerdict] = {}  # By job.
@@ -130,6 +134,7 @@ class FollowedRuns:
         cpu_before, self._cpu_reported = self._cpu_reported, time.process_time()
         cpu_seconds = (self._cpu_reported - cpu_before) / len(journals)
         warnings = () if is_spoken else tuple(map(_warning_of, findings))
+        self._alerts.tell(journals[0].status.job, findings)
         for sender in [each.status.sender for each in journals]:
             number = self._replies.get(sender, 0)
             reply = Reply(cpu_seconds, tuple(findings), warnings, error)

@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING
 from ..runtime.reporter_pipe import Message
 from ..runtime.secrets import redact
 from ..runtime.settings import OWN_FOLDER
+from ..system import machine
 from ..system.tree import is_running
+from .deaths import DeathWatch
 from .speaking import say
 from .unguarded import UnguardedFinder
 
@@ -25,9 +27,16 @@ _WHY_UNHEARD = "Python ignores the guard under -I, -E or -S, and when PYTHONPATH
 
 
 class Launch:
-    def __init__(self, root: int, launched: float, quiet: bool) -> None:
-        """`root` is the pid that `run` became, and `launched` the wall clock at that moment."""
+    def __init__(self, root: int, launched: float, quiet: bool, journal: str = "") -> None:
+        """`root` is the pid that `run` became, and `launched` the wall clock at that moment.
+
+        `journal` is the one that stands for the launch, in case no process records anything.
+        """
         self.is_over = False
+        self.deaths = DeathWatch()
+        self.deaths.watch(root, journal)
+        self._recorders: set[int] = set()  # Each process that has had a journal.
+        self._has_outlived_root = False
         self._root, self._quiet, self._launched = root, quiet, launched
         self._finder = UnguardedFinder(root)
         self._journals: dict[Path, int] = {}  # Not reported yet, each with its writer's pid.
@@ -36,7 +45,22 @@ class Launch:
 
     @property
     def is_running(self) -> bool:
-        return is_running(self._root)
+        """Whether the command runs, or a trainer that it has left behind."""
+        if not self._has_outlived_root and is_running(self._root):
+            return True
+        if self._root in self._recorders:  # What outlives a trainer is only its workers.
+            return False
+        is_starting = not self._recorders and self._root not in self._finder.announced
+        survivors = list(
+            filter(is_running, self._finder.announced if is_starting else self._recorders)
+        )
+        if survivors and not self._has_outlived_root:
+            self._has_outlived_root = True
+            self._let_go_of_errors_unless_needed(survivors)
+        return bool(survivors)
+
+    def await_end(self) -> None:
+        self.deaths.await_end(self._root)
 
     def name_unguarded(self) -> None:
         for name in self._finder.find():
@@ -49,6 +73,8 @@ class Launch:
             self._say_unguarded(message.text)
         elif message.kind == "journal":
             self._journals[Path(message.text)] = message.pid
+            self._recorders.add(message.pid)
+            self.deaths.watch(message.pid, message.text)
         elif message.kind == "ended":
             if message.pid == self._root:
                 self.close()
@@ -67,7 +93,17 @@ class Launch:
         elif not self._quiet:
             self._say("no verdict: no update was recorded. `--update MODULE:FUNCTION` can name one")
 
+    def _let_go_of_errors_unless_needed(self, survivors: Sequence[int]) -> None:
+        """Close a pipe whose reader, such as ssh, would wait for a job sent off with `&`."""
+        self.deaths.record_the_dead()
+        errors = machine.descriptor_target("self", 2)
+        is_shared = any(machine.descriptor_target(pid, 2) == errors for pid in survivors)
+        was_killed = bool(self.deaths.code_of(self._root))
+        if errors.startswith(("pipe:", "socket:")) and not (is_shared or was_killed):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
     def _report(self) -> None:
+        self.deaths.record_the_dead()
         journals, self._journals = list(self._journals), {}
         if journals and not self._quiet:
             self._has_spoken_of_runs = True

@@ -28,3 +28,10 @@ OVERDUE_SECONDS = 22.0
 MIN_GIL_REQUESTS = 10
 #: The silence is recorded once the GIL has been held for this long.
 HELD_SECONDS = 30.0
+
+#: A cgroup's count of kills is read this often, so that an old kill is not blamed for a death.
+RECOUNT_KILLS_SECONDS = 30.0
+#: A process that dies this soon after the reporter got SIGTERM is taken to have got it too.
+SAME_SIGNAL_SECONDS = 5.0
+#: After its verdict, a program has this long to exit before the reporter gives up on its code.
+EXIT_WAIT_SECONDS = 10.0

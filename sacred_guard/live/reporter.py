@@ -14,6 +14,8 @@ from pathlib import Path
 from ..model.live import RunStatus
 from ..runtime.reporter_pipe import END_OF_MESSAGE, REPORTER_NAME, Message
 from ..system.checkout import Checkout, uncommitted_changes
+from .alerts import Alerts
+from .deaths import DeathWatch
 from .following import FollowedRuns
 from .launch import Launch
 
@@ -29,16 +31,24 @@ def serve(pipe: str, inbox: int, launch: Launch | None = None) -> None:
     """
     folder = Path(pipe).parent
     try:
-        _prepare_process()
-        _listen(inbox, folder, launch)
+        deaths = launch.deaths if launch else DeathWatch()
+        _prepare_process(deaths)
+        _listen(inbox, folder, launch, deaths)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+    if launch:
+        launch.await_end()
 
 
-def _prepare_process() -> None:
-    # A scheduler signals every process of a job, and the verdict is wanted then too.
+def _prepare_process(deaths: DeathWatch) -> None:
+    def note_signal(number: int, frame: object) -> None:
+        if number == signal.SIGTERM:
+            deaths.terminated_at = time.monotonic()
+
+    # A scheduler signals every process of a job, and the verdict is wanted then too. A signal that
+    # was only ignored would stay so in the `on_finding` command.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
-        signal.signal(number, signal.SIG_IGN)
+        signal.signal(number, note_signal)
     # NumPy would start a thread for each core, and those would spin on the job's cores.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
     with contextlib.suppress(OSError):
@@ -51,12 +61,10 @@ def _tell_uncommitted_changes(folder: Path, name: str, checkout: list[str], at: 
         (folder / name).write_text(json.dumps(uncommitted_changes(Checkout(*checkout), at)))
 
 
-def _listen(inbox: int, folder: Path, launch: Launch | None) -> None:
-    runs, began, unread = (
-        FollowedRuns(folder, shares_stderr=launch is not None),
-        time.monotonic(),
-        b"",
-    )
+def _listen(inbox: int, folder: Path, launch: Launch | None, deaths: DeathWatch) -> None:
+    alerts = Alerts(runs_here=launch is not None)
+    runs = FollowedRuns(folder, alerts, shares_stderr=launch is not None)
+    began, unread = time.monotonic(), b""
     idle_until = began + _FIRST_RUN_SECONDS
 
     def is_over() -> bool:
@@ -67,13 +75,17 @@ def _listen(inbox: int, folder: Path, launch: Launch | None) -> None:
         has_vanished = launch is not None and not launch.is_running
         # The death of a young job is noticed quickly, and an old one is watched cheaply.
         patience = 0 if has_vanished else min(1.0, 0.1 + (time.monotonic() - began) / 10)
-        if select.select([inbox], [], [], patience)[0]:
+        ready = select.select([inbox, *deaths.descriptors], [], [], patience)[0]
+        if set(ready) - {inbox} or deaths.must_poll:
+            deaths.record_the_dead()
+        if inbox in ready:
             *complete, unread = (unread + os.read(inbox, 1 << 16)).split(END_OF_MESSAGE)
             for message in map(Message.decode, complete):
                 if message.kind == "status":
-                    runs.note(
-                        RunStatus(*json.loads(message.text)), message.pid, time.perf_counter()
-                    )
+                    status = RunStatus(*json.loads(message.text))
+                    runs.note(status, message.pid, time.perf_counter())
+                    alerts.note(status, message.pid)
+                    deaths.watch(message.pid, status.journal, *status.copies)
                 elif message.kind == "checkout":
                     _tell_uncommitted_changes(folder, *json.loads(message.text))
                 elif launch:
@@ -82,6 +94,7 @@ def _listen(inbox: int, folder: Path, launch: Launch | None) -> None:
             launch.close()
         elif launch:
             launch.name_unguarded()
+        alerts.attend()
         if runs and not (launch and launch.is_over):
             runs.judge_those_due(time.perf_counter())
             idle_until = time.monotonic() + _NEXT_RUN_SECONDS

@@ -31,6 +31,8 @@ class RunStatus(NamedTuple):
     is_updating: bool
     loop: Sequence[tuple[str, str, int]]  # The `Place` of each of the user's frames at an update.
     copies: Sequence[str]  # The journal's other paths.
+    command: str = ""  # The shell command of `on_finding`,
+    folder: str = ""  # and the folder in which the program started.
 
 
 class Reply(NamedTuple):

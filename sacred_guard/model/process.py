@@ -21,6 +21,7 @@ class Process:
     job_folder: str = ""  # Where the job's other processes may have put their journals.
     role: str = ""  # What like workers share, such as "DataLoader worker".
     home: str = ""  # The folder of its Sacred run or writer, wherever this journal lies.
+    parent: int | None = None  # Of a rank. Those of one launcher on one host share it.
     #: Where `pid` has its meaning, and when the process started. They tell whether it is alive.
     pid_space: str = ""
     birth: str = ""

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import os
+import re
 import socket
 import sys
 import time
+from typing import Any
 
 import psutil
 
@@ -17,6 +20,8 @@ from ..runtime.folders import FALLBACK_FOLDER
 from ..runtime.settings import LAUNCH_VARIABLE, Settings
 from ..system import liveness, machine
 from .workers import mailbox, messages
+
+_MAX_PLACE_CHARS = 100
 
 _first_home = lifetime.Home()
 _run_numbers = lifetime.PerProcess(itertools.count)
@@ -52,9 +57,19 @@ def identify(settings: Settings, *, own_run: bool = False, has_writer: bool = Fa
         watch_only=settings.watch_only,
         job_folder=settings.out or (notice.folder if notice else _fallback_folder(job)),
         role=role,
+        parent=None if rank is None else os.getppid(),
         pid_space=liveness.pid_space(),
         birth=machine.process_start(os.getpid()),
     )
+
+
+def with_present_rank(process: Process, settings: Settings) -> Process:
+    """The process with the rank that it has now, which `init_process_group` may have given it."""
+    rank, job = _rank()
+    if rank is None or process.worker or (rank, job) == (process.rank, process.job):
+        return process
+    folder = settings.out or _fallback_folder(job)
+    return dataclasses.replace(process, job=job, rank=rank, job_folder=folder, parent=os.getppid())
 
 
 def family(process: Process) -> str:
@@ -80,18 +95,54 @@ def _fallback_folder(job: str) -> str:
 
 
 def _rank() -> tuple[int | None, str]:
-    """This process's rank, and the name that all the ranks of its launch work out alike."""
-    launch = ("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT")
-    job = "-".join(["ranks", *(os.environ.get(name, "").replace("/", "") for name in launch)])
-    if "MASTER_PORT" not in os.environ:
+    """This process's rank, and the name that all the ranks of its launch work out alike.
+
+    The name is that of the place where the ranks meet. Launches that follow each other may share
+    it, and are told apart by whoever reads their journals.
+    """
+    variable, distributed = os.environ.get, sys.modules.get("torch.distributed")
+    group: Any = distributed if getattr(distributed, "is_initialized", bool)() else None
+    rank, task = _number_in("RANK"), _slurm_task()
+    if "MASTER_PORT" in os.environ:
+        place = _address(variable("MASTER_ADDR", ""), variable("MASTER_PORT", ""))
+        # A launcher's number comes first, since it is there before the group and after it.
+        rank = rank if rank is not None else group.get_rank() if group else task
+    elif task is not None:
+        rank, place = group.get_rank() if group else task, variable("SLURM_STEP_ID", "")
+    elif group and group.get_world_size() > 1:
+        rank, place = group.get_rank(), _place_of_store(group)
+    else:
         return None, ""
-    if os.environ.get("RANK", "").isdigit():
-        return int(os.environ["RANK"]), job
-    # Lightning and `torch.multiprocessing.spawn` set no such variable.
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and getattr(distributed, "is_initialized", bool)():
-        return distributed.get_rank(), job
-    return None, ""
+    launch = variable("TORCHELASTIC_RUN_ID", ""), variable("SLURM_JOB_ID", "")
+    return rank, re.sub(r"[^\w.-]", "_", "-".join(filter(None, ["ranks", *launch, place])))
+
+
+def _number_in(variable: str) -> int | None:
+    text = os.environ.get(variable, "")
+    return int(text) if text.isdecimal() else None
+
+
+def _slurm_task() -> int | None:
+    """The number of this task, if `srun` started several. A batch script is always task 0."""
+    is_script = os.environ.get("ENVIRONMENT") == "BATCH" and "SLURM_STEP_ID" not in os.environ
+    tasks = _number_in("SLURM_STEP_NUM_TASKS") or _number_in("SLURM_NTASKS") or 1
+    return _number_in("SLURM_PROCID") if tasks > 1 and not is_script else None
+
+
+def _address(host: str, port: object) -> str:
+    """Name a port. A loopback address is another place on each machine."""
+    is_local = host in ("localhost", "::1", "") or host.startswith("127.")
+    return f"{socket.gethostname() if is_local else host}-{port}"
+
+
+def _place_of_store(distributed: Any) -> str:
+    """The address or the file that `init_process_group` was given. Neither is touched."""
+    store = distributed.distributed_c10d._get_default_store()
+    while (inner := getattr(store, "underlying_store", None)) is not None:
+        store = inner
+    if hasattr(store, "port"):
+        return _address(store.host, store.port)
+    return str(getattr(store, "path", None) or os.getppid())[-_MAX_PLACE_CHARS:]
 
 
 def _worker() -> tuple[str, str, int]:

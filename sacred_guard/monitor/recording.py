@@ -177,6 +177,16 @@ class Recording:
             if process.rank is not None or process.worker:  # Where the job's journals all meet.
                 writer.add_folder(Path(process.job_folder), parents=True)
 
+    def update_rank(self) -> None:
+        """Join the other ranks, if the process group was made only after the journal."""
+        writer = self.journal
+        if (process := identity.with_present_rank(writer.process, self.settings)) != writer.process:
+            writer.process = process
+            if self._home:
+                self._settle(writer, self._home)
+            else:
+                writer.add_line(journal.encode(process))
+
     def fall_back(self) -> None:
         """Find another home for a run whose folder is missing, removed or closed to writing."""
         writer = self.journal

@@ -34,6 +34,11 @@ _MAX_LOOP_FRAMES = 8
 #: A warning is waited for this long. The logger that takes it may be the one that is stuck.
 _WARNING_SECONDS = 1.0
 
+#: Where the `on_finding` command starts. The program may change its own folder later.
+_first_folder = ""
+with Ignoring(OSError):
+    _first_folder = os.getcwd()
+
 
 class ConcernMeter:
     """Works out the `Concern` from the sampling rate's signals and the job's memory."""
@@ -83,7 +88,11 @@ class ReporterLink:
         origin = self._recording.cutter.origin
         if self._pipe:
             self._send_status(now, concern)
-        elif now - origin >= FIRST_LOOK_SECONDS[concern] or self._silence.needs_reporter:
+        elif (
+            now - origin >= FIRST_LOOK_SECONDS[concern]
+            or self._silence.needs_reporter
+            or self._command
+        ):
             self._needs_reporter = True
 
     def start_reporter_if_needed(self) -> None:
@@ -107,6 +116,11 @@ class ReporterLink:
         if self._sent:
             self._send(self._sent._replace(journal=""))
 
+    @property
+    def _command(self) -> str:
+        on_finding = self._recording.settings.on_finding
+        return "" if callable(on_finding) else on_finding
+
     def _send_status(self, now: float, concern: Concern) -> None:
         recording, journal = self._recording, ""
         with Ignoring(OSError):
@@ -125,6 +139,8 @@ class ReporterLink:
             is_updating=not self._silence.is_silent,
             loop=self._silence.loop[:_MAX_LOOP_FRAMES],
             copies=[os.path.abspath(path) for path in recording.journal.paths],
+            command=self._command,
+            folder=_first_folder if self._command else "",
         )
         if status == self._sent and now < self._sent_at + _RESEND_SECONDS:
             return
@@ -155,7 +171,7 @@ class ReporterLink:
         self._concern.note_judged()
         for warning in () if settings.quiet else reply.warnings:
             _warn_without_hanging(warning)
-        if settings.on_finding:
+        if callable(settings.on_finding):
             for finding in reply.findings:
                 call = functools.partial(settings.on_finding, finding)
                 threads.start("on_finding", call, runs_programs_code=True)

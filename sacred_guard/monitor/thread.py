@@ -124,7 +124,6 @@ class Monitor:
 
         A program frees its memory as it ends, so those snapshots would hide a leak.
         """
-        self._reporter.close()
         self._take_windows()
         has_few_updates = self._cutter.updates < 3
         until = math.inf if has_few_updates else self._clock.last_counted
@@ -134,6 +133,7 @@ class Monitor:
         if self._recording.has_journal:
             state = self._ending.last_state()
             self._router.end_trial(self._recording.journal, state)
+        self._reporter.close()
 
     @property
     def _sample_hz(self) -> float:
@@ -159,6 +159,9 @@ class Monitor:
 
     def _write_records(self, now: float) -> None:
         recording = self._recording
+        if not self._router.trial and self._cutter.updates:
+            with Boundary("looking for the process's rank"):
+                recording.update_rank()
         if recording.hears_workers:
             with Boundary("hearing from workers"):
                 self._hear_workers()

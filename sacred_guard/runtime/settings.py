@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import re
@@ -20,6 +21,8 @@ LAUNCH_VARIABLE = "SACRED_GUARD_LAUNCH"
 #: The guard's own folder inside a run's folder or a writer's log folder.
 OWN_FOLDER = "guard"
 
+#: It has to fit into one message to the reporter.
+_MAX_COMMAND_CHARS = 1_500
 _SWITCH = {"1": True, "true": True, "yes": True, "on": True}
 _SWITCH |= {"0": False, "false": False, "no": False, "off": False}
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400, "w": 604_800}
@@ -46,8 +49,10 @@ class Settings:
     publish: bool = _setting(False, "write guard/* curves to the run's TensorBoard")
     quiet: bool = _setting(False, "give no warning about findings during the run")
     horizon: float = _setting(0.0, "how long the run is meant to last, such as 48h")
-    #: Called with each `Finding` that is warned of. It has no variable and no flag.
-    on_finding: Callable[[Any], object] | None = None
+    #: As a keyword it may also be a function, which is called with each `Finding`.
+    on_finding: Callable[[Any], object] | str = _setting(  # noqa: RUF009
+        "", "shell command that gets each finding as JSON on its standard input"
+    )
 
     @classmethod
     def load(cls, **keywords: Any) -> Settings:
@@ -77,8 +82,10 @@ def turned_off() -> bool:
 def parse(name: str, value: Any) -> Any:
     """Check one setting, given as text or as its own type."""
     if name == "on_finding":
-        if not callable(value):
-            raise InputError(f"on_finding must be a function, not {value!r}")
+        if not (callable(value) or isinstance(value, str)):
+            raise InputError(f"on_finding must be a function or a command, not {value!r}")
+        if isinstance(value, str) and len(json.dumps(value)) > _MAX_COMMAND_CHARS:
+            raise InputError("the on_finding command is too long: put it in a script")
         return value
     if name not in FIELDS:
         raise TypeError(f"unknown setting {name!r}; the settings are {', '.join(FIELDS)}")

@@ -39,6 +39,17 @@ class Cgroup:
         rooms = [room for room in map(_memory_room, self._limited_in_memory) if room is not None]
         return float(max(0, min([_available_bytes(), *rooms])))
 
+    def kills_for_memory(self) -> int:
+        """How many processes of the group the kernel has killed, for its limit or the machine's."""
+        counts = (counters(read_text(path)) for path in self._records_of_kills)
+        return next((each["oom_kill"] for each in counts if "oom_kill" in each), 0)
+
+    @functools.cached_property
+    def _records_of_kills(self) -> list[Path]:
+        """They are found once, while the process lives. Its own group's comes first."""
+        names = ("memory.events", "memory.oom_control")
+        return [folder / name for folder in _group_folders(self._pid, "memory") for name in names]
+
     @functools.cached_property
     def _limited_in_cpu(self) -> list[Path]:
         return list(filter(_core_limit, _group_folders(self._pid, "cpu")))

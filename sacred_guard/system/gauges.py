@@ -72,11 +72,16 @@ class Gauges:
             updates=updates,
             rss_bytes=status.rss_bytes,
             reserved_bytes=status.reserved_bytes,
-            free_bytes=self._cgroup.free_bytes() if self._cgroup else None,
+            free_bytes=self._free_bytes(),
             holders=tuple(holders),
             inherited_bytes=None if self._tree else self._inherited_by("", self._pid, status),
             children=self._groups(others),
         )
+
+    def _free_bytes(self) -> float | None:
+        if self._cgroup is None:
+            return None
+        return min(self._cgroup.free_bytes(), processes.address_room(self._pid))
 
     def _descendants(self) -> dict[int, Status]:
         if self._tree is None or not (self._names or processes.may_have_children(self._pid)):

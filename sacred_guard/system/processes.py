@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import sys
@@ -13,6 +14,9 @@ import psutil
 
 from ..runtime.boundary import Ignoring
 from .files import read_text, stat_fields
+
+with Ignoring(ImportError):  # Windows has no such module, and is not guarded.
+    import resource
 
 T = TypeVar("T")
 
@@ -126,6 +130,15 @@ def descriptors(pid: int) -> list[int]:
     with Ignoring(OSError):
         return sorted(map(int, os.listdir(f"/proc/{pid}/fd")))
     return []
+
+
+def address_room(pid: int) -> float:
+    """What the process may still map before it meets `ulimit -v`, which is seldom set."""
+    with Ignoring(AttributeError, OSError):  # Only Linux has this call.
+        limit, _ = resource.prlimit(pid, resource.RLIMIT_AS)
+        if limit != resource.RLIM_INFINITY:
+            return max(0, limit - _sizes(f"/proc/{pid}/status").get("VmSize", 0))
+    return math.inf
 
 
 def descriptor_limit(pid: int) -> int | None:

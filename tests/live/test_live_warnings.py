@@ -141,7 +141,7 @@ def test_a_steady_loss_that_was_found_harmless_is_judged_less_often_than_one_tha
     assert not live.is_due(199, "steady_loss") and live.is_due(200, "steady_loss")
 
 
-def test_on_finding_must_be_a_function_and_horizon_a_time():
-    for setting in ({"on_finding": "print"}, {"horizon": "soon"}):
+def test_on_finding_must_be_a_function_or_a_command_and_horizon_a_time():
+    for setting in ({"on_finding": 3}, {"horizon": "soon"}):
         with pytest.raises(sacred_guard.InputError, match=next(iter(setting))):
             sacred_guard.install(**setting)

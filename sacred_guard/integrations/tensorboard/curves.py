@@ -1,9 +1,10 @@
-"""Writes a few `guard/*` curves to the run's own TensorBoard."""
+"""Writes a few `guard/*` curves to the run's own TensorBoard, against the user's own steps."""
 
 from __future__ import annotations
 
 import os
 import time
+from collections import deque
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,8 @@ from ...storage.events.appender import EventAppender
 
 if TYPE_CHECKING:
     from ...monitor.recording import Recording
+
+_MAX_WAITING_WINDOWS = 512
 
 
 def publish_to(recording: Recording, logdir: str) -> None:
@@ -31,17 +34,29 @@ class _Curves:
         self.folders: list[Path] = []
         self._recording = recording
         self._file: EventAppender | None = None
-        self._updates = 0.0
+        #: When each window ended, and the user's step then. Its points are written a round later.
+        self._steps: deque[tuple[float, float | None]] = deque(maxlen=_MAX_WAITING_WINDOWS)
+        recording.cutter.between_updates.append(self._note_step)
 
     def __call__(self, window: Window, snapshot: MemorySnapshot | None) -> None:
         if not (window.updates and window.seconds and self.folders):
             return
         with Ignoring(FileNotFoundError):  # The program has removed its log folder.
             file = self._current_file()
-            self._updates += window.updates
+            step = self._step_at(window.end)
             for name, value in _values(window, snapshot).items():
                 prefix = encoding.scalar_prefix(f"guard/{name}")
-                file.write(encoding.scalar_record(prefix, value, int(self._updates), time.time()))
+                file.write(encoding.scalar_record(prefix, value, step, time.time()))
+
+    def _note_step(self) -> None:
+        cutter = self._recording.cutter
+        self._steps.append((cutter.clock.last_counted, cutter.step_axis.users_step()))
+
+    def _step_at(self, moment: float) -> int:
+        while self._steps and self._steps[0][0] < moment:
+            self._steps.popleft()
+        step = self._steps[0][1] if self._steps else self._recording.cutter.step_axis.users_step()
+        return int(step or 0)
 
     def _current_file(self) -> EventAppender:
         journals = self._recording.folder
@@ -52,7 +67,6 @@ class _Curves:
             path = folder / f"events.out.tfevents.{int(time.time())}.guard.{os.getpid()}"
             self._file = EventAppender(str(path), self._recording.settings, by_path=False)
             self._file.write(encoding.version_record(time.time()))
-            self._updates = 0
         return self._file
 
 

@@ -13,6 +13,7 @@ from ...model import Note, Timeline
 from ...model.errors import InputError
 from .. import journals
 from ..formats import Detail, Format, RunLog, Scope, declared
+from ..liveness import with_liveness
 from ..parsing import configs
 from ..parsing.text import File
 from ..timing import timelines
@@ -104,7 +105,7 @@ class RunFiles:
             raise errors[0]
         if not found:
             return Timeline("an empty log", [])
-        best, first = timelines.fullest(found), found[0]
+        best, first = timelines.fullest(found), with_liveness(found[0])
         damage = [note for timeline in found for note in timeline.notes if note.kind == "truncated"]
         damage += [Note("damaged_input", f"Another log was judged, for {each}.") for each in errors]
         # The most detailed log may have too few updates, and still know the rest best.
@@ -116,7 +117,9 @@ class RunFiles:
             problems=first.problems,
             blind_spots=first.blind_spots,
             finished=first.finished,
-            state=first.state,
+            state=first.state or (None if first.death else best.state),
+            death=first.death,
+            peaks=first.peaks,
             name=first.name or best.name,
             host=first.host or best.host,
             config=first.config or best.config,

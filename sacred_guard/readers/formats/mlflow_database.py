@@ -78,7 +78,7 @@ def read(log: RunLog) -> Timeline:
         metrics,
         params,
         name=name or tags.get("mlflow.runName", ""),
-        finished=status not in ("RUNNING", "SCHEDULED"),
+        status=status,
     )
 
 

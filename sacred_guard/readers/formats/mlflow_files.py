@@ -15,7 +15,7 @@ from . import Detail, Format, RunLog, Scope
 
 _IS_A_RUN = re.compile(r"^run_(uu)?id:", re.MULTILINE)
 _IS_DELETED = re.compile(r"^lifecycle_stage: deleted", re.MULTILINE)
-_IS_RUNNING = re.compile(r"^status: [12]\b", re.MULTILINE)
+_STATUS = re.compile(r"^status: (\d)\b", re.MULTILINE)
 #: The first releases wrote no step, and later ones may add a data set's name.
 _POINT = re.compile(
     r"^(\d{1,18}) (-?(?:[\d.]+(?:e[+-]?\d+)?|nan|inf))(?: (-?\d{1,18}))?\b", re.MULTILINE
@@ -39,7 +39,7 @@ def read(log: RunLog) -> Timeline:
         metrics,
         params={key: _start_of(path) for key, path in _keys(folder / "params")},
         name=_start_of(folder / "tags" / "mlflow.runName").strip(),
-        finished=not _IS_RUNNING.search(_start_of(log.path)),
+        status="".join(_STATUS.findall(_start_of(log.path))[:1]),
     )
 
 

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from ...model import Note, Timeline
+from ...model.endings import RunState, kind_of_code
 from ...model.errors import InputError
 from ..parsing import column_names, configs
 from ..parsing.text import File
@@ -29,6 +30,8 @@ _FILE_HEADER = b":W&B\xe1\xbe\x00"
 _BLOCK_BYTES = 1 << 15
 _PIECE_HEADER = struct.Struct("<IHB")
 _WHOLE, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
+#: The exit code that wandb stores for a `KeyboardInterrupt`.
+_CTRL_C = 255
 _MEBIBYTE = 1 << 20
 _DAMAGED = "is damaged or cut short; the rest was read."
 
@@ -50,11 +53,11 @@ class _Run:
     config: dict[str, Any] = field(default_factory=dict)
     name: str = ""
     host: str = ""
-    finished: bool = False
+    state: RunState | None = None
 
     def read(self, records: Iterable[Any]) -> None:
         points: dict[str, array[float]] = defaultdict(lambda: array("d"))
-        self.finished = False
+        self.state = None
         for record in records:
             kind = record.WhichOneof("record_type")
             if kind == "history":
@@ -69,7 +72,9 @@ class _Run:
             elif kind == "config":
                 self._add_settings(record.config.update)
             elif kind == "exit":
-                self.finished = True
+                code = record.exit.exit_code
+                kind_of_end = "interrupted" if code == _CTRL_C else kind_of_code(code)
+                self.state = RunState(kind_of_end, code=code)
         for name, flat in points.items():
             times, steps = np.array(flat).reshape(-1, 2).T
             if name == "_step" or updates.rises(steps):
@@ -136,7 +141,8 @@ def read(log: RunLog) -> Timeline:
         first_points=run.first_points.values(),
         notes=[Note("truncated", f"{name} {_DAMAGED}") for name in damaged],
         snapshots=timelines.snapshots(found, run.gauges),
-        finished=run.finished,
+        finished=run.state is not None,
+        state=run.state,
         name=run.name,
         host=run.host,
         config=configs.flat(run.config),

@@ -11,10 +11,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...model import Timeline
+from .. import trackers
 from ..parsing import Array, configs
 from . import timelines, updates
 
 _SYSTEM = "system/"
+_UNFINISHED = ("RUNNING", "SCHEDULED", "1", "2")  # Files have the numbers.
 
 
 def timeline_of(
@@ -22,7 +24,7 @@ def timeline_of(
     metrics: Mapping[str, Array],
     params: Mapping[str, str],
     name: str,
-    finished: bool,
+    status: str,
 ) -> Timeline:
     """Build it from metrics with a row for each point: milliseconds since 1970, value and step."""
     counters = {}
@@ -41,7 +43,8 @@ def timeline_of(
         first_points=(each[0].times[0] for each in counters.values()),
         snapshots=timelines.snapshots(found, gauges),
         machine_wide=True,
-        finished=finished,
+        finished=status not in _UNFINISHED,
+        state=trackers.mlflow_state(status),
         name=name,
         config={key: configs.typed(value) for key, value in params.items()},
     )

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...model import BeatHistory, Note, Timeline
 from ...model.errors import InputError
+from .. import trackers
 from ..parsing import Array, configs
 from ..parsing.json_stream import JsonPart
 from . import timelines, updates
@@ -131,6 +132,7 @@ def timeline_of(
         notes=notes,
         beat_history=_beat_history(interval, rewritten, found) if has_beats else None,
         finished=entry.get("status") != "RUNNING",
+        state=trackers.sacred_state(entry, interval),
         name=name,
         host=host,
         config=configs.flat(entry.get("config")),

@@ -44,6 +44,9 @@ def build(
         notes = [*notes, Note("restart", f"The run or its step counter restarted {times}.")]
     if total_steps is not None and total_steps >= updates.last_step:
         facts["steps_left"] = total_steps - updates.last_step
+    if facts.get("state") and len(updates.ends):
+        last_step = float([updates, *updates.later_stages][-1].last_step)
+        facts["state"] = replace(facts["state"], step=last_step)
     firsts = np.fromiter(first_points, dtype=float)
     windows, pauses = [], []
     stages = sorted([updates, *updates.other_stages], key=lambda stage: stage.origin)

@@ -6,6 +6,7 @@ import dataclasses
 import math
 from typing import Any
 
+from ...model import Finding
 from ...model.changes import Change, TimeChange
 from ...model.results import CheckResult, Pace, RunResult
 from ..wording import change as wording
@@ -30,14 +31,7 @@ def run_data(run: RunResult) -> dict[str, Any]:
         "path": run.path,
         "verdict": run.verdict,
         "summary": run.summary,
-        "findings": [
-            {
-                name: value
-                for name, value in dataclasses.asdict(finding).items()
-                if name not in ("severity", "share_now", "identity") and value is not None
-            }
-            for finding in run.findings
-        ],
+        "findings": list(map(finding_data, run.findings)),
         "ending": run.ending and dataclasses.asdict(run.ending),
         "peak_bytes": run.peak_bytes and round(run.peak_bytes),
         "notes": list(map(dataclasses.asdict, run.notes)),
@@ -45,6 +39,14 @@ def run_data(run: RunResult) -> dict[str, Any]:
         "source": run.timeline.source if run.timeline else None,
         "pace": run.pace and _pace_data(run, run.pace),
         "phases": {name: round(share, 4) for name, share in run.activities.items()},
+    }
+
+
+def finding_data(finding: Finding) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in dataclasses.asdict(finding).items()
+        if name not in ("severity", "share_now", "identity") and value is not None
     }
 
 

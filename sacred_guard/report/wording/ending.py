@@ -48,6 +48,8 @@ def _what_happened(judged: JudgedEnding, has_several: bool) -> str:
     place = (
         judged.place and f" in {judged.place.function} ({judged.place.file}:{judged.place.line})"
     )
+    if judged.kind == "running" and judged.timeline.observed:
+        return f"{who} was still going when it was watched."
     if judged.kind == "running":
         return f"{who} {verb}{step and f', and has reached{step}'}."
     if judged.state:
