@@ -67,7 +67,8 @@ class ReporterLink:
         self._sender = f"{os.getpid()}-{os.urandom(3).hex()}"
         self._concern = ConcernMeter()
         self._pipe = reporter_pipe.pipe_of_launch()
-        self._needs_reporter = self._has_failed = self._was_reached = False
+        self._has_failed = self._was_reached = False
+        self._needs_reporter = bool(self._command) and not self._pipe  # Even a short run may die.
         self._sent: RunStatus | None = None
         self._sent_at = -math.inf
         self._replies = 0

@@ -18,7 +18,7 @@ TRAINS = """
 import os, signal, sys, time, sacred_guard
 from pathlib import Path
 def until_recorded():
-    while not any(b'"reading"' in each.read_bytes() for each in Path("out").glob("*.jsonl")):
+    while not any(b'"sample"' in each.read_bytes() for each in Path("out").glob("*.jsonl")):
         sacred_guard.update()
         time.sleep(0.01)
 sacred_guard.update()
