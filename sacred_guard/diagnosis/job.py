@@ -50,7 +50,9 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
         if isinstance(first, TimeFault):
             shown = next((each for each in trainers if each.timeline is first.timeline), main)
     standstill = find_standstill(timelines)
-    is_doubted = verdict == "healthy" and not standstill and may_stand_still(main.timeline)
+    is_doubted = (
+        verdict == "healthy" and not standstill and may_stand_still(main.timeline, timelines)
+    )
     verdict = standstill.cause if standstill else "too_short" if is_doubted else verdict
     rises = (each.rise for each in findings if isinstance(each, TimeFault))
     ends = shown.pacing.ends if shown.pacing else None

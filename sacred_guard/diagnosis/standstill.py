@@ -43,7 +43,7 @@ def _is_overdue(silence: Silence) -> bool:
     return silence.seconds > policy.LATE_WRITE_SECONDS + policy.LATE_UPDATES * silence.longest_s
 
 
-def may_stand_still(timeline: Timeline) -> bool:
+def may_stand_still(timeline: Timeline, job: Sequence[Timeline]) -> bool:
     """Whether a recording ends in a silence that is neither a standstill nor known to be none."""
     silence = open_silence(timeline)
     if timeline.observed and timeline.windows and not timeline.process:
@@ -51,7 +51,10 @@ def may_stand_still(timeline: Timeline) -> bool:
         late = timeline.observed[0].start - timeline.windows[-1].end
         if late > policy.LATE_WRITE_SECONDS + policy.LATE_UPDATES * longest:
             return silence is None or silence.in_loop
-    return bool(silence and silence.in_loop and _stands(silence, policy.DOUBTFUL_STILL_SHARE))
+    ranks = filter(None, (open_silence(each) for each in job if each.rank is not None))
+    if silence is None or not silence.in_loop:
+        return False
+    return all(_stands(each, policy.DOUBTFUL_STILL_SHARE) for each in (silence, *ranks))
 
 
 def find_standstill(timelines: Sequence[Timeline]) -> Standstill | None:
@@ -175,9 +178,11 @@ def _death_behind(end: ThreadState, silence: Silence) -> HelperDeath | None:
     """Return the first recent death of the kind that the thread waits for, or may poll for."""
     if end.worker or (end.site and end.site.kind == "logging"):
         return None
-    recent = max(policy.DEATH_SECONDS, policy.DEATH_UPDATES * silence.usual_s)
+    recent = max(policy.DEATH_SECONDS, policy.DEATH_UPDATES * silence.usual_s * bool(end.awaits))
+    # Whether it was a worker, the likelier answer first.
     kinds = {"worker": (True, False), "thread": (False,), "rank": ()}.get(end.awaits, (True, False))
-    return next((d for d in silence.deaths if d.before_s < recent and d.is_worker in kinds), None)
+    deaths = [each for each in silence.deaths if each.before_s < recent]
+    return next((each for kind in kinds for each in deaths if each.is_worker == kind), None)
 
 
 def _cause(wait: Wait) -> Cause:

@@ -31,21 +31,22 @@ class HeldGilWatch:
 
     def hear(self, now: float) -> None:
         """Note a sign that Python code runs in the process."""
-        self._heard = self._since = self._read_at = now
+        self._heard = self._read_at = now
+        self._since = now  # From when the GIL is known to have been held.
         self._wakings: int | None = None
-        self._next_record = 0.0
+        self._held_when_recorded = 0.0
 
     def is_worth_recording(self, status: RunStatus, now: float) -> bool:
         if now - self._heard < policy.OVERDUE_SECONDS or now - self._read_at < 1:
             return False
         before, self._wakings = self._wakings, machine.wakings(self._pid, status.monitor_thread)
         seconds, self._read_at = now - self._read_at, now
-        if before is not None and (self._wakings or 0) - before < policy.MIN_GIL_REQUESTS * seconds:
-            self._since = now
+        if before is None or (self._wakings or 0) - before < policy.MIN_GIL_REQUESTS * seconds:
+            self._since, self._held_when_recorded = now, 0
         held = now - self._since
-        if before is None or held < max(policy.HELD_SECONDS, self._next_record):
+        if held - self._held_when_recorded < max(policy.RECORD_SECONDS, policy.RECORD_SHARE * held):
             return False
-        self._next_record = (1 + policy.MORE_TO_SEE) * held
+        self._held_when_recorded = held
         return True
 
     def record(self, status: RunStatus, timeline: Timeline, now: float) -> None:
@@ -55,7 +56,7 @@ class HeldGilWatch:
         loop = [Place(*each) for each in status.loop]
         silence = Silence(
             at=max(now - status.origin, held),
-            seconds=now - self._heard,
+            seconds=now - max(self._heard, status.origin + windows[-1].end if windows else 0),
             trainer=dataclasses.replace(trainer, still_s=held, motion="holds_gil"),
             in_loop=is_in_loop(loop, places) if places else bool(loop) and status.is_updating,
             usual_s=windows[-1].seconds / windows[-1].updates if windows else 0,

@@ -26,8 +26,8 @@ MUCH_LONGER = 20
 OVERDUE_SECONDS = 22.0
 #: Its monitor thread then waits for the GIL if it wakes this often a second. The default is 200.
 MIN_GIL_REQUESTS = 10
-#: The silence is recorded once the GIL has been held for this long.
-HELD_SECONDS = 30.0
+#: The silence is then recorded this often, or each time it has grown by this share.
+RECORD_SECONDS, RECORD_SHARE = 5.0, 0.1
 
 #: A cgroup's count of kills is read this often, so that an old kill is not blamed for a death.
 RECOUNT_KILLS_SECONDS = 30.0

@@ -8,7 +8,7 @@ import threading
 
 from ..runtime.secrets import redact
 
-_PATIENCE_SECONDS = 2.0
+_PATIENCE_SECONDS = 10.0
 
 
 def say(text: str, pid: int | None = None) -> None:

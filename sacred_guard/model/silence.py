@@ -26,7 +26,7 @@ class ThreadState:
     source: str = ""  # The text of the site's line.
     awaits: Awaited = ""
     partners: tuple[str, ...] = ()  # The threads that share the queue or lock that it waits on.
-    is_serving: bool = False  # It is in the endless loop of a background thread or a worker.
+    is_serving: bool = False  # It is in the outer loop of a background thread or a worker.
     is_idle: bool = False  # It only waits to be given work, or to be rid of a result.
     worker: str = ""  # The name of its process, unless that is the one that trains.
 

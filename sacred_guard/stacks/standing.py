@@ -10,6 +10,7 @@ from ..model.silence import Awaited, ThreadState
 from ..runtime.libraries import is_guard
 from . import user_code
 from .frames import Call
+from .loops import Place, loops_around
 from .sites import site_of
 
 _DEBUGGERS = ("bdb", "pdb", "pydevd", "_pydevd_bundle", "debugpy")
@@ -32,9 +33,10 @@ def state_of(name: str, stack: Sequence[Call], *, writes_output: bool = False) -
     if site and writes_output:
         site = site._replace(kind="logging")
     awaits = _awaited(site, libraries)
-    is_outermost = sum(call.is_users for call in users) == 1 and is_started_directly(stack)
     # A worker's own pipe or queue is its source of work, however deep the code that reads it.
-    is_fed = is_outermost or any(_is_in(call, "multiprocessing") for call in libraries)
+    is_fed = any(_is_in(call, "multiprocessing") for call in libraries) or (
+        name != "MainThread" and _is_in_outer_loop(stack)
+    )
     lines = user_code.lines_around(site.file, site.line) if site else {}
     return ThreadState(
         name,
@@ -43,7 +45,8 @@ def state_of(name: str, stack: Sequence[Call], *, writes_output: bool = False) -
         site=site,
         source=lines.get(site.line, "").strip() if site else "",
         awaits=awaits,
-        is_idle=not users or bool(site and site.waits and is_fed),
+        is_idle=all(call.file.startswith("<") for call in users if call.is_users)
+        or bool(site and site.waits and is_fed),
     )
 
 
@@ -56,6 +59,13 @@ def is_started_directly(stack: Sequence[Call]) -> bool:
 def pools_in(stack: Sequence[Call]) -> set[str]:
     """Name the kinds of pool that have a frame on this stack."""
     return {pool for pool in _POOLS for call in stack if _is_in(call, pool)}
+
+
+def _is_in_outer_loop(stack: Sequence[Call]) -> bool:
+    """Whether the user's only frame is a thread's own function, and is in a loop."""
+    users = [call for call in stack if call.is_users]
+    places = [Place(user_code.paths.get(c.file, ""), c.function, c.line) for c in users]
+    return len(users) == 1 and is_started_directly(stack) and bool(loops_around(places[0]))
 
 
 def _site_of_log_call(libraries: Sequence[Call], users: Sequence[Call]) -> Site | None:

@@ -113,6 +113,33 @@ def test_the_same_line_in_a_steady_job_is_healthy(capsys, start, may_trace):
     assert (run["verdict"], run["code"]) == ("healthy", 0)
 
 
+HANGS = """
+import multiprocessing, threading, time
+def decode():
+    threading.Event().wait()
+def serve(pipe):
+    pipe.send(decode())
+with open("progress.csv", "w") as log:
+    print("step,timestamp,loss", file=log)
+    for step in range(6_000):
+        print(step, time.time() - 660 + step / 10, 0.5, sep=",", file=log)
+ours, theirs = multiprocessing.Pipe()
+multiprocessing.Process(target=serve, args=(theirs,)).start()
+while True:
+    print(flush=True); ours.recv()
+"""
+
+
+def test_a_hang_is_followed_into_the_worker_and_check_agrees(capsys, start, may_trace):
+    job = start(PYTHON, script(HANGS))
+    (worker,) = ProcessTree(job.pid).processes()[1:]
+    wait_until(lambda: "decode" in str(spy.snapshot(worker.pid)) and worker.status() == "sleeping")
+    finding = attach(capsys, job, "--log", "progress.csv", "--out", "out")["findings"][0]
+    assert (finding["symptom"], finding["location"]["function"]) == ("standstill", "decode")
+    assert finding["evidence"]["lost_s"] > 60 and f"worker {worker.pid}" in finding["culprit"]
+    assert sacred_guard.check("out").findings[0].summary == finding["summary"]
+
+
 def test_a_heartbeat_is_told_from_training_and_its_run_is_found(capsys, start, may_trace):
     body = """
     import pathlib

@@ -1,45 +1,18 @@
 """Warnings and `on_finding` during a run. The monitor and the reporter share a fake clock."""
 
-import json
 import os
 import queue
 import random
-from pathlib import Path
 
 import pytest
-from support.driven import DrivenRun, holder
+from support.driven import DrivenRun, ReportedRun, holder
 
 import sacred_guard
-from sacred_guard.live.following import FollowedRuns
 from sacred_guard.live.verdict import LiveVerdict
 from sacred_guard.model import Site
-from sacred_guard.model.live import RunStatus
-from sacred_guard.runtime import reporter_pipe
 
 LEARN = Site("learner", "learn", "train.py", 10, "")
 LOAD = Site("code", "load_batch", "data.py", 41, "")
-
-
-class ReportedRun(DrivenRun):
-    """Plays the reporter's loop too, over a real pipe."""
-
-    def __init__(self, monkeypatch, **settings):
-        Path("reporter").mkdir()
-        pipe = Path("reporter/pipe").absolute()
-        os.mkfifo(pipe)
-        self.inbox = open(os.open(pipe, os.O_RDWR | os.O_NONBLOCK), "rb", buffering=0)  # noqa: SIM115
-        self.runs = FollowedRuns(pipe.parent)
-        monkeypatch.setenv(reporter_pipe.REPORTER_VARIABLE, str(pipe))
-        super().__init__(monkeypatch, **settings)
-
-    def log(self, step):
-        super().log(step)
-        if not self.inbox.closed:
-            for data in (self.inbox.read(1 << 16) or b"").split(b"\0")[:-1]:
-                message = reporter_pipe.Message.decode(data)
-                if message.kind == "status":
-                    self.runs.note(RunStatus(*json.loads(message.text)), message.pid, self.now)
-            self.runs.judge_those_due(self.now)
 
 
 def train(run, minutes, extra_seconds=0.0, leaks=(), first=0):

@@ -1,12 +1,17 @@
 """Drives a real recording by a fake clock, with no thread and no waiting."""
 
+import json
+import os
 from pathlib import Path
 
+from sacred_guard.live.following import FollowedRuns
 from sacred_guard.model import Holder, MemorySnapshot
+from sacred_guard.model.live import RunStatus
 from sacred_guard.monitor import thread, trial_router
 from sacred_guard.monitor.recording import Recording
 from sacred_guard.monitor.updates.clock import Trust
 from sacred_guard.readers import journals
+from sacred_guard.runtime import reporter_pipe
 from sacred_guard.runtime.budget import CpuBudget
 from sacred_guard.runtime.settings import Settings
 
@@ -80,6 +85,31 @@ class DrivenRun:
         self.monitor.finish()
         found = map(journals.read, journals.in_folder(Path(folder)))
         return sorted(found, key=lambda timeline: timeline.process.started)
+
+
+class ReportedRun(DrivenRun):
+    """Plays the reporter's loop too, over a real pipe."""
+
+    def __init__(self, monkeypatch, **settings):
+        Path("reporter").mkdir()
+        pipe = Path("reporter/pipe").absolute()
+        os.mkfifo(pipe)
+        self.inbox = open(os.open(pipe, os.O_RDWR | os.O_NONBLOCK), "rb", buffering=0)  # noqa: SIM115
+        self.runs = FollowedRuns(pipe.parent, shares_stderr=True)
+        monkeypatch.setenv(reporter_pipe.REPORTER_VARIABLE, str(pipe))
+        super().__init__(monkeypatch, **settings)
+
+    def log(self, step):
+        super().log(step)
+        self.report()
+
+    def report(self):
+        if not self.inbox.closed:
+            for data in (self.inbox.read(1 << 16) or b"").split(b"\0")[:-1]:
+                message = reporter_pipe.Message.decode(data)
+                if message.kind == "status":
+                    self.runs.note(RunStatus(*json.loads(message.text)), message.pid, self.now)
+            self.runs.judge_those_due(self.now)
 
 
 class Optimizer:

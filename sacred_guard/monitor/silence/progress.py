@@ -29,6 +29,7 @@ class Look(NamedTuple):
     items: Mapping[Hashable, Hashable]  # Where each `for` loop has got to.
     counters: Mapping[Hashable, float]  # The numbers that the conditions of `open_loops` read.
     in_library: bool  # Its innermost frame is not the user's.
+    ends_soon: bool = False  # It is in a call that is known to return, such as a short sleep.
     is_learning: bool = False  # It is in a model or an environment.
     spins_to_wait: bool = False  # It is in a call that may keep a core busy only by waiting.
 
@@ -73,10 +74,10 @@ class Progress:
     def _is_stuck(self, last: Look, look: Look, seconds: float) -> bool:
         has_run = look.cpu > last.cpu
         is_busy = look.cpu - last.cpu > BUSY_SHARE * seconds and not look.spins_to_wait
-        if self._loops and has_run:
+        if self._loops and (has_run or look.ends_soon):
             is_timed = all(look.open_loops[loop] for loop in self._loops)
             is_varied = len(set(self._stacks)) > _MAX_STACKS_OF_A_SPIN
             return not (is_timed or is_varied or (is_busy and look.is_learning))
         # A library wakes up to poll. The user's own line has run only if its call has returned.
         has_returned = has_run and not (look.in_library or look.spins_to_wait)
-        return look.calls == last.calls and not (is_busy or has_returned)
+        return look.calls == last.calls and not (is_busy or has_returned or look.ends_soon)

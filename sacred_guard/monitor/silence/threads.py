@@ -81,7 +81,8 @@ class ThreadsWatch:
         ]
 
     def _threads(self, everyone: bool) -> list[threading.Thread]:
-        chosen = (each for each in threading.enumerate() if everyone or each.ident == self._lead)
+        others = (each for each in threading.enumerate() if each.ident != threading.get_ident())
+        chosen = (each for each in others if everyone or each.ident == self._lead)
         return sorted(chosen, key=lambda thread: thread.ident != self._lead)[:_MAX_THREADS]
 
     def _stack(self, thread: threading.Thread) -> list[Trace]:
@@ -92,53 +93,53 @@ class ThreadsWatch:
     def _look_at(self, thread: threading.Thread) -> Look:
         stack = self._stack(thread)
         places, site = places_of(stack), self._reader.site(stack)
+        codes = [code for code, _, namespace in reversed(stack) if user_code.is_users(namespace)]
+        variables = _variables(thread, only_users=True) if places else {}
         served = self._served_loop(thread, stack)
-        variables = _variables(thread) if places else {}
         open_loops: dict[Hashable, bool] = {}
         items: dict[Hashable, Hashable] = {}
         counters: dict[Hashable, float] = {}
-        arguments = []
-        codes = [trace[0] for trace in reversed(stack) if user_code.is_users(trace[2])]
-        for depth, (place, code) in enumerate(zip(places, codes)):
+        callers: tuple[Hashable, ...] = ()
+        known: Mapping[str, Any] = {}
+        for place, code in zip(places, codes):
             known = variables.get(id(code), {})
-            arguments += [
-                values.fingerprint(known.get(n)) for n in code.co_varnames[: code.co_argcount]
-            ]
+            arguments = values.fingerprints(code.co_varnames[: code.co_argcount], known)
             for loop in loops_around(place):
-                key = places[:depth], place.path, loop.first
-                # The loop of training, or of serving, is meant to go on. Only skipping it is not.
-                is_meant = (place.path, loop) in self._training or (depth == 0 and loop == served)
+                # The same loop in a call with other arguments is another loop.
+                unchanging = (each for each in arguments if each[0] not in loop.names)
+                key = callers, place.path, loop.first, tuple(unchanging)
                 self._skipped.update([key] if place.line in loop.skips else ())
+                # The loop of training, or of serving, is meant to go on. Only skipping it is not.
+                is_meant = (place.path, loop) in self._training or (not callers and loop == served)
                 if loop.is_finite:
-                    items |= {(key, n): values.fingerprint(known.get(n)) for n in loop.names}
+                    items[key] = values.fingerprints(loop.names, known)
                 elif not is_meant or key in self._skipped:
                     open_loops[key] = loop.is_timed and not is_meant
-                    counters |= {
-                        (key, name, part): number
-                        for name in loop.names
-                        for part, number in values.numbers_in(values.resolved(name, known))
-                    }
+                    counters |= {(key, n): count for n, count in values.numbers(loop.names, known)}
+            callers += ((place, arguments),)
         kind = site.kind if site else ""
+        line = user_code.lines_around(site.file, site.line).get(site.line, "") if site else ""
         return Look(
             cpu=machine.thread_cpu(_native_id(thread)) or 0,
-            stack=tuple((id(trace[0]), trace[1]) for trace in stack),
-            calls=(places, tuple(arguments)),
+            stack=tuple((id(code), line) for code, line, _ in stack),
+            calls=callers,
             open_loops=open_loops,
             items=items,
             counters=counters,
             in_library=not (stack and user_code.is_users(stack[0][2])),
+            ends_soon=values.is_short_sleep(line, known),
             is_learning=kind in ("learner", "environment"),
             # A rank's next read of its GPU spins until every rank has joined the collective.
             spins_to_wait=kind == "communication" or (self._is_rank and self._gpu_use()),
         )
 
     def _served_loop(self, thread: threading.Thread, stack: Sequence[Trace]) -> Loop | None:
-        """Return the endless loop in which a background thread or a worker does its tasks."""
+        """Return the outer loop in which a background thread or a worker does its tasks."""
         if self._training and thread.ident == self._lead:
             return None
         if standing.is_started_directly(self._reader.calls(stack)):
             for place in places_of(stack)[:1]:
-                return next((each for each in loops_around(place)[:1] if not each.is_finite), None)
+                return next(iter(loops_around(place)), None)
         return None
 
     def _describe(
@@ -146,7 +147,10 @@ class ThreadsWatch:
     ) -> tuple[ThreadState, set[Hashable], set[Hashable]]:
         """Give its state, what it waits on, and all that another thread could wait on it by."""
         stack, progress = self._stack(thread), self._progress[thread.ident or 0]
-        calls, variables = self._reader.calls(stack), _variables(thread)
+        calls, variables = (
+            self._reader.calls(stack),
+            _variables(thread) if self._has_seen_all else {},
+        )
         writes_output = machine.written_descriptor(_native_id(thread)) in (1, 2)
         state = standing.state_of(name, calls, writes_output=writes_output)
         libraries = list(takewhile(lambda call: not call.is_users, calls))
@@ -155,14 +159,14 @@ class ThreadsWatch:
             waited_on = [frame.get("self") for frame in frames[: len(libraries)]]
         else:
             waited_on = values.named_in(state.source, frames[0] if frames else {})
-        awaited = values.synchronisers(waited_on, depth=1)
-        known = values.synchronisers(
+        awaited = values.synchronisers(waited_on)
+        reachable = (
             frame[name]
-            for trace, frame in zip(stack, frames)
-            for code in [trace[0]]
+            for (code, _, _), frame in zip(stack, frames)
             for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars, *code.co_names)
             if name in frame
         )
+        known = values.synchronisers(reachable, {n for code, _, _ in stack for n in code.co_names})
         state = dataclasses.replace(
             state,
             still_s=progress.still_s,
@@ -180,11 +184,14 @@ def _native_id(thread: threading.Thread) -> int | None:
     return os.getpid() if thread is threading.main_thread() else thread.native_id
 
 
-def _variables(thread: threading.Thread) -> dict[int, Mapping[str, Any]]:
+def _variables(
+    thread: threading.Thread, *, only_users: bool = False
+) -> dict[int, Mapping[str, Any]]:
     """Return what each running function can see, by the id of its code."""
     return {
         id(frame.f_code): ChainMap(
             {} if frame.f_code.co_name == "<module>" else locals_of(frame), frame.f_globals
         )
         for frame in reversed(programs_frames(thread.ident or 0))
+        if not only_users or user_code.is_users(frame.f_globals)
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import re
 from collections import deque
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -16,6 +16,9 @@ _SIZED = (list, dict, set, deque, bytearray)
 _PLAIN = (*_SIZED, tuple)
 _SYNCHRONISING = ("threading", "_thread", "queue", "_queue", "concurrent.futures._base")
 _DOTTED_NAME = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*")
+_SLEEP = re.compile(r"\bsleep\(([\w.]+)\)")
+#: A program may rest for this long on purpose, as to let a device cool or a rate limit pass.
+_MAX_REST_SECONDS = 120
 #: A queue or a lock is looked for this many references from a variable, among so many objects.
 _MAX_DEPTH, _MAX_OBJECTS, _MAX_REFERENCES = 3, 2000, 200
 
@@ -31,40 +34,64 @@ def resolved(name: str, variables: Mapping[str, Any]) -> Any:
     return value
 
 
-def fingerprint(value: object) -> Hashable:
+def fingerprints(
+    names: Iterable[str], variables: Mapping[str, Any]
+) -> tuple[tuple[str, Hashable], ...]:
+    """Pair each name with something that changes when the variable is given another value."""
+    return tuple((name, _fingerprint(variables.get(name))) for name in names)
+
+
+def _fingerprint(value: object) -> Hashable:
     if type(value) is tuple:
-        return tuple(map(fingerprint, value[:4]))
+        return tuple(map(_fingerprint, value[:4]))
     return hash(value) if type(value) in (int, str) else id(value)
 
 
-def numbers_in(value: Any) -> Iterator[tuple[str, float]]:
-    """Yield a number, a container's length, or the whole numbers that an object holds."""
-    if type(value) in (int, float):
-        yield "", value
-    elif type(value) in _SIZED:
-        yield "", len(value)
-    elif not _is_opaque(value):
-        yield from ((name, each) for name, each in attributes(value).items() if type(each) is int)
+def numbers(names: Iterable[str], variables: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
+    """Yield each name's number, its container's length, or the whole numbers in its object."""
+    for name in names:
+        value = resolved(name, variables)
+        if type(value) in (int, float):
+            yield name, value
+        elif type(value) in _SIZED:
+            yield name, len(value)
+        elif not _is_opaque(value):
+            held = attributes(value).items()
+            yield from ((f"{name}.{part}", each) for part, each in held if type(each) is int)
+
+
+def is_short_sleep(line: str, variables: Mapping[str, Any]) -> bool:
+    if not (found := _SLEEP.search(line)):
+        return False
+    is_number = found[1].replace(".", "", 1).isdecimal()
+    seconds = float(found[1]) if is_number else resolved(found[1], variables)
+    return type(seconds) in (int, float) and seconds <= _MAX_REST_SECONDS
 
 
 def named_in(line: str, variables: Mapping[str, Any]) -> list[Any]:
     return [resolved(name, variables) for name in _DOTTED_NAME.findall(line)]
 
 
-def synchronisers(values: Iterable[Any], depth: int = _MAX_DEPTH) -> set[int]:
-    """Return the ids of the queues, locks, events, futures and threads near these values."""
+def synchronisers(values: Iterable[Any], names: Collection[str] = ()) -> set[int]:
+    """Return the ids of the queues, locks, events, futures and threads among these values.
+
+    Small containers are looked into, and so are the attributes that have one of these names.
+    """
     found: set[int] = set()
     level = list(islice(values, _MAX_OBJECTS))
-    for _ in range(depth):
+    for _ in range(_MAX_DEPTH):
         found.update(id(each) for each in level if _is_synchroniser(each))
-        inner = (each for value in level for each in _references(value))
+        inner = (each for value in level for each in _references(value, names))
         level = list(islice(inner, _MAX_OBJECTS))
     return found
 
 
-def _references(value: Any) -> list[Any]:
-    is_large = type(value) in _PLAIN and len(value) > _MAX_REFERENCES
-    return [] if is_large or _is_opaque(value) else gc.get_referents(value)
+def _references(value: Any, names: Collection[str]) -> list[Any]:
+    if type(value) in _PLAIN:
+        return gc.get_referents(value) if len(value) <= _MAX_REFERENCES else []
+    if not names or _is_opaque(value):
+        return []
+    return [each for name, each in attributes(value).items() if name in names]
 
 
 def _is_synchroniser(value: object) -> bool:

@@ -12,6 +12,7 @@ import msgspec
 import psutil
 
 from ...model.silence import ThreadState
+from ...runtime import lifetime
 from ...runtime.boundary import Ignoring
 from ...system import machine, processes
 from ...system.tree import ProcessTree, name_of
@@ -21,6 +22,8 @@ from . import deaths
 from .progress import BUSY_SHARE
 from .threads import ThreadsWatch
 
+_first_home = lifetime.Home()
+
 
 def answer(mailbox: Mailbox) -> None:
     """Say where this worker's threads stand, for as long as the trainer asks."""
@@ -29,11 +32,19 @@ def answer(mailbox: Mailbox) -> None:
         watch.look(seconds, everyone=True)
         name = _own_name()
         states = [dataclasses.replace(each, worker=name) for each in watch.states()]
+        if not _is_worker():  # A library's own server waits for work in ways that cannot be known.
+            states = [dataclasses.replace(each, is_idle=True) for each in states]
         mailbox.answer(
             msgspec.msgpack.encode(states[:1] + [s for s in states[1:] if not s.is_idle])
         )
         waited += (seconds := schedule.silent_look_seconds(waited))
         time.sleep(seconds)
+
+
+def _is_worker() -> bool:
+    """Whether this process runs the job's own code: it is a fork, or `multiprocessing`'s."""
+    parent = getattr(sys.modules.get("multiprocessing.process"), "parent_process", bool)()
+    return bool(parent) or not _first_home.is_here
 
 
 def _own_name() -> str:
