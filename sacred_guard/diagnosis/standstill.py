@@ -86,6 +86,10 @@ def _among_ranks(
     stuck, *rest = sorted(groups, key=lambda group: (_may_wait_for_ranks(group[0]), len(group)))
     waiting = [wait for group in rest for wait in group]
     absent = [rank for rank in ranks if open_silence(rank) is None]
+    # A rank that counts its updates more seldom has no silence to record as yet.
+    slowest = max((w.longest for r in absent if not r.finished for w in r.windows), default=0)
+    if first.silence.seconds < policy.STILL_SECONDS + policy.STILL_FACTOR * slowest:
+        return None
     if absent and _may_wait_for_ranks(stuck[0]):
         return Standstill("other", [*stuck, *waiting], absent=absent)
     return Standstill(_cause(stuck[0]), stuck, waiting)

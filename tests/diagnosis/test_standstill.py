@@ -67,6 +67,11 @@ def test_a_rank_that_records_nothing_is_blamed_unless_it_still_makes_updates():
     assert not judge("", [timeline(REDUCE, 0), timeline(None, 1, windows=later)]).findings
 
 
+def test_a_rank_that_logs_seldom_is_not_taken_for_absent():
+    seldom = timeline(None, 1, windows=[Window(20, 20, 1, 200, longest=20)], finished=False)
+    assert not judge("", [timeline(REDUCE, 0), seldom]).findings
+
+
 def test_a_silence_must_be_far_longer_than_any_update_so_far():
     assert judge("", [timeline(GET, longest_s=15)]).findings
     assert not judge("", [timeline(GET, longest_s=30)]).findings

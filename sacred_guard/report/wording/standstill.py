@@ -131,6 +131,7 @@ def _ranks_of(timelines: Sequence[Timeline]) -> str:
 
 def _absence(ranks: Sequence[Timeline]) -> str:
     fate = "ended" if all(each.finished for each in ranks) else "died or been stopped"
+    fate = "died" if all(each.death and not each.finished for each in ranks) else fate
     return f"{_ranks_of(ranks)} {'have' if ranks[1:] else 'has'} {fate}"
 
 
