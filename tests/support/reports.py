@@ -3,12 +3,15 @@
 import random
 from dataclasses import replace
 
+from sacred_guard.api.judging import judge
 from sacred_guard.api.reports import Report, RunReport
 from sacred_guard.diagnosis.sweeps import separation
 from sacred_guard.model import Finding, Note, Process, Timeline, Window
 from sacred_guard.model.places import Frame, Location, Site
 from sacred_guard.model.results import Pace
 from sacred_guard.model.trends import Forecast, Segment, Track
+
+from .memory_runs import UPDATES_A_SECOND, Run
 
 HOUR, DAY, GB = 3_600, 86_400, 1e9
 WEEK, ONSET, PAUSE = 7 * DAY, 38 * HOUR, (100 * HOUR, 5 * HOUR)
@@ -113,6 +116,17 @@ def week(slowing=True, leaking=True, windows=1_000, seed=0):
         timeline=Timeline("journal", series, sources=SOURCES),
         tracks=tracks,
     )
+
+
+def leaking_workers():
+    """Ten minutes, really judged, in which two workers each keep 1 MB a second.
+
+    An update has ten steps.
+    """
+    updates = 2 * UPDATES_A_SECOND
+    windows = [Window(end, 2, updates, 10 * updates) for end in range(2, 601, 2)]
+    workers = [Run(600).leaking(DAY * 1e6).timeline("environment worker", pid) for pid in (2, 3)]
+    return judge("runs/8", [replace(Run(600).timeline(), windows=windows), *workers])
 
 
 def hostile(run):

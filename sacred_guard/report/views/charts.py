@@ -13,7 +13,7 @@ import numpy as np
 from ...model.results import Pace, RunResult
 from ...model.trends import Forecast, Track
 from ...model.units import amount, duration
-from . import has_slowed, pacing, printable
+from . import answers, has_slowed, pacing, printable
 
 Axis = Literal["seconds", "steps"]
 Point = tuple[float, float]
@@ -26,6 +26,7 @@ class ChartLine:
     label: str
     style: str  # A class of report.css.
     pieces: list[list[Point]]  # Nothing is drawn between two pieces.
+    modelled: bool = False  # A fit or a forecast has a value anywhere along it, and not beyond it.
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ class Chart:
     lines: list[ChartLine] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
     limit: tuple[str, float] | None = None
-    fan: list[Point] = field(default_factory=list)  # The outline of a forecast's range.
+    bounds: list[list[Point]] = field(default_factory=list)  # Of a forecast: the lower, the upper.
+    clock: list[Point] = field(default_factory=list)  # On the axis of steps: seconds, and steps.
     linked: bool = True  # Whether it zooms together with the run's other charts.
 
     @property
@@ -68,6 +70,9 @@ def pace_chart(run: RunResult, pace: Pace, axis: Axis, points: int) -> Chart:
     blocks = pacing.blocks(pace, points)
     place = _placing(blocks, axis)
     chart = Chart("Time for a step", "seconds", (0, place(extent_of(run)[1])), axis)
+    if axis == "steps":
+        edges = [edge for block in blocks for edge in (block.start, block.end)]
+        chart.clock = list(dict.fromkeys((_rounded(at), _rounded(place(at))) for at in edges))
     chart.lines.append(_measured("measured", "measured", blocks, place))
     if pace.segments:
         chart.lines.append(_fitted(pace, place))
@@ -86,7 +91,9 @@ def comparison_chart(paces: dict[str, Pace], axis: Axis, points: int) -> Chart:
         place = _placing(blocks, axis)
         lines.append(_measured(name, name, blocks, place))
         ends.append(place(blocks[-1].end))
-    return Chart("Time for a step", "seconds", (0, max(ends)), axis, lines)
+    return Chart(
+        "Time for a step", "seconds", (0, max(ends)), axis, lines, linked=axis == "seconds"
+    )
 
 
 def rate_chart(run: RunResult, pace: Pace, printed: Sequence[Point], points: int) -> Chart:
@@ -104,7 +111,8 @@ def track_line(run: RunResult, track: Track, label: str, style: str, points: int
 
 
 def lane_chart(run: RunResult, track: Track, points: int) -> Chart:
-    line = track_line(run, track, "size", "blamed" if track.blamed else "fitted", points)
+    label = f"size, {track.scope}" if track.scope else "size"
+    line = track_line(run, track, label, "blamed" if track.blamed else "fitted", points)
     spans = _onsets(run, of_growth=True) if track.blamed else []
     title, unit = printable(track.title), printable(track.unit)
     return Chart(title, unit, extent_of(run), lines=[line], spans=spans)
@@ -127,11 +135,14 @@ def forecast_chart(run: RunResult, track: Track, forecast: Forecast, points: int
         (0, 1.03 * (now + shown)),
         lines=[
             track_line(run, track, "measured", "fitted", points),
-            ChartLine("forecast, with its range", "forecast", [projection]),
+            ChartLine("forecast", "forecast", [projection], modelled=True),
         ],
         spans=spans,
         limit=(printable(f"{track.detail or 'limit'}: {amount(limit, track.unit)}"), limit),
-        fan=_piece([(now, size), (now + forecast.soonest_s, limit), (edge[0], limit), edge]),
+        bounds=[
+            _piece([(now, size), edge]),
+            _piece([(now, size), (now + forecast.soonest_s, limit), (edge[0], limit)]),
+        ],
         linked=False,
     )
 
@@ -158,7 +169,8 @@ def _onsets(run: RunResult, *, of_growth: bool) -> list[Span]:
     return [
         Span("onset", "onset", onset, onset)
         for finding in run.findings
-        if (finding.symptom == "growth") == of_growth and (onset := finding.evidence.get("onset_s"))
+        if (finding.symptom == "growth") == of_growth
+        and (onset := answers.later_onset(run, finding))
     ][:1]
 
 
@@ -194,7 +206,7 @@ def _fitted(pace: Pace, place: Callable[[float], float]) -> ChartLine:
         for (since, until), low, high in zip(edges - pace.origin, levels, levels[1:]):
             places = map(place, np.linspace(since, until, count))
             pieces.append(_piece(zip(places, np.geomspace(low, high, count))))
-    return ChartLine("fitted", "fitted", pieces)
+    return ChartLine("fitted", "fitted", pieces, modelled=True)
 
 
 def _origin(run: RunResult) -> float:

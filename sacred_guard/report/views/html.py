@@ -103,16 +103,17 @@ def _section(
     pace, timeline, compared = run.pace, run.timeline, costs.are_compared(run)
     printed = timeline.printed_rates if timeline else ()
     sources = timeline.sources if timeline else {}
+    tracks = sorted(views.shown_tracks(run), key=lambda track: not track.blamed)
     lanes = {
-        kind: [track for track in run.tracks if track.kind == kind][:_MAX_LANES]
-        for kind in ("job", "processes", "holder")
+        kind: [track for track in tracks if track.kind == kind][:_MAX_LANES]
+        for kind in dict.fromkeys(track.kind for track in tracks)
     }
     return _fill(
         "run.html",
         run=run,
         anchor=anchor,
         row=row,
-        back="All runs" if row else back,
+        back=("All runs", f"{anchor}-row") if row else back and (back, "overview"),
         compared=compared,
         pace_charts=[charts.pace_chart(run, pace, axis, points) for axis in _AXES if pace],
         rate_chart=pace and printed and charts.rate_chart(run, pace, printed, points),
@@ -126,7 +127,6 @@ def _section(
         lanes={
             kind: [(track, charts.lane_chart(run, track, points // 2)) for track in tracks]
             for kind, tracks in lanes.items()
-            if tracks
         },
     )
 

@@ -17,7 +17,7 @@ function compact(value) {
 // The unit is chosen for `largest`, so that all the ticks of an axis share one.
 function quantity(value, unit, largest = value) {
   const units = { seconds: DURATIONS, bytes: SIZES }[unit];
-  if (!Array.isArray(units)) return `${number(value)} ${unit}`;
+  if (!Array.isArray(units)) return `${number(value)} ${value === 1 ? unit.replace(/(?<=ss)es$|s$/, "") : unit}`;
   const [name, scale] = units.find(([, scale, from = 1]) => largest >= from * scale) ?? units.at(-1);
   return `${number(value / scale)} ${name}`;
 }

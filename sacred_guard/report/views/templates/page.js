@@ -1,8 +1,12 @@
 // What the pointer and the keyboard do.
 
-const tip = document.getElementById("tip");
+const FLAME_CHARACTER = 7.3; // Pixels, as report.css sets the font.
 
-function showTip(lines, x, y) {
+const tip = document.getElementById("tip");
+let shown = null; // What the tooltip is about: the element, where it was, and how to dismiss it.
+
+function showTip(lines, x, y, element, dismiss) {
+  shown = { element, top: element.getBoundingClientRect().top, dismiss };
   tip.replaceChildren(...lines.map((textContent) => Object.assign(document.createElement("div"), { textContent })));
   tip.hidden = false;
   const { offsetWidth: width, offsetHeight: height } = tip;
@@ -11,6 +15,7 @@ function showTip(lines, x, y) {
 }
 
 function hideTip() {
+  shown = null;
   tip.hidden = true;
 }
 
@@ -29,12 +34,13 @@ function animateChart(chart) {
 
   function point(cursor) {
     for (const peer of chart.peers) {
-      peer.cursor = cursor;
-      peer.drawCursor(dragStart);
+      const place = (x) => (x === null ? null : peer.placeOf(x, chart));
+      peer.cursor = place(cursor);
+      peer.drawCursor(place(dragStart));
     }
     if (cursor === null) return hideTip();
     const { left, top } = element.getBoundingClientRect();
-    showTip(chart.readout(), left + chart.xOf(cursor), top);
+    showTip(chart.readout(), left + chart.xOf(cursor), top, element, () => point(null));
   }
 
   const span = () => chart.view[1] - chart.view[0];
@@ -82,8 +88,8 @@ function animateChart(chart) {
   onKeys(element, {
     ArrowLeft: (event) => moveTo(centre() - stride(event)),
     ArrowRight: (event) => moveTo(centre() + stride(event)),
-    Home: () => moveTo(-Infinity),
-    End: () => moveTo(Infinity),
+    Home: () => moveTo(chart.ends[0]),
+    End: () => moveTo(chart.ends[1]),
     "+": () => zoomBy(2),
     "=": () => zoomBy(2),
     "-": () => zoomBy(0.5),
@@ -98,7 +104,19 @@ function animateChart(chart) {
 
 function animateFlame(flame) {
   const boxes = [...flame.children];
+  const names = boxes.map((box) => box.textContent);
   let current = -1;
+
+  // Shortens each name to its box, so that none is cut in the middle of a letter.
+  function fitNames() {
+    const whole = flame.getBoundingClientRect().width;
+    boxes.forEach((box, index) => {
+      const room = Math.floor(((whole * parseFloat(box.getAttribute("width"))) / 100 - 10) / FLAME_CHARACTER);
+      const short = room > 2 ? `${names[index].slice(0, room - 1)}…` : "";
+      box.querySelector("text").textContent = names[index].length <= room ? names[index] : short;
+    });
+  }
+  new ResizeObserver(fitNames).observe(flame.parentNode);
 
   function choose(index, pointerX) {
     boxes[current]?.classList.remove("chosen");
@@ -107,7 +125,7 @@ function animateFlame(flame) {
     if (!box) return hideTip();
     box.classList.add("chosen");
     const { left, bottom } = box.firstElementChild.getBoundingClientRect();
-    showTip([box.textContent, box.dataset.place, box.dataset.cost], pointerX ?? left, bottom - 8);
+    showTip([names[index], box.dataset.place, box.dataset.cost], pointerX ?? left, bottom - 8, flame, () => choose(-1));
   }
 
   for (const name of ["pointermove", "pointerdown"]) {
@@ -135,7 +153,7 @@ function sortByColumn(heading) {
 for (const article of document.querySelectorAll("article")) {
   const charts = [...article.querySelectorAll(".plot")].map((element) => new Chart(element));
   for (const chart of charts) {
-    if (chart.linked) chart.peers = charts.filter((other) => other.linked && other.axis === chart.axis);
+    if (chart.linked) chart.peers = charts.filter((other) => other.linked);
     animateChart(chart);
   }
 }
@@ -143,4 +161,6 @@ document.querySelectorAll(".flame").forEach(animateFlame);
 for (const button of document.querySelectorAll("thead button")) {
   button.addEventListener("click", () => sortByColumn(button.parentNode));
 }
-addEventListener("wheel", hideTip, { passive: true });
+for (const name of ["scroll", "resize", "hashchange"]) {
+  addEventListener(name, () => shown && shown.element.getBoundingClientRect().top !== shown.top && shown.dismiss());
+}
