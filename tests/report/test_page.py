@@ -233,7 +233,8 @@ def test_a_figure_says_whose_it_is_and_whether_it_is_a_size_or_a_gain(show):
         page.locator(".lead").inner_text().startswith("Summed over 2 environment workers, it has")
     )
     lanes = " ".join(page.locator(".lanes").inner_text().split())
-    assert "2 environment workers holds 3.2 GB (summed over all 2) gains 173 GB a day" in lanes
+    assert "2 environment workers holds 3.18 GB (summed over the 2) gains 173 GB a day" in lanes
+    assert "holds 4.18 GB (summed over all processes)" in lanes
     assert "items (in one environment worker) gains" in lanes
 
 

@@ -7,6 +7,7 @@ from sacred_guard.api.judging import judge
 from sacred_guard.api.reports import Report, RunReport
 from sacred_guard.diagnosis.sweeps import separation
 from sacred_guard.model import Finding, Note, Process, Timeline, Window
+from sacred_guard.model.memory import Children
 from sacred_guard.model.places import Frame, Location, Site
 from sacred_guard.model.results import Pace
 from sacred_guard.model.trends import Forecast, Segment, Track
@@ -125,8 +126,14 @@ def leaking_workers():
     """
     updates = 2 * UPDATES_A_SECOND
     windows = [Window(end, 2, updates, 10 * updates) for end in range(2, 601, 2)]
-    workers = [Run(600).leaking(DAY * 1e6).timeline("environment worker", pid) for pid in (2, 3)]
-    return judge("runs/8", [replace(Run(600).timeline(), windows=windows), *workers])
+    leaking = Run(600).leaking(DAY * 1e6, chain="agent.frames")
+    workers = [leaking.timeline("environment worker", pid) for pid in (2, 3)]
+    main = Run(600).timeline()
+    snapshots = [
+        replace(own, children=(Children("python", (2, 3), 2 * worker.rss_bytes),))
+        for own, worker in zip(main.snapshots, workers[0].snapshots)
+    ]
+    return judge("runs/8", [replace(main, windows=windows, snapshots=snapshots), *workers])
 
 
 def hostile(run):

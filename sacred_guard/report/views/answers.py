@@ -27,12 +27,12 @@ def when(run: RunResult) -> Answer:
         if not run.pace:
             return Answer("Not known", "too little data to give a pace")
         step = run.pace.late_step_seconds
-        return Answer(f"{number(1 / step)} steps a second", f"{duration(step)} a step")
+        return Answer("No slowdown", f"{duration(step)} a step, or {number(1 / step)} a second")
     evidence = run.findings[0].evidence
     onset, lost, full_in = map(evidence.get, ("onset_s", "lost_s", "full_in_s"))
     details = [f"{duration(lost)} lost so far"] if lost else []
     if full_in is not None:
-        details.append(f"runs out in about {duration(full_in)}")
+        details.append(f"the limit is reached in about {duration(full_in)}")
     later = later_onset(run, run.findings[0])
     began = f"After {duration(later)}" if later else "From the start"
     if onset is None:

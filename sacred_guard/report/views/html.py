@@ -16,6 +16,7 @@ from markupsafe import Markup, escape
 from ...model import units
 from ...model.changes import Change
 from ...model.results import CheckResult, RunResult
+from ...model.trends import Track
 from ...runtime.version import __version__
 from .. import views
 from ..wording import change as wording
@@ -103,7 +104,7 @@ def _section(
     pace, timeline, compared = run.pace, run.timeline, costs.are_compared(run)
     printed = timeline.printed_rates if timeline else ()
     sources = timeline.sources if timeline else {}
-    tracks = sorted(views.shown_tracks(run), key=lambda track: not track.blamed)
+    tracks = sorted(views.shown_tracks(run), key=_prominence, reverse=True)
     lanes = {
         kind: [track for track in tracks if track.kind == kind][:_MAX_LANES]
         for kind in dict.fromkeys(track.kind for track in tracks)
@@ -129,6 +130,12 @@ def _section(
             for kind, tracks in lanes.items()
         },
     )
+
+
+def _prominence(track: Track) -> float:
+    """Put what a finding is about first, and of that, what shows the growth most clearly."""
+    sizes = [size for _, size in track.points]
+    return 2 + (sizes[-1] - sizes[0]) / max(map(abs, sizes)) if track.blamed else 0
 
 
 def _as_many_as_fit(room: int, parts: Iterable[Markup]) -> list[Markup]:

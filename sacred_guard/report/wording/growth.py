@@ -289,7 +289,7 @@ def _usage_track(usage: MemoryUsage, growth: Growth) -> Track:
         for source in sources
         for timeline in usage.timelines
     )
-    scope = f"summed over all {len(usage.timelines)}" if len(usage.timelines) > 1 else ""
+    scope = f"summed over the {len(usage.timelines)}" if len(usage.timelines) > 1 else ""
     scope = "summed over all of that name" if usage.child else scope
     return Track("processes", title, "bytes", usage.points, usage.rate, blamed=blamed, scope=scope)
 

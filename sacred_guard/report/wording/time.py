@@ -121,10 +121,12 @@ def _share_now(fault: TimeFault) -> float:
     """The share of a late step that the fix would remove.
 
     The fit ends above the mean of the late stretch, which is what the summary gives. A fix must
-    not seem to win back more than the summary says was added.
+    not seem to win back more than the summary says the culprit added.
     """
     if fault.rise and _shows_in_the_pace(fault.rise):
-        return min(fault.share_now, max(0.0, 1 - 1 / fault.rise.comparison.ratio))
+        added = max(0.0, 1 - 1 / fault.rise.comparison.ratio)
+        is_apportioned = fault.cause != "unexplained" and not fault.reason
+        return min(fault.share_now, added * (fault.explained if is_apportioned else 1))
     return fault.share_now
 
 
@@ -248,9 +250,9 @@ def _forecast(fault: TimeFault, rise: PaceRise, remaining: float | None) -> str:
         return ""
     early = rise.comparison.early.window.step_seconds
     low, high = (duration(early * ahead * rate) for rate in (rise.growth.low, rise.growth.high))
-    more = f"up to {high}" if rise.growth.low <= 0 or low == high else f"{low} to {high}"
+    more = f"up to {high}" if rise.growth.low <= 0 or low == high else f"between {low} and {high}"
     when = f"the {duration(ahead)} left" if remaining else f"the next {duration(ahead)}"
-    return f"If it goes on, a step will slow by a further {more} in {when}."
+    return f"If it goes on, {when} will add {more} to a step."
 
 
 def _advice(fault: TimeFault) -> str:
