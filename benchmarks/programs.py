@@ -48,6 +48,7 @@ EXAMPLES = [
         ("--watch-only",),
         length=("with", "seconds={seconds:.0f}"),
     ),
+    Program("examples/slow_loader.py", "healthy"),
     Program(
         "examples/uncleared_axes.py", "other", "draw", ("--update", "uncleared_axes:Viewer.draw")
     ),

@@ -147,6 +147,7 @@ def _on_one_clock(past: Timeline, seen: Timeline) -> Timeline:
         if past.process
         else seen.silence and silence.joined(seen.silence, shift, past.windows),
         state=seen.state,
+        library_use=seen.library_use,
         sources={**past.sources, **seen.sources},
         finished=True,  # Nothing will be added to this record, whatever the job goes on to do.
     )

@@ -89,6 +89,13 @@ def with_stacks(
     )
 
 
+def interludes(program: Program, trainer: SpiedThread) -> dict[str, int]:
+    """Count the separate times that the thread was seen in each kind of occasional work."""
+    sites = {stack: program.site_of(stack) for stack in set(trainer.stacks)}
+    kinds = (site.purpose.interlude for stack in trainer.stacks if (site := sites[stack]))
+    return dict(Counter(kind for kind, _ in itertools.groupby(kinds) if kind))
+
+
 def _shares_by_site(
     program: Program, stacks: Sequence[Stack], worker_stacks: Sequence[Stack] = ()
 ) -> dict[Site, float]:
@@ -101,7 +108,7 @@ def _shares_by_site(
             share = count / len(stacks)
             awaited = busy if site.waits and is_calling(stack, *_WAITS_FOR_WORKERS) else {}
             for line, part in awaited.items():
-                shares[line] += share * part
+                shares[line._replace(purpose=site.purpose)] += share * part
             shares[site] += share * (1 - sum(awaited.values()))
     return shares
 

@@ -13,6 +13,7 @@ import psutil
 from ..model import MemorySnapshot, Note, Timeline, Window
 from ..model.endings import RunState
 from ..model.errors import InputError
+from ..model.library_use import LibraryUse
 from ..model.silence import Silence
 from ..spying import spy
 from ..spying.calls import Program
@@ -61,6 +62,7 @@ class _Watcher:
         self._silence_meter = SilenceMeter(tree, trainer)
         self._silence: Silence | None = None
         self._snapshots: list[MemorySnapshot] = []
+        self._use = LibraryUse()
 
     def watch(self, seconds: float, progress: Progress) -> Timeline:
         """Record a timeline, on a clock that starts with the watch."""
@@ -89,6 +91,7 @@ class _Watcher:
             silence=self._silence,
             name=self._name,
             state=None if has_ended else RunState("running"),
+            library_use=self._use,
         )
 
     def found_logs(self) -> list[Sequence[Path]]:
@@ -133,4 +136,5 @@ class _Watcher:
                 worker_stacks = threads.main_thread(in_worker, worker.pid).stacks
         window = threads.with_stacks(window, program, trainer, seen, gil_holders, worker_stacks)
         self._silence = self._silence_meter.read(program, trainer, seen, window)
+        self._use = LibraryUse(interludes=threads.interludes(program, trainer))
         return window, program.sources_of(window.sites), []

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from ..model import Timeline, Verdict
 from ..model.conclusions.growth import Container, Growth, GrowthFault
 from ..model.conclusions.job import Diagnosis, JudgedProcess, MinimumRun
-from ..model.conclusions.time import Comparison, IdleCores, Stretch, TimeFault
+from ..model.conclusions.time import IdleCores, Stretch, TimeFault
 from ..model.tables import grouped
 from . import policy
 from .activities import activity_shares
@@ -16,6 +16,7 @@ from .blind_spots import judge_blind_spots
 from .ending import with_ending
 from .growth.job import judge_growth
 from .growth.links import container_behind, without
+from .savings.job import find_savings
 from .standstill import find_standstill, may_stand_still, open_silence
 from .time.process import judge_process
 from .time.waits import followed_into_threads, followed_into_workers, only_waits, stragglers
@@ -59,7 +60,7 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
     # One rank of several does not show how busy the machine is, and a fault matters more.
     tells_idleness = len(trainers) == 1 and not findings
     compared = next((rise.comparison for rise in rises if rise), ends)
-    present = _present(shown, None if compared is ends else compared)
+    present = None if standstill else _present(shown, faults)
     diagnosis = Diagnosis(
         verdict,
         shown,
@@ -74,16 +75,19 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
         silence=None if standstill else open_silence(main.timeline),
         may_stand_still=is_doubted,
         activities=activity_shares(present) if present else {},
+        savings=find_savings(shown, present, trainers, faults) if present else [],
         remarks=[r for r in shown.remarks if tells_idleness or not isinstance(r, IdleCores)],
         blind_spots=blind_spots,
     )
     return with_ending(diagnosis, timelines)
 
 
-def _present(shown: JudgedProcess, rise: Comparison | None) -> Stretch | None:
+def _present(shown: JudgedProcess, faults: Sequence[TimeFault]) -> Stretch | None:
     """The longest stretch that shows what a step is like now."""
-    whole = shown.pacing.whole if shown.pacing else None
-    return shown.observed or (rise.late if rise else whole)
+    if shown.observed or not shown.pacing:
+        return shown.observed
+    has_changed = any(fault.rise for fault in faults)
+    return shown.pacing.ends.late if has_changed else shown.pacing.whole
 
 
 def _remaining(main: JudgedProcess, until_horizon: float | None) -> float | None:

@@ -148,6 +148,44 @@ FEEDING_SHARE = 0.15
 #: A printed rate that fell by this ratio may alarm its reader, and gets a note.
 NOTED_RATE_FALL = MIN_SLOWDOWN**0.5
 
+# Savings. They decide no verdict. Costs were measured as docs/benchmarks.md tells.
+
+#: A smaller gain is lost in the noise of a machine, and is not worth a change.
+MIN_SPEED_UP = 1.1
+#: Work still recurs if it was seen within this last share of the run.
+RECENT_SHARE = 0.25
+#: Work is to come one of these many times less often: the first that leaves it this share.
+RARER_FACTORS, SLIGHT_SHARE = (10, 20, 50, 100), 0.03
+#: What it costs training to take a batch from a worker, and to have a process step an environment.
+BATCH_HANDOVER_SECONDS, ENVIRONMENT_HANDOVER_SECONDS = 0.0005, 0.00015
+#: Workers that only wait need no core, but each takes memory.
+MAX_WAITING_WORKERS = 16
+#: Each further worker takes memory, so a step may be this many times as long as the shortest.
+NEAR_BEST = 1.05
+#: Training that waits this share of its time for batches has workers with no time to spare.
+STARVED_SHARE = 0.05
+#: Switching threads costs this many times its time in the kernel, as they spin and caches go cold.
+SWITCH_COST = 2.5
+#: That is rough, so at least this share of the training thread's CPU time is taken to be work.
+MIN_USEFUL_SHARE = 0.8
+#: Other jobs that take less than this much of a core leave it free for one of torch's threads.
+SLIGHT_RIVAL_CORES = 0.25
+#: Anomaly detection's tracebacks cost this many times what stacks show of them.
+TRACE_FACTOR = 1.2
+#: Its search for NaNs takes up to this share of the backward pass, and this many times as long
+#: as the tracebacks.
+NAN_SEARCH_SHARE, NAN_SEARCH_FACTOR = 0.65, 2
+#: What a profiler, and each of its options, adds to a call or to a node of the autograd graph.
+PROFILED_EVENT_SECONDS = {
+    "cProfile": 0.7e-6,
+    "torch.profiler": 20e-6,
+    "record_shapes": 25e-6,
+    "profile_memory": 25e-6,
+    "with_stack": 50e-6,
+}
+#: A cost that is estimated, and not seen, is taken to be no more than this share of a step.
+MAX_ESTIMATED_SHARE = 0.8
+
 # The heartbeat of an unguarded run.
 
 #: The estimate of a beat's cost may be off by this factor, on a machine that is not known.

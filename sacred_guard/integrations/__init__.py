@@ -7,6 +7,7 @@ begins with an underscore is a tool that they share.
 from ..runtime import libraries
 from . import (
     deaths,
+    library_use,
     lightning,
     notebook,
     optimizers,
@@ -22,7 +23,16 @@ _UNPATCHED = (
     "stable_baselines3.common.logger",
 )
 
-for _each in (lightning, notebook, optimizers, progress_bars, sacred, tensorboard, torch_compile):
+for _each in (
+    library_use,
+    lightning,
+    notebook,
+    optimizers,
+    progress_bars,
+    sacred,
+    tensorboard,
+    torch_compile,
+):
     libraries.declare(*_each.LIBRARIES)
 libraries.declare(*deaths.LIBRARIES)
 libraries.declare(*(libraries.Library(name, logger_frames=(name,)) for name in _UNPATCHED))

@@ -38,3 +38,16 @@ class Finding:
     location: Location | None = None
     share_now: float | None = None  # The share of a late step that the fix would remove.
     identity: Identity = field(default_factory=Identity)
+
+
+@dataclass(frozen=True)
+class Saving:
+    """A steady cost that the user can avoid. It changes no verdict."""
+
+    culprit: str
+    summary: str
+    advice: str
+    share: float  # Of a step.
+    speed_up: float  # What following the advice is expected to gain.
+    location: Location | None = None
+    is_a_finding: bool = False  # A finding has the same words.

@@ -63,6 +63,15 @@ class Purpose(NamedTuple):
     condition: Frame | None = None  # A test such as `if step % 100 == 0` around that line.
     no_grad: bool = False  # The user's code has turned gradients off.
 
+    @property
+    def interlude(self) -> str:
+        """The work that this may be among those that come only now and then, if any."""
+        if self.mechanism in ("compiling", "starting_workers"):
+            return self.mechanism
+        if self.activity in ("checkpoint", "evaluation"):
+            return self.activity
+        return "evaluation" if self.no_grad else ""
+
 
 class Site(NamedTuple):
     """The user's innermost line on a sampled stack, and the library function that it was in."""

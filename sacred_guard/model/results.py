@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from .endings import EndingKind
 from .errors import Unreadable
-from .findings import Finding, Verdict
+from .findings import Finding, Saving, Verdict
 from .places import Activity, Location, Site
 from .sweeps import Separation
 from .timeline import Note, Timeline
@@ -68,6 +68,7 @@ class RunResult:
     remaining_s: float | None = None  # Where a horizon or a total of steps is known.
     #: The share of a step that each activity takes, largest first. Empty where no stack was seen.
     activities: Mapping[Activity, float] = field(default_factory=dict)
+    savings: tuple[Saving, ...] = ()  # Largest first.
     ending: Ending | None = None
     peak_bytes: float | None = None  # The most memory that the whole job held, without its GPUs'.
     workers: tuple[Timeline, ...] = ()  # Those of the process that `timeline` is of.

@@ -8,6 +8,7 @@ from typing import Any
 
 from .blind_spots import BlindSpot
 from .endings import Death, PeakSnapshot, RunState
+from .library_use import LibraryUse
 from .memory import MemorySnapshot
 from .places import Frame, Location, Site
 from .process import Process
@@ -65,6 +66,7 @@ class Timeline:
     host: str = ""
     config: Mapping[str, Any] = field(default_factory=dict)  # The run's settings, by dotted name.
     setup: Setup | None = None
+    library_use: LibraryUse | None = None
 
     @property
     def role(self) -> str:

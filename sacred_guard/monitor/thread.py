@@ -15,6 +15,7 @@ from ..stacks.reader import StackReader
 from ..system import machine
 from . import schedule
 from .ending.peaks import EndingRecorder
+from .library_use import LibraryWatch, with_loader_state
 from .recording import Recording
 from .reporter_link import ReporterLink
 from .sampling.awaited import AwaitedThreads
@@ -72,6 +73,7 @@ class Monitor:
         self._reporter = ReporterLink(recording, self._budget, self._silence)
         self._ending = EndingRecorder(recording, is_first_trial=not history.trials)
         self._setup = SetupRecorder()
+        self._libraries = LibraryWatch(self._budget)
         self._stops: list[float] = []  # Moments at which the whole process was stopped.
         self._created = self._clock.now()
         self._next_round = self._next_snapshot = 0.0
@@ -81,6 +83,7 @@ class Monitor:
             lambda: self._reader.note_loop(sys._getframe()),
             self.growth.look,
             self._setup.count_threads,
+            self._libraries.look,
             self._reporter.start_reporter_if_needed,
         ]
 
@@ -112,6 +115,7 @@ class Monitor:
             if site and not clock.beating:
                 update_began = min(clock.last_tick, began + delay)
                 awaited = self._awaited.sites(site, trainer.ident)
+                site = with_loader_state(site)
                 self.builder.add_sample(update_began, site, 1 / hz + late, awaited)
         woke = clock.now()
         if switches is not None and woke - began - delay > _MIN_STOP_SECONDS:
@@ -173,6 +177,7 @@ class Monitor:
         if self._router.trial:
             with Boundary("recording the set-up"):
                 self._setup.record(self._router.trial, self._reporter.pipe)
+                self._router.trial.state(library_use=self._libraries.use)
         self._router.write(recording.journal)
         if self._clock.leader or self._silence.still_records:
             with Boundary("talking to the reporter"):

@@ -48,9 +48,13 @@ class StackReader:
         return sites[key]
 
     def users_site(self, stack: Sequence[Trace]) -> Site | None:
-        """The site that the stack would have if the user's innermost line had called no library."""
+        """The site that the stack would have if the user's innermost line had called no library.
+
+        It keeps the purpose, since the code just before a library's call mostly has the same.
+        """
         depths = [depth for depth, call in enumerate(self.calls(stack)) if call.is_users]
-        return self.site(stack[depths[0] :] if depths else stack)
+        site, whole = self.site(stack[depths[0] :] if depths else stack), self.site(stack)
+        return site._replace(purpose=whole.purpose) if site and whole and not whole.waits else site
 
     def calls(self, stack: Sequence[Trace]) -> list[Call]:
         """Describe each frame, without those that a forked worker has kept from its parent."""

@@ -17,6 +17,7 @@ _MAX_CALLERS = 5
 _GUARDS_PASS_THROUGH = (
     "sacred_guard.runtime.patches",
     "sacred_guard.integrations._marks",
+    "sacred_guard.integrations.library_use",
     "sacred_guard.integrations.progress_bars",
     "sacred_guard.integrations._traceable",
 )
@@ -65,7 +66,7 @@ def site_of(stack: Sequence[Call]) -> Site | None:
         *own,
         callee=_callee(called, kind),
         callers=tuple(reversed(callers[:_MAX_CALLERS])),
-        hint=_hint([*called, *around]),
+        hint=_hint(around),
         waits=waits,
         for_log=kind != "logging" and any(call.for_log for call in stack[depth:]),
         purpose=purpose_of(stack),
@@ -156,12 +157,11 @@ def _is_part_of(inner: Call, outer: Call) -> bool:
 
 
 def _hint(calls: Iterable[Call]) -> str:
-    found = {hint for call in calls for hint in _hints_in(call.file, call.name, call.is_users)}
+    found = {hint for call in calls if call.is_users for hint in _hints_in(call.file, call.name)}
     return next((hint for hint in _HINTS if hint in found), "")
 
 
 @functools.lru_cache(maxsize=2048)
-def _hints_in(file: str, name: str, is_users: bool) -> list[str]:
+def _hints_in(file: str, name: str) -> list[str]:
     place = f"{file.removesuffix('.py')}/{name}".lower()
-    hints = _HINTS if is_users else ["evaluation"]
-    return [hint for hint in hints if _HINTS[hint].match(place)]
+    return [hint for hint in _HINTS if _HINTS[hint].match(place)]

@@ -399,11 +399,11 @@ def test_a_log_line_that_may_wait_for_an_accelerator_is_not_blamed():
     assert judged(lambda x: at(SCAN._replace(for_log=True), 1), snapshots).verdict == "healthy"
 
 
-@pytest.mark.parametrize(("kind", "is_advised"), [("environment", True), ("learner", False)])
-def test_workers_are_advised_only_where_they_would_help(kind, is_advised):
+@pytest.mark.parametrize(("kind", "is_noted"), [("environment", True), ("learner", False)])
+def test_idle_cores_are_noted_only_where_the_job_could_use_them(kind, is_noted):
     fields = {"cpu": 0.1, "job_cpu": 1, "cores": 12, "sites": {SCAN._replace(kind=kind): 1}}
     notes = judged(lambda x: (0, fields)).notes
-    assert [("workers" in note.summary) for note in notes] == [True] * is_advised
+    assert [note.kind for note in notes] == ["underused_cores"] * is_noted
 
 
 RECEIVE = Site("waiting", "train", "train.py", 40, "recv", waits=True)

@@ -3,6 +3,7 @@
 import pytest
 
 from sacred_guard.model import Site, Window
+from sacred_guard.model.places import Purpose
 from sacred_guard.monitor.sampling.rate import SamplingRate
 
 WRITE = Site("logging", "train", "train.py", 30, "logging Logger.info")
@@ -21,6 +22,12 @@ def rate_after(seconds, since=3, something_grows=False, **changed):
 def test_sampling_is_dense_for_a_while_when_something_goes_amiss_at_any_age(amiss):
     assert rate_after(8, **amiss) == rate_after(3_005, since=3_000, **amiss) == 40
     assert rate_after(200, **amiss) == 4
+
+
+def test_a_large_saving_is_sampled_densely_only_while_the_run_is_young():
+    save = WRITE._replace(kind="io", purpose=Purpose("checkpoint"))
+    assert rate_after(8, since=0, sites={save: 0.5}) == 40
+    assert rate_after(30, since=0, sites={save: 0.5}) == rate_after(8, sites={save: 0.1}) == 4
 
 
 def test_a_container_that_grows_and_costs_no_time_yet_gets_half_the_rate():

@@ -148,8 +148,8 @@ def test_names_stay_text_in_the_terminal():
 
 def test_the_closing_lines_are_few_and_say_what_to_do():
     lines = brief.brief(report_of(week())).splitlines()
-    assert len(lines) == 4 and lines[0].startswith("Verdict: other") and "heap" in lines[-1]
-    assert len(brief.brief(sweep(40)).splitlines()) <= 13
+    assert len(lines) == 7 and lines[0].startswith("Verdict: other") and "heap" in lines[3]
+    assert len(brief.brief(sweep(40)).splitlines()) <= 1 + 3 * len(lines)
 
 
 def test_thinning_keeps_every_step_and_reaches_across_no_pause():

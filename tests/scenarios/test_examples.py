@@ -18,6 +18,7 @@ BRIEFLY = {
     "rank_zero_logs": ["--steps=5"],
     "shared_machine": ["--seconds=0.3"],
     "slow_heartbeat": ["with", "seconds=0.3"],
+    "slow_loader": ["--seconds=0.3"],
     "uncleared_axes": ["--seconds=0.3"],
 }
 
@@ -25,8 +26,9 @@ BRIEFLY = {
 def options_for(name):
     if name == "uncleared_axes":
         return ["--update", "uncleared_axes:Viewer.draw"]
-    if name == "rank_zero_logs":
+    if name in ("rank_zero_logs", "slow_loader"):
         pytest.importorskip("torch")
+    if name == "rank_zero_logs":
         return ["-m", "torch.distributed.run", "--nproc-per-node=1", f"--master-port={free_port()}"]
     return []
 

@@ -91,4 +91,4 @@ def idle_cores(whole: Stretch) -> Iterator[IdleCores]:
     feeds = feeding >= policy.FEEDING_SHARE * window.seconds
     computes = (window.cpu or 0) - learning > policy.MAJORITY * window.seconds
     if not fills_its_cores(window) and (feeds or computes):
-        yield IdleCores(whole, feeding / window.seconds if feeds else 0)
+        yield IdleCores(whole)

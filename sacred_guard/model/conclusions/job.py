@@ -15,6 +15,7 @@ from ..trends import Segment
 from ..windows import Window
 from .ending import JudgedEnding
 from .growth import Growth, GrowthFault
+from .savings import AvoidableCost
 from .standstill import Standstill
 from .time import Comparison, Remark, Stretch, TimeFault
 
@@ -68,6 +69,7 @@ class Diagnosis:
     #: What was not measured, and whether that could hide a fault that the rest hints at.
     blind_spots: Mapping[BlindSpot, bool]
     activities: Mapping[Activity, float]  # The share of a step that each takes now.
+    savings: Sequence[AvoidableCost]  # Largest first.
     ending: JudgedEnding | None = None
     peak_bytes: float | None = None
     standstill: Standstill | None = None  # It comes before all the findings.

@@ -245,7 +245,6 @@ class StolenTime(NamedTuple):
 
 class IdleCores(NamedTuple):
     whole: Stretch
-    feeding_share: float  # Of the time, in environments or loading data. More workers would help.
 
 
 class PrintedRate(NamedTuple):

@@ -27,6 +27,9 @@ _NOTABLE_SHARE = 0.08
 #: Once this many stack samples have landed on work that does not grow, its lines and its share
 #: are known to within a few percent, and the quiet rate is enough to keep them up to date.
 _ENOUGH_SAMPLES = 200
+#: A young run that spends this share on work that a setting may avoid is sampled densely, so that
+#: the gain can be told. An older one has had enough samples at the quiet rate.
+_AVOIDABLE_SHARE, _YOUNG_SECONDS = 0.25, 20.0
 #: When the machine slows, training that computes slows by at least this power of the probe.
 _MIN_SENSITIVITY = 0.4
 _RECENT_WINDOWS = 3
@@ -73,6 +76,7 @@ class SamplingRate:
         self._sensitivity = _Sensitivity()
         self._watched_seconds = self._worse_seconds = 0.0
         self._dense_seconds = self._suspect_samples = 0.0  # Both fade with time.
+        self._avoidable_seconds = 0.0
         self.hz = full_hz
         #: Whether steps take longer in a way that a growing container could cause.
         self.is_slower = False
@@ -105,6 +109,7 @@ class SamplingRate:
         has_suspect = any(self._had_suspect)
         self.has_loss = has_suspect or any(map(_has_measured_loss, self._recent))
         needs_lines = self.is_worsening or (has_suspect and self._suspect_samples < _ENOUGH_SAMPLES)
+        needs_lines |= self._may_have_a_saving(window)
         share = _BASELINE_SHARE if self._watched_seconds < _BASELINE_SECONDS else 0
         if needs_lines or something_grows:
             self._dense_seconds += window.seconds
@@ -113,6 +118,16 @@ class SamplingRate:
         if rise > _OBVIOUS_RISE:
             share *= _OBVIOUS_RISE / rise
         self.hz = max(self._full_hz * share, self.quiet_hz)
+
+    def _may_have_a_saving(self, window: Window) -> bool:
+        if self._watched_seconds > _YOUNG_SECONDS:
+            return False
+        for site, seconds in window.sites.items():
+            if site.purpose.mechanism == "anomaly_trace":  # Stacks show a third of its cost.
+                self._avoidable_seconds += 3 * seconds
+            elif site.purpose.mechanism or site.purpose.interlude:
+                self._avoidable_seconds += seconds
+        return self._avoidable_seconds > _AVOIDABLE_SHARE * self._watched_seconds
 
     def _rise_with(self, window: Window) -> float:
         """Take in a window, and return the ratio of the recent time for a step to the first."""

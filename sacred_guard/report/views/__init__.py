@@ -28,6 +28,10 @@ _UNPRINTABLE = re.compile(
 )
 
 
+def how_much_faster(factor: float) -> str:
+    return f"{factor:.1f} times as fast" if factor >= 1.5 else f"{factor - 1:.0%} faster"
+
+
 def printable(text: object) -> str:
     """Escape control characters, so that a run's names cannot steer a terminal or reorder text."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
@@ -51,6 +55,8 @@ def problem(finding: Finding) -> str:
 
 def meaning(run: RunResult) -> str:
     """What a run's verdict means, naming its worst problem if it has one."""
+    if run.verdict == "healthy" and run.savings:
+        return f"steady, but it could be {how_much_faster(run.savings[0].speed_up)}"
     text = MEANINGS[run.verdict]
     return text.replace("there is a problem", problem(run.findings[0])) if run.findings else text
 

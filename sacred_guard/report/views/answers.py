@@ -11,7 +11,7 @@ from ...model.results import RunResult
 from ...model.trends import Forecast, Track
 from ...model.units import DAY_SECONDS, amount, duration, number, rate
 from ..wording.phrases import is_from_the_start
-from . import costs, job_memory
+from . import costs, how_much_faster, job_memory
 
 _KINDS = ("job", "processes", "holder")
 
@@ -77,6 +77,9 @@ def what_grows(run: RunResult) -> Answer:
 
 
 def what_to_do(run: RunResult) -> Answer:
+    if not run.findings and run.savings:
+        best = run.savings[0]
+        return Answer(f"Make it {how_much_faster(best.speed_up)}", _first_sentence(best.advice))
     if not run.findings:
         return Answer("Nothing", "no change is called for")
     worst = run.findings[0]
@@ -86,8 +89,11 @@ def what_to_do(run: RunResult) -> Answer:
         headline = f"Win back {_time_won(run, share)}"
     else:
         headline = "Stop the growth" if worst.symptom == "growth" else "Remove the cause"
-    first_sentence = re.split(r"(?<=\.) (?=[A-Z])", worst.advice)[0]
-    return Answer(headline, first_sentence)
+    return Answer(headline, _first_sentence(worst.advice))
+
+
+def _first_sentence(text: str) -> str:
+    return re.split(r"(?<=\.) (?=[A-Z])", text)[0]
 
 
 def gain(run: RunResult, finding: Finding) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...model import Finding
 from ...model.changes import Change, TimeChange
+from ...model.findings import Saving
 from ...model.results import CheckResult, Pace, RunResult
 from ..wording import change as wording
 from . import costs, sweeps
@@ -39,6 +40,7 @@ def run_data(run: RunResult) -> dict[str, Any]:
         "source": run.timeline.source if run.timeline else None,
         "pace": run.pace and _pace_data(run, run.pace),
         "phases": {name: round(share, 4) for name, share in run.activities.items()},
+        "savings": list(map(_saving_data, run.savings)),
     }
 
 
@@ -48,6 +50,12 @@ def finding_data(finding: Finding) -> dict[str, Any]:
         for name, value in dataclasses.asdict(finding).items()
         if name not in ("severity", "share_now", "identity") and value is not None
     }
+
+
+def _saving_data(saving: Saving) -> dict[str, Any]:
+    data = dataclasses.asdict(saving)
+    del data["is_a_finding"]
+    return data | {"share": round(saving.share, 2), "speed_up": round(saving.speed_up, 2)}
 
 
 def _pace_data(run: RunResult, pace: Pace) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from ...model.places import Location, Site
 from ...model.results import Pace, RunResult
+from ...model.tables import summed
 from ...model.units import duration
 from ..wording import phrases
 from . import has_slowed
@@ -16,6 +17,8 @@ from . import has_slowed
 K = TypeVar("K")
 
 _VISIBLE_SHARE, _NOTABLE_SHARE = 0.005, 0.03
+#: A line is shown with a callee that has this share of its time.
+_NAMING_SHARE = 0.8
 _CONTEXT_LINES = 2
 
 
@@ -89,9 +92,16 @@ def by_line(run: RunResult) -> list[LineCost]:
     totals: dict[Site, Cost] = defaultdict(Cost)
     for site, cost in sorted(by_site(run.pace).items(), key=lambda item: -item[1].late):
         totals[sites.setdefault((site.file, site.line, site.approximate), site)] += cost
+    callees = summed(((s.file, s.line, s.callee), c.late) for s, c in by_site(run.pace).items())
+
+    def named(site: Site, cost: Cost) -> Site:
+        """A line such as `trainer.fit()` calls much, and is then named without any callee."""
+        has_one = callees[site.file, site.line, site.callee] >= _NAMING_SHARE * cost.late
+        return site if has_one else site._replace(callee="")
+
     sources = run.timeline.sources if run.timeline else {}
     return [
-        LineCost(site, sources.get((site.file, site.line), "").strip(), cost)
+        LineCost(named(site, cost), sources.get((site.file, site.line), "").strip(), cost)
         for site, cost in _ranked(run, totals.items())
     ]
 

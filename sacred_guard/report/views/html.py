@@ -20,7 +20,7 @@ from ...model.trends import Track
 from ...runtime.version import __version__
 from .. import views
 from ..wording import change as wording
-from . import answers, charts, costs, flames, pacing, sweeps
+from . import answers, charts, costs, flames, pacing, savings, sweeps
 
 _AXES: tuple[charts.Axis, ...] = ("seconds", "steps")
 _MAX_POINTS, _MIN_POINTS = 1_000, 80
@@ -187,7 +187,13 @@ def _environment() -> jinja2.Environment:
         with_code=_with_code,
     )
     environment.globals.update(
-        answers=answers, costs=costs, pacing=pacing, sweeps=sweeps, views=views, version=__version__
+        answers=answers,
+        costs=costs,
+        pacing=pacing,
+        savings=savings,
+        sweeps=sweeps,
+        views=views,
+        version=__version__,
     )
     return environment
 

@@ -21,6 +21,7 @@ from . import (
     meaning,
     pacing,
     printable,
+    savings,
     shortened,
     shown_tracks,
     sweeps,
@@ -153,14 +154,16 @@ def _show_run(run: RunResult, console: Console) -> None:
         opening.append(_text(finding.summary))
     _section(console, "", opening if run.findings else [*opening, _text(run.summary)], indent=2)
     advice: dict[str, str] = {}
-    for finding in run.findings:  # One fix may cure several of them.
+    # One fix may cure several findings.
+    for finding in savings.without_their_cure(run, savings.untold(run)):
         advice.setdefault(finding.advice, f"{finding.advice} {answers.gain(run, finding)}".strip())
     sections = {
         "Ending": [_text(run.ending.summary)] if run.ending else [],
         "When": list(_when(run, console)),
-        "Where": list(_where(run)),
+        "Where": [*_where(run), *_division(run)],
         "What grows": list(_what_grows(run)),
         "What to do": list(map(_text, advice.values())),
+        "Savings": list(_savings(run)),
         "Notes": [_text(note.summary) for note in run.notes],
         "Guard error": list(map(_text, run.problems)),
     }
@@ -196,9 +199,25 @@ def _where(run: RunResult) -> Iterator[Text]:
         source = "" if (line.site.file, line.site.line) in quoted else shortened(line.source, 60)
         figures = f"{line.cost.late / whole:4.0%}{change}  {line.title}  "
         yield Text.assemble(_text(figures), _text(source, "dim"))
+
+
+def _division(run: RunResult) -> Iterator[Text]:
+    """Divide a step by phase or, where no library tells the phases, by kind of work."""
+    if phases := savings.phases(run):
+        yield _text(f"By phase: {', '.join(f'{n} {share:.0%}' for n, share in phases.items())}")
+        return
+    whole = run.pace.late_step_seconds if run.pace else 1
     kinds = sorted(((cost.late / whole, name) for name, cost in costs.by_kind(run)), reverse=True)
     if shares := [f"{name} {share:.0%}" for share, name in kinds[:4] if share >= 0.01]:
         yield _text(f"By kind: {', '.join(shares)}", "dim")
+
+
+def _savings(run: RunResult) -> Iterator[Text]:
+    for saving in savings.untold(run):
+        source = shortened(saving.location.source, 60) if saving.location else ""
+        yield Text.assemble(_text(f"{savings.title(saving)}  ", "bold"), _text(source, "cyan"))
+        yield _text(f"  {saving.summary}")
+        yield _text(f"  {saving.advice} {savings.promise(saving)}")
 
 
 def _what_grows(run: RunResult) -> Iterator[Text]:

@@ -87,8 +87,7 @@ def _idle_cores(idle: IdleCores) -> str:
     window = idle.whole.window
     groups = sorted(by_group(idle.whole.parts).items(), key=lambda group: -group[1])[:5]
     shares = [f"{name} {t / window.seconds:.0%}" for name, t in groups if t > window.seconds / 200]
-    advice = " More environment or data workers could use the rest." * bool(idle.feeding_share)
     return (
         f"The job kept {round((window.job_cpu or 0) / window.seconds, 1):g} of {window.cores:g} "
-        f"cores busy. Its time went to: {', '.join(shares)}.{advice}"
+        f"cores busy. Its time went to: {', '.join(shares)}."
     )

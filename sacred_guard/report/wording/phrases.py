@@ -21,6 +21,7 @@ _GROUPS = {
     "thread": "other threads",
     "unseen": "not measured",
 }
+_GROUPS_OF_ACTIVITIES = {"evaluation": "evaluation", "checkpoint": "saving"}
 _KINDS_OF_CODE = {
     "code": "your code",
     "io": "I/O",
@@ -38,6 +39,8 @@ def by_group(parts: Mapping[Part, float]) -> dict[str, float]:
 def _group_of(part: Part) -> str:
     if part.kind != "code" or part.site is None:
         return _GROUPS[part.kind]
+    if part.site.purpose.activity in _GROUPS_OF_ACTIVITIES:
+        return _GROUPS_OF_ACTIVITIES[part.site.purpose.activity]
     # The names of functions may choose this label, where no library has told what the work is.
     hint = part.site.hint
     is_told = part.site.kind not in ("code", "waiting") and hint != "evaluation"

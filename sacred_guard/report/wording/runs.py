@@ -14,6 +14,7 @@ from ...model.units import amount, duration
 from . import blind_spots, ending, growth, standstill
 from .notes import notes
 from .phrases import by_group, change, steps_an_update, update_ms
+from .savings import saving, with_cure
 from .time import finding
 
 
@@ -21,7 +22,9 @@ def run_result(path: str, timelines: Sequence[Timeline], diagnosis: Diagnosis) -
     shown, pair = diagnosis.shown, diagnosis.compared
     steps = steps_an_update(shown.windows)
     findings = tuple(
-        finding(each, diagnosis) if isinstance(each, TimeFault) else growth.finding(each, steps)
+        with_cure(finding(each, diagnosis), each, diagnosis)
+        if isinstance(each, TimeFault)
+        else growth.finding(each, steps)
         for each in diagnosis.findings
     )
     findings = (*ending.findings(diagnosis), *findings)
@@ -45,6 +48,7 @@ def run_result(path: str, timelines: Sequence[Timeline], diagnosis: Diagnosis) -
             for each in timelines
             if each.role and each.rank == shown.timeline.rank and each is not shown.timeline
         ),
+        savings=tuple(saving(cost, diagnosis) for cost in diagnosis.savings),
         ending=ending.ending(diagnosis),
         peak_bytes=diagnosis.peak_bytes,
     )
@@ -78,7 +82,8 @@ def _summary(diagnosis: Diagnosis) -> str:
             "noise. Check again when the run is twice as long, or log more often."
         )
     ruled_out = [_drift_ruled_out(pacing), growth.ruled_out(diagnosis.growth, seconds)]
-    return f"Nothing worth acting on in {extent}. {' '.join(filter(None, ruled_out))}"
+    opening = "Nothing gets worse" if diagnosis.savings else "Nothing worth acting on"
+    return f"{opening} in {extent}. {' '.join(filter(None, ruled_out))}"
 
 
 def _drift_ruled_out(pacing: Pacing) -> str:

@@ -1,0 +1,1 @@
+"""Finds steady costs that can be avoided, and predicts what avoiding each would gain."""

@@ -1,0 +1,76 @@
+"""Notes how DataLoaders, vector environments and torch's profiler are used, and changes nothing."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from time import perf_counter
+from types import ModuleType
+from typing import Any
+
+from ..monitor.library_use import noted
+from ..runtime.boundary import Boundary
+from ..runtime.libraries import Library
+from ..runtime.patches import Patches
+from ..runtime.settings import Settings
+
+#: After this many steps of a vector environment the patch is removed, and costs nothing more.
+_TIMED_STEPS = 200
+_COSTLY_OPTIONS = ("record_shapes", "profile_memory", "with_stack")
+
+
+def _patch_loader(module: ModuleType, patches: Patches, settings: Settings) -> None:
+    def reset(original: Any, iterator: Any, *args: Any, **kwargs: Any) -> Any:
+        with Boundary("noting a DataLoader's workers"):
+            if kwargs.get("first_iter"):  # Persistent workers are reset without it.
+                seen = noted.get()
+                seen.loader_workers = max(seen.loader_workers, iterator._num_workers)
+                seen.loader_starts += 1
+                seen.iterator = weakref.ref(iterator)
+        return original(iterator, *args, **kwargs)
+
+    patches.wrap(module._MultiProcessingDataLoaderIter, "_reset", reset)
+
+
+def _patch_profiler(module: ModuleType, patches: Patches, settings: Settings) -> None:
+    def start(original: Any, profile: Any, *args: Any, **kwargs: Any) -> Any:
+        with Boundary("noting a profiler's options"):
+            options = tuple(name for name in _COSTLY_OPTIONS if getattr(profile, name))
+            noted.get().profiler_options = options
+        return original(profile, *args, **kwargs)
+
+    patches.wrap(module.profile, "_start_trace", start)
+
+
+def _patch_environments(name: str, module: ModuleType, patches: Patches, _: Settings) -> None:
+    temporary, owner = Patches(), getattr(module, name)
+    times: list[float] = []
+
+    def step(original: Any, vector: Any, *args: Any, **kwargs: Any) -> Any:
+        began = perf_counter()
+        result = original(vector, *args, **kwargs)
+        with Boundary("timing an environment's step"):
+            times.append((perf_counter() - began) / len(vector.envs))
+            seen = noted.get()
+            seen.environments = max(seen.environments, len(vector.envs))
+            seen.environment_seconds = sorted(times)[len(times) // 2]
+            if len(times) >= _TIMED_STEPS:
+                temporary.undo()
+        return result
+
+    patches.on_undo(temporary.undo)
+    temporary.wrap(owner, "step_wait" if "step_wait" in vars(owner) else "step", step)
+
+
+LIBRARIES = (
+    Library("torch.utils.data.dataloader", _patch_loader),
+    Library("torch.autograd.profiler", _patch_profiler),
+    *(
+        Library(module, functools.partial(_patch_environments, name))
+        for module, name in (
+            ("stable_baselines3.common.vec_env.dummy_vec_env", "DummyVecEnv"),
+            ("gymnasium.vector.sync_vector_env", "SyncVectorEnv"),
+            ("gym.vector.sync_vector_env", "SyncVectorEnv"),
+        )
+    ),
+)

@@ -1,0 +1,100 @@
+"""Keeps what integrations learn of a program's libraries, and adds the rates that go with it."""
+
+from __future__ import annotations
+
+import operator
+import os
+import sys
+import time
+import weakref
+from typing import Any, NamedTuple
+
+from ..model import Site
+from ..model.library_use import LibraryUse
+from ..runtime import lifetime
+from ..runtime.budget import CpuBudget
+from ..stacks.uninterrupted import run_uninterrupted, step
+
+
+class Noted:
+    """What integrations have seen in this process. Much of it comes before any recording."""
+
+    def __init__(self) -> None:
+        self.loader_workers = self.loader_starts = self.environments = 0
+        self.environment_seconds = 0.0
+        #: The DataLoader iterator that started workers last.
+        self.iterator: weakref.ref[Any] | None = None
+        self.profiler_options: tuple[str, ...] = ()
+
+
+noted = lifetime.PerProcess(Noted)
+
+
+def with_loader_state(site: Site) -> Site:
+    """Count a wait for the first batch of new workers as part of their start."""
+    if site.purpose.mechanism != "awaiting_batch" or not (iterator := noted.get().iterator):
+        return site
+    # If this thread held the last reference to the iterator, it would be the one to stop workers.
+    if run_uninterrupted(map(getattr, step(iterator), ["_num_yielded"], [None])) != [0]:
+        return site
+    return site._replace(purpose=site.purpose._replace(mechanism="starting_workers"))
+
+
+class _Counters(NamedTuple):
+    at: float
+    loader_starts: int
+    profiled_events: int
+    cpu: float
+    kernel: float
+
+
+class LibraryWatch:
+    """Sets `use` after 2, 4, 8 and so on windows, so that a long run pays next to nothing."""
+
+    def __init__(self, budget: CpuBudget) -> None:
+        self.use = LibraryUse()
+        self._budget, self._profiler, self._looks = budget, "", 0
+        self._first: _Counters | None = None
+
+    def look(self) -> None:
+        """Call it on the training thread, which is the one that a profiler is on."""
+        if (profiler := _profiler()) != self._profiler:
+            self._profiler, self._looks, self._first = profiler, 0, None
+        self._looks += 1
+        is_power_of_two = not self._looks & (self._looks - 1)
+        if is_power_of_two and self._budget.allows("reading libraries"):
+            with self._budget.timing("reading libraries"):
+                self._update(_counters(profiler))
+
+    def _update(self, now: _Counters) -> None:
+        first = self._first = self._first or now
+        since, seen = _Counters._make(map(operator.sub, now, first)), noted.get()
+        self.use = LibraryUse(
+            seen.loader_workers,
+            since.loader_starts / since.at if since.at else 0,
+            seen.environments,
+            seen.environment_seconds,
+            since.kernel / since.cpu if since.cpu else None,
+            self._profiler,
+            seen.profiler_options if self._profiler == "torch.profiler" else (),
+            since.profiled_events / since.at if since.at else 0,
+        )
+
+
+def _profiler() -> str:
+    torchs, pythons = sys.modules.get("torch.autograd.profiler"), sys.modules.get("_lsprof")
+    if getattr(torchs, "_is_profiler_enabled", False):
+        return "torch.profiler"
+    return "cProfile" if pythons and issubclass(type(sys.getprofile()), pythons.Profiler) else ""
+
+
+def _counters(profiler: str) -> _Counters:
+    events = 0
+    if profiler == "cProfile":
+        entries = sys.modules["_lsprof"].Profiler.getstats(sys.getprofile())
+        events = sum(entry.callcount for entry in entries)
+    elif profiler:
+        events = getattr(sys.modules["torch.autograd"], "_get_sequence_nr", int)()
+    user, kernel, *_ = os.times()
+    starts = noted.get().loader_starts
+    return _Counters(time.monotonic(), starts, events, user + kernel, kernel)

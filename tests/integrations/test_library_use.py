@@ -1,0 +1,112 @@
+"""What is noted of real optimizers, DataLoaders, vector environments and profilers."""
+
+import json
+import sys
+
+import pytest
+from support import execute, script
+
+pytest.importorskip("stable_baselines3")
+
+PROGRAM = """
+import cProfile, json, multiprocessing, threading, time
+import sacred_guard
+sacred_guard.install()
+import gymnasium, torch
+from stable_baselines3.common.vec_env import DummyVecEnv
+from sacred_guard.monitor import session
+from sacred_guard.monitor.library_use import LibraryWatch, with_loader_state
+from sacred_guard.runtime.budget import CpuBudget
+from sacred_guard.stacks.frames import stack_of
+from sacred_guard.stacks.reader import StackReader
+
+def use_during(work):
+    watch = LibraryWatch(CpuBudget())
+    watch.look()
+    work()
+    watch.look()
+    return vars(watch.use)
+
+def updates_in(*turns):
+    steps = session._fed[0].clock.sources["optimizer"].steps
+    for each in turns:
+        each.step()
+    before = steps["step"]
+    for each in turns * 10:
+        each.step()
+    return steps["step"] - before
+
+def optimizer():
+    return torch.optim.SGD([torch.nn.Parameter(torch.ones(1))], lr=1)
+
+seen, gate = {"waits": []}, multiprocessing.Semaphore(0)
+actor, critic, entropy = optimizers = [optimizer() for _ in range(3)]
+actor.step()
+seen["sac"], seen["td3"] = updates_in(*optimizers), updates_in(critic, critic, actor)
+
+class Gated:
+    def __len__(self): return 2
+    def __getitem__(self, index): return gate.acquire()
+
+def release_once_awaited():
+    while True:
+        site = StackReader().site(stack_of(threading.main_thread().ident))
+        if site and site.purpose.mechanism == "awaiting_batch":
+            seen["waits"].append(with_loader_state(site).purpose.mechanism)
+            return gate.release()
+        time.sleep(0.01)
+
+def load():
+    batches = iter(torch.utils.data.DataLoader(Gated(), num_workers=2))
+    for _ in range(2):
+        threading.Thread(target=release_once_awaited).start()
+        next(batches)
+
+multiprocessing.set_start_method("fork", force=True)
+seen["loader"] = use_during(load)
+
+environments = DummyVecEnv([lambda: gymnasium.make("CartPole-v1")] * 3)
+environments.reset()
+seen["environments"] = use_during(lambda: [environments.step([0] * 3) for _ in range(200)])
+seen["is_still_timed"] = hasattr(DummyVecEnv.step_wait, "__wrapped__")
+
+weight = torch.ones(1, requires_grad=True)
+with torch.profiler.profile(record_shapes=True):
+    seen["torch"] = use_during(lambda: weight * 2)
+with cProfile.Profile():
+    seen["python"] = use_during(optimizer)
+seen["plain"] = use_during(optimizer)
+print(json.dumps(seen))
+"""
+
+
+@pytest.fixture(scope="module")
+def seen(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("libraries"))
+        done = execute(sys.executable, script(PROGRAM))
+    assert "sacred-guard" not in done.stderr
+    return json.loads(done.stdout)
+
+
+def test_optimizers_that_take_turns_make_one_update(seen):
+    assert (seen["sac"], seen["td3"]) == (10, 20)
+
+
+def test_only_the_wait_for_the_first_batch_belongs_to_the_start_of_workers(seen):
+    assert seen["waits"] == ["starting_workers", "awaiting_batch"]
+    assert seen["loader"]["loader_workers"] == 2 and seen["loader"]["loader_starts"] > 0
+    assert seen["plain"]["loader_starts"] == 0
+
+
+def test_a_vector_environment_is_timed_only_at_first(seen):
+    use = seen["environments"]
+    assert use["environments"] == 3 and use["environment_seconds"] > 0
+    assert not seen["is_still_timed"]
+
+
+def test_a_profiler_is_noted_while_it_is_on(seen):
+    names = [seen[each]["profiler"] for each in ("torch", "python", "plain")]
+    assert names == ["torch.profiler", "cProfile" * (sys.version_info < (3, 12)), ""]
+    assert seen["torch"]["profiler_options"] == ["record_shapes"]
+    assert seen["torch"]["profiled_events"] > 0
