@@ -675,3 +675,16 @@ def test_logging_seen_from_outside_may_have_two_faults_in_its_history():
     now = Window(140, 20, 0, 0, cpu=20, stack_samples=900, sites={TRAIN: 10, write: 10})
     run = judge("run", [dataclasses.replace(past, observed=[now])])
     assert [finding.cause for finding in run.findings] == ["logging", "logging"]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_lines_of_a_large_model_that_no_sample_had_met_are_not_new_work(seed):
+    dice = random.Random(seed)
+    layers = [TRAIN._replace(function=f"layer{n}", line=n) for n in range(150)]
+
+    def window(x):
+        seconds, seen = 1 if x < 0.375 else 3, dice.choices(layers, k=8)
+        sites = {site: seconds * seen.count(site) / 8 for site in seen}
+        return seconds - 1, {"cpu": seconds, "sites": sites, "stack_samples": 8}
+
+    assert judged(window).verdict == "unexplained"
