@@ -45,7 +45,7 @@ def build(
     if total_steps is not None and total_steps >= updates.last_step:
         facts["steps_left"] = total_steps - updates.last_step
     if facts.get("state") and len(updates.ends):
-        last_step = float([updates, *updates.later_stages][-1].last_step)
+        last_step = float(max([updates, *updates.other_stages], key=lambda s: s.origin).last_step)
         facts["state"] = replace(facts["state"], step=last_step)
     firsts = np.fromiter(first_points, dtype=float)
     windows, pauses = [], []
