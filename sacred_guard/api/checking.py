@@ -59,11 +59,12 @@ def check(
                 skipped += found.skipped
         except (InputError, OSError, ValueError, MemoryError) as error:
             outcomes.append(Unreadable(redact(path), explained(error)))
-    for done, (run, outcome) in enumerate(zip(files, _check_files(files, seconds, jobs)), 1):
-        if run.doubtful and isinstance(outcome, Unreadable):
-            skipped.append(outcome)
-        else:
-            outcomes.append(outcome)
+    for done, (run, own) in enumerate(zip(files, _check_files(files, seconds, jobs)), 1):
+        for outcome in own:
+            if run.doubtful and isinstance(outcome, Unreadable):
+                skipped.append(outcome)
+            else:
+                outcomes.append(outcome)
         if progress:
             progress(done, len(files))
     unreadable = [outcome for outcome in outcomes if isinstance(outcome, Unreadable)]
@@ -77,7 +78,9 @@ def _worst_first(run: RunReport) -> tuple[float, int]:
     return -run.findings[0].severity if run.findings else 1, _WORST_FIRST.index(run.verdict)
 
 
-def _check_files(files: Sequence[RunFiles], horizon: float | None, jobs: int) -> Iterator[Outcome]:
+def _check_files(
+    files: Sequence[RunFiles], horizon: float | None, jobs: int
+) -> Iterator[list[Outcome]]:
     if jobs < 2 or len(files) < _MIN_RUNS_FOR_A_POOL:
         yield from (_check_one(run, horizon) for run in files)
         return
@@ -88,8 +91,12 @@ def _check_files(files: Sequence[RunFiles], horizon: float | None, jobs: int) ->
             yield _check_one(run, horizon) if future.exception() else future.result()
 
 
-def _check_one(run: RunFiles, horizon: float | None) -> Outcome:
-    return _judge(run.path, run.read, horizon)
+def _check_one(run: RunFiles, horizon: float | None) -> list[Outcome]:
+    try:
+        fits = run.read_fits()
+    except Exception as error:  # One bad run does not stop the rest.
+        return [Unreadable(run.path, explained(error))]
+    return [_judge(path, timelines.copy, horizon) for path, timelines in fits.items()]
 
 
 def _check_mongo(

@@ -34,7 +34,7 @@ def _recognises(pattern: re.Pattern[str], file: text.File) -> bool:
     return file.named or any(map(pattern.search, file.excerpt.split("\n")))
 
 
-def _read(pattern: re.Pattern[str], log: RunLog) -> Timeline:
+def _read(pattern: re.Pattern[str], log: RunLog) -> list[Timeline]:
     names = [name.lower() for name in pattern.groupindex]
     has_time = "rate" in names or any(map(column_names.names_a_time, names))
     table = Table({name: [] for name in (names if has_time else [*names, _LINE])})
@@ -48,8 +48,8 @@ def _read(pattern: re.Pattern[str], log: RunLog) -> Timeline:
         raise InputError(f"its lines have no timestamp, so the pattern needs the groups {_GROUPS}")
     total = float(table.numbers("total", whole=True)[-1]) if "total" in names else None
     if any(map(column_names.names_a_time, table.cells)):
-        return columns.timeline_of(_SOURCE, table, total_steps=total)
+        return columns.of_table(_SOURCE, table, total_steps=total)
     counted = next(filter(column_names.names_a_step, names))
     steps, whole_rates = table.numbers(counted, whole=True), table.numbers("rate") // 1
     rows = list(map(rates.RateRow, steps.tolist(), whole_rates.tolist()))
-    return rates.timeline_of(_SOURCE, counted, rows, total)
+    return [rates.timeline_of(_SOURCE, counted, rows, total)]

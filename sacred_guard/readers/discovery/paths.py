@@ -12,7 +12,7 @@ from ... import journal
 from ...model.errors import InputError
 from ...runtime.settings import OWN_FOLDER
 from .. import journals
-from ..formats import Format, Scope, declared
+from ..formats import Detail, Format, declared
 from ..parsing.text import File, require_readable
 from . import refusals, search
 from .runs import RunFiles, files_in, formats_of, merged_logs
@@ -35,10 +35,13 @@ def find_runs(name: str, pattern: Format | None = None) -> FoundRuns:
         return FoundRuns(_from_file(File(path, named=True), pattern))
     if name and path.exists():
         raise InputError("this is neither a regular file nor a folder")
-    if not store.is_file():
+    if "#" not in name or not store.exists():
         raise InputError("no such file or folder")
-    # A report calls one run of a store mlflow.db#ID.
-    runs = [run for run in _from_file(File(store, named=True), None) if Path(run.path) == path]
+    # A report calls one run of a store mlflow.db#ID, and one fit of a log train.log#2.
+    runs, number = find_runs(str(store), pattern).runs, name.rpartition("#")[2]
+    if len(runs) == 1 and Path(runs[0].path) == store and number.isdecimal() and int(number):
+        return FoundRuns([dataclasses.replace(runs[0], fit=int(number))])
+    runs = [run for run in runs if Path(run.path) == path]
     if not runs:
         raise InputError(f"{store.name} has no such run")
     return FoundRuns(runs)
@@ -54,7 +57,7 @@ def _from_file(file: File, pattern: Format | None) -> list[RunFiles]:
         return search.runs_in_file(path, formats)
     if not formats and refusals.lacks_times(file):
         raise InputError(f"{refusals.NO_TIMES}. {_where_times_are(path)}")
-    if run := _run_around(file, is_a_log=bool(formats) and formats[0].scope is Scope.FILE):
+    if run := _run_around(file, is_a_log=bool(formats) and formats[0].detail < Detail.EXACT):
         named = dataclasses.replace(run, path=str(path)) if formats else run
         return _joined_across_folders([named])
     if not formats and file.excerpt.strip():
@@ -66,14 +69,18 @@ def _from_file(file: File, pattern: Format | None) -> list[RunFiles]:
 def _run_around(file: File, is_a_log: bool) -> RunFiles | None:
     """Find the run in whose folder a file lies.
 
-    Event files or episodes beside a console log may be another run's, so they do not replace it.
+    Event files beside a console log or a table may be another run's, so they do not replace it.
+    Episodes are no tracker's files, and replace nothing.
     """
     above = list(file.path.absolute().parents)[1:_MAX_LEVELS_UP]
     for folder in [file.path.parent, *above]:
         with contextlib.suppress(OSError):
             files = [file if each == file.path else File(each) for each in files_in(folder)]
             run = search.run_of(folder, files)
-            if run and (run.owns_tree or (folder not in above and (run.journals or not is_a_log))):
+            if run is None:
+                continue
+            is_tracked = run.journals or (run.detail >= Detail.EXACT and not is_a_log)
+            if run.owns_tree or (folder not in above and is_tracked):
                 return run
     return None
 

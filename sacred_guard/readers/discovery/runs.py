@@ -43,6 +43,8 @@ class RunFiles:
     doubtful: bool = False
     #: For a run that does not give its own.
     name: str = ""
+    #: The one fit that is wanted, counted from one, of a log that holds several.
+    fit: int = 0
 
     @property
     def paths(self) -> list[Path]:
@@ -69,10 +71,21 @@ class RunFiles:
         return next(shared, self.path)
 
     def read(self) -> list[Timeline]:
+        """Read a timeline for each process. Of several fits, it is the latest one's."""
+        return list(self.read_fits().values())[-1]
+
+    def read_fits(self) -> dict[str, list[Timeline]]:
+        """Read each fit as a run of its own. If there are several, they are called train.log#2."""
         guarded = journals.timelines(self.journals)
-        if not any(timeline.windows for timeline in guarded):
-            guarded[:1] = [self._from_logs(guarded)]
-        return [self._where_it_ran(guarded[0])._described(guarded[0]), *guarded[1:]]
+        has_updates = any(timeline.windows for timeline in guarded)
+        leads = guarded[:1] if has_updates else self._from_logs(guarded)
+        fits = [[self._where_it_ran(lead)._described(lead), *guarded[1:]] for lead in leads]
+        if self.fit > len(fits):
+            raise InputError(f"it has no such run, for its last is number {len(fits)}")
+        if len(fits) == 1:
+            return {self.path: fits[0]}
+        numbers = [self.fit] if self.fit else range(1, len(fits) + 1)
+        return {f"{self.path}#{number}": fits[number - 1] for number in numbers}
 
     def _where_it_ran(self, lead: Timeline) -> RunFiles:
         """Return the run's own files, if its journal lies in an `out` folder and names them."""
@@ -90,40 +103,27 @@ class RunFiles:
             with contextlib.suppress(OSError):
                 yield from [RunLog(each, [path]) for each in formats_of(File(path), loose)]
 
-    def _from_logs(self, guarded: Sequence[Timeline]) -> Timeline:
-        found, errors = list(guarded[:1]), []
+    def _from_logs(self, guarded: Sequence[Timeline]) -> list[Timeline]:
+        found, errors = [[each] for each in guarded[:1]], []
         for log in self._logs_to_try():
             try:
-                found.append(log.read())
+                found.append(log.fits())
             except InputError as error:
-                if log.format.detail > Detail.GUESSED or not found:
+                is_the_only_hope = log in self.logs and not any(fits[-1].windows for fits in found)
+                if log.format.detail > Detail.GUESSED or not found or is_the_only_hope:
                     errors.append(error)
                 continue
-            if log.format.detail >= Detail.EXACT and timelines.has_enough(found[-1]):
+            if log.format.detail >= Detail.EXACT and timelines.has_enough(found[-1][0]):
                 break
-        if errors and not any(map(timelines.has_enough, found)):
+        every = list(itertools.chain(*found))
+        if errors and not any(map(timelines.has_enough, every)):
             raise errors[0]
         if not found:
-            return Timeline("an empty log", [])
-        best, first = timelines.fullest(found), with_liveness(found[0])
-        damage = [note for timeline in found for note in timeline.notes if note.kind == "truncated"]
+            return [Timeline("an empty log", [])]
+        damage = [note for timeline in every for note in timeline.notes if note.kind == "truncated"]
         damage += [Note("damaged_input", f"Another log was judged, for {each}.") for each in errors]
-        # The most detailed log may have too few updates, and still know the rest best.
-        return dataclasses.replace(
-            best,
-            notes=tuple(dict.fromkeys([*damage, *best.notes])),
-            snapshots=best.snapshots or first.snapshots,
-            machine_wide=first.machine_wide,
-            problems=first.problems,
-            blind_spots=first.blind_spots,
-            finished=first.finished,
-            state=first.state or (None if first.death else best.state),
-            death=first.death,
-            peaks=first.peaks,
-            name=first.name or best.name,
-            host=first.host or best.host,
-            config=first.config or best.config,
-        )
+        fits = timelines.without_false_starts(timelines.fullest_fits(found))
+        return [_completed(fit, with_liveness(every[0]), damage) for fit in fits]
 
     def _described(self, timeline: Timeline) -> Timeline:
         if self.folder:
@@ -137,9 +137,28 @@ class RunFiles:
         for path in [*(log.path for log in self.logs), *self.beside]:
             with contextlib.suppress(OSError, InputError):
                 for each in formats_of(File(path), printers):
-                    if rates := RunLog(each, [path]).read().printed_rates:
+                    if rates := RunLog(each, [path]).fits()[-1].printed_rates:
                         return rates
         return ()
+
+
+def _completed(best: Timeline, first: Timeline, damage: Sequence[Note]) -> Timeline:
+    """Add what the most detailed log knows best, even if it has too few updates to be judged."""
+    return dataclasses.replace(
+        best,
+        notes=tuple(dict.fromkeys([*damage, *best.notes])),
+        snapshots=best.snapshots or first.snapshots,
+        machine_wide=first.machine_wide,
+        problems=first.problems,
+        blind_spots=first.blind_spots,
+        finished=first.finished,
+        state=first.state or (None if first.death else best.state),
+        death=first.death,
+        peaks=first.peaks,
+        name=first.name or best.name,
+        host=first.host or best.host,
+        config=first.config or best.config,
+    )
 
 
 def files_in(folder: Path) -> list[Path]:

@@ -43,8 +43,10 @@ class RunLog(NamedTuple):
     def path(self) -> Path:
         return self.paths[0]
 
-    def read(self) -> Timeline:
-        return self.format.read(self)
+    def fits(self) -> list[Timeline]:
+        """Read a timeline for each model that was trained. Most logs hold one."""
+        found = self.format.read(self)
+        return found if isinstance(found, list) else [found]
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Format:
     """How to recognise and read one format. It has no lambdas, as it is sent to other processes."""
 
     recognises: Callable[[File], bool]
-    read: Callable[[RunLog], Timeline]
+    read: Callable[[RunLog], Timeline | list[Timeline]]
     detail: Detail
     scope: Scope = Scope.FILE
     #: No other format is tried on a file of this one, where its layout leaves no doubt.

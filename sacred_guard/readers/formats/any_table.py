@@ -13,9 +13,9 @@ def recognises(file: File) -> bool:
     return tables.has_header(file, columns.is_header)
 
 
-def read(log: RunLog) -> Timeline:
+def read(log: RunLog) -> list[Timeline]:
     table = tables.read(log.path, columns.is_header, columns.is_wanted)
-    return columns.timeline_of("a table", table)
+    return columns.of_table("a table", table)
 
 
 FORMAT = Format(recognises, read, Detail.GUESSED)

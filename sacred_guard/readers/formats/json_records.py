@@ -28,7 +28,7 @@ def recognises(file: File) -> bool:
     return bool(_ARRAY_OF_RECORDS.match(file.excerpt)) and columns.is_header(_names(file))
 
 
-def read(log: RunLog) -> Timeline:
+def read(log: RunLog) -> list[Timeline]:
     content, _ = json_stream.read_json(log.path)
     if isinstance(content, dict):
         names, records = ["step", "train_runtime"], content["log_history"]
@@ -38,7 +38,7 @@ def read(log: RunLog) -> Timeline:
     table = Table({name: [] for name in filter(columns.is_wanted, names)})
     for number, record in enumerate(records, 1):
         table.add(number, by_name(record) if isinstance(record, dict) else {})
-    return columns.timeline_of("JSON records", table, total_steps=total)
+    return columns.of_table("JSON records", table, total_steps=total)
 
 
 FORMAT = Format(recognises, read, Detail.GUESSED)

@@ -26,32 +26,40 @@ def recognises(file: text.File) -> bool:
     return "loss" in file.excerpt and any(found["time"] for found in _LINE.finditer(file.excerpt))
 
 
-def read(log: RunLog) -> Timeline:
+def read(log: RunLog) -> list[Timeline]:
     """Read the epochs' last lines or, where there are few epochs, the lines within them.
 
     The two kinds are never mixed, because only a last line counts compilation and validation.
     """
-    by_epoch = bars.timeline_of(_SOURCE, _drawings(log.path, last_lines=True))
-    if timelines.has_enough(by_epoch):
+    by_epoch = bars.fits_in(_SOURCE, _drawings(log.path, last_lines=True))
+    if all(map(timelines.has_enough, by_epoch)):
         return by_epoch
-    within = bars.timeline_of(_SOURCE, _drawings(log.path, last_lines=False))
-    return timelines.fullest([within, by_epoch])
+    within = bars.fits_in(_SOURCE, _drawings(log.path, last_lines=False))
+    return timelines.fullest_fits([within, by_epoch])
 
 
 def _drawings(path: Path, last_lines: bool) -> Iterator[bars.Drawing]:
-    epoch = epochs = None
-    headings = 0  # Each call of `fit` numbers its epochs from one.
+    epoch = epochs = headings = fit = 0
+    finished: set[int] = set()  # The totals of the bars that have ended since the last heading.
+    trained: set[int] = set()  # And since the file began.
+    is_over = False
     for found in text.matches(path, _LINE):
         if found["epoch"]:
+            fit += int(found["epoch"]) == 1 < epoch
             epoch, epochs, headings = int(found["epoch"]), int(found["epochs"]), headings + 1
+            finished, is_over = set(), False
             continue
         done, total = int(found["done"] or 1), int(found["total"] or not found["done"])
         is_last = done == total and not found["eta"]
         bounds = _at_the_end(found, done) if is_last else _on_the_way(found, done, total)
-        if bounds and is_last == last_lines:
-            to_come = epochs - epoch if epochs and epoch else None
-            last_heading = None if to_come is None else headings + to_come
-            yield bars.Drawing("", done, total, *bounds, headings or None, last_heading)
+        if bounds and is_last == last_lines and not is_over and total not in finished:
+            last_heading = headings + epochs - epoch if headings else None
+            yield bars.Drawing("", done, total, *bounds, headings or None, last_heading, fit)
+        # What follows an epoch's last line without a heading is printed by `evaluate`.
+        if headings and is_last and _seconds(found):
+            finished.add(total)
+            is_over = is_over or (1 < epoch == epochs and total in trained)
+            trained.add(total)
 
 
 def _seconds(found: re.Match[str]) -> float:

@@ -1,4 +1,4 @@
-"""tqdm's bars in a console log, with those that Lightning and Hugging Face draw through it."""
+"""tqdm's bars in a console log, also Hugging Face's, and Lightning's through tqdm or rich."""
 
 from __future__ import annotations
 
@@ -8,15 +8,25 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...model import Timeline
-from ..parsing import text
-from ..timing import bars
+from ...model.errors import InputError
+from ..parsing import stamps, text
+from ..timing import bars, timelines
 from . import Detail, Format, RunLog
 
+_COUNT = r"\d{1,15}(?:\.\d{1,17})?[kMGT]?"
 _BAR = re.compile(
-    r"(?<![\w./])(?P<done>\d{1,15})(?:/(?P<total>\d{1,15})|/\?| ?[a-z]{2,12}) "
-    r"\[(?:(?P<hours>\d{1,6}):)?(?P<minutes>\d\d):(?P<seconds>\d\d)(?=[<,\]])(?:<[^,\]\n]{1,20})?"
-    r"(?:, *(?P<rate>\d{1,9}\.\d\d)(?P<inverted>s/)?)?"
+    rf"(?<![\w./])(?P<done>{_COUNT})(?:/(?P<total>{_COUNT})|/\?|/--| ?[a-zB]{{1,12}}) +"
+    r"(?:\[(?P<time>(?:\d{1,6}:)?\d\d:\d\d)(?=[<,\]])(?:<[^,\]\n]{1,20})?"
+    r"(?:, *(?P<rate>\d{1,9}\.\d\d)(?P<inverted>s/)?)?(?P<bytes>[\d., ]*[kMG]?i?B/s)?"
+    r"|(?P<rich>\d{1,6}:\d\d:\d\d) •)"
 )
+#: Also the text between bars that tells fits apart: an epoch's heading, and a Trainer's summary.
+_BAR_OR_BORDER = re.compile(
+    rf"{_BAR.pattern}|^[-=* ]*[Ee]poch:? (?P<heading>\d{{1,9}})(?: ?/ ?\d+)?[-=*: ]*$"
+    r"|\{'train_runtime'",
+    re.MULTILINE,
+)
+_SCALES = {"k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _EPOCH = re.compile(r"epoch\W{0,4}(\d{1,9})(?: ?/ ?(\d{1,9}))?")
 _LONGEST_DESCRIPTION = 400
 
@@ -25,26 +35,56 @@ def recognises(file: text.File) -> bool:
     return bool(_BAR.search(file.excerpt))
 
 
-def read(log: RunLog) -> Timeline:
-    return bars.timeline_of("tqdm bars", _drawings(log.path))
+def read(log: RunLog) -> list[Timeline]:
+    fits = bars.fits_in("tqdm bars", _drawings(log.path))
+    shown = [found["rich"] for found in _BAR.finditer(text.File(log.path, named=True).excerpt)]
+    if shown and all(shown) and all(timelines.update_count(fit) <= 1 for fit in fits):
+        raise InputError(
+            "Lightning's RichProgressBar writes only its last drawing to a file: give the Trainer "
+            "callbacks=[TQDMProgressBar()], or check the run's event files"
+        )
+    return fits
+
+
+def _count(written: str | None) -> tuple[float, float]:
+    """Return a count, and how far it may be off if `unit_scale` cut it to three digits."""
+    if not written or written[-1] not in _SCALES:
+        return float(written or 0), 0
+    scale, decimals = _SCALES[written[-1]], len(written[:-1].partition(".")[2])
+    return float(written[:-1]) * scale, scale / 10**decimals / 2
 
 
 def _drawings(path: Path) -> Iterator[bars.Drawing]:
-    for found in text.matches(path, _BAR):
-        done, total, hours, minutes, seconds, rate, inverted = found.groups()
-        earliest: float = 3_600 * int(hours or 0) + 60 * int(minutes) + int(seconds)
-        latest = earliest if done == "0" else earliest + 1
-        if done == total and rate and float(rate):
+    fit = heading = 0
+    has_ended = False
+    for found in text.matches(path, _BAR_OR_BORDER):
+        if found["heading"]:
+            fit += int(found["heading"]) < min(2, heading)
+            heading = int(found["heading"])
+            continue
+        if not found["done"]:
+            has_ended = True
+            continue
+        (done, error), (total, _) = _count(found["done"]), _count(found["total"])
+        if has_ended and done < total:  # The finished bar is drawn once more after the summary.
+            fit, has_ended = fit + 1, False
+        earliest = stamps.span_seconds(found["time"] or found["rich"]) or 0
+        latest = earliest + 1 if done else earliest
+        rate, inverted = found["rate"], found["inverted"]
+        if error and done:
+            earliest, latest = earliest * (1 - error / done), latest * (1 + error / done)
+        elif done == total and rate and float(rate):
             # A bar's last drawing has its average rate, which is finer than its clock.
             rates = float(rate) - 0.005, float(rate) + 0.005
-            low, high = sorted(int(done) * each if inverted else int(done) / each for each in rates)
+            low, high = sorted(done * each if inverted else done / each for each in rates)
             if low <= latest and high >= earliest:
                 earliest, latest = max(earliest, low), min(latest, high)
         before = found.string[max(0, found.start() - _LONGEST_DESCRIPTION) : found.start()]
         line = before.rpartition("\n")[2]
         description, is_drawn, _ = line.rpartition("%|")
         label, epoch, epochs = _described(description[:-3] if is_drawn else line)
-        yield bars.Drawing(label, int(done), int(total or 0), earliest, latest, epoch, epochs)
+        label = "download" if found["bytes"] else label
+        yield bars.Drawing(label, done, total, earliest, latest, epoch, epochs, fit)
 
 
 @functools.lru_cache(maxsize=64)

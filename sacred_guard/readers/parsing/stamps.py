@@ -26,7 +26,8 @@ _TIME = re.compile(
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"(?<!\d)(\d{{1,4}}[-/.]\d\d?(?:[-/.]\d{{1,4}})?|\d{{8}}|(?<=\b[DIWEF])\d{{4}}"
-    rf"|\d\d?[-/ ]{_MONTH}(?:[-/ ]\d{{2,4}})?|{_MONTH} +\d\d?(?:,? \d{{4}})?)(?:,? +| at |[T_:,-])$"
+    rf"|\d\d?[-/ ]{_MONTH}(?:[-/ ]\d{{2,4}})?|{_MONTH} +\d\d?(?:,? \d{{4}})?)"
+    r"(?:,? +| at |[T_:,|-])$"
 )
 #: Each separator is a space by now, and a month's name has three letters.
 _LAYOUTS = (
@@ -86,6 +87,13 @@ class Clock(NamedTuple):
     @classmethod
     def cut(cls, seconds: Array, unit: float, notes: tuple[Note, ...] = ()) -> Clock:
         return cls(seconds, unit if unit > _FINE_ENOUGH else 0, notes)
+
+    @classmethod
+    def rounded(cls, numbers: Array, unit: float = 1) -> Clock:
+        """Make a clock of numbers in some unit, which are as exact as their decimals show."""
+        known = numbers[np.isfinite(numbers)]
+        decimals = next((n for n in range(6) if np.allclose(known, known.round(n), 0, 1e-7)), 9)
+        return cls.cut(numbers * unit, unit * 10.0**-decimals)
 
 
 class Stamps:

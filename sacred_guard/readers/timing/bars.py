@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from array import array
 from collections import defaultdict
@@ -12,12 +13,12 @@ import numpy as np
 
 from ...model import Note, Timeline
 from ..parsing import Array
-from . import time_estimates, timelines, updates
+from . import counts, time_estimates, timelines, updates
 
 #: A bar with such a label counts only if there is no other. "val loss" is a figure, not its work.
 _SIDE_WORK = re.compile(
     r"^(map|filter)\b"
-    r"|\b(val|eval|test|sanity|predict|download|load|fetch|tokeni)\w*\b(?! loss| acc)"
+    r"|\b(val|eval|test|sanity|predict|infer|download|load|fetch|tokeni)\w*\b(?! loss| acc)"
 )
 #: Epochs may differ this much in length, as they do when batches are packed.
 _SAME_TOTAL = 0.1
@@ -28,15 +29,16 @@ class Drawing(NamedTuple):
     """One drawing of a bar."""
 
     label: str  # The words of its description, without the numbers.
-    done: int
-    total: int  # Zero where it is not known.
+    done: float
+    total: float  # Zero where it is not known.
     earliest: float  # Bounds on the seconds since the bar began.
     latest: float
     epoch: int | None = None
     epochs: int | None = None
+    fit: int = 0  # It changes where the text around the bars shows that another fit begins.
 
     @property
-    def kind(self) -> tuple[str, int]:
+    def kind(self) -> tuple[str, float]:
         """The label's first word and the total. Later words may change as a bar goes on."""
         return self.label.partition(" ")[0], self.total
 
@@ -69,16 +71,37 @@ class _Bar:
         return np.vstack([(0, 0, 0), rows]) if len(rows) == 1 and self.last.done else rows
 
 
-def timeline_of(source: str, drawings: Iterable[Drawing]) -> Timeline:
+def fits_in(source: str, drawings: Iterable[Drawing]) -> list[Timeline]:
     bars: list[_Bar] = []
-    drawn: dict[tuple[str, int], _Bar] = {}
+    drawn: dict[tuple[str, float], _Bar] = {}
     for drawing in drawings:
         bar = drawn.get(drawing.kind)
-        if bar is None or not bar.takes(drawing):
+        if bar is None or bar.last.fit != drawing.fit or not bar.takes(drawing):
             bar = drawn[drawing.kind] = _Bar(drawing)
             bars.append(bar)
     bars = [bar for bar in bars if bar.last.done]
-    bars = [bar for bar in bars if not _SIDE_WORK.search(bar.last.label)] or bars
+    training = [bar for bar in bars if not _SIDE_WORK.search(bar.last.label)]
+    if bars and not training:
+        other = _timeline(source, bars)
+        return [dataclasses.replace(other, notes=(*other.notes, timelines.NOT_TRAINING))]
+    return [_timeline(source, fit) for fit in _by_fit(training)]
+
+
+def _by_fit(bars: list[_Bar]) -> list[list[_Bar]]:
+    """Split the bars where the epochs begin again, unless a loop makes many short fits."""
+    fits: list[list[_Bar]] = [[]]
+    epoch = 0
+    for bar in bars:
+        last = bar.last
+        is_first_epoch = last.epoch is not None and last.epoch <= 1 and last.epoch < epoch
+        if fits[-1] and (is_first_epoch or last.fit != fits[-1][-1].last.fit):
+            fits.append([])
+        fits[-1].append(bar)
+        epoch = epoch if last.epoch is None else last.epoch
+    return [bars] if counts.is_a_loop(len(fits), len(bars) / len(fits)) else fits
+
+
+def _timeline(source: str, bars: list[_Bar]) -> Timeline:
     kinds: list[list[_Bar]] = []
     while bars and len(kinds) < _MAX_KINDS_TRIED:
         kind, bars = _longest_kind(bars)
@@ -89,7 +112,7 @@ def timeline_of(source: str, drawings: Iterable[Drawing]) -> Timeline:
 
 def _longest_kind(bars: Sequence[_Bar]) -> tuple[list[_Bar], list[_Bar]]:
     """Split the bars into those of the kind that ran for the longest, and the others."""
-    seconds: dict[tuple[str, int], float] = defaultdict(float)
+    seconds: dict[tuple[str, float], float] = defaultdict(float)
     for bar in bars:
         seconds[bar.last.kind] += bar.last.latest
     word, total = max(seconds, key=seconds.__getitem__)

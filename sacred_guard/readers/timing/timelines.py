@@ -21,6 +21,9 @@ _MAX_LONE_GAPS = 20
 _NEIGHBOURS = 31
 #: With fewer updates than this, another log of the same run may tell more.
 _ENOUGH_UPDATES = 20
+#: Beside longer fits, one with fewer updates than this is a false start, and is not judged.
+_FALSE_START = 6
+NOT_TRAINING = Note("partial_input", "The log shows no training, so its other work was judged.")
 
 
 def build(
@@ -185,11 +188,30 @@ def has_enough(timeline: Timeline) -> bool:
 
 
 def fullest(timelines: Sequence[Timeline]) -> Timeline:
-    """Choose the first of one run's timelines that covers most of it in enough updates."""
-    spans = [sum(window.seconds for window in timeline.windows) for timeline in timelines]
+    return fullest_fits([[timeline] for timeline in timelines])[0]
+
+
+def fullest_fits(logs: Sequence[list[Timeline]]) -> list[Timeline]:
+    """Choose the first of one job's logs that covers most of its training in enough updates."""
+    counts = [sum(map(update_count, fits)) for fits in logs]
+    trains = [
+        count >= _FALSE_START and NOT_TRAINING not in fits[0].notes
+        for fits, count in zip(logs, counts)
+    ]
+    places = [index for index in range(len(logs)) if trains[index] or not any(trains)]
+    spans = {at: sum(each.seconds for fit in logs[at] for each in fit.windows) for at in places}
+    longest = max(spans.values())
 
     def merit(index: int) -> tuple[bool, float, bool]:
-        updates = min(update_count(timelines[index]), _ENOUGH_UPDATES)
-        return spans[index] >= 0.4 * max(spans), updates, spans[index] >= 0.9 * max(spans)
+        updates = min(counts[index], _ENOUGH_UPDATES)
+        return spans[index] >= 0.4 * longest, updates, spans[index] >= 0.9 * longest
 
-    return timelines[max(range(len(timelines)), key=merit)]
+    return logs[max(places, key=merit)]
+
+
+def without_false_starts(fits: Sequence[Timeline]) -> list[Timeline]:
+    kept = [fit for fit in fits if update_count(fit) >= _FALSE_START]
+    if not kept or len(kept) == len(fits):
+        return list(fits)
+    short = f"Of the {len(fits)} fits in the log, {len(fits) - len(kept)} ended too soon to judge."
+    return [replace(fit, notes=(*fit.notes, Note("partial_input", short))) for fit in kept]

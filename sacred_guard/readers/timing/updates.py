@@ -139,9 +139,24 @@ def _joined(traces: Sequence[StepTrace]) -> tuple[Array, Array, Array]:
     times = np.concatenate([trace.times for trace in ordered])
     steps = _usable(np.concatenate([trace.steps for trace in ordered]))
     numbers = np.repeat(np.arange(len(ordered)), [len(trace.times) for trace in ordered])
-    kept = np.flatnonzero(~_echoes(steps))
-    kept = kept[np.diff(steps[kept], prepend=np.nan) != 0]
+    kept = moving(steps)
+    numbers += np.cumsum(_goes_back_after_a_gap(times, steps))
     return times[kept], steps[kept], numbers[kept]
+
+
+def _goes_back_after_a_gap(times: Array, steps: Array) -> Array:
+    """Mark where a job resumed from a checkpoint so recent that its steps pass for echoes."""
+    gaps, advances = np.diff(times, prepend=times[0]), np.diff(steps, prepend=steps[0])
+    goes_on = np.append(advances[1:] > 0, False) & (np.roll(steps, -1) <= np.roll(steps, 1))
+    usual = float(np.median(gaps[advances > 0])) if (advances > 0).any() else np.inf
+    is_late = (gaps > stall_threshold(max(usual, 1))) & _echoes(steps)
+    return np.asarray((advances < 0) & goes_on & is_late)
+
+
+def moving(steps: Array) -> Array:
+    """Return the places of the points that move a counter, without other ranks' repeats."""
+    kept = np.flatnonzero(~_echoes(steps))
+    return np.asarray(kept[np.diff(steps[kept], prepend=np.nan) != 0])
 
 
 def _one_at_a_time(traces: Sequence[StepTrace]) -> list[StepTrace]:
