@@ -37,6 +37,11 @@ MIN_TIME_NOISE, MIN_MEMORY_NOISE = 0.003, 1e-4
 MIN_STAGE_SHARE = 0.15
 #: Pauses are this many times as long as any other gap, and few. More of them are work.
 PAUSE_FACTOR, MAX_PAUSES = 5, 12
+#: A gap in which no work was seen is a pause from this length too, unless it recurs as evaluation
+#: does. Beyond the second length it is one even then, for a job's time limit recurs as well.
+LONG_GAP_SECONDS, LONGEST_WORK_SECONDS = 600.0, 7_200.0
+#: Work that recurs, even if it grows, takes less than this many times as long as the time before.
+RECURRING_LENGTH_RATIO = 2.5
 #: Work recurs if it comes this often, at distances that differ by less than this ratio.
 MIN_CYCLES, EVEN_SPACING = 3, 1.4
 #: A window does not end exactly with its cycle, and that error weighs less in few, long blocks.

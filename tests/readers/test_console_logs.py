@@ -267,3 +267,192 @@ def test_the_time_that_is_left_is_no_timestamp():
     Path(LOG).write_text("".join(lines))
     with pytest.raises(sacred_guard.InputError, match="no progress lines"):
         sacred_guard.check(LOG)
+
+
+@both_ways
+@pytest.mark.parametrize(
+    "options", [{"total": 6_000.5}, {"total": 6_000, "unit_scale": True}, {"unit_scale": True}]
+)
+def test_bars_with_fractions_and_prefixes(bar, clock, slows, options):
+    with bar(total=9e9, unit="B", unit_scale=True, desc="model.bin") as download:
+        for _ in clock.steps(True, 900, 2):
+            download.update(1e7)
+    with bar(**options) as training:
+        for _ in clock.steps(slows, 6_000, 0.2):
+            training.update()
+    assert_judged(LOG, slows, 0.2)
+
+
+@both_ways
+def test_the_drawings_of_lightnings_rich_bar(slows):
+    clock, drawings = Clock(0), []
+    for step in clock.steps(slows):
+        epoch, done = divmod(step, 200)
+        shown = datetime.timedelta(seconds=int(clock.now))
+        drawings.append(
+            f"Epoch {epoch}/2  ━━━╸━━ {done + 1}/200 {shown} • 0:00:09 2.01it/s v_num: 0"
+        )
+        clock.now *= done < 199
+    Path(LOG).write_text("\r\x1b[2K".join(drawings), encoding="utf-8")
+    assert_judged(LOG, slows)
+    Path(LOG).write_text(drawings[-1], encoding="utf-8")
+    with pytest.raises(sacred_guard.InputError, match="TQDMProgressBar"):
+        sacred_guard.check(LOG)
+
+
+def paces_by_path(path=LOG):
+    runs = sacred_guard.check(path).runs
+    assert {run.verdict for run in runs} == {"healthy"}
+    return {run.path: pytest.approx(run.pace.late_step_seconds, rel=0.1) for run in runs}
+
+
+@pytest.mark.parametrize("border", ["label", "heading", "summary"])
+def test_the_bars_of_several_fits_are_several_runs(bar, clock, border):
+    for seconds in 0.5, 2:
+        for epoch in range(1, 4 if border != "summary" else 2):
+            with bar(total=100, desc=f"Epoch {epoch}" * (border == "label")) as training:
+                training.write(f"Epoch {epoch}/3" * (border == "heading"), file=training.fp)
+                for _ in clock.steps(False, 100, seconds):
+                    training.update()
+                training.write("{'train_runtime': 9}" * (border == "summary"), file=training.fp)
+    assert paces_by_path() == {f"{LOG}#1": 0.5, f"{LOG}#2": 2}
+
+
+def keras_fit(epochs, seconds):
+    line = f"100/100 - {seconds}s - loss: 0.3 - {seconds}s/epoch - {seconds * 10}ms/step\n"
+    return "".join(f"Epoch {epoch + 1}/{epochs}\n{line}" for epoch in range(epochs))
+
+
+def test_keras_fits_are_runs_and_evaluate_is_no_epoch():
+    test = "100/100 - 90s - loss: 0.3 - 90s/epoch - 900ms/step\n"
+    Path(LOG).write_text(keras_fit(30, 5) + test + keras_fit(2, 9) + keras_fit(10, 20) + test)
+    assert paces_by_path() == {f"{LOG}#1": 0.05, f"{LOG}#2": 0.2}
+    assert paces_by_path(f"{LOG}#2") == {f"{LOG}#2": 0.2}
+    with pytest.raises(sacred_guard.InputError, match="no such run"):
+        sacred_guard.check(f"{LOG}#3")
+
+
+def test_a_loop_of_short_fits_is_one_run():
+    Path(LOG).write_text("".join(keras_fit(3, 5 + call) for call in range(40)))
+    assert [run.verdict for run in sacred_guard.check(LOG).runs] == ["unexplained"]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "iter {} loss 0.3".format,
+        lambda n: f"Epoch [{n // 50}][{n % 50}/50] loss 0.3",
+        lambda n: f"Epoch {n // 50}\n" * (n % 50 == 0) + f"2024-01-01 loss 0.3 batch {n % 50}",
+    ],
+)
+def test_the_lines_of_several_fits_are_several_runs(message):
+    clock = Clock()
+    for seconds in 0.5, 2:
+        with open(LOG, "a") as console:
+            for step in clock.steps(False, 300, seconds):
+                *headings, line = message(step).split("\n")
+                print(*headings, f"{clock.now:.3f} {line}", sep="\n", file=console)
+    assert paces_by_path() == {f"{LOG}#1": 0.5, f"{LOG}#2": 2}
+
+
+@both_ways
+@pytest.mark.parametrize("test", ["Step {} accuracy 0.9", "Step {} test loss 0.3", "Val step {}"])
+def test_test_lines_are_not_training(slows, test):
+    clock = Clock()
+    write_lines(clock.steps(slows), clock, "Step {} value_loss 0.3".format)
+    write_lines(clock.steps(False, 2_000, 3), clock, test.format)
+    assert assert_judged(LOG, slows).notes == ()
+
+
+def test_a_long_test_bar_does_not_replace_the_lines_of_training(bar, clock):
+    exhaust(bar(clock.steps(True, 600, 3), desc="Testing"))
+    write_lines(clock.steps(False), clock, "step {} loss 0.3".format)
+    assert_judged(LOG, False)
+
+
+@both_ways
+@pytest.mark.parametrize(
+    "line",
+    [
+        "iteration {n:8}/ 9000 | elapsed time per iteration (ms): {ms:.1f} | skipped iterations: 0",
+        "iter {n}: loss 2.1, time {ms:.2f}ms, mfu 12.1%",
+        "step {n:4}/9000 | loss 3.2 (+0.1z)| lr 6.00e-04 | {ms:.2f} ms | 31.0% bf16 MFU | 9 tok/s",
+        "step:{n}/9000 train_time:{total_ms:.0f}ms step_avg:{mean_ms:.2f}ms",
+        "Epoch: [{epoch}]  [{batch:3}/500]  eta: 0:10:00  loss: 0.3  time: {s:.4f}  data: 0.01",
+        "Train: {epoch} [{batch:4}/500 ( 4%)]  Loss: 6.9  Time: {s:.3f}s, 19.1/s  Data: 0.01",
+        "| epoch {epoch:3} | {batch:5}/  500 batches | lr 20.00 | ms/batch {ms:5.2f} | loss 5.1",
+        "| epoch {epoch:03}: {batch:6} / 500 loss=7.1, num_updates={n}, wall={total:.0f}",
+        "Epoch {epoch} [{batch}/500] loss=0.3 ({in_epoch:.1f}s)",
+        "step {n}, loss = 0.3 (250.1 examples/sec; {s:.3f} sec/batch)",
+        "step {n} loss 0.3 elapsed {span}",
+        "step {n} loss 0.3\n  forward time: 0.1s\n  took {row:.2f} seconds",
+        "{minutes:.0f}m {seconds:.0f}s iter {n} loss 0.3",
+    ],
+)
+def test_lines_with_a_duration_and_no_clock(slows, line):
+    rng, total, in_epoch, lines = random.Random(0), 0, 0, []
+    for row in range(400):
+        s, n = 0.5 * (1 + slows * row / 200) * rng.uniform(0.98, 1.02), 10 * row + 10
+        total, in_epoch = total + 10 * s, in_epoch * (row % 50 > 0) + 10 * s
+        figures = {"s": s, "ms": 1e3 * s, "row": 10 * s, "total": total, "total_ms": 1e3 * total}
+        figures |= {"mean_ms": 1e3 * total / n, "in_epoch": in_epoch}
+        figures |= {"span": datetime.timedelta(seconds=int(total))}
+        figures |= {"minutes": total // 60, "seconds": int(total % 60)}
+        lines.append(line.format(n=n, epoch=row // 50, batch=row % 50 * 10 + 10, **figures))
+    Path(LOG).write_text("[2024-05-01 10:00:00] a warning at step 0\n" + "\n".join(lines))
+    assert_judged(LOG, slows)
+
+
+def test_a_timed_step_that_also_evaluates_counts_once():
+    lines = (f"iter {n}: time {100 if n % 250 else 5_100}ms\n" for n in range(10, 5_010, 10))
+    Path(LOG).write_text("".join(lines))
+    assert seconds_a_step(timeline_at(LOG).windows) == pytest.approx(0.12, rel=0.01)
+
+
+def test_a_duration_with_two_readings_is_refused():
+    Path(LOG).write_text("".join(f"step {n}00 loss 0.3 time 2.{n % 3}s\n" for n in range(1, 99)))
+    with pytest.raises(sacred_guard.InputError, match=r"one step.*100 steps.*--pattern"):
+        sacred_guard.check(LOG)
+
+
+@pytest.mark.parametrize(
+    "gaps",
+    [
+        {1_500: 700, 1_900: 2_400, 2_000: 7_200, 2_900: 28_000},
+        {700: 30_000, 1_400: 50_000, 2_100: 40_000},
+        {1_000 + 3 * n * n: 900 + n * 2_311 % 8_000 for n in range(25)},
+    ],
+    ids=["of all lengths", "at a time limit", "many"],
+)
+def test_long_gaps_are_pauses(gaps):
+    clock = Clock()
+
+    def steps():
+        for step in clock.steps(False, 3_000, 5):
+            clock.now += gaps.get(step, 0) + 180 * (step % 150 == 149)
+            yield step
+
+    write_lines(steps(), clock, "iter {}".format)
+    (run,) = sacred_guard.check(LOG).runs
+    assert run.verdict == "healthy"
+    assert sum(seconds for _, seconds in run.pace.pauses) > 0.9 * sum(gaps.values())
+
+
+def test_long_evaluations_that_grow_are_no_pauses():
+    clock = Clock()
+
+    def steps():
+        for step in clock.steps(False, 3_000, 5):
+            clock.now += (300 + step) * (step % 150 == 149)
+            yield step
+
+    write_lines(steps(), clock, "iter {}".format)
+    assert [run.verdict for run in sacred_guard.check(LOG).runs] == ["unexplained"]
+
+
+def test_a_resume_that_repeats_a_few_lines_is_a_pause():
+    clock = Clock()
+    write_lines(clock.steps(False), clock, "iter {}".format)
+    clock.now += 300
+    write_lines(clock.steps(False), clock, lambda step: f"iter {step + 595}")
+    assert len(assert_judged(LOG, False).pauses) == 1

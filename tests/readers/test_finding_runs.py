@@ -79,6 +79,15 @@ def test_a_file_with_no_times_names_the_one_that_has_them(capsys, name, content)
     assert "tfevents" in command(capsys, "check", f"run/{name}")[2]
 
 
+def test_a_named_monitor_file_is_judged_and_not_a_table_beside_it():
+    write("run/progress.csv", recorded.as_csv(FAST_START))
+    write("run/0.monitor.csv", "r,l,t\n" + "".join(f"1,100,{5 * n}\n" for n in range(1, 50)))
+    write("run/notes.log", "nothing\n")
+    assert timeline_at("run/0.monitor.csv").source == "episode monitor"
+    with pytest.raises(sacred_guard.InputError, match="no progress lines"):
+        sacred_guard.check("run/notes.log")
+
+
 def test_the_console_output_serves_a_sacred_run_with_no_metrics():
     sacred_run("1", STEADY[:2])
     write("1/cout.txt", LINES)

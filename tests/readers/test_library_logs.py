@@ -25,6 +25,23 @@ def contents(folder):
     return {path: data and hashlib.sha1(data).digest() for path, data in files.items()}
 
 
+def card(number, gigabytes):
+    figures = {"memoryAllocated": gigabytes / 0.8, "memoryAllocatedBytes": gigabytes * GIGABYTE}
+    kinds = ("gpu", "gpu.process") if gigabytes > 1 else ("gpu",)
+    return {f"{kind}.{number}.{name}": figures[name] for kind in kinds for name in figures}
+
+
+OTHER_GAUGES = {
+    "mapped": lambda step: {"proc.memory.rssMB": 2_000 + 20 * step},
+    "cached": lambda step: {
+        "proc.memory.rssMB": 2_000 + step / 10,
+        "proc.memory.availableMB": 60_000 - 200 * step,
+    },
+    "shared_card": lambda step: card(0, 30 + step / 10),
+    "own_card": lambda step: card(0, 30 + step / 10 if step else 0.5),
+}
+
+
 @pytest.fixture(scope="module")
 def wandb_runs(tmp_path_factory):
     """The folder of the runs by their names. System metrics go through wandb's own service."""
@@ -36,7 +53,7 @@ def wandb_runs(tmp_path_factory):
             patch.setenv(f"WANDB_{name}", str(folder))
         wandb = pytest.importorskip("wandb")
 
-        def record(name, clock, slows=False, leak=0, first=0, start=""):
+        def record(name, clock, slows=False, leak=0, first=0, start="", more=lambda step: {}):
             quiet = {"x_disable_stats": True, "x_disable_machine_info": True, "console": "off"}
             settings = wandb.Settings(
                 **quiet, silent=True, disable_git=True, x_save_requirements=False
@@ -50,13 +67,15 @@ def wandb_runs(tmp_path_factory):
                     run.log({"loss": 0.3, "_timestamp": clock.now}, step=first + step)
                     used = 2_000 + leak * step
                     gauges = {"proc.memory.rssMB": used, "proc.memory.availableMB": 16_000 - used}
-                    stats = run._interface._make_stats(gauges)
+                    stats = run._interface._make_stats(gauges | more(step))
                     stats.timestamp.FromMilliseconds(int(clock.now * 1000))
                     run._interface._publish(run._interface._make_record(stats=stats))
 
         record("steady", Clock())
         record("slowing", Clock(), slows=True)
         record("leaking", Clock(), leak=20)
+        for name, more in OTHER_GAUGES.items():
+            record(name, Clock(), more=more)
         record("resumed", Clock())
         record("resumed", Clock(Clock().now + 20_000), first=280, start="-again")
         wandb.teardown()
@@ -79,6 +98,20 @@ def test_wandbs_system_metrics_give_a_leak_its_forecast(wandb_runs):
     (finding,) = sacred_guard.check(wandb_runs / "leaking", horizon="12h").findings
     assert finding.symptom == "growth"
     assert finding.evidence["full_in_s"] == pytest.approx(8_020, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("name", "remark"), [("mapped", "mapped files"), ("cached", ""), ("shared_card", "whole card")]
+)
+def test_memory_that_may_not_be_the_runs_raises_no_alarm(wandb_runs, name, remark):
+    (run,) = sacred_guard.check(wandb_runs / name, horizon="12h").runs
+    assert run.verdict == "healthy" and remark in " ".join(note.summary for note in run.notes)
+
+
+def test_a_card_that_the_run_has_to_itself_is_judged(wandb_runs):
+    (finding,) = sacred_guard.check(wandb_runs / "own_card", horizon="12h").findings
+    assert "GPU" in finding.culprit
+    assert finding.evidence["full_in_s"] == pytest.approx(4_020, rel=0.2)
 
 
 def test_a_resumed_wandb_run_is_one_run(wandb_runs):
@@ -118,7 +151,16 @@ def mlflow_store(request, tmp_path_factory):
             patch.setattr("psutil.virtual_memory", lambda: memory)
             monitor = CPUMonitor()
             monitor.collect_metrics()
-            return {f"system/{key}": value for key, value in monitor.aggregate_metrics().items()}
+            node = "node_0/" if store.suffix else ""
+            logged = monitor.aggregate_metrics()
+            return {f"system/{node}{key}": value for key, value in logged.items()}
+
+        def neighbours_card(step):
+            stem = "system/gpu_1_memory_usage"
+            return {
+                f"{stem}_megabytes": 40_000 + 300 * step,
+                f"{stem}_percentage": 50 + step * 0.375,
+            }
 
         client = mlflow.MlflowClient(f"sqlite:///{store}" if store.suffix else store.as_uri())
         paths = {}
@@ -128,6 +170,7 @@ def mlflow_store(request, tmp_path_factory):
             for step in clock.steps(name == "slowing", 100, 60):
                 used = (2 + 0.06 * step * (name == "leaking")) * GIGABYTE
                 values = {"train/loss": float("nan"), **system_metrics(used)}
+                values |= neighbours_card(step)
                 points += [Metric(*each, int(clock.now * 1000), step) for each in values.items()]
             client.log_batch(run_id, points, [Param("opt/rate", "0.1")])
             client.set_terminated(run_id)
@@ -188,7 +231,8 @@ def test_monitor_files_are_merged_across_workers(monkeypatch, slows):
                 env.reset()
     for env in envs:
         env.close()
-    assert assert_judged("1.monitor.csv", slows, 0.1).config == {"env_id": "CartPole-v1"}
+    assert assert_judged(".", slows, 0.1).config == {"env_id": "CartPole-v1"}
+    assert_judged("1.monitor.csv", slows, 0.3)
 
 
 @both_ways

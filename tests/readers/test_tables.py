@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -91,13 +92,59 @@ def test_a_table_as_people_save_it_gives_the_same_timeline(resave, name):
     assert timeline_at("saved.csv") == timeline_at("clean.csv")
 
 
-def test_a_column_called_time_says_how_it_was_taken():
-    def noisy(now, took):
-        return round(took * (1 + 0.02 * (-1) ** int(now)), 3)
+def timed_rows(slows, unit=1, **clues):
+    """A row for every ten steps, with the time of one step, times `unit`, in a column "time"."""
+    rng = random.Random(0)
+    took = [0.5 * (1 + slows * n / 200) * rng.uniform(0.98, 1.02) for n in range(400)]
+    for n, seconds in enumerate(took):
+        others = {name: clue(10 * sum(took[n + 1 :])) for name, clue in clues.items()}
+        yield {"iter": 10 * n + 10, "time": round(seconds * unit, 4), **others}
 
-    Path("log.csv").write_text(as_csv(rows(True, "time", noisy)))
-    (note,) = assert_judged("log.csv", True).notes
-    assert note.kind == "ambiguous_input" and "each row's own time" in note.summary
+
+@both_ways
+@pytest.mark.parametrize(
+    ("unit", "clues"),
+    [
+        (1, {"eta_seconds": round}),
+        (10, {"eta_seconds": round}),
+        (10, {"eta": lambda left: str(datetime.timedelta(seconds=int(left))), "data_time": float}),
+        (1, {"data_time": lambda left: 0.01}),
+    ],
+)
+def test_other_columns_tell_a_steps_time_from_a_rows(slows, unit, clues):
+    Path("log.json").write_text(as_json_lines(timed_rows(slows, unit, **clues)))
+    assert assert_judged("log.json", slows).notes == ()
+
+
+def test_a_time_with_two_readings_is_refused_until_it_is_named():
+    table = as_csv(timed_rows(False))
+    Path("log.csv").write_text(table)
+    with pytest.raises(sacred_guard.InputError, match=r"one step.*33 min.*10 steps.*step_time"):
+        sacred_guard.check("log.csv")
+    for name, seconds in ("step_time", 0.5), ("duration", 0.05):
+        Path("log.csv").write_text(table.replace("time", name))
+        assert_judged("log.csv", False, seconds)
+
+
+@both_ways
+@pytest.mark.parametrize("rows_an_epoch", [2, 3, 50])
+@pytest.mark.parametrize("name", ["time", "elapsed"])
+def test_an_elapsed_time_that_starts_again_in_each_epoch(slows, rows_an_epoch, name):
+    clock, records = Clock(0), []
+    for n in clock.steps(slows, 300, 5):
+        epoch, row = divmod(n, rows_an_epoch)
+        records.append({"epoch": epoch, "batch": 10 * row + 10, name: round(clock.now, 2)})
+        clock.now *= row + 1 < rows_an_epoch
+    Path("log.csv").write_text(as_csv(records))
+    timeline = assert_judged("log.csv", slows)
+    assert (sum(window.steps for window in timeline.windows), timeline.notes) == (2_990, ())
+
+
+def test_rows_of_validation_are_not_training():
+    records = [{**row, "mode": "train"} for row in timed_rows(False, data_time=lambda left: 0.01)]
+    tests = [{"iter": 4_000 + 10 * n, "time": 3 + n % 2, "mode": "val"} for n in range(200)]
+    Path("log.json").write_text(as_json_lines(records + tests))
+    assert_judged("log.json", False)
 
 
 def test_two_clocks_that_disagree_are_named():
@@ -115,6 +162,7 @@ def test_two_clocks_that_disagree_are_named():
         ("step,timestamp\n1,1.71E+09\n2,1.71E+09\n3,1.71E+09\n", "lost digits"),
         ("step,time\n1,10:15\n2,10:45\n3,11:20\n", "hours or minutes"),
         ("step,elapsed\n" + "".join(f"{n % 2},{n}\n" for n in range(40)), "do not rise"),
+        ("step,time\n" + "".join(f"{n},{500 + n}\n" for n in range(40)), "a clock.*own time"),
         ("step,elapsed\n1,0\n2,0\n3,0\n", "never change"),
     ],
 )

@@ -109,6 +109,7 @@ def split_off_pauses(windows: Sequence[Window]) -> tuple[list[Window], list[Wind
             was_running = any(windows[index].stall_sites for index in gaps)
             if count < policy.MIN_CYCLES or not (was_running or _are_evenly_spaced(windows, gaps)):
                 paused = {index for index in gaps if not _was_logging(windows[index])}
+    paused.update(_long_pauses(windows))
     kept: list[Window] = []
     new_names = 0  # New work often begins with a long gap, as when it is first compiled.
     for index, window in enumerate(windows):
@@ -118,6 +119,29 @@ def split_off_pauses(windows: Sequence[Window]) -> tuple[list[Window], list[Wind
             kept.append(dataclasses.replace(window, new_names=new_names) if new_names else window)
             new_names = 0
     return kept, [windows[index] for index in sorted(paused)]
+
+
+def _long_pauses(windows: Sequence[Window]) -> list[int]:
+    """Find the very long gaps in which no work was seen, and which do not recur as work does."""
+    lengths = np.array([window.longest * bool(window.stalls) for window in windows])
+    steps = np.cumsum([window.steps for window in windows])
+
+    def recurs(index: int) -> bool:
+        ratios = lengths / lengths[index]
+        like = np.flatnonzero((ratios > 1 / policy.PAUSE_FACTOR) & (ratios < policy.PAUSE_FACTOR))
+        if len(like) < policy.MIN_CYCLES or lengths[index] > policy.LONGEST_WORK_SECONDS:
+            return False
+        spacings, place = np.diff(steps[like]), int(like.searchsorted(index))
+        is_even = np.abs(np.log(spacings / np.median(spacings))) < math.log(policy.EVEN_SPACING) / 2
+        nearest = np.sort(ratios[like[max(0, place - 1) : place + 2]])
+        is_like_its_neighbours = nearest[-2] * policy.RECURRING_LENGTH_RATIO > 1
+        return bool(is_even.mean() > policy.MAJORITY and is_like_its_neighbours)
+
+    return [
+        index
+        for index in np.flatnonzero(lengths > policy.LONG_GAP_SECONDS).tolist()
+        if not (windows[index].stall_sites or _was_logging(windows[index]) or recurs(index))
+    ]
 
 
 def _was_logging(window: Window) -> bool:

@@ -7,6 +7,7 @@ is a LevelDB log: blocks of 32 KiB, in which each piece of a record has a checks
 from __future__ import annotations
 
 import json
+import re
 import struct
 import zlib
 from array import array
@@ -23,7 +24,8 @@ from ...model.endings import RunState, kind_of_code
 from ...model.errors import InputError
 from ..parsing import column_names, configs
 from ..parsing.text import File
-from ..timing import timelines, updates
+from ..timing import timelines, tracker_memory, updates
+from ..timing.tracker_memory import Gauge
 from . import Detail, Format, RunLog, Scope
 
 _FILE_HEADER = b":W&B\xe1\xbe\x00"
@@ -33,6 +35,8 @@ _WHOLE, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
 #: The exit code that wandb stores for a `KeyboardInterrupt`.
 _CTRL_C = 255
 _MEBIBYTE = 1 << 20
+#: wandb repeats a card's figures under gpu.process while the run uses it. They are the card's.
+_CARD_IN_USE = re.compile(r"gpu\.process\.(\d+)\.memoryAllocated")
 _DAMAGED = "is damaged or cut short; the rest was read."
 
 
@@ -89,21 +93,27 @@ class _Run:
                 points[name].extend((at, step))
 
     def _add_stats(self, at: float, stats: dict[str, str]) -> None:
-        values = {name: number for name, text in stats.items() if (number := _number(text))}
-        for gauge, name in ("rss_bytes", "rssMB"), ("free_bytes", "availableMB"):
-            if megabytes := values.get(f"proc.memory.{name}"):
-                self.gauges[gauge].append((at, megabytes * _MEBIBYTE))
-        # These are the cards that the run uses. The fullest one is the first to run out.
-        cards = [
-            (percent, used)
-            for name, percent in values.items()
-            if name.startswith("gpu.process.") and name.endswith(".memoryAllocated")
-            if (used := values.get(f"{name}Bytes"))
-        ]
-        if cards:
-            percent, used = max(cards)
-            self.gauges["cuda_bytes"].append((at, used))
-            self.gauges["cuda_free_bytes"].append((at, used * (100 / percent - 1)))
+        for name, written in stats.items():
+            if "memory" in name and (number := _number(written)) is not None:
+                self.gauges[name].append((at, number))
+
+    def _gauge(self, name: str, unit: float = 1) -> Gauge:
+        return tracker_memory.gauge(np.array(self.gauges.get(name, ())).reshape(-1, 2), unit)
+
+    def memory(self) -> tracker_memory.Readings:
+        cards = {}
+        for found in filter(None, map(_CARD_IN_USE.fullmatch, self.gauges)):
+            name = f"gpu.{found[1]}.memoryAllocated"  # Also logged before the run uses the card.
+            if card := tracker_memory.supply(self._gauge(f"{name}Bytes"), self._gauge(name)):
+                cards[found[1]] = card
+        gauges, notes = tracker_memory.of_cards(cards)
+        resident, free = (
+            self._gauge(f"proc.memory.{name}MB", _MEBIBYTE) for name in ("rss", "available")
+        )
+        if not len(resident.times):
+            return gauges, notes
+        own, doubts = tracker_memory.of_process(resident, free if len(free.times) else None)
+        return gauges | own, notes + doubts
 
     def _add_settings(self, items: Iterable[Any]) -> None:
         for name, value in _by_key(items).items():
@@ -135,12 +145,13 @@ def read(log: RunLog) -> Timeline:
     for path in sorted(log.paths, key=lambda path: path.parent.name.removeprefix("offline-")):
         run.read(map(Record.FromString, _records(path, damaged)))
     found = updates.find(run.counters)
+    gauges, notes = run.memory()
     return timelines.build(
         "wandb run",
         found,
         first_points=run.first_points.values(),
-        notes=[Note("truncated", f"{name} {_DAMAGED}") for name in damaged],
-        snapshots=timelines.snapshots(found, run.gauges),
+        notes=[Note("truncated", f"{name} {_DAMAGED}") for name in damaged] + notes,
+        snapshots=timelines.snapshots(found, gauges),
         finished=run.state is not None,
         state=run.state,
         name=run.name,

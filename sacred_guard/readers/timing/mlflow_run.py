@@ -6,6 +6,7 @@ tables, and refuse a database whose schema is of another release.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,10 +14,13 @@ import numpy as np
 from ...model import Timeline
 from .. import trackers
 from ..parsing import Array, configs
-from . import timelines, updates
+from . import timelines, tracker_memory, updates
+from .tracker_memory import Supply
 
 _SYSTEM = "system/"
 _UNFINISHED = ("RUNNING", "SCHEDULED", "1", "2")  # Files have the numbers.
+#: A job on several machines puts each one's name after the prefix, as in system/node_0/.
+_MEMORY = re.compile(r"(system/(.*?)(?:system|gpu_(\d+))_memory_usage)_megabytes")
 
 
 def timeline_of(
@@ -33,15 +37,17 @@ def timeline_of(
             milliseconds, _, steps = points[np.lexsort((points[:, 2], points[:, 0]))].T
             counters[key] = [updates.StepTrace(milliseconds / 1e3, steps)]
     found = updates.find(counters)
-    gauges = {
-        **_gauges(metrics, "system_memory_usage", "rss_bytes", "free_bytes"),
-        **_gauges(metrics, _fullest_card(metrics), "cuda_bytes", "cuda_free_bytes"),
-    }
+    machines, cards = _supplies(metrics)
+    gauges, notes = tracker_memory.of_cards(cards)
+    if machines:
+        machine = max(machines, key=lambda each: each.used.gain)
+        gauges |= {"rss_bytes": machine.used, "free_bytes": machine.free}
     return timelines.build(
         source,
         found,
         first_points=(each[0].times[0] for each in counters.values()),
         snapshots=timelines.snapshots(found, gauges),
+        notes=notes,
         machine_wide=True,
         finished=status not in _UNFINISHED,
         state=trackers.mlflow_state(status),
@@ -50,26 +56,20 @@ def timeline_of(
     )
 
 
-def _fullest_card(metrics: Mapping[str, Array]) -> str:
-    shares = {
-        key.removeprefix(_SYSTEM).removesuffix("_percentage"): points[:, 1].max(initial=0)
-        for key, points in metrics.items()
-        if key.startswith(f"{_SYSTEM}gpu_") and key.endswith("_memory_usage_percentage")
-    }
-    return max(shares, key=shares.__getitem__, default="")
-
-
-def _gauges(
-    metrics: Mapping[str, Array], stem: str, used_name: str, free_name: str
-) -> dict[str, list[tuple[float, float]]]:
-    """Work out used and free bytes from MLflow's used megabytes and percentage."""
-    used, percent = (
-        metrics.get(f"{_SYSTEM}{stem}_{unit}", np.empty((0, 3)))
-        for unit in ("megabytes", "percentage")
-    )
-    times, used_bytes = (used[:, 0] / 1e3).tolist(), used[:, 1] * 1e6
-    gauges = {used_name: list(zip(times, used_bytes.tolist()))}
-    if len(used) and percent[:, 1].sum() > 0:
-        total = 100 * used_bytes.mean() / percent[:, 1].mean()
-        gauges[free_name] = list(zip(times, (total - used_bytes).clip(min=0).tolist()))
-    return gauges
+def _supplies(metrics: Mapping[str, Array]) -> tuple[list[Supply], dict[str, Supply]]:
+    """Return the memory of each machine, and of each card by its name. MLflow logs every card."""
+    machines, cards = [], {}
+    for found in filter(None, map(_MEMORY.fullmatch, metrics)):
+        stem, node, card = found.groups()
+        used, percent = (
+            metrics.get(f"{stem}_{unit}", np.empty((0, 3))) / (1e3, 1, 1)
+            for unit in ("megabytes", "percentage")
+        )
+        supply = tracker_memory.supply(
+            tracker_memory.gauge(used, 1e6), tracker_memory.gauge(percent)
+        )
+        if supply and card:
+            cards[f"{node}{card}"] = supply
+        elif supply:
+            machines.append(supply)
+    return machines, cards

@@ -12,6 +12,7 @@ from ...model import MemorySnapshot, Note, Timeline, Window
 from ...model.counting import stall_threshold
 from ..parsing import Array
 from ..parsing.stamps import EARLIEST_DATE
+from .tracker_memory import Gauge
 from .updates import Updates
 
 _MAX_WINDOWS = 1_000
@@ -150,15 +151,9 @@ def _finer_steps(updates: Updates, moments: Array) -> Array:
     return np.asarray(np.interp(inside, times, steps) + rate * (moments - inside))
 
 
-def snapshots(
-    updates: Updates, gauges: Mapping[str, Sequence[tuple[float, float]]]
-) -> list[MemorySnapshot]:
-    """Make snapshots of a tracker's times and values, given by the field that each fills."""
-    points = {
-        name: np.array(sorted(pair for pair in pairs if 0 <= pair[1] < 1e30)).reshape(-1, 2).T
-        for name, pairs in gauges.items()
-    }
-    times = points["rss_bytes"][0] if "rss_bytes" in points else np.empty(0)
+def snapshots(updates: Updates, points: Mapping[str, Gauge]) -> list[MemorySnapshot]:
+    """Make snapshots of a tracker's gauges, given by the field that each fills."""
+    times = points["rss_bytes"].times if "rss_bytes" in points else np.empty(0)
     # With no update to go by, all of the run's memory is judged.
     origin, end = (updates.origin, updates.ends[-1]) if len(updates.ends) else (times[:1], np.inf)
     for stage in updates.other_stages:

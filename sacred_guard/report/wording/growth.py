@@ -110,7 +110,7 @@ def _subject(source: GrowthSource) -> str:
     if source.kind == "copies" and title:
         return f"copy-on-write of {title}"
     if source.kind == "unseen" and source.pool == "cuda":
-        return "CUDA memory"
+        return "CUDA memory" if source.timeline.process else "the memory in use on the whole GPU"
     if source.kind == "unseen" and not source.child:
         return "the machine's memory" if source.timeline.machine_wide else "the process's memory"
     pinned = f", pinned by {title}" if title else ""
