@@ -162,7 +162,8 @@ def _timeline(source: str, rows: Rows, rising: Mapping[str, Count]) -> Timeline:
 
 
 def _best_timing(rows: Rows, rising: Mapping[str, Count]) -> _Timing | None:
-    timings, refusal = [], None
+    timings: list[_Timing] = []
+    refusal = None
     for name in rows.clocks:
         try:
             timings += filter(None, [_timing(name, rows, rising)])
