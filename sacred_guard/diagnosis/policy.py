@@ -212,7 +212,7 @@ BEAT_RISE_SHARE = 1 / 3
 
 #: A job stands still once nothing in it has got anywhere for this long, and for this many times
 #: its longest update. A checkpoint, or a server's retry, can block for some seconds.
-STILL_SECONDS, STILL_FACTOR = 25.0, 2
+STILL_SECONDS, STILL_FACTOR = 20.0, 2
 #: Until two updates have given a pace, it takes this long.
 FIRST_STILL_SECONDS = 60.0
 #: With no log, a thread that is woken this often may be making an update each time.

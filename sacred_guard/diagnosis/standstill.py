@@ -34,7 +34,9 @@ def _extended(watched: Silence) -> Silence | None:
     trainer, is_overdue = watched.trainer, _is_overdue(watched)
     has_slept = trainer.still_s > policy.STILL_FACTOR * (watched.longest_s or policy.QUICK_SECONDS)
     if trainer.has_moved or not (has_slept or is_overdue):
-        return watched if is_overdue else None
+        # A spin looks the same as a loop that makes each update, until the log is overdue.
+        is_late = watched.seconds > policy.STILL_SECONDS + policy.STILL_FACTOR * watched.longest_s
+        return watched if is_overdue or (is_late and trainer.motion == "looping") else None
     still = dataclasses.replace(trainer, still_s=watched.seconds)
     return dataclasses.replace(watched, trainer=still)
 
@@ -51,6 +53,8 @@ def may_stand_still(timeline: Timeline, job: Sequence[Timeline]) -> bool:
         late = timeline.observed[0].start - timeline.windows[-1].end
         if late > policy.LATE_WRITE_SECONDS + policy.LATE_UPDATES * longest:
             return silence is None or silence.in_loop
+        if silence and silence.trainer.motion == "looping":
+            return True
     ranks = filter(None, (open_silence(each) for each in job if each.rank is not None))
     if silence is None or not silence.in_loop:
         return False

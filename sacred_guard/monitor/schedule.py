@@ -27,6 +27,6 @@ def silent_look_seconds(silent: float) -> float:
     return min(max(silent / 40, 1), 5)
 
 
-def silent_record_seconds(silent: float) -> float:
+def silent_record_seconds(silent: float, is_still: bool) -> float:
     """The time between two records of a silence. A week of it takes about a thousand."""
-    return min(max(silent / 15, 4), 600)
+    return min(max(silent / 15, 2 if is_still else 5), 600)

@@ -48,7 +48,7 @@ def test_the_rank_that_is_elsewhere_is_blamed_in_every_view():
     )
     assert found.summary == f"No update for 45 s, though one usually takes 100 ms. {story}"
     assert found.culprit.startswith("rank 2: ") and found.location.line == 7
-    assert story in str(Report((run,))) and "Standstill" in Report((run,))._repr_html_()
+    assert story in str(Report((run,))) and "ranks 0 and 1 wait" in Report((run,))._repr_html_()
 
 
 def test_of_ranks_in_different_collectives_the_fewest_are_blamed():
@@ -88,7 +88,8 @@ def test_a_wait_before_the_pace_is_known_takes_longer_to_count(seconds, verdict)
     [
         (dataclasses.replace(GET, still_s=20), 60, "other"),
         (dataclasses.replace(GET, still_s=0.1), 60, "healthy"),  # It wakes once for each update.
-        (dataclasses.replace(GET, still_s=0, motion="looping"), 60, "healthy"),
+        (dataclasses.replace(GET, still_s=0, motion="looping"), 10, "healthy"),
+        (dataclasses.replace(GET, still_s=0, motion="looping"), 60, "too_short"),
         (dataclasses.replace(GET, still_s=0, motion="looping"), 900, "other"),
         (EVALUATES, 900, "too_short"),
     ],

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import io
 import json
 import logging
 import multiprocessing
@@ -111,7 +112,7 @@ def test_a_wait_that_never_ends_is_told_once_within_a_minute(job, capfd):
     job.train(lambda: job.over.wait())
     job.rests_in("job.over.wait()")
     assert job.passes(8).verdict == "healthy"
-    assert job.passes(12).verdict == "too_short"
+    assert job.passes(10).verdict == "too_short"
     run = job.passes(40)
     found = run.findings[0]
     assert (run.verdict, found.symptom) == ("other", "standstill")
@@ -129,6 +130,22 @@ def test_a_standstill_is_over_once_updates_go_on(job):
     assert standstill_in(job.passes(40))
     job.run.log(100)
     assert not standstill_in(job.passes(3))
+
+
+def test_a_thread_that_is_woken_once_is_still_stuck(job):
+    lock = threading.Lock()
+    lock.acquire()
+    before = signal.signal(signal.SIGUSR1, lambda *_: None)
+    try:
+        job.train(lambda: lock.acquire())
+        job.rests_in("lock.acquire()")
+        job.passes(20)
+        signal.pthread_kill(job.trainer.ident, signal.SIGUSR1)
+        job.rests_in("lock.acquire()")
+        assert standstill_in(job.passes(10))
+    finally:
+        lock.release()
+        signal.signal(signal.SIGUSR1, before)
 
 
 def test_a_hang_after_three_updates_is_found(job):
@@ -263,17 +280,15 @@ def test_a_long_evaluation_is_healthy(job):
     assert run.verdict == "healthy" and "silence" in [note.kind for note in run.notes]
 
 
-def test_a_stuck_logger_is_logging_and_does_not_keep_the_warning_back(job, capfd):
-    handler = logging.StreamHandler()
-    logging.getLogger().addHandler(handler)
-    try:
-        with handler.lock:
-            job.train(lambda: logging.error("loss"))
-            job.rests_in("logging.error")
-            run = job.passes(40)
-            assert "No update for" in capfd.readouterr().err
-    finally:
-        logging.getLogger().removeHandler(handler)
+def test_a_stuck_logger_is_logging_and_does_not_keep_the_warning_back(job, capfd, monkeypatch):
+    handler = logging.StreamHandler(io.StringIO())
+    monkeypatch.setattr(logging.getLogger(), "handlers", [handler])
+    with handler.lock:
+        job.train(lambda: logging.error("loss"))
+        job.rests_in("logging.error")
+        run = job.passes(40)
+        assert "No update for" in capfd.readouterr().err
+    job.trainer.join()
     assert run.verdict == "logging" and "logging.error" in run.findings[0].location.source
 
 

@@ -12,6 +12,7 @@ import sacred_guard
 
 EXAMPLES = ROOT / "examples"
 BRIEFLY = {
+    "dead_worker": ["--seconds=0.3"],
     "growing_memory": ["--seconds=0.3"],
     "off_policy": ["--seconds=0.3"],
     "one_worker": ["--seconds=0.3"],

@@ -38,7 +38,7 @@ class Progress:
     def __init__(self, first: Look) -> None:
         self.still_s, self.has_moved = 0.0, False
         self.motion: Motion = "blocked"
-        self._last = first
+        self._last, self._has_run, self._keeps_running = first, False, False
         self._loops = set(first.open_loops)  # Those that it has not left while it has been still.
         self._directions: dict[Hashable, int] = {}  # Zero for a counter that has gone both ways.
         self._stacks = deque([first.stack], maxlen=_RECENT_LOOKS)
@@ -48,16 +48,16 @@ class Progress:
         last, self._last = self._last, look
         self._loops &= look.open_loops.keys()
         self._stacks.append(look.stack)
+        # A signal wakes a blocked thread for a moment, so running once shows nothing.
+        had_run, self._has_run = self._has_run, look.cpu > last.cpu
+        self._keeps_running = had_run and self._has_run
         if self._has_advanced(last, look) or not self._is_stuck(last, look, seconds):
             self.still_s, self.has_moved, self.motion = 0, True, "blocked"
             self._loops = set(look.open_loops)
             return
         self.still_s += seconds
-        if (
-            self._loops
-            and look.cpu > last.cpu
-            and (look.stack != last.stack or not look.in_library)
-        ):
+        goes_round = self._keeps_running and (look.stack != last.stack or not look.in_library)
+        if self._loops and (goes_round or look.ends_soon):
             self.motion = "looping"
 
     def _has_advanced(self, last: Look, look: Look) -> bool:
@@ -72,12 +72,11 @@ class Progress:
         return has_advanced
 
     def _is_stuck(self, last: Look, look: Look, seconds: float) -> bool:
-        has_run = look.cpu > last.cpu
         is_busy = look.cpu - last.cpu > BUSY_SHARE * seconds and not look.spins_to_wait
-        if self._loops and (has_run or look.ends_soon):
+        if self._loops and (self._has_run or look.ends_soon):
             is_timed = all(look.open_loops[loop] for loop in self._loops)
             is_varied = len(set(self._stacks)) > _MAX_STACKS_OF_A_SPIN
             return not (is_timed or is_varied or (is_busy and look.is_learning))
         # A library wakes up to poll. The user's own line has run only if its call has returned.
-        has_returned = has_run and not (look.in_library or look.spins_to_wait)
+        has_returned = self._keeps_running and not (look.in_library or look.spins_to_wait)
         return look.calls == last.calls and not (is_busy or has_returned or look.ends_soon)

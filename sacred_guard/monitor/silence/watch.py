@@ -24,7 +24,7 @@ _FIRST_LOOK_SECONDS, _FIRST_LOOK_FACTOR = 4.0, 1.5
 #: A look that comes late, as after SIGSTOP, counts for no more than its interval and this much.
 _MAX_LATE_SECONDS = 2.0
 #: Once the training thread has been still for this long, each record is worth the reporter's look.
-_WORTH_JUDGING_SECONDS = 20.0
+_WORTH_JUDGING_SECONDS = 18.0
 _MAX_OTHERS = 200
 _WAITS_FOR_ANY_CHILD = re.compile(r"\bos\.wait")
 
@@ -98,14 +98,15 @@ class SilenceWatch:
             return  # Training is over, and nothing can be waiting for it.
         self._threads = self._threads or ThreadsWatch(trainer, self.loop, is_rank=is_rank)
         self._threads.look(seconds, everyone=self._threads.lead_is_still and not has_left_loop)
-        if self._threads.lead_is_still and not has_left_loop and recording.hears_workers:
+        is_still = self._threads.lead_is_still
+        if is_still and not has_left_loop and recording.hears_workers:
             self._workers = self._workers or WorkersWatch()
             self._workers.look(seconds)
         elif self._workers:
             self._workers.close()
             self._workers = None
-        if now >= self._next_record or (self._was_still and not self._threads.lead_is_still):
-            self._next_record = now + schedule.silent_record_seconds(silent)
+        if now >= self._next_record or (self._was_still and not is_still):
+            self._next_record = now + schedule.silent_record_seconds(silent, is_still)
             self._record(self._threads, now, in_loop, longest)
 
     def _record(self, watch: ThreadsWatch, now: float, in_loop: bool, longest: float) -> None:
