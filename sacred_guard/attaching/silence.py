@@ -142,13 +142,13 @@ def joined(silence: Silence, shift: float, past: Sequence[Window]) -> Silence:
 
 
 def _spins(program: Program, stacks: Sequence[spy.Stack]) -> bool:
-    """Whether a thread is seen on few stacks, all within an inner loop that no count or clock ends."""
+    """Whether a thread is seen on few stacks, all in an inner loop that may never end."""
     counts = Counter(stacks).most_common(_MAX_STACKS_OF_A_SPIN)
     inside: Counter[object] = Counter()
     for stack, count in counts:
         places = program.places_of(stack)
         around = [(place.path, loop) for place in places for loop in loops_around(place)]
-        for path, loop in around[1:][-1:]:  # The outermost may be the training loop.
+        for path, loop in around[1:][-1:]:  # The outermost may make the updates.
             inside[path, loop] += count * (not (loop.is_finite or loop.is_timed))
     return max(inside.values(), default=0) >= _SAME_SHARE * len(stacks)
 

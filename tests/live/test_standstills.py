@@ -22,6 +22,7 @@ from support.driven import ReportedRun
 import sacred_guard
 from sacred_guard import journal
 from sacred_guard.api.judging import judge
+from sacred_guard.api.reports import Report
 from sacred_guard.live.held_gil import HeldGilWatch
 from sacred_guard.model import Process, Window
 from sacred_guard.model.live import RunStatus
@@ -215,7 +216,9 @@ def test_a_lock_is_followed_to_the_thread_that_has_it(job):
     job.rests_in("wait(500)", job.start(save, name="saver"))
     job.train(read)
     job.rests_in("with lock")
-    found = standstill_in(job.passes(40))
+    run = job.passes(40)
+    page, found = Report((run,))._repr_html_(), standstill_in(run)
+    assert "Who waits for whom" in page and "job.over.wait(500)" in page
     assert [each["thread"] for each in found.evidence["waits"]] == ["trainer", "saver"]
 
 

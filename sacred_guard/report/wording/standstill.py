@@ -194,7 +194,12 @@ def _evidence(wait: Wait) -> dict[str, Any]:
         "lost_s": round(silence.seconds, 1),
         "motion": wait.end.motion,
         "waits": [
-            {"thread": each.name, "worker": each.worker, "line": str(each.site or "")}
+            {
+                "thread": each.name,
+                "worker": each.worker,
+                "line": str(each.site or ""),
+                "source": each.source,
+            }
             for each in wait.chain
         ],
     }
