@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import difflib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ...model import Location, Site, merge
+from ...model import Location, Site, Window, merge
 from ...model.changes import Breakdown, LineChange, SiteChange, TimeChange
 from ...model.conclusions.time import Part, lines_of
 from ...model.tables import grouped, scaled, summed
@@ -26,16 +26,21 @@ class _Profile(NamedTuple):
     work: Mapping[tuple[str, Site], float]  # By role. Like workers run side by side, as one.
 
 
-def breakdown(before: ComparedRun, after: ComparedRun, steps: tuple[float, float]) -> Breakdown:
-    """Divide the given seconds of a step. It is empty unless both runs have stack samples."""
+def breakdown(
+    before: ComparedRun, after: ComparedRun, steps: tuple[float, float], margin: float
+) -> Breakdown:
+    """Divide the given seconds of a step, whose ratio may be off by the share `margin`.
+
+    The result is empty unless both runs have stack samples.
+    """
     runs = before, after
     if not all(run.whole.window.sites for run in runs):
         return Breakdown()
     old, new = profiles = [_profile(run, step) for run, step in zip(runs, steps)]
 
     def change(was: float, now: float) -> TimeChange:
-        margin = policy.CHANGE_DEVIATIONS * math.hypot(_error(was, old), _error(now, new))
-        return TimeChange(was, now, abs(now - was) > margin)
+        noise = policy.SURE_DEVIATIONS * math.hypot(_error(was, old), _error(now, new))
+        return TimeChange(was, now, abs(now - was) > math.hypot(noise, margin * min(was, now)))
 
     shares = [activity_shares(run.whole) for run in runs]
     phases = {
@@ -75,17 +80,22 @@ def breakdown(before: ComparedRun, after: ComparedRun, steps: tuple[float, float
 def _profile(run: ComparedRun, step: float) -> _Profile:
     parts = {part: seconds for part, seconds in run.whole.parts.items() if part.kind != "core_wait"}
     work = summed(
-        ((worker.role, site), seconds * step / run.whole.window.seconds / len(like))
+        ((worker.role, site), share * step / len(like))
         for like in grouped(filter(run.windows_of, run.workers), lambda worker: worker.role)
         for worker in like
-        for site, seconds in lines_of(account(merge(run.windows_of(worker)))).items()
-        if not site.waits
+        for site, share in _work_shares(run.windows_of(worker)).items()
     )
     # Dense samples stand for less time each, so they add less than their number.
     sampled = [each for each in run.windows if each.stack_samples]
     squares = sum(each.seconds**2 / each.stack_samples for each in sampled)
     samples = sum(each.seconds for each in sampled) ** 2 / squares if squares else 1
     return _Profile(step, samples, lines_of(scaled(parts, step)), work)
+
+
+def _work_shares(windows: Sequence[Window]) -> dict[Site, float]:
+    """A worker's share of the time at each line. It was idle where its windows leave a gap."""
+    span, lines = windows[-1].end - windows[0].start, lines_of(account(merge(windows)))
+    return {site: seconds / span for site, seconds in lines.items() if not site.waits}
 
 
 def _error(seconds: float, profile: _Profile) -> float:

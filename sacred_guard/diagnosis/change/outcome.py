@@ -19,7 +19,7 @@ def judge_change(
     speed, parts = None, Breakdown()
     if runs := compared_runs(before, after):
         speed, steps = speed_change(*runs, tolerance)
-        parts = breakdown(*runs, steps)
+        parts = breakdown(*runs, steps, math.log(speed.most / speed.least) / 2)
     ratio = after.peak_bytes / before.peak_bytes if before.peak_bytes and after.peak_bytes else None
     is_larger = memory_tolerance is not None and (ratio or 0) > 1 + memory_tolerance
     onset = _unreached_onset(before, after)

@@ -48,13 +48,13 @@ def speed_change(
     effect = _machine_effect(old, new, slowness)
     ratio = math.log(old.net / new.net) + computing * effect.value
 
-    # A wait for a core costs nothing while the thread would have been idle in any case.
-    hidden = min(abs(new.waited - old.waited), max(old.idle, new.idle))
     unknown = policy.UNPROBED_MARGIN if slowness is None else policy.RERUN_MARGIN
-    margin = computing * effect.margin + math.hypot(
-        _noise(old, new),
-        computing * unknown,
-        math.log1p(math.hypot(hidden, new.delayed - old.delayed) / max(old.net, new.net)),
+    chance, doubts = math.hypot(_noise(old, new), computing * unknown), _doubts(old, new)
+    least, most = (
+        ratio
+        + side
+        * (computing * effect.margin + math.hypot(chance, *(max(0, side * d) for d in doubts)))
+        for side in (-1, 1)
     )
     seconds = before.whole.window.step_seconds, after.whole.window.step_seconds
     measured, machine = math.log(seconds[0] / seconds[1]), None
@@ -62,12 +62,23 @@ def speed_change(
         allowed = math.log1p(tolerance)
         is_the_difference = (
             abs(measured) > max(allowed, _noise(old, new))
-            and abs(ratio) - margin <= allowed
+            and max(least, -most) <= allowed
             and (measured - ratio) / measured > policy.MAJORITY
         )
         machine = MachineChange(old.wait_share, new.wait_share, slowness, is_the_difference)
-    speed_up, least, most = (math.exp(ratio + each) for each in (0, -margin, margin))
-    return SpeedChange(*seconds, speed_up, least, most, machine), (old.net, old.net / speed_up)
+    speed = SpeedChange(*seconds, math.exp(ratio), math.exp(least), math.exp(most), machine)
+    return speed, (old.net, old.net / speed.speed_up)
+
+
+def _doubts(old: _Measured, new: _Measured) -> list[float]:
+    """How far the logarithm of the speed-up may lie from its estimate, each in one direction.
+
+    A wait for a core cost nothing if the thread would have been idle in any case, so too much may
+    have been taken out. Delays elsewhere in the job were not taken out, and may have cost time.
+    """
+    idle = max(old.idle, new.idle)
+    hidden = min(max(old.waited - new.waited, -idle), idle)
+    return [seconds / max(old.net, new.net) for seconds in (hidden, new.delayed - old.delayed)]
 
 
 def _machine_effect(old: _Measured, new: _Measured, slowness: float | None) -> Estimate:
