@@ -39,6 +39,11 @@ class Finding:
     share_now: float | None = None  # The share of a late step that the fix would remove.
     identity: Identity = field(default_factory=Identity)
 
+    @property
+    def is_of_machine(self) -> bool:
+        """Whether the machine is at fault, and not the program."""
+        return self.identity.kind in ("rival", "steal", "quota", "gpu_rival", "machine")
+
 
 @dataclass(frozen=True)
 class Saving:

@@ -73,6 +73,11 @@ class RunResult:
     peak_bytes: float | None = None  # The most memory that the whole job held, without its GPUs'.
     workers: tuple[Timeline, ...] = ()  # Those of the process that `timeline` is of.
 
+    @property
+    def own_findings(self) -> list[Finding]:
+        """The findings that are about the program, and not about its machine."""
+        return [finding for finding in self.findings if not finding.is_of_machine]
+
 
 @dataclass(frozen=True)
 class CheckResult:

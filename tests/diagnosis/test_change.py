@@ -94,6 +94,11 @@ def times(factor):
         ({}, {"batch": 2}, "healthy", 0),
         ({}, {"seconds": 2}, "cannot tell", 3),
         ({}, {"slows_at": 80, "step": times(0.2)}, "worse", 1),
+        ({}, {"wait": 0.4}, "healthy", 0),  # A busy neighbour is not the program's fault.
+        ({"wait": 0.4}, {"wait": 0.4}, "healthy", 0),
+        ({"wait": 0.4}, {}, "fixed", 0),
+        ({"wait": 0.4}, {"wait": 0.4, "slows_at": 80}, "worse", 1),
+        ({}, {"wait": 0.4, "step": times(1.5)}, "slower", 1),
         ({"seconds": 2}, {}, "healthy", 0),
         ({"seconds": 2}, {"slows_at": 80}, "not healthy", 1),
         ({"slows_at": 80}, {"slows_at": 80}, "not fixed", 1),

@@ -10,7 +10,7 @@ from .. import policy
 from .breakdown import breakdown
 from .differences import differences
 from .speed import speed_change
-from .steps import compared_runs, count_alike, is_degrading, own_findings, steps_until
+from .steps import compared_runs, count_alike, is_degrading, steps_until
 
 
 def judge_change(
@@ -51,19 +51,21 @@ def _outcome(
     *,
     is_larger: bool,
 ) -> ChangeOutcome:
-    sick: ChangeOutcome = "worse" if before.verdict == "healthy" else "not healthy"
-    sick = "not fixed" if before.findings else sick
-    if any(map(is_degrading, after.findings)):
+    """Apply the table of docs/reports.md. A busy or slow machine is not held against a run."""
+    old, new = before.own_findings, after.own_findings
+    sick: ChangeOutcome = "not healthy" if before.verdict == "too_short" else "worse"
+    sick = "not fixed" if old else sick
+    if any(map(is_degrading, new)):
         return sick
     if speed and speed.most < 1 / (1 + tolerance):
         return "slower"
     if is_larger:
         return "larger"
-    if before.findings and after.verdict == "healthy":
+    if (old and not new) or (before.findings and not after.findings):
         return "fixed"
     if speed and speed.least > 1 + tolerance:
         return "faster"
-    return "healthy" if after.verdict == "healthy" else sick
+    return sick if new else "healthy"
 
 
 def _unreached_onset(before: RunResult, after: RunResult) -> float | None:
@@ -72,7 +74,7 @@ def _unreached_onset(before: RunResult, after: RunResult) -> float | None:
     A problem may come with the time or with the steps, so the second run must have passed both.
     One that made all the steps of the first has gone far enough, however quickly it did so.
     """
-    onset = max((each.evidence.get("onset_s") or 0 for each in own_findings(before)), default=0)
+    onset = max((each.evidence.get("onset_s") or 0 for each in before.own_findings), default=0)
     old, new = before.pace, after.pace
     if not (onset and old and new):
         return None

@@ -13,8 +13,6 @@ from ...model.results import Pace, RunResult
 from .. import policy
 from ..time.accounting import stretch_of
 
-_MACHINE_KINDS = ("rival", "steal", "quota", "gpu_rival", "machine")
-
 
 @dataclass(frozen=True)
 class ComparedRun:
@@ -28,11 +26,6 @@ class ComparedRun:
     def windows_of(self, worker: Timeline) -> list[Window]:
         start, end = self.whole.start, self.whole.end
         return [each for each in worker.windows if start <= each.end - each.seconds / 2 <= end]
-
-
-def own_findings(run: RunResult) -> list[Finding]:
-    """The findings that are about the program, and not about its machine."""
-    return [each for each in run.findings if each.identity.kind not in _MACHINE_KINDS]
 
 
 def is_degrading(finding: Finding) -> bool:
@@ -82,7 +75,7 @@ def steps_until(pace: Pace, moment: float) -> float:
 
 def _has_slowed(run: RunResult) -> bool:
     return any(
-        each.symptom in ("slowdown", "stalls") and is_degrading(each) for each in own_findings(run)
+        each.symptom in ("slowdown", "stalls") and is_degrading(each) for each in run.own_findings
     )
 
 

@@ -29,11 +29,12 @@ def _reason(change: Change) -> str:
     if change.outcome == "cannot tell":
         return f"the second run is too short to judge. {after.summary}"
     if change.outcome == "fixed":
-        return f"the first run's problem is gone ({before.findings[0].culprit})."
+        worst = (before.own_findings or before.findings)[0]
+        return f"the first run's problem is gone ({worst.culprit})."
     if change.outcome == "larger":
         return memory(change)[:1].lower() + memory(change)[1:]
-    if change.outcome in ("worse", "not fixed", "not healthy") and after.findings:
-        worst = after.findings[0]
+    if change.outcome in ("worse", "not fixed", "not healthy"):
+        worst = after.own_findings[0]
         cause = "cause unknown" if worst.cause == "unexplained" else worst.culprit
         return f"the second run has a problem ({worst.symptom}: {cause})."
     return ""
@@ -73,10 +74,14 @@ def _factor(speed: SpeedChange, tolerance: float) -> str:
 def _caveats(change: Change) -> Iterator[str]:
     if change.speed and change.speed.machine and change.speed.machine.is_the_difference:
         yield "the difference in speed comes from the machine."
+    if (ending := change.after.ending) and ending.kind in ("failed", "killed", "interrupted"):
+        yield f"the second run did not finish. {ending.summary}"
     if change.may_be_hidden:
         yield "the second run is much shorter, so the fault may not have shown yet."
-    if change.outcome in ("slower", "larger", "faster") and change.after.findings:
-        yield f"the second run has a problem as well ({change.after.findings[0].culprit})."
+    if change.outcome in ("slower", "larger", "faster") and (own := change.after.own_findings):
+        yield f"the second run has a problem as well ({own[0].culprit})."
+    if held_back := [each.culprit for each in change.after.findings if each.is_of_machine]:
+        yield f"the second run's machine had a problem, which is not counted ({held_back[0]})."
 
 
 def machine(change: Change) -> list[str]:
