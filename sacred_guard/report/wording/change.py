@@ -103,8 +103,8 @@ def _machine_effects(effects: MachineChange | None) -> Iterator[str]:
         yield f"The machine computed {factor - 1:.0%} {way} during the second run."
     if effects and max(effects.before_wait_share, effects.after_wait_share) > _NOTABLE_SHARE:
         yield (
-            f"Waiting for a CPU core that other programs had took {effects.before_wait_share:.0%} "
-            f"of the first run and {effects.after_wait_share:.0%} of the second."
+            f"The machine kept the first run waiting for a core {effects.before_wait_share:.0%} of "
+            f"the time, and the second {effects.after_wait_share:.0%}."
         )
 
 
