@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import dataclasses
+import io
 import json
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -12,9 +15,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
     from ..api.reports import Report
+    from ..report.views.screen import Console
+
+_BAR_WIDTH = 20
+_CLEAR_LINE, _CLEAR_SCREEN = "\r\x1b[K", "\x1b[H\x1b[J"
+_OPEN_SCREEN, _CLOSE_SCREEN = "\x1b[?1049h", "\x1b[?1049l"
 
 
 def declare_outputs(parser: argparse.ArgumentParser) -> None:
@@ -28,22 +34,25 @@ def progress_bar(title: str) -> Iterator[Callable[[float, float], None]]:
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
-    from rich.console import Console
-    from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
-        task = bar.add_task(title, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total, refresh=True)
+    def draw(done: float, total: float) -> None:
+        share = min(1, done / total) if total else 0
+        bar = ("#" * round(share * _BAR_WIDTH)).ljust(_BAR_WIDTH, ".")
+        print(f"{_CLEAR_LINE}{title} {bar} {share:.0%}", end="", file=sys.stderr, flush=True)
+
+    draw(0, 0)
+    try:
+        yield draw
+    finally:
+        print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
 
 
 def console() -> Console:
-    from rich.console import Console
-
-    from ..report.views.terminal import PLAIN_WIDTH
+    from ..report.views.screen import Console
 
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    return Console(highlight=False, width=None if sys.stdout.isatty() else PLAIN_WIDTH)
+    return Console.of(sys.stdout)
 
 
 def save_page(path: Path, page: str) -> None:
@@ -57,26 +66,28 @@ def following(arguments: argparse.Namespace) -> Iterator[Callable[[Report], None
 
     A terminal gets one screen that is drawn over, and is then left as it was.
     """
-    screen = console()
-    if arguments.json or not screen.is_terminal:
+    if arguments.json or not console().is_terminal:
         yield lambda report: None if arguments.json else show(report, arguments)
         return
-    from rich.live import Live
-    from rich.text import Text
-
     from ..report.views import html, terminal
+    from ..report.views.screen import Text
 
     def draw(report: Report) -> None:
         if arguments.html:
             save_page(arguments.html, html.render(report))
         status = f"Following, as of {time.strftime('%H:%M:%S')}. Ctrl-C stops it, and not the run."
-        with screen.capture() as drawn:
-            screen.print(status, style="dim")
-            terminal.show(report, screen)
-        live.update(Text.from_ansi(drawn.get()), refresh=True)
+        drawn = io.StringIO()
+        screen = dataclasses.replace(console(), file=drawn)
+        screen.print(Text.styled(status, "dim"))
+        terminal.show(report, screen)
+        lines = drawn.getvalue().splitlines()[: shutil.get_terminal_size().lines - 1]
+        print(_CLEAR_SCREEN + "\n".join(lines), end="", flush=True)
 
-    with Live(console=console(), screen=True, auto_refresh=False) as live:
+    print(_OPEN_SCREEN, end="", flush=True)
+    try:
         yield draw
+    finally:
+        print(_CLOSE_SCREEN, end="", flush=True)
 
 
 def show(report: Report, arguments: argparse.Namespace) -> None:
@@ -93,5 +104,6 @@ def show(report: Report, arguments: argparse.Namespace) -> None:
         from ..report.views import terminal
 
         terminal.show(report, console())
+        sys.stdout.flush()
     for unreadable in report.unreadable:
         print(f"sacred-guard: {views.printable(unreadable)}", file=sys.stderr)

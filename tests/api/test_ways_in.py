@@ -55,7 +55,7 @@ def test_the_patch_works_in_any_import_order(order):
 
 
 def test_the_patch_imports_no_library_and_starts_no_tracing():
-    unwanted = ("sacred", "torch", "tensorboard", "tensorboardX", "rich", "jinja2", "numpy")
+    unwanted = ("sacred", "torch", "tensorboard", "tensorboardX", "jinja2", "numpy")
     program = (
         "import sacred_guard.patch, sys, tracemalloc\n"
         f"print([name for name in {unwanted} if name in sys.modules], tracemalloc.is_tracing())"

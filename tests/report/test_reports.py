@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from rich.console import Console
 from support import GUARD, ROOT, command
 from support.recorded import SLOWING, STEADY, sacred_run, with_heartbeats
 from support.reports import HOUR, hostile, report_of, sweep, week
@@ -16,6 +15,7 @@ from support.reports import HOUR, hostile, report_of, sweep, week
 from sacred_guard import journal
 from sacred_guard.model import Unreadable
 from sacred_guard.report.views import as_json, brief, flames, html, pacing, terminal
+from sacred_guard.report.views.screen import Console
 
 STORED = ROOT / "tests/formats/v1/heartbeat"
 
@@ -180,7 +180,7 @@ def test_a_week_of_windows_and_a_sweep_of_any_size_stay_under_2_mb():
 
 def on_terminal(report, width):
     file = io.StringIO()
-    terminal.show(report, Console(file=file, width=width, force_terminal=True, color_system=None))
+    terminal.show(report, Console(file, width, is_terminal=True))
     return file.getvalue().splitlines()
 
 
@@ -188,7 +188,7 @@ def on_terminal(report, width):
     ("modules", "unwanted"),
     [
         ("model", "numpy sacred_guard.model.conclusions sacred_guard.model.results"),
-        ("api.judging report.views.brief", "rich jinja2"),
+        ("api.judging report.views.brief", "jinja2"),
     ],
 )
 def test_what_every_run_loads_leaves_out_what_it_does_not_need(modules, unwanted):

@@ -5,10 +5,6 @@ from __future__ import annotations
 import io
 from collections.abc import Callable, Iterator, Sequence
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from ...model.changes import Change
 from ...model.results import CheckResult, RunResult
 from ...model.units import duration, number
@@ -26,9 +22,7 @@ from . import (
     shown_tracks,
     sweeps,
 )
-
-#: Where there is no terminal to give a width.
-PLAIN_WIDTH = 160
+from .screen import Console, Text, table
 
 _COLOURS = {"healthy": "green", "too_short": "yellow", "unexplained": "yellow"}
 _BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
@@ -64,23 +58,21 @@ def change_text(change: Change) -> str:
 
 def _printed(show_on: Callable[[Console], None]) -> str:
     file = io.StringIO()
-    console = Console(
-        file=file, width=PLAIN_WIDTH, color_system=None, force_terminal=False, force_jupyter=False
-    )
-    show_on(console)
-    return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
+    show_on(Console(file))
+    return file.getvalue().removesuffix("\n")
 
 
 def show_change(change: Change, console: Console) -> None:
     heading = f"{change.outcome.capitalize()}: {wording.summary(change)}"
-    console.print(_text(heading, "bold"), soft_wrap=True)
-    table = _table("", "Verdict", "Pace", "Steps/s", "Memory", "Culprit")
+    console.print(_text(heading, "bold"))
+    rows = []
     for name, run in (("before", change.before), ("after", change.after)):
         row = sweeps.Row(run, name, {})
         sparkline, late_speed, growth = _figures(row, console)
         speed = wording.steps_per_second(change).get(name, late_speed)
-        table.add_row(name, _verdict(run), sparkline, speed, growth, _text(row.culprit))
-    console.print(table)
+        cells = _text(name), _verdict(run), *map(_text, (sparkline, speed, growth, row.culprit))
+        rows.append([[cell] for cell in cells])
+    _show_table(console, ("", "Verdict", "Pace", "Steps/s", "Memory", "Culprit"), rows)
     console.print()
     for label, lines in _change_sections(change).items():
         _section(console, label, [_text(line) for line in lines if line])
@@ -115,30 +107,22 @@ def _change_sections(change: Change) -> dict[str, list[str]]:
 
 
 def _show_sweep(report: CheckResult, console: Console) -> None:
-    console.print(sweeps.headline(report), style="bold")
+    console.print(_text(sweeps.headline(report), "bold"))
     if report.separation:
-        console.print(_text(sweeps.separation_text(report.separation)), soft_wrap=True)
-    table = _table("Verdict", "Run", "Pace", "Steps/s", "Memory", "Settings and culprit")
+        console.print(_text(sweeps.separation_text(report.separation)))
+    rows = []
     for row in sweeps.rows(report):
         settings = [f"{key}={value}" for key, value in row.settings.items()][:_MAX_LISTED]
         details = [_text(" ".join(settings), "dim"), _text(row.culprit)]
-        table.add_row(
-            _verdict(row.run),
-            _text(row.name),
-            *_figures(row, console),
-            Text("\n").join(filter(None, details)),
-        )
-    console.print(table)
+        cells = _verdict(row.run), _text(row.name), *map(_text, _figures(row, console))
+        rows.append([*([cell] for cell in cells), list(filter(None, details))])
+    headers = "Verdict", "Run", "Pace", "Steps/s", "Memory", "Settings and culprit"
+    _show_table(console, headers, rows)
 
 
-def _table(*headers: str) -> Table:
-    table = Table(*headers, box=None, pad_edge=False)
-    for column in table.columns:
-        column.overflow = "fold"
-        column.no_wrap = column.header in ("Verdict", "Pace", "Steps/s")
-        if column.header in ("Steps/s", "Memory"):
-            column.justify = "right"
-    return table
+def _show_table(console: Console, headers: Sequence[str], rows: list[list[list[Text]]]) -> None:
+    unfolded, figures = ("Verdict", "Pace", "Steps/s"), ("Steps/s", "Memory")
+    console.print(*table(headers, rows, console.width, unfolded=unfolded, to_the_right=figures))
 
 
 def _figures(row: sweeps.Row, console: Console) -> list[str]:
@@ -147,7 +131,7 @@ def _figures(row: sweeps.Row, console: Console) -> list[str]:
 
 
 def _show_run(run: RunResult, console: Console) -> None:
-    console.print(_heading(run), soft_wrap=True)
+    console.print(_heading(run))
     opening = [_text(", ".join(facts(run)), "dim")]
     for finding in run.findings:
         opening.append(_text(f"{finding.symptom.capitalize()}: {finding.culprit}", "bold"))
@@ -236,10 +220,9 @@ def _section(
     """Print lines beside a label. They are folded only on a terminal, so that grep finds them."""
     if console.is_terminal:
         width = max(20, console.width - indent)
-        lines = [piece for line in lines for piece in line.wrap(console, width, overflow="fold")]
+        lines = [piece for line in lines for piece in line.wrap(width)]
     for line in lines:
-        line.rstrip()
-        console.print(Text.assemble((label.ljust(indent), "bold"), line), soft_wrap=True)
+        console.print(Text.assemble(_text(label.ljust(indent), "bold"), line))
         label = ""
 
 
@@ -258,4 +241,4 @@ def _sparkline(run: RunResult, console: Console, width: int) -> str:
 
 
 def _text(text: object, style: str = "") -> Text:
-    return Text(printable(text), style)
+    return Text.styled(printable(text), style)
