@@ -127,7 +127,7 @@ def _fatal_growth(ending: JudgedEnding) -> FatalGrowth | None:
         return None
     pool = ending.state.pool if ending.state else "memory"
     burst = _final_burst(ending.timeline, pool)
-    if ending.kind == "killed" and not (burst and _may_have_killed(burst)):
+    if ending.kind == "killed" and not (burst and _may_have_killed(burst, ending.timeline)):
         return None
     holder = burst.holder if burst else None
     is_placed = holder or (ending.is_place_exact and ending.place) or (burst and ending.place)
@@ -135,7 +135,7 @@ def _fatal_growth(ending: JudgedEnding) -> FatalGrowth | None:
     return FatalGrowth("logging" if holder and holder.logger else cause, pool, burst)
 
 
-def _may_have_killed(burst: Burst) -> bool:
+def _may_have_killed(burst: Burst, timeline: Timeline) -> bool:
     """Whether growth is a likely reason for a kill of which the kernel gave no account.
 
     A scheduler that polls a job's size sets no limit that could be read. But a job may also be
@@ -144,7 +144,8 @@ def _may_have_killed(burst: Burst) -> bool:
     if burst.last.free_bytes is not None and burst.last.free_bytes < burst.gained_bytes:
         return True
     is_large = burst.gained_bytes >= policy.KILLING_BURST_SHARE * _size(burst.before)
-    return is_large and burst.holder is not None and burst.holder.limit is None
+    is_highest = _size(burst.last) >= max(map(_size, _readings(timeline)))
+    return is_large and is_highest and burst.holder is not None and burst.holder.limit is None
 
 
 def _known_fault(fatal: FatalGrowth, growth: Growth) -> GrowthFault | None:

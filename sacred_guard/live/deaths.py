@@ -31,7 +31,7 @@ class DeathWatch:
         #: When the reporter itself last got SIGTERM, which a scheduler sends to a whole job.
         self.terminated_at = -float("inf")
         self._watched: dict[int, _WatchedProcess] = {}
-        self._codes: dict[int, int | None] = {}
+        self._dead: dict[int, Death] = {}
 
     @property
     def descriptors(self) -> list[int]:
@@ -42,8 +42,8 @@ class DeathWatch:
     def must_poll(self) -> bool:
         return len(self.descriptors) < len(self._watched)
 
-    def code_of(self, pid: int) -> int | None:
-        return self._codes.get(pid)
+    def death_of(self, pid: int) -> Death:
+        return self._dead.get(pid, Death())
 
     def watch(self, pid: int, *journals: str) -> None:
         """Watch a process, and its journals. Call it again at each sign of its life."""
@@ -58,8 +58,7 @@ class DeathWatch:
     def record_the_dead(self) -> None:
         for pid in [pid for pid in self._watched if not is_running(pid)]:
             watched = self._watched.pop(pid)
-            death = self._death_of(pid, watched)
-            self._codes[pid] = death.code
+            death = self._dead[pid] = self._examine(pid, watched)
             for path in set(map(os.path.realpath, watched.journals)):
                 with contextlib.suppress(OSError, InputError):  # Its folder has been removed.
                     _append(Path(path), death)
@@ -71,7 +70,7 @@ class DeathWatch:
             select.select([watched.descriptor], [], [], policy.EXIT_WAIT_SECONDS)
         self.record_the_dead()
 
-    def _death_of(self, pid: int, watched: _WatchedProcess) -> Death:
+    def _examine(self, pid: int, watched: _WatchedProcess) -> Death:
         code = exit_status.exit_code(pid, watched.descriptor)
         if watched.descriptor is not None:
             os.close(watched.descriptor)

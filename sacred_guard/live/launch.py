@@ -4,6 +4,7 @@ verdict at the end.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shlex
 from collections.abc import Sequence
@@ -36,7 +37,8 @@ class Launch:
         self.deaths = DeathWatch()
         self.deaths.watch(root, journal)
         self._recorders: set[int] = set()  # Each process that has had a journal.
-        self._has_outlived_root = False
+        self._own_journal = journal
+        self._has_outlived_root = self._lacked_memory = False
         self._root, self._quiet, self._launched = root, quiet, launched
         self._finder = UnguardedFinder(root)
         self._journals: dict[Path, int] = {}  # Not reported yet, each with its writer's pid.
@@ -75,6 +77,11 @@ class Launch:
             self._journals[Path(message.text)] = message.pid
             self._recorders.add(message.pid)
             self.deaths.watch(message.pid, message.text)
+        elif message.kind == "state" and not self._recorders:
+            self._lacked_memory = True
+            if os.path.exists(self._own_journal):
+                with contextlib.suppress(OSError), open(self._own_journal, "ab") as file:
+                    file.write(os.fsencode(message.text))
         elif message.kind == "ended":
             if message.pid == self._root:
                 self.close()
@@ -90,7 +97,11 @@ class Launch:
             return
         if not self._finder.announced:
             self._say(f"no Python process was guarded: {_WHY_UNHEARD}")
-        elif not self._quiet:
+        elif self._quiet:
+            return
+        elif self._lacked_memory or self.deaths.death_of(self._root).for_memory:
+            self._say("the program ran out of memory before its first update")
+        else:
             self._say("no verdict: no update was recorded. `--update MODULE:FUNCTION` can name one")
 
     def _let_go_of_errors_unless_needed(self, survivors: Sequence[int]) -> None:
@@ -98,7 +109,7 @@ class Launch:
         self.deaths.record_the_dead()
         errors = machine.descriptor_target("self", 2)
         is_shared = any(machine.descriptor_target(pid, 2) == errors for pid in survivors)
-        was_killed = bool(self.deaths.code_of(self._root))
+        was_killed = bool(self.deaths.death_of(self._root).code)
         if errors.startswith(("pipe:", "socket:")) and not (is_shared or was_killed):
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 

@@ -51,6 +51,10 @@ class Ending:
     error: str = ""
     exit_code: int | None = None  # Minus the number of a signal that ended it.
 
+    @property
+    def is_early(self) -> bool:
+        return self.kind not in ("running", "finished")
+
 
 @dataclass(frozen=True)
 class RunResult:

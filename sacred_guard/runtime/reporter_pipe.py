@@ -26,7 +26,7 @@ _MAX_WAIT_SECONDS = 10
 
 
 class Message(NamedTuple):
-    kind: str  # started, unguarded, journal, status, checkout or ended
+    kind: str  # started, unguarded, journal, status, state, checkout or ended
     pid: int
     text: str
 

@@ -7,10 +7,12 @@ import time
 import pytest
 
 from sacred_guard.api.judging import judge
+from sacred_guard.api.reports import Report
 from sacred_guard.model import Holder, MemorySnapshot, Process, Timeline, Window
 from sacred_guard.model.endings import Death, PeakSnapshot, RunState, kind_of_error
 from sacred_guard.model.places import Frame
 from sacred_guard.readers.trackers import sacred_state
+from sacred_guard.report.views import brief, html, terminal
 
 APPEND, FORWARD = Frame("evaluate", "train.py", 30), Frame("forward", "model.py", 7)
 KILLED = Death(-9)
@@ -93,10 +95,19 @@ def test_a_burst_gets_its_holder_its_line_and_its_peak():
         {"death": KILLED, "peaks": burst(RISING, began=300, **LOGITS)},
         {"death": KILLED, "peaks": burst(RISING)},
         {"death": KILLED, "peaks": burst(RISING, limit=5000, **LOGITS)},
+        {"death": KILLED, "peaks": burst(RISING, began=300) + burst(RISING[:7], **LOGITS)},
         {"death": Death(-15), "peaks": burst(RISING, **LOGITS)},
         {"state": RunState("finished"), "peaks": burst(RISING, **LOGITS)},
     ],
-    ids=["levelled off", "long over", "room left", "bounded", "preempted", "survived"],
+    ids=[
+        "levelled off",
+        "long over",
+        "room left",
+        "bounded",
+        "lower than before",
+        "preempted",
+        "survived",
+    ],
 )
 def test_a_burst_that_did_not_end_the_run_is_only_its_peak(facts):
     run = judge("", [steady(**facts)])
@@ -130,6 +141,15 @@ def test_a_burst_comes_before_the_slow_leak_under_it():
     peaks = burst(range(300, 3000, 300), base=2.2e9, **LOGITS)
     run = judge("", [steady(leak=2e6, state=RunState("out_of_memory"), peaks=peaks)])
     assert [finding.culprit.split()[0] for finding in run.findings] == ["logits", "history"]
+
+
+def test_every_view_tells_an_early_ending_and_keeps_its_text_as_text():
+    failed = judge("a", [steady(state=RunState("failed", "ValueError: <b>loss</b>"))])
+    one, sweep = Report((failed,)), Report((failed, judge("b", [steady()])))
+    for text in (terminal.text(one), brief.brief(one), terminal.text(sweep)):
+        assert "failed after step 600: ValueError: <b>loss</b>" in text
+    assert "ValueError: &lt;b&gt;loss" in html.render(one)
+    assert brief.brief(sweep) == "All 2 runs are healthy; 1 ended early"
 
 
 def test_the_rank_that_failed_first_speaks_for_the_job():

@@ -234,10 +234,12 @@ def test_curves_are_published_on_request_in_each_trials_folder(library):
     sacred_guard.install(publish=True)
     for trial in ("first", "second"):
         with library.SummaryWriter(trial) as writer:
-            keep_logging(lambda step: writer.add_scalar("loss", 1, step), trial)
+            keep_logging(lambda step: writer.add_scalar("loss", 1, 5000 + 64 * step), trial)
     sacred_guard.uninstall()
     for trial in ("first", "second"):
-        assert scalars(f"{trial}/guard", "guard/update_ms")[0][1] > 0
+        published = scalars(f"{trial}/guard", "guard/update_ms")
+        assert published[0][1] > 0
+        assert {each[0] for each in published} <= {each[0] for each in scalars(trial, "loss")}
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,25 @@ def test_each_way_to_end_is_told_and_keeps_its_exit_code(last_lines, code, kind,
     assert words in run.ending.summary
 
 
+def test_a_lack_of_memory_before_any_update_is_told():
+    done = guard_run("--out", "out", script("bytearray(1 << 60)"), code=1)
+    assert "ran out of memory before its first update" in done.stderr
+    assert only_run().ending.kind == "out_of_memory"
+
+
+def test_an_exit_has_the_same_traceback_as_without_the_guard():
+    name = script("""
+    import pickle, sys, traceback
+    for leave in (sys.exit, exit):
+        try:
+            leave(3)
+        except SystemExit:
+            traceback.print_exc(file=sys.stdout)
+    print(pickle.loads(pickle.dumps(sys.exit)) is sys.exit)
+    """)
+    assert guard_run("--quiet", name).stdout == execute(sys.executable, name).stdout
+
+
 def test_a_peak_that_no_snapshot_met_is_reported():
     name = script(TRAINS, "len(b'x' * 200_000_000); until_recorded()")
     execute(sys.executable, name, SACRED_GUARD_OUT="out")

@@ -1,7 +1,10 @@
 """What `check` and `compare` print."""
 
+import contextlib
 import io
 import json
+import os
+import pty
 import subprocess
 import sys
 from dataclasses import replace
@@ -91,6 +94,26 @@ def test_follow_goes_on_until_the_run_ends(spawn):
     assert b"too_short" in process.stdout.readline()
     live.write_bytes(b"".join([*lines, end]))
     assert b"Verdict: logging" in process.stdout.read() and process.wait() == 1
+
+
+def test_follow_draws_over_one_screen_on_a_terminal(spawn):
+    *lines, end = next(STORED.glob(journal.PATTERN)).read_bytes().splitlines(keepends=True)
+    live = Path("journal-live.jsonl")
+    live.write_bytes(b"".join(lines[:3]))
+    outer, inner = pty.openpty()
+    words, shown = [*GUARD, "check", live, "--follow", "--interval=0.05"], b""
+    process = spawn(words, stdout=inner, env=os.environ | {"TERM": "xterm"})
+    while shown.count(b"Following") < 2:
+        shown += os.read(outer, 1 << 16)
+    live.write_bytes(b"".join([*lines, end]))
+    while b"logging" not in shown.partition(b"\x1b[?1049l")[2]:  # It has left that screen.
+        shown += os.read(outer, 1 << 16)
+    os.close(inner)
+    with contextlib.suppress(OSError):
+        while os.read(outer, 1 << 16):
+            pass
+    os.close(outer)
+    assert process.wait() == 1 and shown.count(b"\x1b[?1049h") == 1
 
 
 def test_a_sick_run_is_answered_in_one_screen_with_its_source_line():

@@ -9,18 +9,20 @@ from __future__ import annotations
 
 import builtins
 import dataclasses
+import functools
 import opcode
 import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import FrameType
 from typing import Any
 
+from ... import journal
 from ...model.endings import RunState, kind_of_code, kind_of_error
 from ...model.places import Frame
-from ...runtime import lifetime, signals
+from ...runtime import lifetime, reporter_pipe, signals
 from ...runtime.boundary import Boundary
 from ...runtime.patches import Patches
 from ...runtime.secrets import redact
@@ -45,22 +47,30 @@ _seen = lifetime.PerProcess(_Seen)
 def intercept(patches: Patches) -> None:
     """Note each call of `sys.exit`, `exit`, `quit` and `os._exit`, and let it take its course."""
 
-    def note_and_raise(original: Any, *args: Any, **kwargs: Any) -> None:
-        try:
-            original(*args, **kwargs)
-        except SystemExit as raised:
-            if threading.get_ident() == threading.main_thread().ident:
-                with Boundary("noting an exit"):
-                    _seen.get().exit_call = _state_of_exit(raised.code, raised.__context__)
-            raise
-
     def note_final(code: object) -> None:
         _seen.get().final = _state_of_exit(code, sys.exc_info()[1])
 
-    patches.wrap(sys, "exit", note_and_raise)
+    patches.replace(sys, "exit", _noting(sys.exit))
     if (quitter := type(getattr(builtins, "exit", None))).__module__ == "_sitebuiltins":
-        patches.wrap(quitter, "__call__", note_and_raise)
+        patches.replace(quitter, "__call__", _noting(functools.partial(quitter.__call__, None)))
     lifetime.intercept_exits(patches, note_final)
+
+
+def _noting(exit_function: Callable[..., object]) -> type:
+    """Give a stand-in that notes its call, and adds no frame to the traceback of the exit.
+
+    Sacred stores that traceback. Calling a class runs `__new__` to its end, and only then
+    `__init__`, so none of the guard's code is on the stack when the original raises.
+    """
+
+    def note(cls: Any, code: object = None, *more: object) -> object:
+        if threading.get_ident() == threading.main_thread().ident:
+            with Boundary("noting an exit"):
+                _seen.get().exit_call = _state_of_exit(code, sys.exc_info()[1])
+        return object.__new__(cls)
+
+    names = {"__module__": "sys", "__doc__": sys.exit.__doc__}
+    return type("exit", (), {"__new__": note, "__init__": staticmethod(exit_function), **names})
 
 
 def note_main_frame() -> None:
@@ -106,13 +116,12 @@ def users_place(stack: Iterable[Trace]) -> Frame | None:
 
 
 def _state_at_exit(seen: _Seen) -> RunState:
-    # A notebook or a test runner sets these too, for an exception that it has caught.
-    trace = getattr(sys, "last_traceback", None)
-    frame = seen.outermost
+    frame, trace = seen.outermost, getattr(sys, "last_traceback", None)
+    # A notebook or a test runner sets this too, for an exception that it has caught.
+    if trace and (trace.tb_frame is frame or frame is trace.tb_frame.f_back is None):
+        return state_after(sys.last_value)
     if frame is None or frame.f_code.co_code[frame.f_lasti] in _RETURNS:
         return RunState("finished", code=0)
-    if trace and trace.tb_frame is frame:
-        return state_after(sys.last_value)
     return seen.exit_call or RunState("finished", awaits_code=True)
 
 
@@ -148,4 +157,10 @@ def _last_line(error: BaseException) -> str:
     return ": ".join(filter(None, (name, " ".join(lines))))
 
 
-lifetime.at_exit(present_state)
+def _at_exit() -> None:
+    """Tell the reporter of a lack of memory, in case it came before there was any journal."""
+    if (state := present_state()).kind == "out_of_memory":
+        reporter_pipe.send(reporter_pipe.pipe_of_launch(), "state", journal.encode(state).decode())
+
+
+lifetime.at_exit(_at_exit)

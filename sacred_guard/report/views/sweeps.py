@@ -15,7 +15,7 @@ from ...model.sweeps import Condition, Separation
 from . import job_memory, problem, shortened
 from .answers import growth
 
-_VALUE_LENGTH = 60
+_VALUE_LENGTH, _ENDING_LENGTH = 60, 120
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,10 @@ class Row:
 
     @property
     def culprit(self) -> str:
+        """What is wrong with the run, or else how it was cut short."""
         if not self.run.findings:
-            return ""
+            ending = self.run.ending
+            return shortened(ending.summary, _ENDING_LENGTH) if ending and ending.is_early else ""
         worst = self.run.findings[0]
         return f"{problem(worst)}: {worst.culprit}"
 
@@ -63,15 +65,18 @@ def headline(report: CheckResult) -> str:
     verdicts = Counter(run.verdict for run in report.runs)
     total, unjudged = len(report.runs), verdicts["too_short"]
     sick = total - verdicts["healthy"] - unjudged
+    early = sum(run.ending.is_early for run in report.runs if run.ending)
+    endings = f"; {early} ended early" if early else ""
     if unjudged == total:
-        return f"All {total} runs are too short to judge"
+        return f"All {total} runs are too short to judge{endings}"
     if sick:
         opening = f"{sick} of {total} runs {'has' if sick == 1 else 'have'} a problem"
     elif unjudged:
         opening = f"{total - unjudged} of {total} runs {_are(total - unjudged)} healthy"
     else:
         opening = f"All {total} runs are healthy"
-    return opening + (f"; {unjudged} {_are(unjudged)} too short to judge" if unjudged else "")
+    opening += f"; {unjudged} {_are(unjudged)} too short to judge" if unjudged else ""
+    return opening + endings
 
 
 def condition_text(condition: Condition) -> str:
