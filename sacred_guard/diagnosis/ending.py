@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..model import Cause, Holder, MemorySnapshot, Timeline
 from ..model.conclusions.ending import Burst, FatalGrowth, JudgedEnding
-from ..model.conclusions.growth import Growth, GrowthFault
+from ..model.conclusions.growth import Growth, GrowthFault, MemoryUsage
 from ..model.conclusions.job import Diagnosis
 from ..model.endings import EndingKind, kind_of_code
 from ..model.memory import Pool
@@ -38,7 +38,10 @@ def with_ending(diagnosis: Diagnosis, timelines: Sequence[Timeline]) -> Diagnosi
         findings = [known, *(each for each in diagnosis.findings if each is not known)]
         return dataclasses.replace(diagnosis, verdict=known.cause, findings=findings)
     ending = dataclasses.replace(ending, fault=fault)
-    return dataclasses.replace(diagnosis, verdict=fault.cause, ending=ending)
+    growth = diagnosis.growth
+    usages = [_with_burst(usage, fault.burst, ending.timeline) for usage in growth.usages]
+    growth = dataclasses.replace(growth, usages=usages)
+    return dataclasses.replace(diagnosis, verdict=fault.cause, ending=ending, growth=growth)
 
 
 def kind_of(timeline: Timeline) -> EndingKind | None:
@@ -122,6 +125,21 @@ def _without_forecasts(diagnosis: Diagnosis) -> Diagnosis:
     )
 
 
+def _with_burst(usage: MemoryUsage, burst: Burst | None, timeline: Timeline) -> MemoryUsage:
+    """Carry the job's curve on to its end, which its ordinary snapshots did not reach."""
+    if burst is None or usage.timelines or usage.pool != burst.pool or not usage.points:
+        return usage
+    until, level = usage.points[-1]
+    readings = _readings(timeline)
+    joint = min(readings, key=lambda each: abs(each.at - until))
+    rest_of_job = max(0, level - _size(joint, burst.pool))
+    later = [
+        (each.at, rest_of_job + _size(each, burst.pool)) for each in readings if each.at > until
+    ]
+    rate = burst.gained_bytes / (burst.last.at - burst.before.at)
+    return dataclasses.replace(usage, points=[*usage.points, *later], rate=rate)
+
+
 def _fatal_growth(ending: JudgedEnding) -> FatalGrowth | None:
     if ending.kind not in ("out_of_memory", "killed"):
         return None
@@ -139,13 +157,17 @@ def _may_have_killed(burst: Burst, timeline: Timeline) -> bool:
     """Whether growth is a likely reason for a kill of which the kernel gave no account.
 
     A scheduler that polls a job's size sets no limit that could be read. But a job may also be
-    preempted while it merely starts up or fills a buffer, so then the holder has to be known.
+    preempted while it merely starts up, so the holder has to be known, and must not be a bounded
+    buffer that training fills.
     """
     if burst.last.free_bytes is not None and burst.last.free_bytes < burst.gained_bytes:
         return True
     is_large = burst.gained_bytes >= policy.KILLING_BURST_SHARE * _size(burst.before)
-    is_highest = _size(burst.last) >= max(map(_size, _readings(timeline)))
-    return is_large and is_highest and burst.holder is not None and burst.holder.limit is None
+    readings = _readings(timeline)
+    is_highest = _size(burst.last) >= max(map(_size, readings))
+    if not (is_large and is_highest and burst.holder):
+        return False
+    return burst.holder.limit is None or readings[-2].updates == burst.last.updates
 
 
 def _known_fault(fatal: FatalGrowth, growth: Growth) -> GrowthFault | None:

@@ -36,12 +36,12 @@ def steady(seconds=600, leak=0.0, rank=None, **facts):
     )
 
 
-def burst(megabytes, began=600, base=1e9, free=8e9, **holder):
+def burst(megabytes, began=600, base=1e9, free=8e9, updates=0, **holder):
     """A reading each second, with so many megabytes gained. A holder has them, if one is named."""
     return [
         PeakSnapshot(
             began + second,
-            6000,
+            6000 + second * updates,
             base + 1e6 * gained,
             free_bytes=free - 1e6 * gained,
             holders=(Holder(length=gained, item_bytes=1e6, type="list", **holder),)
@@ -86,6 +86,7 @@ def test_a_burst_gets_its_holder_its_line_and_its_peak():
     (finding,) = run.findings
     assert (run.verdict, finding.location.line, run.peak_bytes) == ("other", 30, 1.9e9)
     assert finding.evidence["bytes_gained"] == 900e6 and finding.evidence["onset_s"] == 600
+    assert run.tracks[0].points[-1] == (609, 1.9e9)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +95,7 @@ def test_a_burst_gets_its_holder_its_line_and_its_peak():
         {"death": KILLED, "peaks": burst([*RISING, 900, 900], **LOGITS)},
         {"death": KILLED, "peaks": burst(RISING, began=300, **LOGITS)},
         {"death": KILLED, "peaks": burst(RISING)},
-        {"death": KILLED, "peaks": burst(RISING, limit=5000, **LOGITS)},
+        {"death": KILLED, "peaks": burst(RISING, updates=10, limit=5000, **LOGITS)},
         {"death": KILLED, "peaks": burst(RISING, began=300) + burst(RISING[:7], **LOGITS)},
         {"death": Death(-15), "peaks": burst(RISING, **LOGITS)},
         {"state": RunState("finished"), "peaks": burst(RISING, **LOGITS)},
