@@ -315,7 +315,24 @@ def test_the_bars_of_several_fits_are_several_runs(bar, clock, border):
                 for _ in clock.steps(False, 100, seconds):
                     training.update()
                 training.write("{'train_runtime': 9}" * (border == "summary"), file=training.fp)
+    exhaust(bar(clock.steps(False, 50, 9), desc="Testing" * (border != "summary")))
     assert paces_by_path() == {f"{LOG}#1": 0.5, f"{LOG}#2": 2}
+
+
+def test_epochs_that_are_named_below_their_lines():
+    def message(n):
+        return f"batch {n % 8 + 1}/8 loss 0.3" + f"\nEpoch {n // 8} is done" * (n % 8 == 7)
+
+    clock = Clock()
+    write_lines(["epoch: 75"], clock, str)
+    write_lines(clock.steps(False), clock, message)
+    assert assert_judged(LOG, False).notes == ()
+
+
+def test_epochs_that_each_take_longer_are_not_taken_for_a_clock():
+    Path(LOG).write_text("".join(f"Epoch {n} loss 0.3 time {10 + 2 * n}s\n" for n in range(30)))
+    with pytest.raises(sacred_guard.InputError, match="keeps rising"):
+        sacred_guard.check(LOG)
 
 
 def keras_fit(epochs, seconds):

@@ -90,6 +90,8 @@ def _where_times_are(path: Path) -> str:
     if folder.absolute().name.startswith("checkpoint"):
         folder = folder.parent if folder.name else folder.absolute().parent
     runs = search.Search(None, max_depth=2).under(folder).runs
+    if len(runs) > 1:  # Then a console log nearby may be any job's.
+        runs = [run for run in runs if run.detail >= Detail.EXACT]
     if not runs:
         return "Check the job's console log or its event files instead"
     return f"{max(runs, key=lambda run: run.detail).paths[0]} has them"

@@ -93,8 +93,12 @@ def _fits(source: str, own: _Lines, headings: Array) -> list[Timeline]:
     roles, epochs, last_epochs, headings_before = np.array(own.facts).reshape(-1, 4).T
     if len(headings):
         # An epoch is named above its lines or, if the first lines have none above, below them.
-        nearest = headings_before.astype(int) - (headings_before[len(roles) // 50] > 0)
-        epochs = np.where(np.isfinite(epochs), epochs, headings[nearest.clip(0, len(headings) - 1)])
+        # Before the first one, the number of epochs may be among the settings.
+        settings = int(headings[:_MIN_LINES].argmin())
+        nearest = headings_before.astype(int) - (headings_before[_MIN_LINES - 1] > settings)
+        epochs = np.where(
+            np.isfinite(epochs), epochs, headings[nearest.clip(settings, len(headings) - 1)]
+        )
     figures = dict(_by_line(own))
     clocks = {
         name: Clock.rounded(seconds)

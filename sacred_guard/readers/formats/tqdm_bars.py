@@ -20,10 +20,10 @@ _BAR = re.compile(
     r"(?:, *(?P<rate>\d{1,9}\.\d\d)(?P<inverted>s/)?)?(?P<bytes>[\d., ]*[kMG]?i?B/s)?"
     r"|(?P<rich>\d{1,6}:\d\d:\d\d) •)"
 )
-#: Also the text between bars that tells fits apart: an epoch's heading, and a Trainer's summary.
+#: Also the text between bars that tells fits apart: an epoch's heading, and a Trainer's logs.
 _BAR_OR_BORDER = re.compile(
     rf"{_BAR.pattern}|^[-=* ]*[Ee]poch:? (?P<heading>\d{{1,9}})(?: ?/ ?\d+)?[-=*: ]*$"
-    r"|\{'train_runtime'",
+    r"|\{'(?P<logged>loss|train_runtime)'",
     re.MULTILINE,
 )
 _SCALES = {"k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
@@ -56,18 +56,20 @@ def _count(written: str | None) -> tuple[float, float]:
 
 def _drawings(path: Path) -> Iterator[bars.Drawing]:
     fit = heading = 0
-    has_ended = False
+    held: list[bars.Drawing] | None = (
+        None  # After a summary, bars only test until a loss is logged.
+    )
     for found in text.matches(path, _BAR_OR_BORDER):
         if found["heading"]:
             fit += int(found["heading"]) < min(2, heading)
             heading = int(found["heading"])
             continue
-        if not found["done"]:
-            has_ended = True
+        if found["logged"]:
+            yield from held or ()
+            has_ended = found["logged"] == "train_runtime"
+            fit, held = fit + has_ended, [] if has_ended else None
             continue
         (done, error), (total, _) = _count(found["done"]), _count(found["total"])
-        if has_ended and done < total:  # The finished bar is drawn once more after the summary.
-            fit, has_ended = fit + 1, False
         earliest = stamps.span_seconds(found["time"] or found["rich"]) or 0
         latest = earliest + 1 if done else earliest
         rate, inverted = found["rate"], found["inverted"]
@@ -84,7 +86,11 @@ def _drawings(path: Path) -> Iterator[bars.Drawing]:
         description, is_drawn, _ = line.rpartition("%|")
         label, epoch, epochs = _described(description[:-3] if is_drawn else line)
         label = "download" if found["bytes"] else label
-        yield bars.Drawing(label, done, total, earliest, latest, epoch, epochs, fit)
+        drawing = bars.Drawing(label, done, total, earliest, latest, epoch, epochs, fit)
+        if held is None:
+            yield drawing
+        elif held or not done:  # The bar that has ended is drawn once more after its summary.
+            held.append(drawing)
 
 
 @functools.lru_cache(maxsize=64)

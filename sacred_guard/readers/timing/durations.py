@@ -98,7 +98,9 @@ def _runs_on(name: str, seconds: Array, cut_to: float, count: Count) -> bool:
         return False
     # The total of a resumed run begins late, but in proportion to its steps.
     pace = tick / float(np.median(np.diff(count.steps)))
-    begins_at_zero = seconds.min() <= 10 * tick + cut_to or seconds[-1] > 5 * seconds[0]
+    # Epochs that each take longer look like a clock that began a little late, so more is asked.
+    slack = 3 if np.array_equal(count.steps, count.epochs) else 10
+    begins_at_zero = seconds.min() <= max(slack * tick + cut_to, slack * seconds.max() / 60)
     if begins_at_zero or _agree(pace * count.steps[0], seconds[0]):
         return True
     if words & SINCE_THE_START or seconds.min() > _HOUR:
