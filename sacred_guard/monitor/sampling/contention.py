@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import psutil
@@ -56,7 +56,20 @@ class ThreadWatch:
         self._describe = describe
         self._deltas = Deltas()
 
-    def count(self, tally: Tally, skipped: set[Hashable]) -> None:
+    def count(self, tallies: Sequence[Tally], skipped: set[Hashable]) -> None:
+        """Share what the threads used since the last call among these windows, by their lengths.
+
+        Given to one window alone, it would make the pace that is left over jump up and down.
+        """
+        used, length = self._used(skipped), sum(tally.seconds for tally in tallies)
+        for tally in tallies:
+            for name, seconds in used.logger_threads.items():
+                tally.logger_threads[name] += seconds * tally.seconds / length
+            for name, seconds in used.user_threads.items():
+                tally.user_threads[name] += seconds * tally.seconds / length
+
+    def _used(self, skipped: set[Hashable]) -> Tally:
+        tally = Tally()
         listed = {thread.native_id: thread for thread in threading.enumerate()[:_MAX_THREADS]}
         guards = {native_id for _, native_id in list(threads.running.values())}
         times = {key: machine.thread_cpu(key) for key in {*listed, *guards} - skipped}
@@ -72,6 +85,7 @@ class ThreadWatch:
                     tally.logger_threads["queue feeder threads"] += seconds
             elif seconds > _MIN_THREAD_SECONDS:
                 tally.user_threads[self._describe(listed[key])] += seconds
+        return tally
 
 
 class JobMeter:

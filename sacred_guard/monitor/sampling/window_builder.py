@@ -57,7 +57,7 @@ class WindowBuilder:
             job = self._job.read(now, seconds, len(trainer.cores()), descendants)
         with Boundary("measuring other threads"):
             measured_elsewhere = {*self._recording.measured_threads, trainer.native_id}
-            self._threads.count(longest.tally, measured_elsewhere)
+            self._threads.count([cut.tally for cut in cuts], measured_elsewhere)
         with Boundary("looking for rivals for the GPU"):
             self._count_gpu_rivals(longest, own_pids)
         with Boundary("looking for rivals for the cores"):
