@@ -688,3 +688,17 @@ def test_lines_of_a_large_model_that_no_sample_had_met_are_not_new_work(seed):
         return seconds - 1, {"cpu": seconds, "sites": sites, "stack_samples": 8}
 
     assert judged(window).verdict == "unexplained"
+
+
+@pytest.mark.parametrize("growth", [0, 3])
+def test_a_thread_that_comes_to_fill_a_waiting_loop_is_named(growth):
+    dice = random.Random(1)
+
+    def window(x):
+        needed = 0.3 + growth * x
+        seconds = max(1, needed)
+        used = {"feed (train.py)": needed * dice.choice([0.75, 1, 1])}
+        return seconds - 1, {"cpu": 0.01, "user_threads": used}
+
+    culprits = [finding.culprit for finding in judged(window).findings]
+    assert ["feed (train.py)" in culprit for culprit in culprits] == [True] * bool(growth)

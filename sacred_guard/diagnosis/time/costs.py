@@ -12,8 +12,10 @@ import numpy as np
 from ...model import OWN_THREADS, OWN_WORKERS, Cause, Symptom, Timeline, Window
 from ...model.conclusions.time import (
     LOGGING,
+    OWN_WORK,
     Conclusion,
     Kind,
+    PaceRise,
     Part,
     StolenTime,
     Stretch,
@@ -68,6 +70,8 @@ def _cost(
     # The factor by which it slows the rest does not depend on the machine's speed.
     slowing = -np.log(np.maximum(1 - cost / series.seconds, policy.MIN_OWN_SHARE))
     rise = Course(series, slowing, may_settle=False).rise(series.seconds)
+    if rise is None and kinds == ("thread",):
+        rise = _rise_with_the_rest(series, kinds)
     if rise:
         pair = rise.comparison
         gain, share = pair.gain_in(kinds), pair.late.share_in(kinds)
@@ -79,6 +83,23 @@ def _cost(
         return fault
     middle = int(np.argmax(series.elapsed > series.length / 2))
     return steady_cost(timeline, series.stretch(range(middle, len(series))), kinds, cause)
+
+
+def _rise_with_the_rest(series: Series, kinds: tuple[Kind, ...]) -> PaceRise | None:
+    """A rise in a cost and the program's own time together, in which the cost's share rose.
+
+    A thread can take nearly all of a loop that waits. What it leaves is then too rough to set it
+    against.
+    """
+    seconds = series.seconds_in((*OWN_WORK, *kinds))
+    if not seconds.all():
+        return None
+    course = Course(series, np.log(seconds / series.steps), may_settle=False)
+    if rise := course.rise(seconds, is_of_one_part=False):
+        early, late = (each.share_in(kinds) for each in rise.comparison.stretches)
+        if late > policy.BUSY_SHARE and late - early > policy.COSTLY_SHARE:
+            return rise
+    return None
 
 
 def steady_cost(
