@@ -271,6 +271,10 @@ JUMP_FACTOR = 2
 REFILL_FACTOR = 2
 #: Growth has stopped if the last of so many equal gains takes this many times as long as any.
 STOPPED_LEVELS, STOPPED_FACTOR = 20, 2
+#: A holder levels off if each part of its curve gains at most this share of the last one's gain.
+MAX_LEVELLING_SHARE = 0.9
+#: The same for a process's memory, which is less exact than a length.
+MAX_LEVELLING_BYTES_SHARE = 0.6
 #: Even an exact count gives a rate that is only this good, since a run's pace varies.
 MIN_RATE_ERROR = 0.05
 

@@ -14,6 +14,7 @@ from . import (
     progress_bars,
     sacred,
     tensorboard,
+    threads,
     torch_compile,
 )
 
@@ -31,6 +32,7 @@ for _each in (
     progress_bars,
     sacred,
     tensorboard,
+    threads,
     torch_compile,
 ):
     libraries.declare(*_each.LIBRARIES)

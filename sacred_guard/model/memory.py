@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -39,11 +40,23 @@ class Holder:
     added_at: Frame | None = None  # The user's line that adds to it.
     used_at: tuple[Lines, ...] = ()  # The user's lines whose work goes through it.
     library: str = ""  # The package whose object owns it, unless the user's own object does.
-    #: Its items may keep an autograd "graph" or a "traceback", be a "view" of a larger array, lie
-    #: in "cuda" or in "shared" memory, or be "opaque" and weigh far more than could be seen. It may
-    #: itself be "inherited" by a forked worker from its parent, or be "drained" by its library.
+    #: Its items may weigh most by an autograd "graph" or as a "view" of a larger array, keep a
+    #: "traceback", hold "tensors", lie in "cuda" or in "shared" memory, or be "opaque" and weigh
+    #: far more than could be seen. It may itself be "inherited" by a forked worker from its parent,
+    #: "drained" by its library, or "written" to a file. Counted objects may form a "chain", or
+    #: each be in a reference "cycle".
     traits: tuple[str, ...] = ()
     containers: int = 1  # Like containers count as one, such as the hooks of every layer.
+    bulk: str = ""  # The field that weighs most of an item, if items have several.
+
+    @property
+    def is_table(self) -> bool:
+        """Whether it has keys, so that adding an item again leaves it as long as it was."""
+        return bool(re.match(r"(?i)\w*(dict|set|counter|cache_wrapper)\b", self.type))
+
+    @property
+    def has_tensors(self) -> bool:
+        return "tensors" in self.traits or self.type.endswith(" of Tensor")
 
     @property
     def pool(self) -> Pool:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+#: While the heap is searched, a slice at a time between two windows, a window lasts this long.
+SHORT_WINDOW_SECONDS = 0.125
+
 
 def window_seconds(elapsed: float) -> float:
     """A week takes under 2,000 windows, which bounds the journal."""

@@ -81,7 +81,7 @@ class Monitor:
         self._cpu_charged = time.thread_time()
         self._cutter.between_updates += [
             lambda: self._reader.note_loop(sys._getframe()),
-            self.growth.look,
+            self._look_for_growth,
             self._setup.count_threads,
             self._libraries.look,
             self._reporter.start_reporter_if_needed,
@@ -198,6 +198,10 @@ class Monitor:
                 self._rate.note(window, self.growth.users_data_grows)
                 self.growth.is_slower = self._rate.is_slower
             self._stops = [stop for stop in self._stops if stop > cut.closed]
+
+    def _look_for_growth(self) -> None:
+        if self.growth.look():
+            self._cutter.end_window_soon()
 
     def _take_snapshot(self, now: float) -> None:
         self._next_snapshot = now + self.growth.seconds_to_next_snapshot(now - self._cutter.origin)

@@ -274,3 +274,64 @@ def test_a_leak_keeps_its_identity_and_two_holders_have_two():
         return {each.identity for each in findings(run.timeline())}
 
     assert len(identities(300)) == 2 and identities(300) == identities(900)
+
+
+def drawing(run, keys, draws_a_second=150):
+    """The length of a cache of keys that are drawn at random."""
+    drawn = run.random.integers(keys, size=int(draws_a_second * run.seconds))
+    return np.array([len(set(drawn[: int(draws_a_second * at)])) for at in run.times])
+
+
+@pytest.mark.parametrize("keys", [1_200, 2_500, 4_000])
+def test_a_cache_that_is_levelling_off_is_a_note_with_what_it_still_needs(keys):
+    run = Run(25)
+    timeline = run.holding(lengths := drawing(run, keys), 120e3, "LOADED", type="dict").timeline()
+    (harmless,) = judge_growth([timeline]).harmless
+    assert not findings(timeline) and note_kinds(timeline) == ["bounded_growth"]
+    assert 0.5 < harmless.source.room / ((keys - lengths[-1]) * 120e3) < 5
+
+
+def test_a_cache_that_levels_off_beyond_the_free_memory_is_a_fault():
+    run = Run(25, free=2 * GB)
+    assert findings(run.holding(drawing(run, 4_000), 5 * MB, "LOADED", type="dict").timeline())
+
+
+@pytest.mark.parametrize("power", [0.3, 0.5, 0.8])
+def test_a_table_that_grows_ever_more_slowly_without_an_end_is_a_fault(power):
+    run = Run(HOUR)
+    assert findings(run.holding(1_000 * run.times**power, 100e3, "seen", type="dict").timeline())
+
+
+@pytest.mark.parametrize("is_by_update", [True, False])
+def test_a_steady_leak_does_not_level_off_because_the_pace_changes(is_by_update):
+    run = Run(60)
+    slowing, quickening = -1_000 * np.expm1(-run.times / 50), 100 * np.expm1(run.times / 25)
+    updates = dict(zip(run.times, slowing if is_by_update else quickening))
+    timeline = run.holding(slowing if is_by_update else 10 * run.times, MB).timeline()
+    assert findings(with_snapshots(timeline, lambda snapshot: {"updates": updates[snapshot.at]}))
+
+
+def test_a_bound_that_can_never_be_reached_excuses_no_leak():
+    assert findings(Run(2 * HOUR).leaking(2 * GB, limit=1e9).timeline())
+
+
+@pytest.mark.parametrize("logger", [True, False])
+def test_small_tensors_that_pin_freed_memory_are_named(logger):
+    run = Run(600)
+    run.holding(run.times, 512, "run.info['loss']", traits=("tensors",), logger=logger)
+    run.unused = MB * run.times
+    (found,) = findings(run.add(run.unused).timeline())
+    assert "run.info['loss']" in found.culprit and found.location.line == 7
+    assert (found.cause == "logging") == logger == ("allocator" not in found.culprit)
+    assert ".item()" in found.advice
+
+
+@pytest.mark.parametrize("a_second", [0.005, 10])
+def test_the_objects_of_leaked_threads_are_told_of_with_those_threads(a_second):
+    run = Run(HOUR)
+    count = 5 + a_second * run.times
+    run.holding(count, 0, "threads", type="resource", unit="threads", limit=90_000)
+    run.holding(4 * count, 0, "Condition", type="type", unit="objects")
+    (found,) = findings(run.add(MB * run.times).timeline())
+    assert found.culprit.startswith("threads started in step (train.py:7)")
+    assert "join()" in found.advice

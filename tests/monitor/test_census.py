@@ -4,9 +4,12 @@ import collections
 import contextlib
 import functools
 import gc
+import io
 import itertools
+import json
 import logging
 import mmap
+import multiprocessing
 import os
 import py_compile
 import queue
@@ -23,7 +26,7 @@ import pandas as pd
 import pytest
 from support import execute, run_guarded
 
-from sacred_guard.monitor.heap import all_objects
+from sacred_guard.monitor.heap import all_objects, watch
 from sacred_guard.monitor.heap.census import Census
 from sacred_guard.monitor.heap.roots import Roots
 from sacred_guard.monitor.heap.trigger import SearchTrigger
@@ -55,19 +58,22 @@ class Owner:
 class Looks:
     """Each call searches and follows, as the guard does between two updates."""
 
-    def __init__(self, depth=1):
-        self.census, self.depth, self.holders = Census(most_visits=50_000), depth, {}
+    def __init__(self, depth=1, slice_seconds=np.inf):
+        self.slice_seconds = slice_seconds
+        self.census, self.depth, self.holders = Census(max_visits=50_000), depth, {}
         self.thread = threading.get_ident()
 
     def __call__(self):
-        self.census.search(self.thread, self.depth)
+        self.census.begin_search(self.thread, self.depth)
+        while self.census.is_searching:
+            self.census.go_on(self.slice_seconds)
         self.census.follow(self.thread, count_objects=True)
         self.holders = {each.name: each for each in self.census.with_lines(self.census.take_seen())}
 
 
-def grown(grow, depth=1):
+def grown(grow, depth=1, slice_seconds=np.inf):
     """The holders, by name, after a few rounds of growth."""
-    look = Looks(depth)
+    look = Looks(depth, slice_seconds)
     for _ in range(5):
         grow()
         look()
@@ -106,6 +112,71 @@ def test_a_container_is_named_by_its_owner_with_the_chain_and_the_line():
     assert holder.chain.endswith("(): agent.parts['critic'].frames") and holder.limit is None
     assert holder.item_bytes == pytest.approx(8_000, rel=0.05) and not holder.logger
     assert adding_line(holder) == 'agent.parts["critic"].frames.append(np.zeros(1_000))'
+
+
+def test_a_search_in_slices_finds_the_same_and_holds_nothing_in_between():
+    agent, look = Owner(), Looks()
+    agent.parts = {"critic": [{"frames": []}]}
+    whole, sliced = (
+        grown(lambda: agent.parts["critic"][0]["frames"].append(0), slice_seconds=seconds)
+        for seconds in (np.inf, -1)
+    )
+    name = "Owner.parts['critic'][0]['frames']"
+    assert whole[name].chain == sliced[name].chain
+    look.census.begin_search(look.thread)
+    slices = 0
+    while look.census.is_searching:
+        agent.batch = batch = [Owner()]
+        alive = weakref.ref(batch[0])
+        look.census.go_on(-1)
+        agent.batch = batch = None
+        slices += 1
+        assert alive() is None
+    assert slices > 100
+
+
+def test_a_search_goes_on_at_each_look_until_it_is_done(monkeypatch):
+    monkeypatch.setattr(watch, "_SLICE_SECONDS", 0.0002)
+    monkeypatch.setattr(watch, "_MIN_SLICE_SECONDS", 0.0002)
+    watched, kept, names = Watched(monkeypatch), [], []
+    watched.now = 100
+    for _ in range(5):
+        kept.append(np.ones(1_000_000))
+        for _ in range(1_100):  # Each slice makes at least one visit.
+            watched.watch.look()
+        names = [holder.name for holder in watched.next_snapshot().holders]
+    assert "kept" in names
+
+
+def test_a_queue_with_no_bound_has_none():
+    unbounded, bounded = multiprocessing.Queue(), multiprocessing.Queue(50)
+    window = collections.deque(maxlen=sys.maxsize)
+
+    def step():  # `put` would start a thread that takes the items out again.
+        unbounded._buffer.append(0), bounded._buffer.append(0), window.append(0)
+
+    limits = {name: holder.limit for name, holder in grown(step).items()}
+    expected = {"unbounded._buffer": None, "bounded._buffer": 50, "window": None}
+    assert limits.items() >= expected.items()
+
+
+def test_only_a_container_that_is_written_whole_is_said_to_be():
+    logged, table, lines, returns = [], [], [], []
+
+    def save(file):
+        json.dump({"rows": logged, "last": returns[-1]}, file)
+        pd.DataFrame(table).to_csv(file)
+        for line in lines:
+            file.write(line)
+        file.write(str(np.mean(returns)))
+
+    def step():
+        logged.append(0), table.append(0), lines.append(""), returns.append(0)
+        save(io.StringIO())
+
+    found = grown(step)
+    written = {name for name in found if "written" in found[name].traits}
+    assert written == {"logged", "table", "lines"}
 
 
 @pytest.mark.parametrize("looks_between", [0, 10])
@@ -298,7 +369,7 @@ def test_items_are_weighed_with_their_graphs_and_the_arrays_that_they_are_cut_fr
 
     found = grown(step)
     assert found["losses"].item_bytes > 400_000 > 2_000 > found["numbers"].item_bytes
-    assert "graph" in found["losses"].traits and found["numbers"].traits == ()
+    assert "graph" in found["losses"].traits and "graph" not in found["numbers"].traits
     assert found["rows"].item_bytes > 400_000 and found["rows"].traits == ("view",)
 
 
@@ -452,14 +523,14 @@ class Watched:
     """A watch on a clock that the test moves, with a count of its searches."""
 
     def __init__(self, monkeypatch):
-        self.now, self.searches, search = 0.0, [], Census.search
+        self.now, self.searches, search = 0.0, [], Census.begin_search
         self.watch = GrowthWatch(clock=lambda: self.now)
 
         def counted(*arguments, **keywords):
             self.searches.append(self.now)
             search(*arguments, **keywords)
 
-        monkeypatch.setattr(Census, "search", counted)
+        monkeypatch.setattr(Census, "begin_search", counted)
 
     def next_snapshot(self):
         self.watch.look()
@@ -482,21 +553,27 @@ def test_the_first_update_is_not_searched_and_a_leak_of_day_six_is_named(monkeyp
 
 
 @pytest.mark.parametrize("is_the_guards", [True, False])
-def test_memory_that_training_takes_during_a_live_verdict_is_searched(monkeypatch, is_the_guards):
+def test_memory_that_training_takes_during_a_search_is_searched(monkeypatch, is_the_guards):
     def take():
         pages = mmap.mmap(-1, 2 << 20, mmap.MAP_SHARED)  # Each small page is then a fault.
         pages[:: mmap.PAGESIZE] = bytes(len(pages) // mmap.PAGESIZE)
         kept.append(pages)
 
-    watched, kept, excused = Watched(monkeypatch), [], []
-    monkeypatch.setattr(SearchTrigger, "excuse", lambda _, taken: excused.append(taken))
-    with watched.watch.own_work():
+    def search(*_):
         for _ in range(20):
             if is_the_guards:
                 take()
             else:
                 (trainer := threading.Thread(target=take)).start()
                 trainer.join()
+        yield from ()
+
+    watched, kept, excused = Watched(monkeypatch), [], []
+    monkeypatch.setattr(SearchTrigger, "excuse", lambda _, taken: excused.append(taken))
+    monkeypatch.setattr(Census, "_steps", search)
+    watched.next_snapshot()
+    watched.now = 10
+    watched.next_snapshot()
     assert excused == [pytest.approx(42e6 * is_the_guards, abs=5e6)]
 
 
@@ -511,7 +588,7 @@ def test_a_signal_handlers_exception_passes_through_a_look(monkeypatch):
     watched, caught = Watched(monkeypatch), threading.Event()
     watched.next_snapshot()
     watched.now = 10
-    monkeypatch.setattr(Census, "search", search)
+    monkeypatch.setattr(Census, "begin_search", search)
     before = signal.signal(signal.SIGUSR1, time_is_up)
     try:
         with pytest.raises(TimeoutError):
@@ -563,7 +640,7 @@ def test_a_pass_over_the_heap_leaves_no_garbage_that_holds_the_programs_objects(
     references = list(map(weakref.ref, things))
     gc.disable()
     try:
-        all_objects.count_types(), all_objects.nameless_iterators()
+        all_objects.count_types(), all_objects.nameless_iterators(["yield cycle"])
         del things
         assert not any(reference() for reference in references)
     finally:
@@ -609,7 +686,9 @@ from sacred_guard.stacks.user_code import lines_around
 census, thread, loaded = Census(1_000), threading.get_ident(), dict(sys.modules)
 for depth in range(1, 7):
     kept.append(bytes(9_000))
-    census.search(thread, depth)
+    census.begin_search(thread, depth)
+    while census.is_searching:
+        census.go_on(1)
     census.follow(thread, count_objects=True)
     holders = {each.name: each for each in census.with_lines(census.take_seen())}
 _, file, line = holders["train.kept"].added_at

@@ -1,11 +1,11 @@
 """Each leak is named with its line and its own advice, and is gone once that advice is taken.
 
-The entries for loggers are only chosen here, since the guard's caps have tests of their own. The
-one for CUDA needs a GPU.
+The entry for CUDA needs a GPU, so it is only chosen here.
 """
 
 import importlib.util
 import json
+import re
 import subprocess
 import sys
 
@@ -18,7 +18,7 @@ from sacred_guard.report.wording import advice
 #: By case: its entry, a part of the culprit, and a part of the line.
 PLAIN = {
     "descriptors": ("descriptors", "open file descriptors", None),
-    "threads": ("threads", "threads", "threading.Thread("),
+    "threads": ("threads", "threads (Prefetcher) started in threads", "prefetcher.start()"),
     "processes": ("processes", "child processes (cat)", "subprocess.Popen("),
     "writers": ("writers", "threads", "SummaryWriter("),
     "inherited": ("inherited", "copy-on-write of boxes", "boxes = "),
@@ -31,7 +31,14 @@ PLAIN = {
     "cache": ("cache", "features", "features(update)"),
     "backlog": ("queue", "waiting.queue", "waiting.put("),
     "concatenated": ("concatenated", "dataset", "np.concatenate("),
-    "objects": ("objects", "Node objects", "Node("),
+    "chain": ("chain", "Node objects", None),
+    "cycles": ("cycles", "Clip objects", "Clip("),
+    "objects": ("objects", "Node objects", None),
+    "records": ("bulk", "episodes", "episodes.append("),
+    "rows": ("written", "table", "table.append("),
+    "info": ("info", "info['notes']", "run.info.setdefault("),
+    "logger": ("logger", "captured_out", None),
+    "tracker": ("tracker", "buffer", None),
     "table": ("table", "seen", "seen[update] ="),
     "frames": ("list", "kept (list of ndarray)", "kept.append("),
     "allocator": (None, "the allocator keeps", None),
@@ -40,6 +47,9 @@ WITH_TORCH = {
     "hooks": ("hooks", "layer._forward_hooks", "register_forward_hook("),
     "metric": ("metric", "auroc.", "auroc.update("),
     "graph": ("graph", "total_loss (autograd graph)", "total_loss +="),
+    "running_mean": ("graph", "mean (autograd graph)", "mean = 0.9"),
+    "batches": ("bulk beside tensors", "outputs", "outputs.append("),
+    "info_tensors": ("info tensors", "info['logits']", "run.info.setdefault("),
     "graphs": ("graphs", "losses", "losses.append("),
     "shared": ("shared", "shared tensors in labels", "labels.append("),
     "tensors": ("tensors", "outputs", "outputs.append("),
@@ -58,27 +68,22 @@ def test_each_leak_gets_its_advice_and_the_advice_cures_it(findings):
     for case, (key, culprit, line) in CASES.items():
         (first, *_), after_the_fix = findings[case]
         expected = ENTRIES.get(key) or advice.WITHOUT_A_HOLDER["allocator"]
-        assert all(part in first["advice"] for part in expected.split("{name}")), case
+        assert all(part in first["advice"] for part in re.split(r"{\w+}", expected)), case
         assert culprit in first["culprit"] and (line or "") in (first["line"] or ""), case
         assert after_the_fix == [], case
 
 
 def test_every_entry_has_a_case():
     tried = {key for key, _, _ in (PLAIN | WITH_TORCH).values()}
-    assert set(ENTRIES) - tried == {"info", "logger", "tracker", "cuda"}
+    assert set(ENTRIES) - tried == {"cuda"}
 
 
-@pytest.mark.parametrize(
-    ("details", "words"),
-    [
-        ({"name": "run.info['errors']", "logger": True}, "--cap-info"),
-        ({"name": "writer.scalar_dict", "logger": True}, "without `--watch-only`"),
-        ({"name": "Run._queue", "logger": True, "library": "wandb"}, "smaller values"),
-        ({"name": "outputs", "traits": ("cuda",)}, "tensor.cpu()"),
-    ],
-)
-def test_the_remaining_entries_are_chosen(details, words):
-    assert words in advice.entry_for(Holder(type="list", length=1, **details)).advice
+def test_the_heavy_field_of_a_record_is_named(findings):
+    assert "Leave `video` out" in findings["records"][0][0]["advice"]
+
+
+def test_tensors_on_a_gpu_are_to_be_moved():
+    assert "tensor.cpu()" in advice.entry_for(Holder("outputs", "list", 1, traits=("cuda",))).advice
 
 
 def test_a_slow_line_gets_advice_only_for_a_call_that_is_known():

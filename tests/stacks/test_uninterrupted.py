@@ -48,7 +48,9 @@ def test_the_program_may_switch_its_collector_while_another_thread_searches():
     def search():
         for depth in [1, 2, 3, 4] * 3:
             kept.append(depth)
-            census.search(threading.main_thread().ident, depth)
+            census.begin_search(threading.main_thread().ident, depth)
+            while census.is_searching:
+                census.go_on(1)
             census.follow(threading.main_thread().ident, count_objects=True)
             census.with_lines(census.take_seen())
 

@@ -1,13 +1,15 @@
-"""Each leak that report/advice.py knows, with that advice applied when `fixed`.
+"""Each leak that report/wording/advice.py knows, with that advice applied when `fixed`.
 
 Run as a program with the names of cases, it prints the findings of each as JSON. A case runs in a
 forked process, whose memory is real and whose clock is not, so the machine's speed plays no part.
 """
 
 import collections
+import contextlib
 import ctypes
 import dataclasses
 import functools
+import gc
 import itertools
 import json
 import logging.handlers
@@ -17,14 +19,18 @@ import queue
 import subprocess
 import sys
 import threading
+import types
+import weakref
 
 import numpy as np
 
-import sacred_guard.integrations  # noqa: F401  It declares which modules are loggers.
+import sacred_guard
 from sacred_guard.diagnosis.growth.job import judge_growth
+from sacred_guard.integrations import threads as thread_patch
 from sacred_guard.model import Timeline
 from sacred_guard.monitor.heap.watch import GrowthWatch
 from sacred_guard.report.wording import growth
+from sacred_guard.runtime.patches import Patches
 from sacred_guard.stacks import user_code
 
 ROUNDS, SECONDS_A_ROUND, HORIZON, FREE_BYTES = 18, 600, 1e7, 2e9
@@ -58,14 +64,25 @@ def descriptors(fixed):
             os.close(opened)
 
 
+class Prefetcher(threading.Thread):
+    def __init__(self, ends):
+        super().__init__(daemon=True)
+        self.batches, self.ends = queue.Queue(), ends
+
+    def run(self):
+        self.batches.put(frame())
+        threading.Event().wait(0 if self.ends else None)
+
+
 @case
 def threads(fixed):
-    done = threading.Event()
+    """Each has a queue and a batch of its own, which are counted as objects."""
+    thread_patch.LIBRARIES[0].patch(threading, Patches(), None)
     for _ in updates():
-        thread = threading.Thread(target=done.wait, args=(0 if fixed else None,), daemon=True)
-        thread.start()
-        if fixed:
-            thread.join()
+        for prefetcher in [Prefetcher(fixed) for _ in range(10)]:
+            prefetcher.start()
+            if fixed:
+                prefetcher.join()
 
 
 @case
@@ -158,7 +175,46 @@ def loss_with_graph():
 def graph(fixed):
     total_loss = 0
     for _ in updates():
-        total_loss += loss_with_graph().item() if fixed else loss_with_graph()
+        total_loss += loss_with_graph().detach() if fixed else loss_with_graph()
+
+
+@case
+def running_mean(fixed):
+    torch = sys.modules["torch"]
+    mean = torch.zeros(4)
+    for _ in updates():
+        batch_mean = loss_with_graph() * torch.ones(4)
+        with torch.no_grad() if fixed else contextlib.nullcontext():
+            mean = 0.9 * mean + 0.1 * batch_mean
+
+
+@case
+def batches(fixed):
+    torch, outputs = sys.modules["torch"], []
+    for _ in updates():
+        images = torch.ones(300_000)
+        (loss := (torch.ones(1, requires_grad=True) * images).sum()).backward()
+        outputs.append({"loss": loss.item()} if fixed else {"loss": loss, "images": images})
+
+
+@case
+def records(fixed):
+    episodes = []
+    for update in updates():
+        episodes.append({"step": update} if fixed else {"step": update, "video": frame()})
+
+
+@case
+def rows(fixed):
+    table = []
+    for _ in updates():
+        table.append(frame().tobytes())
+        with open("table", "ab" if fixed else "wb") as file:
+            file.writelines(table)
+        if fixed:
+            table.clear()
+    assert os.path.getsize("table") == ROUNDS * frame().nbytes
+    os.remove("table")
 
 
 @case
@@ -218,9 +274,11 @@ def cache(fixed):
 
 @case
 def backlog(fixed):
-    waiting = queue.Queue(maxsize=100 * fixed)
+    waiting = queue.Queue()
     for _ in updates():
         waiting.put(frame())
+        if fixed:
+            waiting.get()
 
 
 @case
@@ -236,11 +294,34 @@ class Node:
 
 
 @case
-def objects(fixed):
+def chain(fixed):
     leaf = None
     for _ in updates():
         for _ in range(150):
             leaf = Node(None if fixed else leaf)
+
+
+class Clip:
+    def __init__(self, refer):
+        self.frames, self.reader = np.ones(2_000), types.SimpleNamespace(clip=refer(self))
+
+
+@case
+def cycles(fixed):
+    gc.disable()  # As if each had outlived the young collections, and no full one were due.
+    for _ in updates():
+        for _ in range(150):
+            Clip(weakref.proxy if fixed else lambda clip: clip)
+
+
+@case
+def objects(fixed):
+    """What holds them is native code, so nothing that can be seen chooses a fix."""
+    for _ in updates():
+        for _ in range(150):
+            held = ctypes.py_object(Node(None))
+            if not fixed:
+                ctypes.pythonapi.Py_IncRef(held)
 
 
 @case
@@ -265,6 +346,58 @@ def frames(fixed):
     kept = collections.deque(maxlen=100) if fixed else []
     for _ in updates():
         kept.append(frame())
+
+
+def in_sacred(body, capture="no", **settings):
+    """Call `body(run)` in a real run, with the guard's caps if it is given settings."""
+    if settings:
+        sacred_guard.install(quiet=True, **settings)
+    sacred = sys.modules["sacred"]
+    experiment = sacred.Experiment("leak", save_git_info=False)
+    experiment.observers.append(sacred.observers.FileStorageObserver("runs"))
+    experiment.main(lambda _run: body(_run))
+    experiment.run(options={"--loglevel": "ERROR", "--capture": capture, "--beat-interval": 1e4})
+
+
+@case
+def info(fixed):
+    def train(run):
+        for update in updates():
+            run.info.setdefault("notes", []).extend(str(update) * (9_000 + n) for n in range(150))
+            run._emit_heartbeat() if fixed else None
+        run.info.clear()
+
+    in_sacred(train, **({"cap_info": True, "history_items": 20} if fixed else {}))
+
+
+@case
+def info_tensors(fixed):
+    def train(run):
+        for _ in updates():
+            logits = sys.modules["torch"].ones(300_000)
+            run.info.setdefault("logits", []).append(logits.mean().item() if fixed else logits)
+        run.info.clear()
+
+    in_sacred(train)
+
+
+@case
+def logger(fixed):
+    def train(run):
+        for _ in updates():
+            print(("x" * 999 + "\n") * 1_200, file=sys.stderr)
+            run._emit_heartbeat() if fixed else run._get_captured_output()
+
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    in_sacred(train, capture="sys", **({"output_tail_chars": 10_000} if fixed else {}))
+
+
+@case
+def tracker(fixed):
+    log = logging.Logger("agent")
+    log.addHandler(logging.handlers.BufferingHandler(sys.maxsize))
+    for _ in updates():
+        log.error("frame %s", frame().mean() if fixed else frame())
 
 
 @case
@@ -316,6 +449,7 @@ def source_of(location):
 
 if __name__ == "__main__":
     import matplotlib.pyplot
+    import sacred  # noqa: F401
     import tensorboardX  # noqa: F401
 
     matplotlib.use("Agg")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -40,6 +41,20 @@ class SnapshotSeries:
     def rises(self) -> dict[Pool, SizeRise | None]:
         return {pool: curve.rise(policy.NOISE_BYTES) for pool, curve in self.used.items()}
 
+    def room_of(self, curve: Curve, max_share: float, *, is_table: bool = False) -> float:
+        """How much more one of its curves will gain, if that is levelling off within a trial.
+
+        When the pace changes, a steady leak dwindles either by the second or by the update, so
+        both have to show it. But a cache's misses take time, so for a table updates are enough.
+        """
+        if self.across_trials:
+            return math.inf
+        by_time, updates = curve.room(max_share), self.curve("updates")
+        if updates.values[-1] <= updates.values[0]:
+            return by_time
+        by_update = curve.room(max_share, updates)
+        return by_update if is_table else max(by_update, by_time)
+
     def seconds_an_update(self, rise: SizeRise) -> float:
         counts = self.curve("trial" if self.across_trials else "updates")
         rate = counts.rate_since(rise.measured_from) or counts.rate_since(rise.onset)
@@ -61,6 +76,8 @@ def containers_in(series: SnapshotSeries) -> Iterator[Container]:
         curve = Curve(times, [each.length for each in holders])
         rise, spread = _rise_of(holder, curve, series), float(np.ptp(curve.values))
         unseen = min(curve.values[0], rise.rate * (times[0] - rise.onset)) if rise else 0
+        room = series.room_of(curve, policy.MAX_LEVELLING_SHARE, is_table=holder.is_table)
+        is_levelling = holder.length + room < (holder.limit or math.inf)
         yield Container(
             holder=holder,
             timeline=series.timeline,
@@ -70,6 +87,7 @@ def containers_in(series: SnapshotSeries) -> Iterator[Container]:
             empties=curve.deepest_drop > policy.MAJORITY * spread,
             seconds_an_update=series.seconds_an_update(rise) if rise else 0,
             across_trials=series.across_trials,
+            levels_off_at=holder.length + room if is_levelling else None,
         )
 
 

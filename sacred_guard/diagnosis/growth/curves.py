@@ -65,6 +65,24 @@ class Curve:
         best = max(filter(None, rises), key=lambda rise: rise.rate * rise.seconds, default=None)
         return best and best._replace(onset=self._onset(best))
 
+    def room(self, max_share: float, clock: Curve | None = None) -> float:
+        """How much more it will gain if it is levelling off, as a cache does, or else infinity.
+
+        It is cut into parts of equal time, or in which the `clock` advances equally.
+        """
+        if len(self) < policy.MIN_SNAPSHOTS:
+            return math.inf
+        scale = np.interp(self.times, clock.times, clock.values) if clock else self.times
+        marks = np.linspace(scale[0], scale[-1], policy.GROWTH_PARTS + 1)
+        gains = np.diff(np.interp(marks, scale, _floor(self.values)))
+        chance = policy.SURE_DEVIATIONS * math.sqrt(gains[0] + gains[-1])
+        if gains[0] - gains[-1] <= chance or not gains[:-1].all():
+            return math.inf
+        shares = gains[1:] / gains[:-1]
+        # Growth with no end, such as a square root, dwindles too, but by ever less.
+        share = shares.max() + max(0, shares[-1] - shares[0]) / (len(shares) - 1)
+        return float(gains[-1] * share / (1 - share)) if share <= max_share else math.inf
+
     def fastest_possible(self) -> float | None:
         """The highest recent rate that the snapshots leave open."""
         if len(self) < policy.MIN_SNAPSHOTS:

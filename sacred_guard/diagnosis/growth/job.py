@@ -37,6 +37,8 @@ def judge_growth(
     found = [fault for pool in pools for fault in pool.faults()]
     found = sorted((_weighed_among(found, fault) for fault in found), key=_rank, reverse=True)
     faults = [_joined(like) for like in grouped(found, lambda fault: fault.source.identity)]
+    # Leaked threads and the memory that they hold are one fault, and the worse of the two tells.
+    faults = [like[0] for like in grouped(faults, _threads_or_identity)]
     blamed = {fault.source.identity for fault in faults}
     named = (each for fault in faults for each in (fault.source.container, fault.source.kept_by))
     held = {container.holder.name for container in named if container}
@@ -58,6 +60,12 @@ def judge_growth(
         usages=usages,
         ruled_out=_ruled_out(usages[0]) if usages else None,
     )
+
+
+def _threads_or_identity(fault: GrowthFault) -> Hashable:
+    container, identity = fault.source.container, fault.source.identity
+    is_threads = container is not None and container.holder.unit == "threads"
+    return identity._replace(resource="", kind="") if is_threads else identity
 
 
 def _by_cause(sources: Sequence[GrowthSource]) -> list[list[GrowthSource]]:
@@ -109,7 +117,8 @@ class _Pool:
             left = policy.USUAL_FREE_BYTES if self._left is None else self._left
         unbounded = sum(self._projected(s) for s in sources if not s.is_bounded)
         bounded = sum(self._projected(s) for s in sources if s.is_bounded)
-        return (unbounded + bounded * (bounded > left)) / max(left, 1)
+        cannot_fit = sum(s.room for s in sources if s.is_bounded) > left
+        return (unbounded + bounded * cannot_fit) / max(left, 1)
 
     def _projected(self, source: GrowthSource) -> float:
         reach = policy.MAX_PROJECTION * source.rise.seconds
@@ -125,6 +134,9 @@ class _Pool:
         if not faulty and self._pressure(self._sources) >= policy.FAULT_SHARE:
             faulty = causes[:1]  # None is a fault alone, but together they are.
         faulty += [like for like in causes if like not in faulty and _copied_much(like)]
+        # Tensors that are given to a logger are the fault, however little they weigh themselves.
+        pinning = {like[0].container for like in faulty if like[0].kind == "allocator"}
+        faulty += [like for like in causes if like not in faulty and _logs_tensors(like, pinning)]
         leaks = {like[0].container for like in faulty if like[0].kind == "holder"}
         # What a leak's objects pin in the allocator is mended with that leak.
         pinned = [s for s in self._sources if s.kind == "allocator" and s.container in leaks]
@@ -155,6 +167,11 @@ class _Pool:
             for which in ("rate", "high", "low")
         )
         return Forecast(self._left, likely, soonest, latest) if likely < math.inf else None
+
+
+def _logs_tensors(like: Sequence[GrowthSource], among: set[Container | None]) -> bool:
+    each = like[0].container
+    return each is not None and each in among and each.holder.logger and each.holder.has_tensors
 
 
 def _copied_much(like: Sequence[GrowthSource]) -> bool:
@@ -205,7 +222,7 @@ def _joined(like: Sequence[GrowthFault]) -> GrowthFault:
 
 
 def _cause(source: GrowthSource) -> Cause:
-    if source.kind == "holder" and source.container and source.container.holder.logger:
+    if source.kind in ("holder", "objects") and source.container and source.container.holder.logger:
         return "logging"
     is_unknown = source.kind == "python" or (source.kind == "unseen" and not source.child)
     return "unexplained" if is_unknown and source.pool == "memory" else "other"

@@ -43,6 +43,9 @@ def _source(
     gained: float,
     container: Container | None,
 ) -> GrowthSource:
+    room = 0 if kind == "preallocated" else _room(container, rise)
+    if kind != "holder":  # The process's own curve says more than an estimate from a container.
+        room = min(room, series.room_of(series.used[pool], policy.MAX_LEVELLING_BYTES_SHARE))
     return GrowthSource(
         kind=kind,
         pool=pool,
@@ -51,7 +54,7 @@ def _source(
         gained=gained,
         seconds_an_update=series.seconds_an_update(rise),
         container=container,
-        room=0 if kind == "preallocated" else _room(container, rise),
+        room=room,
         child=series.child,
         across_trials=series.across_trials,
     )
@@ -61,7 +64,8 @@ def _room(container: Container | None, rise: SizeRise) -> float:
     """How much further something that grows with a container can rise before that is full."""
     if not (container and container.rise and container.is_bounded):
         return math.inf
-    items_left = max(0, (container.holder.limit or 0) - container.holder.length)
+    full = container.levels_off_at or container.holder.limit or 0
+    items_left = max(0, full - container.holder.length)
     return items_left * rise.rate / container.rise.rate
 
 
@@ -116,19 +120,27 @@ def _nature_of(
             return "preallocated", None
         freed = max(map(unused.rate_since, (rest.onset, rest.measured_from)))
         if freed >= policy.BLAMED_SHARE * rest.rate:
-            pins = (each for each in heaviest_first if each.holder.item_bytes > _SMALL_OBJECT_BYTES)
-            return "allocator", next(pins, None)
+            return "allocator", next(filter(_can_pin, heaviest_first), None)
     for each in heaviest_first:
         has_many = each.gained >= policy.MIN_OPAQUE_ITEMS or series.across_trials
         if has_many and "opaque" in each.holder.traits:
             return "holder", each
     if counted := _unheld_objects(claims, growing):
+        # Each thread brings locks, queues and frames, which are held by nothing but that thread.
+        for each in growing:
+            if each.holder.unit == "threads":
+                return "objects", each
         # Each object of a class brings dicts and lists with it, whose names say less.
         return "objects", max(counted, key=lambda c: (not c.holder.name.islower(), c.gained))
     blocks = series.curve("python_blocks")
     if len(blocks) < 2 or pool == "cuda":
         return "unseen", None
     return "native" if blocks.usual_rate() * policy.NATIVE_BYTES < rest.rate else "python", None
+
+
+def _can_pin(container: Container) -> bool:
+    """Whether its items lie in malloc's memory, as even the smallest tensor does."""
+    return container.holder.item_bytes > _SMALL_OBJECT_BYTES or container.holder.has_tensors
 
 
 def _unheld_objects(holders: Iterable[Container], growing: Iterable[Container]) -> list[Container]:

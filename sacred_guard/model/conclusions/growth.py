@@ -16,7 +16,7 @@ from ..trends import Forecast
 Points = Sequence[tuple[float, float]]  # As in `Track`.
 SourceKind = Literal[
     "holder",  # A container, or a count of threads, descriptors or processes.
-    "objects",  # Objects of one class, which no container in sight holds.
+    "objects",  # Objects of one class, or of leaked threads, which no container in sight holds.
     "allocator",  # Freed memory that malloc keeps.
     "copies",  # Pages that a forked worker no longer shares with its parent.
     "preallocated",  # Space that was allocated earlier, and is now being filled.
@@ -57,11 +57,12 @@ class Container:
     empties: bool
     seconds_an_update: float  # Or a trial, in `across_trials`. Zero where there are no updates.
     across_trials: bool = False
+    levels_off_at: float | None = None  # The length that its dwindling growth tends to.
 
     @property
     def is_bounded(self) -> bool:
         has_bound = self.holder.limit is not None and self.holder.pool != "count"
-        return has_bound or "drained" in self.holder.traits
+        return has_bound or self.levels_off_at is not None or "drained" in self.holder.traits
 
     @property
     def per_second(self) -> float:

@@ -2,6 +2,7 @@
 
 A routine search is shallow and ever rarer. Each further search for growth that is still not
 explained goes deeper: more objects, other threads, libraries' globals and at last the heap.
+Training waits for a search, so it is made in short slices.
 """
 
 from __future__ import annotations
@@ -9,18 +10,20 @@ from __future__ import annotations
 import dataclasses
 import functools
 import sys
+import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Optional
 
 from ...model.memory import OBJECTS, Holder
 from ...model.places import Frame
+from ...stacks.user_code import source_of
 from . import all_objects, roots
 from .holders import FollowedHolder
 from .roots import Roots
 from .source.lines import only_call_of
 from .variables import programs_frames
-from .walk import Family, Route, Walk
+from .walk import Family, Lengths, Route, Walk
 
 #: About 10 ms of work.
 _FIRST_VISITS = 1_000
@@ -45,9 +48,9 @@ Seen = tuple[Optional[FollowedHolder], Holder]
 class Census:
     """Finds holders and follows them. Use it from one thread at a time, and not the main one."""
 
-    def __init__(self, most_visits: int) -> None:
+    def __init__(self, max_visits: int) -> None:
         self.roots = Roots()
-        self._max_visits, self._visits = most_visits, _FIRST_VISITS
+        self._max_visits, self._visits = max_visits, _FIRST_VISITS
         self._lengths: dict[int, int] = {}  # By `Route.identity`.
         self._followed: dict[Family, FollowedHolder] = {}
         self._found: set[Family] = set()  # The families that were ever followed.
@@ -57,6 +60,11 @@ class Census:
         self._files: dict[str, None] = {}
         self._makers: dict[str, Frame | None] = {}
         self._library_turn = 0
+        self._search: tuple[Walk, Iterator[bool | None]] | None = None
+
+    @property
+    def is_searching(self) -> bool:
+        return self._search is not None
 
     @property
     def is_following(self) -> bool:
@@ -67,44 +75,80 @@ class Census:
         """How much of the process's growth the followed holders account for."""
         return sum(each.gained_bytes for each in self._followed.values())
 
-    def search(self, thread: int, depth: int = 0, *, inherited: bool = False) -> None:
-        """Walk from the roots, and begin to follow what has grown since the last walk.
+    def begin_search(self, thread: int, depth: int = 0, *, inherited: bool = False) -> None:
+        """Plan a walk from the roots, after which what has grown since the last one is followed.
 
         `thread` is the one that trains. `depth` is 0 for a routine search, and rises while growth
         stays unexplained. `inherited` also follows the largest containers, which a forked worker
         copies by reading them.
         """
         self.roots.in_other_threads |= depth > 2
-        # From depth 2 on, these three costly parts take turns.
-        extra = ("libraries", "types", "iterators")[depth % 3] if depth > 1 else None
-        if extra == "iterators":
-            self.roots.include_iterators(*all_objects.nameless_iterators())
-        walk = Walk(graphs=depth > 0)
+        walk = Walk(lambda root: self.roots.find(root, thread), graphs=depth > 0)
+        self._search = walk, self._steps(walk, thread, depth, inherited)
+
+    def go_on(self, seconds: float) -> None:
+        """Search for about this much CPU time, and then hold none of the user's objects."""
+        if not self._search:
+            return
+        (walk, steps), self._search = self._search, None  # An error ends the search.
+        until = time.thread_time() + seconds
+        for wants_new_slice in steps:
+            if wants_new_slice or time.thread_time() > until:
+                walk.let_go()
+                self._search = walk, steps
+                return
+
+    def _steps(self, walk: Walk, thread: int, depth: int, inherited: bool) -> Iterator[bool | None]:
+        """Search, and yield wherever that can wait. Yield True before a step that cannot be cut."""
+        self._note_files(thread)
+        self.roots.users_modules()  # Sorting thousands of new modules can take a whole slice.
+        yield None
         for root, space in self.roots.everything(thread):
             walk.add(root, space)
-        is_complete = walk.run(self._visits if depth else _FIRST_VISITS)
+        is_complete = yield from walk.run(self._visits if depth else _FIRST_VISITS)
         if depth and not is_complete:
             self._visits = min(self._max_visits, 2 * self._visits)
-        if extra == "libraries":
-            self._walk_libraries(walk)
-        if extra == "types":
-            self._counted = self._types.of_the_heap()
         self._types.include(walk.classes)
-        self._note_files(thread)
-        self._compare(walk.lengths)
+        lengths = walk.lengths
+        self._compare(walk)
         if inherited:
-            self._follow_largest(walk.lengths)
+            self._follow_largest(lengths)
+        # From depth 2 on, these three costly parts take turns.
+        extra = ("libraries", "types", "iterators")[depth % 3] if depth > 1 else None
+        if extra == "libraries":
+            yield from self._walk_libraries(walk)
+            self._types.include(walk.classes)
+        if extra == "types":
+            yield True
+            self._counted = self._types.of_the_heap()
+        # A nameless cycle can be measured only by finding it again.
+        has_cycle = any(each.routes[0].root == roots.CYCLES for each in self._followed.values())
+        if extra == "iterators" or (depth and has_cycle):
+            yield True
+            self._walk_iterators(walk)
 
-    def _walk_libraries(self, walk: Walk) -> None:
+    def _walk_iterators(self, walk: Walk) -> None:
+        """Find and walk the iterators that no name leads to, in one slice, as some are held."""
+        sources = list(map(source_of, self._users_files()))
+        self.roots.include_iterators(*all_objects.nameless_iterators(sources))
+        for root, space in self.roots.of_iterators():
+            walk.add(root, space)
+        list(walk.run(_VISITS_A_LIBRARY))
+        self._compare(walk)
+
+    def _walk_libraries(self, walk: Walk) -> Iterator[None]:
         """Walk some libraries' globals, for their caches. The next call goes on from there."""
         names, until = self.roots.libraries(), walk.visits + min(_LIBRARY_VISITS, self._max_visits)
         for _ in names:
             if walk.visits >= until:
                 return
             walk.add(*roots.of_module(names[self._library_turn % len(names)]))
-            walk.run(_VISITS_A_LIBRARY)
+            yield from walk.run(_VISITS_A_LIBRARY)
             walk.visits += _VISITS_TO_LIST
             self._library_turn += 1
+            # Routes that were kept to the end would grow old, and bring on a full collection.
+            self._compare(walk)
+            yield
 
     def _note_files(self, thread: int) -> None:
         """Remember the main program's files, since a notebook's cells belong to no module."""
@@ -113,15 +157,12 @@ class Census:
             if main and frame.f_globals is vars(main):
                 self._files[frame.f_code.co_filename] = None
 
-    def _compare(self, lengths: Sequence[tuple[Route, int]]) -> None:
+    def _compare(self, walk: Walk) -> None:
         """Follow each family in which a container is longer than at the last walk."""
-        totals: Counter[int] = Counter()
-        identities = [route.identity for route, _ in lengths]
-        for identity, (_, length) in zip(identities, lengths):
-            totals[identity] += length
+        lengths, totals = walk.take_lengths()
         grown: dict[Family, list[Route]] = {}
         gains: Counter[Family] = Counter()
-        for identity, (route, length) in zip(identities, lengths):
+        for identity, route, length in lengths:
             total = totals[identity]
             if length and total > self._lengths.get(identity, total):
                 grown.setdefault(route.family, []).append(route)
@@ -141,8 +182,8 @@ class Census:
                 self._followed[family].has_changed_again = family in self._found
                 self._found.add(family)
 
-    def _follow_largest(self, lengths: Sequence[tuple[Route, int]]) -> None:
-        large = [entry for entry in lengths if entry[0].root.is_users or entry[0].title]
+    def _follow_largest(self, lengths: Lengths) -> None:
+        large = [(route, n) for _, route, n in lengths if route.root.is_users or route.title]
         for route, length in sorted(large, key=lambda entry: -entry[1])[:_MAX_FOLLOWED]:
             if length >= _MANY_OBJECTS and route.family not in self._followed:
                 self._followed[route.family] = FollowedHolder([route], length, ("inherited",))
@@ -165,7 +206,10 @@ class Census:
     def take_seen(self) -> list[Seen]:
         """Return, only once, the heaviest holders and the counts of objects at the last look."""
         seen = sorted(self._seen, key=lambda entry: -entry[0].gained_bytes)[:_MAX_REPORTED]
-        counts = [Holder(name, OBJECTS, count, "objects") for name, count in self._counted.items()]
+        counts = [
+            Holder(name, OBJECTS, count, "objects", traits=self._types.traits.get(name, ()))
+            for name, count in self._counted.items()
+        ]
         self._seen, self._counted = [], {}
         return [*seen, *((None, holder) for holder in counts)]
 
@@ -184,6 +228,8 @@ class Census:
 
     def _with_maker(self, count: Holder) -> Holder:
         """Give a count of objects, threads or the like the one line that makes more of them."""
+        if count.added_at:
+            return count
         if count.name not in self._makers:
             makers = ("SummaryWriter",) if count.logger else _MAKERS.get(count.unit, (count.name,))
             self._makers[count.name] = only_call_of(makers, dict.fromkeys(self._users_files()))

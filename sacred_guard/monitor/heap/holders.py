@@ -20,10 +20,12 @@ from .roots import Root
 from .source.lines import CAPACITY, HolderLines, Spelling, lines_of
 from .source.methods import Methods, methods_using
 from .source.statements import Amount
-from .walk import Item, Route, is_name
+from .walk import Finder, Item, Route, is_name
 from .weights import weigh
 
 _MAX_MEMBERS, _WEIGHED_MEMBERS = 64, 4
+#: Measuring a long autograd graph takes milliseconds.
+_MAX_GRAPHS = 2
 #: Items are weighed again once the length has changed by this factor.
 _REWEIGH = 1.5
 _MAX_NAME_PARTS = 3
@@ -34,8 +36,8 @@ _BUFFER = re.compile(
 )
 #: Sacred's queue of metrics is emptied at each beat, though a short run may see none.
 _DRAINED = "_logged_metrics"
-
-Finder = Callable[[Root], dict[str, Any]]
+#: Libraries spell "no bound" as the largest integer, as `multiprocessing.Queue` does.
+_NO_BOUND = 2**31 - 1
 
 
 class FollowedHolder:
@@ -59,13 +61,17 @@ class FollowedHolder:
 
     def measure(self, find: Finder) -> Holder | None:
         """Return the holder as it is now, or None if no route leads to it at present."""
-        before, routes = self.holder, self.routes[:_MAX_MEMBERS]
-        members = [member for route in routes if (member := _Member.at(route, find))]
-        members = [member for member in members if member.unit == members[0].unit]
+        before, members, tried = self.holder, list[_Member](), 0
+        for route in self.routes[:_MAX_MEMBERS]:
+            tried, member = tried + 1, _Member.at(route, find)
+            if member and member.unit == (members[0] if members else member).unit:
+                members.append(member)
+                if member.unit == "graph nodes" and len(members) == _MAX_GRAPHS:
+                    break
         if not members:
             self.idle_looks += 1
             return None
-        scale = len(self.routes) / len(routes)  # Those that are measured stand for the rest.
+        scale = len(self.routes) / tried  # Those that are measured stand for the rest.
         length = round(scale * sum(member.length for member in members))
         holder = before
         is_weight_stale = length and not 1 / _REWEIGH < self._weighed_at / length < _REWEIGH
@@ -90,7 +96,7 @@ class FollowedHolder:
         longest = sorted(members, key=lambda member: -member.length)[:_WEIGHED_MEMBERS]
         weights = [weigh(each.chain[-1], each.base, each.unit) for each in longest]
         total = sum(weight.item_bytes * each.length for weight, each in zip(weights, longest))
-        first = longest[max(range(len(weights)), key=lambda at: weights[at].item_bytes)]
+        heaviest, first = max(zip(weights, longest), key=lambda pair: pair[0].item_bytes)
         traits = {*self._traits, *(trait for weight in weights for trait in weight.traits)}
         is_assigned = "inherited" in traits or first.unit != "items"
         if _DRAINED in first.route.steps:
@@ -107,6 +113,7 @@ class FollowedHolder:
             used_at=first.callback(),
             library=first.library(),
             traits=tuple(sorted(traits)),
+            bulk=heaviest.bulk,
         )
 
     def with_lines(self, holder: Holder, users_files: Callable[[], list[str]]) -> Holder | None:
@@ -118,7 +125,8 @@ class FollowedHolder:
         if lines.is_loop_variable:
             return None
         used_at = holder.used_at + lines.used_at
-        return dataclasses.replace(holder, added_at=lines.added_at, used_at=used_at)
+        traits = holder.traits + ("written",) * lines.is_written
+        return dataclasses.replace(holder, added_at=lines.added_at, used_at=used_at, traits=traits)
 
 
 @dataclasses.dataclass
@@ -229,7 +237,7 @@ class _Member:
         if self.unit != "items":
             return None
         if (own := objects.limit_of(self.chain[-1], self.base)) is not None:
-            return own
+            return own if own < _NO_BOUND else None
         names = [step for step in self.route.steps if is_name(step)]
         is_buffer = names and _BUFFER.search(names[-1])
         if not bounds and not is_buffer:
@@ -241,7 +249,8 @@ class _Member:
             amounts = [each for key, each in beside.items() if CAPACITY.search(str(key))]
         numbers = [each for each in amounts if type(each) is int or type(each) is float]
         # Some code appends first, and cuts back afterwards.
-        return min((int(each) for each in numbers if self.length - 1 <= each < 1e15), default=None)
+        ahead = (int(each) for each in numbers if self.length - 1 <= each < _NO_BOUND)
+        return min(ahead, default=None)
 
     def _value_of(self, amount: Amount, file: str, beside: dict[str, Any], find: Finder) -> Any:
         """Look up the present value of a bound that the source spells as `self.size` or so."""

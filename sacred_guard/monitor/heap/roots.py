@@ -40,7 +40,7 @@ class Root(NamedTuple):
 
 #: A root with a copy of its names and their values.
 Space = tuple[Root, dict[str, Any]]
-_LOGGERS, _CYCLES = Root("", is_users=False), Root("", is_users=True)
+_LOGGERS, CYCLES = Root("", is_users=False), Root("", is_users=True)
 
 
 class Roots:
@@ -77,7 +77,7 @@ class Roots:
 
     def libraries(self) -> list[str]:
         """Return the other modules' names, newest first, as the program itself asked for those."""
-        skipped = {*self.users_modules(), "sys", "linecache", "builtins"}
+        skipped = {*self.users_modules(), "sys", "linecache", "builtins", "threading"}
         names = (name for name, _ in _modules() if name not in skipped)
         return [name for name in names if not is_guard(name) and not is_notebooks(name)][::-1]
 
@@ -92,12 +92,14 @@ class Roots:
         yield from self._of_generators()
         yield _LOGGERS, self._of_loggers()
         yield from (of_module(name) for name in REGISTRIES if name in sys.modules)
-        yield _CYCLES, dict(self.cycles)
+
+    def of_iterators(self) -> list[Space]:
+        return [*self._of_generators(), (CYCLES, dict(self.cycles))]
 
     def find(self, root: Root, thread: int) -> dict[str, Any]:
         """Return a root's names as they are now, or none if its function is not running."""
         if not root.label:
-            return self.cycles if root == _CYCLES else self._of_loggers()
+            return self.cycles if root == CYCLES else self._of_loggers()
         if not root.function:
             return of_module(root.label)[1]
         other = self._thread_of.get(root)

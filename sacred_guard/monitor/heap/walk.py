@@ -6,6 +6,8 @@ import heapq
 import itertools
 import types
 import weakref
+from collections import Counter
+from collections.abc import Callable, Generator
 from typing import Any, NamedTuple
 
 from ...runtime.libraries import is_guard
@@ -26,6 +28,8 @@ _GRAPH_VISITS = 50
 
 #: The owner or the variable, the last name on the way, and the number of steps from that name on.
 Family = tuple[str, str, int]
+#: Gives a root's names as they are now.
+Finder = Callable[[Root], dict[str, Any]]
 
 
 class Item(NamedTuple):
@@ -51,7 +55,8 @@ class Route(NamedTuple):
     @property
     def identity(self) -> int:
         """A key that stays from one walk to the next, by whichever name the owner was reached."""
-        return hash((self.title or self.root.label, self.own_steps))
+        library = "" if self.root.is_users or self.root.function else self.root.label
+        return hash((library, self.title or self.root.label, self.own_steps))
 
     @property
     def family(self) -> Family:
@@ -83,21 +88,29 @@ class Route(NamedTuple):
         return chain if self.owner else chain[1:]
 
 
+#: For each container: the identity of its route, that route, and its length.
+Lengths = list[tuple[int, Route, int]]
+
+
 def is_name(step: object) -> bool:
     """Whether the step is one that code could spell as a variable or an attribute."""
     return type(step) is str and step.isidentifier()
 
 
 class Walk:
-    """One walk. It holds some containers until `run` returns, and never an array or a tensor."""
+    """One walk. It holds some containers until `let_go`, and never an array or a tensor."""
 
-    def __init__(self, *, graphs: bool = False) -> None:
-        self.lengths: list[tuple[Route, int]] = []
+    def __init__(self, find: Finder, *, graphs: bool = False) -> None:
+        self.lengths: Lengths = []
+        self._totals: Counter[int] = Counter()
         self.classes: dict[str, weakref.ref[type]] = {}
         self.visits = 0
         self._graphs = graphs
         self._seen: set[int] = set()
-        self._waiting: list[tuple[int, int, Route, Any]] = []
+        self._waiting: list[tuple[int, int, Route]] = []
+        self._held: dict[int, Any] = {}  # The waiting objects, by their place in `_order`.
+        self._find = find
+        self._spaces: dict[Root, dict[str, Any]] = {}
         self._order = itertools.count()
 
     def add(self, root: Root, space: dict[str, Any]) -> None:
@@ -109,17 +122,47 @@ class Walk:
                 self._offer(Route(root, (name,)), value, distance + (0 if root.is_users else _FAR))
         space.clear()
 
-    def run(self, visits: int) -> bool:
-        """Visit at most so many objects, and return whether that was all of them."""
+    def run(self, visits: int) -> Generator[None, None, bool]:
+        """Visit at most so many objects, and return whether that was all. It yields after each."""
         until = self.visits + visits
         while self._waiting and self.visits < until:
-            distance, _, route, value = heapq.heappop(self._waiting)
-            if id(value) not in self._seen:
-                self._seen.add(id(value))
-                self._visit(route, value, distance)
+            self._visit_nearest()
+            yield
         was_enough = not self._waiting
         self._waiting.clear()
+        self.let_go()
         return was_enough
+
+    def let_go(self) -> None:
+        """Drop the user's objects, so that the program can go on. Their routes find them again."""
+        self._held.clear()
+        self._spaces.clear()
+
+    def take_lengths(self) -> tuple[Lengths, Counter[int]]:
+        """Return what was measured since the last call, and the sums of that by identity."""
+        taken = self.lengths, self._totals
+        self.lengths, self._totals = [], Counter()
+        return taken
+
+    def _visit_nearest(self) -> None:
+        distance, order, route = heapq.heappop(self._waiting)
+        value = self._held.pop(order, None)
+        if value is None:
+            value = self._found_again(route)
+        if _leads_further(value) and id(value) not in self._seen:
+            self._seen.add(id(value))
+            self._visit(route, value, distance)
+
+    def _found_again(self, route: Route) -> Any:
+        if not route.owner and route.root not in self._spaces:
+            space = self._find(route.root).items()
+            self._spaces[route.root] = {name: each for name, each in space if _leads_further(each)}
+        chain = route.follow(route.owner() if route.owner else self._spaces[route.root])
+        return chain[-1] if chain else None
+
+    def _note(self, route: Route, length: int) -> None:
+        self.lengths.append((identity := route.identity, route, length))
+        self._totals[identity] += length
 
     def _offer(self, route: Route, value: Any, distance: int) -> None:
         """Measure an array or the like at once, and queue anything that can lead further."""
@@ -132,7 +175,8 @@ class Walk:
         elif facts.base is not None or _is_worth_a_visit(value, route.root):
             distance += _NEAR if facts.is_users or facts.base else _FAR
             distance += _FAR * (type(value) is types.FunctionType)  # Variables name things better.
-            heapq.heappush(self._waiting, (distance, next(self._order), route, value))
+            self._held[order := next(self._order)] = value
+            heapq.heappush(self._waiting, (distance, order, route))
 
     def _measure(self, route: Route, value: Any, base: Any) -> None:
         if base is str and str.__len__(value) < _SHORT_TEXT:
@@ -142,7 +186,7 @@ class Walk:
                 return
             self.visits += _GRAPH_VISITS
         if extent := objects.extent(value, base):
-            self.lengths.append((route, extent[0]))
+            self._note(route, extent[0])
 
     def _visit(self, route: Route, value: Any, distance: int) -> None:
         self.visits += 1
@@ -153,7 +197,7 @@ class Walk:
         length = facts.base.__len__(value)
         if facts.base is dict and dict.__contains__(value, "__spec__"):  # A module's globals.
             return
-        self.lengths.append((route, length))
+        self._note(route, length)
         is_table = facts.base is dict and length <= _SMALL_DICT
         if facts.base is set:  # No step leads to an item of a set.
             return
@@ -179,6 +223,11 @@ class Walk:
             # A model is mostly parameters and empty containers, which would use up the visits.
             if (title or not objects.is_empty(item)) and name != "_parameters":
                 self._offer(route.then(name), item, distance)
+
+
+def _leads_further(value: object) -> bool:
+    facts = facts_of(type(value))
+    return not facts.is_skipped and facts.base in (None, *CONTAINERS)
 
 
 def _is_worth_a_visit(value: Any, root: Root) -> bool:

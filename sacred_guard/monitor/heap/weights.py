@@ -5,7 +5,9 @@ from __future__ import annotations
 import builtins
 import gc
 import types
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 from . import graphs, objects
@@ -15,9 +17,12 @@ _ITEMS = 6
 _MAX_OBJECTS_AN_ITEM = 300
 _MAX_MEMBERS = 8
 _MAX_FIELDS = 32
+#: A lighter field is not worth leaving out of a record.
+_MIN_BULK_BYTES = 4_000
 #: What a tensor weighs apart from its data.
 _TENSOR_BYTES = 500
-_SHARED = (type, types.FunctionType, types.BuiltinFunctionType)
+#: These belong to no one object.
+SHARED = (type, types.FunctionType, types.BuiltinFunctionType)
 #: The objects of these modules hold no memory that cannot be seen from Python.
 _PLAIN_MODULES = ("numpy", "datetime", "weakref", "_thread", "re")
 
@@ -25,6 +30,7 @@ _PLAIN_MODULES = ("numpy", "datetime", "weakref", "_thread", "re")
 class Weight(NamedTuple):
     item_bytes: float
     traits: tuple[str, ...] = ()  # As in `Holder`.
+    bulk: str = ""
 
 
 def weigh(value: Any, base: Any, unit: str) -> Weight:
@@ -45,17 +51,57 @@ def weigh(value: Any, base: Any, unit: str) -> Weight:
     # The first one weighed is charged with all that the items have in common.
     own = weights[1:] or weights
     slot = 40 if base in (dict, set) else 8  # The container's own bytes for each item.
-    return Weight(round(slot + sum(own) / max(1, len(own)), 1), tuple(sorted(weigher.traits)))
+    # A fix for a lesser part of an item would leave the leak as it is.
+    traits = weigher.traits | set(_majority(weigher.by_trait, sum(weights)))
+    bulk = _bulk_of(newest[0][1]) if newest else ""
+    return Weight(round(slot + sum(own) / max(1, len(own)), 1), tuple(sorted(traits)), bulk)
+
+
+def _majority(weights: Mapping[str, float], total: float) -> Iterator[str]:
+    return (name for name, weight in weights.items() if weight > total / 2)
+
+
+def _bulk_of(item: Any) -> str:
+    """Return the key or attribute that weighs most of a record, not counting autograd graphs."""
+    facts, fields = objects.facts_of(type(item)), {}
+    if facts.base is dict and dict.__len__(item) <= _MAX_FIELDS:
+        fields = dict(pair for pair in objects.members(item, dict, _MAX_FIELDS) if _is_named(pair))
+    elif facts.base is None and facts.is_users:
+        fields = dict(islice(filter(_is_named, objects.attributes(item).items()), _MAX_FIELDS))
+    arrays = {name: each for name, each in fields.items() if objects.base_of(each) is not None}
+    weigher = _Weigher(with_graphs=False)
+    weights = {name: weigher.bytes_of((each,)) for name, each in arrays.items()}
+    total = sum(weights.values()) + _MIN_BULK_BYTES
+    return next(_majority(weights, total), "") if len(fields) > 1 else ""
+
+
+def _is_named(field: tuple[Any, Any]) -> bool:
+    return type(field[0]) is str and field[0].isidentifier()
 
 
 class _Weigher:
     """Weighs objects with what they refer to, and counts nothing twice."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, with_graphs: bool = True) -> None:
         self.seen: set[Any] = set()
         self.traits: set[str] = set()
+        #: The bytes that are kept only by way of a "graph" or a "view".
+        self.by_trait: dict[str, float] = defaultdict(float)
+        self._with_graphs = with_graphs
+        self._stands_for = 1.0  # How many objects the one that is being measured stands for.
+        self._in_graphs: list[tuple[Any, float]] = []
 
     def bytes_of(self, roots: tuple[Any, ...]) -> float:
+        """Weigh the graphs last, so that they are not charged with what an item holds itself."""
+        total = self._bytes_without_graphs(roots)
+        for tensor, stands_for in self._in_graphs if self._with_graphs else ():
+            behind = stands_for * sum(graphs.weights(tensor, self.seen))
+            self.by_trait["graph"] += behind
+            total += behind
+        self._in_graphs.clear()
+        return total
+
+    def _bytes_without_graphs(self, roots: tuple[Any, ...]) -> float:
         total, queue = 0.0, deque((root, 1.0) for root in roots)
         for _ in range(_MAX_OBJECTS_AN_ITEM):
             if not queue:
@@ -63,9 +109,10 @@ class _Weigher:
             value, stands_for = queue.popleft()
             kind = type(value)
             is_skipped = objects.facts_of(kind).is_skipped and id(kind) not in ATOMS
-            if id(value) in self.seen or is_skipped or issubclass(kind, _SHARED):
+            if id(value) in self.seen or is_skipped or issubclass(kind, SHARED):
                 continue
             self.seen.add(id(value))
+            self._stands_for = stands_for
             size, inner, share = self._measure(value)
             total += size * stands_for
             queue.extend((each, stands_for * share) for each in inner)
@@ -102,9 +149,10 @@ class _Weigher:
 
     def _tensor_bytes(self, tensor: Any) -> int:
         size = _TENSOR_BYTES
+        self.traits.add("tensors")
         if tensor.grad_fn is not None:
-            self.traits |= {"graph", "opaque"}
-            size += sum(graphs.weights(tensor, self.seen))
+            self.traits.add("opaque")
+            self._in_graphs.append((tensor, self._stands_for))
         if tensor.is_cuda:
             self.traits.add("cuda")
         try:
@@ -122,7 +170,7 @@ class _Weigher:
 
     def _note_view(self, own_bytes: int, whole_bytes: int) -> None:
         if whole_bytes > 4 * own_bytes:
-            self.traits.add("view")
+            self.by_trait["view"] += self._stands_for * (whole_bytes - own_bytes)
 
 
 def _variables_of(frame: types.FrameType) -> list[Any]:

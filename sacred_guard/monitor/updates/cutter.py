@@ -91,6 +91,10 @@ class WindowCutter:
         self._alerted = self.clock.now()
         self._cut_due = self.clock.due = 0
 
+    def end_window_soon(self) -> None:
+        """Keep the window short, so that the work between updates gets another turn."""
+        self._cut_due = min(self._cut_due, self.clock.now() + schedule.SHORT_WINDOW_SECONDS)
+
     def begin_trial(self, origin: float) -> None:
         self.origin = origin
         self.clock.start_afresh()

@@ -24,6 +24,7 @@ class Entry(NamedTuple):
     library: str = ".*"
     trait: str = ""
     logger: bool = False
+    bulk: bool = False
 
     def fits(self, holder: Holder) -> bool:
         return bool(
@@ -32,6 +33,7 @@ class Entry(NamedTuple):
             and self.unit in ("", holder.unit)
             and re.fullmatch(self.library, holder.library)
             and self.trait in ("", *holder.traits)
+            and self.bulk <= bool(holder.bulk)
             and self.logger <= holder.logger
         )
 
@@ -58,6 +60,14 @@ HOLDERS = (
         "processes",
         "End each child and `wait()` for it, or start one pool and reuse it.",
         unit="processes",
+    ),
+    Entry(
+        "info tensors",
+        "Store numbers in `{name}`, with `.item()`, in place of tensors. Save a large tensor to a "
+        "file, and pass that to `add_artifact`.",
+        name=r"\binfo\b",
+        trait="tensors",
+        logger=True,
     ),
     Entry("info", "Let the guard cap it: run with `--cap-info`.", name=r"\binfo\b", logger=True),
     Entry(
@@ -110,14 +120,14 @@ HOLDERS = (
     ),
     Entry(
         "graph",
-        "Add `loss.item()` to `{name}`, or `detach()` it at each step. As it is, it keeps the "
-        "autograd graph of every step.",
+        "Call `.detach()` on each tensor that goes into `{name}`, or update it under "
+        "`torch.no_grad()`. As it is, it keeps the autograd graph of every step.",
         unit="graph nodes",
     ),
     Entry(
         "graphs",
-        "Store `loss.item()` or `tensor.detach()` in `{name}`. Each tensor keeps its whole "
-        "autograd graph.",
+        "Store the `.item()` of each tensor in `{name}`, or its `.detach()` if it has several "
+        "numbers. Each tensor keeps its whole autograd graph.",
         trait="graph",
     ),
     Entry(
@@ -146,8 +156,17 @@ HOLDERS = (
     Entry("cache", "Give the cache a bound: `@lru_cache(maxsize=1024)`.", type="lru_cache"),
     Entry(
         "queue",
-        "Give the queue a `maxsize`, so that its producer waits, or take from it faster.",
-        library="queue",
+        "Take the items out of the queue as fast as they are put in. If another thread or process "
+        "takes them, a `maxsize` makes the producer wait for it.",
+        name=r"\.(queue|_queue|_buffer)$",
+        library="queue|multiprocessing|asyncio",
+    ),
+    Entry(
+        "written",
+        "Append only the new items of `{name}` to the file, and then `clear()` it. The file is "
+        "written from it, so dropping old items any sooner would lose them.",
+        trait="written",
+        unit="items",
     ),
     Entry(
         "concatenated",
@@ -156,10 +175,34 @@ HOLDERS = (
         unit="bytes",
     ),
     Entry(
+        "chain",
+        "Each `{name}` refers to an earlier one, which keeps them all. Set that reference to "
+        "`None` once it has been used.",
+        trait="chain",
+    ),
+    Entry(
+        "cycles",
+        "Each `{name}` is in a reference cycle, which only the garbage collector can free, and it "
+        "does so too seldom. Make the reference back a `weakref.proxy`, or call `gc.collect()` "
+        "now and then.",
+        trait="cycle",
+    ),
+    Entry(
         "objects",
-        "Drop the reference that links each `{name}` to the last one, and leave the garbage "
-        "collector on. `objgraph.show_backrefs` draws what holds one.",
+        "The program keeps its `{name}` objects. `objgraph.show_backrefs` draws what holds one.",
         type=f"^{OBJECTS}$",
+    ),
+    Entry(
+        "bulk beside tensors",
+        "Leave `{bulk}` out of the items of `{name}`, and keep the other tensors as plain numbers, "
+        "with `.item()`. Or `clear()` it once its items have been used.",
+        trait="tensors",
+        bulk=True,
+    ),
+    Entry(
+        "bulk",
+        "Leave `{bulk}` out of the items of `{name}`, or `clear()` it once they have been used.",
+        bulk=True,
     ),
     Entry(
         "table",
@@ -169,23 +212,24 @@ HOLDERS = (
     ),
     Entry(
         "tensors",
-        "Store only the numbers that you need in `{name}`, with `.item()` or `.tolist()`, or "
-        "empty it with `clear()` at each epoch.",
+        "Store only the figure that you need of each tensor in `{name}`, such as "
+        "`.mean().item()`, or `clear()` it once they have been used.",
         type=" of Tensor$",
     ),
     Entry(
         "list",
-        "Make `{name}` a `collections.deque(maxlen=...)`, or empty it with `clear()` when its "
-        "items have been used. To keep them all, on disk, make it a `sacred_guard.History`.",
+        "`{name}` keeps every item. If only recent ones are needed, make it a "
+        "`collections.deque(maxlen=...)`, or `clear()` it once they have been used. If all are, "
+        "make it a `sacred_guard.History`, which keeps them on disk.",
     ),
 )
 
 #: These fit almost anything, so what is known of the symptom says more.
-_GENERAL = ("table", "tensors", "list")
+_GENERAL = ("written", "bulk beside tensors", "bulk", "table", "tensors", "list")
 _SMALLER_BOUND = "Lower the bound of `{name}`, or store smaller items, such as uint8 frames."
 _RESCANNED = (
-    "Go over only the recent items of `{name}`, as with `collections.deque(maxlen=...)`, or keep "
-    "a running total in its place."
+    "That line goes over all of `{name}`, which keeps growing. Have it go over only the new or "
+    "the recent items, or keep a running total."
 )
 _RECORD_ALLOCATIONS = (
     "Record a short run with `memray run --native`, which shows what allocates it."
@@ -225,8 +269,8 @@ def for_source(source: GrowthSource) -> str:
         holder, entry = container.holder, entry_for(container.holder)
         if source.kind == "allocator" and entry.key in _GENERAL:
             return WITHOUT_A_HOLDER["allocator"]
-        cannot_fit = source.pool != "count" and holder.limit is not None
-        return (_SMALLER_BOUND if cannot_fit else entry.advice).format(name=holder.name)
+        cannot_fit = "count" not in (source.pool, holder.pool) and holder.limit is not None
+        return _filled_in(_SMALLER_BOUND if cannot_fit else entry.advice, holder)
     if source.kind == "unseen" and (source.child or source.pool == "cuda"):
         return _IN_A_CHILD if source.child else _ON_THE_GPU
     return WITHOUT_A_HOLDER[source.kind]
@@ -235,7 +279,12 @@ def for_source(source: GrowthSource) -> str:
 def for_container(container: Container) -> str:
     """The advice for a container that slows each step."""
     entry = entry_for(container.holder)
-    return (_RESCANNED if entry.key == "list" else entry.advice).format(name=container.holder.name)
+    is_about_bytes = entry.key in ("list", "bulk beside tensors", "bulk", "tensors")
+    return _filled_in(_RESCANNED if is_about_bytes else entry.advice, container.holder)
+
+
+def _filled_in(advice: str, holder: Holder) -> str:
+    return advice.format(name=holder.name, bulk=holder.bulk)
 
 
 def for_site(site: Site) -> str | None:

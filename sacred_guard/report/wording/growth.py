@@ -95,7 +95,10 @@ def _title(holder: Holder) -> str:
     if holder.type == OBJECTS:
         return f"{holder.name} objects"
     if holder.type == RESOURCE:
-        return f"{holder.name} ({holder.chain})" if holder.chain else holder.name
+        title = f"{holder.name} ({holder.chain})" if holder.chain else holder.name
+        if holder.unit == "threads" and (start := holder.added_at):
+            return f"{title} started in {start.function} ({start.file}:{start.line})"
+        return title
     kind = "autograd graph" if holder.unit == "graph nodes" else holder.type
     others = f" and {holder.containers - 1} like it" if holder.containers > 1 else ""
     return f"{holder.name} ({kind}){others}"
@@ -190,11 +193,13 @@ def _who_holds(fault: GrowthFault) -> str:
         return "The program has freed this memory, but small objects between its blocks keep it."
     if source.kind == "unseen" and source.timeline.process is None:
         return "It was seen from outside, so it may also be a buffer that is still filling."
-    if source.pool == "count" or source.kind == "copies" or source.child:
+    if (holder and holder.pool == "count") or source.kind == "copies" or source.child:
         return ""
     if holder is None or source.kind == "objects":
         return "No list, dict or other container was found that holds it."
     text = f"{'A logger' if holder.logger else 'Your code'} holds it, through {holder.chain}."
+    if holder.bulk and "graph" not in holder.traits:
+        text += f" Most of each item is `{holder.bulk}`."
     if holder.limit is not None:
         text += f" Its bound of {number(holder.limit)} items takes another {size(source.room)}."
     if fault.allocator_rate:
@@ -242,8 +247,8 @@ def _evidence(fault: GrowthFault) -> dict[str, Any]:
 
 
 def _bounded(like: HarmlessGrowth) -> str:
-    source, gained = like.source, size(like.gained)
-    holder = source.container.holder if source.container else None
+    source, container, gained = like.source, like.source.container, size(like.gained)
+    holder = container.holder if container else None
     if source.kind == "preallocated":
         return (
             f"Memory rose by {gained} inside space that was already allocated, as when a "
@@ -251,7 +256,10 @@ def _bounded(like: HarmlessGrowth) -> str:
         )
     if source.kind == "copies":
         return f"Together, forked workers have copied {gained} that they shared with their parent."
-    if holder is None or holder.limit is None:
+    if not (holder and container and container.is_bounded) or container.levels_off_at:
+        left = amount(sum(each.room for each in like.sources), _unit(source))
+        return f"The growth of {_subject(source)} is levelling off, with up to {left} to go."
+    if holder.limit is None:
         return f"{_subject(source)} fills and empties."
     return (
         f"{_subject(source)} holds {number(holder.length)} of at most {number(holder.limit)} "

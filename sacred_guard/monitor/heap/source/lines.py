@@ -41,6 +41,7 @@ class HolderLines(NamedTuple):
     used_at: tuple[Lines, ...] = ()
     bounds: tuple[tuple[str, Amount], ...] = ()  # Each with the file whose names it uses.
     is_loop_variable: bool = False
+    is_written: bool = False  # A file is written from all of its items.
 
 
 def lines_of(spelling: Spelling) -> HolderLines:
@@ -60,6 +61,7 @@ def lines_of(spelling: Spelling) -> HolderLines:
         is_loop_variable=not spelling.is_attribute
         and "loop variable" in own
         and "assign" not in own,
+        is_written=any(_writes(use, spelling) for _, use in uses),
     )
 
 
@@ -173,6 +175,11 @@ def _goes_through(use: Use, spelling: Spelling) -> bool:
     # A library's own registry has no name in the user's code, so there the method alone decides.
     is_named = not spelling.scopes or _is_named(use, spelling)
     return is_named and last in spelling.methods.readers
+
+
+def _writes(use: Use, spelling: Spelling) -> bool:
+    is_named = spelling.names[-1] in use.words and not _is_anothers(use, spelling)
+    return use.action == "write" and is_named
 
 
 def _bounds(use: Use, spelling: Spelling) -> Iterator[Amount]:

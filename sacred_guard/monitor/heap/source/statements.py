@@ -6,6 +6,7 @@ import ast
 import functools
 import re
 import unicodedata  # noqa: F401  The parser would import it on meeting a name that is not ASCII.
+from collections.abc import Iterator
 from typing import Literal, NamedTuple, Union, cast
 
 from ....stacks.uninterrupted import run_uninterrupted, step
@@ -14,11 +15,14 @@ from ....stacks.user_code import source_of
 _MAX_FILE_CHARACTERS = 200_000
 #: These methods give what is in a table, where any other call gives something new.
 _LOOK_UPS = {("get",), ("setdefault",), ("values",), ("items",)}
+#: Calls that write to a file, and calls that only put the same items in another form.
+_WRITING = re.compile(r"write(lines|rows?)?|dump|save(z|z_compressed|txt)?|to_(csv|json|parquet)")
+_CONVERTING = {"DataFrame", "array", "asarray", "stack", "cat", "dumps", "join", "list"}
 
 #: The names in an expression such as `self.columns[key].append`, without the subscripts.
 Words = tuple[str, ...]
 Amount = Union[int, Words]
-Action = Literal["call", "read", "assign", "extend", "set item", "trim", "loop variable"]
+Action = Literal["call", "read", "assign", "extend", "set item", "trim", "loop variable", "write"]
 
 
 class Use(NamedTuple):
@@ -102,6 +106,22 @@ def _is_from_the_end(node: ast.AST) -> bool:
     return isinstance(index.lower if isinstance(index, ast.Slice) else index, ast.UnaryOp)
 
 
+def _is_writing(node: ast.AST) -> bool:
+    words = _words(node) if isinstance(node, ast.Call) else ()
+    return bool(words and _WRITING.fullmatch(words[-1]))
+
+
+def _written_by(call: ast.Call) -> Iterator[ast.expr]:
+    """Yield what a call writes whole, as `rows` in `DataFrame(rows).to_csv(path)`."""
+    receiver = [call.func.value] if isinstance(call.func, ast.Attribute) else []
+    for node in (*receiver, *call.args, *(keyword.value for keyword in call.keywords)):
+        for part in node.values if isinstance(node, ast.Dict) else [node]:
+            if isinstance(part, ast.Call):
+                yield from _written_by(part) if _CONVERTING.intersection(_words(part)[-1:]) else ()
+            elif not _is_from_the_end(part):
+                yield part
+
+
 class _StatementReader(ast.NodeVisitor):
     def __init__(self) -> None:
         self.uses: list[Use] = []
@@ -147,6 +167,8 @@ class _StatementReader(ast.NodeVisitor):
 
     def visit_For(self, node: ast.For) -> None:
         self._note("read", node.iter, last=node.end_lineno, repeats=2)
+        if any(isinstance(each, ast.Expr) and _is_writing(each.value) for each in node.body):
+            self._note("write", node.iter)
         for target in ast.walk(node.target):
             if isinstance(target, ast.Name):
                 self._note("loop variable", target)
@@ -161,6 +183,8 @@ class _StatementReader(ast.NodeVisitor):
 
     def visit_Call(self, node: ast.Call) -> None:
         self._note("call", node.func)
+        for written in _written_by(node) if _is_writing(node) else ():
+            self._note("write", written)
         if words := _words(node.func):
             self._calls.append((words[-1], list(map(_words, node.args))))
         if words != ("len",):  # A length is known without going through the container.
