@@ -41,13 +41,12 @@ def state_of_the_process():
 
 
 def test_a_block_leaves_nothing_behind_even_when_it_raises():
-    wait_until(lambda: not threads.running)
-    before = state_of_the_process()
+    before, threads_before = state_of_the_process(), set(threads.running)
     with pytest.raises(ZeroDivisionError), sacred_guard.watch() as watched:
         make_updates(50)
         raise ZeroDivisionError
     assert state_of_the_process() == before
-    wait_until(lambda: not threads.running)
+    wait_until(lambda: set(threads.running) <= threads_before)
     assert updates_in(watched.report) == 49  # The first mark only starts the clock.
 
 
