@@ -1,4 +1,4 @@
-"""The one way from recordings to a report, for `check`, `attach`, `watch` and live warnings."""
+"""The one way from timelines to a report, for `check`, `attach`, `watch` and live warnings."""
 
 from __future__ import annotations
 

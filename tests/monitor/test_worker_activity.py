@@ -3,13 +3,13 @@
 import contextlib
 import os
 
-from sacred_guard.monitor.workers.activity import Activity
+from sacred_guard.monitor.workers.activity import WorkerActivity
 from sacred_guard.monitor.workers.mailbox import Mailbox
 
 
 def seconds_active(cpu_in_second, seconds):
     cpu = now = 0
-    activity, active = Activity(lambda: cpu, lambda: now), []
+    activity, active = WorkerActivity(lambda: cpu, lambda: now), []
     for now in range(1, seconds):
         cpu += cpu_in_second(now)
         active += [now] * activity.is_active()

@@ -62,6 +62,7 @@ class SnapshotSeries:
 
 
 def containers_in(series: SnapshotSeries) -> Iterator[Container]:
+    """Join what the snapshots say of each holder into one `Container`, with its rise if any."""
     seen: dict[tuple[str, str, str], list[tuple[float, Holder]]] = {}
     for snapshot in series.snapshots:
         for holder in snapshot.holders:

@@ -33,6 +33,7 @@ def own_snapshots(timeline: Timeline, lead: Timeline) -> list[MemorySnapshot]:
 
 
 def accounts_of(timelines: Sequence[Timeline]) -> tuple[list[Container], list[GrowthSource]]:
+    """Follow the holders of each process, and divide each process's growth among its sources."""
     containers: list[Container] = []
     sources: list[GrowthSource] = []
     for timeline in filter(lambda each: each.snapshots, timelines):

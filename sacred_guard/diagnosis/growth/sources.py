@@ -19,6 +19,7 @@ _SMALL_OBJECT_BYTES = 512
 
 
 def sources_in(series: SnapshotSeries, containers: Sequence[Container]) -> Iterator[GrowthSource]:
+    """Find what makes one process grow: in bytes, in counts, and in pages that it copies."""
     # A length is exact, so a few snapshots of it will do where the process's memory agrees.
     growing = {
         each: each.rise

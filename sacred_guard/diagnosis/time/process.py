@@ -68,6 +68,7 @@ def _faults_among(conclusions: Sequence[Conclusion]) -> list[TimeFault]:
 def _judge_history(
     timeline: Timeline, windows: Sequence[Window]
 ) -> tuple[Pacing, list[Conclusion]]:
+    """Apply each rule about time to the windows, and collect the faults and the remarks."""
     fine = fine_series(timeline, windows)
     total = Course(fine, np.log(fine.seconds / fine.steps))
     courses, conclusions = judge_phases(timeline, windows, fine)

@@ -38,7 +38,7 @@ _ROUTINE_SEARCH, _MALLOC = "routine search", "asking malloc"
 class GrowthWatch:
     """Watches the memory of one process, through all of its trials.
 
-    A worker is one of many, so it searches only when its memory rises, and not as far.
+    A worker is one of many, so it makes no routine searches, and its others go less far.
     """
 
     def __init__(
@@ -116,7 +116,10 @@ class GrowthWatch:
     def read(
         self, at: float, updates: float, thread: int, *, may_search: bool = True
     ) -> MemorySnapshot:
-        """Take a snapshot, on the monitor thread. `thread` is the one that trains."""
+        """Take a snapshot, on the monitor thread. `thread` is the one that trains or works.
+
+        It also takes the census if no update has led to a `look` lately, as in a worker.
+        """
         if self._age > self._last_chance + _PATIENCE_SECONDS and self._has_work():
             with Boundary("searching for what grows"):
                 self._look_to_the_end(thread, may_search=may_search)

@@ -89,7 +89,7 @@ class ThreadWatch:
 
 
 class JobMeter:
-    """Measures what this process and its descendants use, and what the machine withholds."""
+    """Measures the CPU time of the job, the I/O of this process, and what the machine withholds."""
 
     def __init__(self, budget: CpuBudget) -> None:
         self._budget, self._cgroup, self._deltas = budget, Cgroup(), Deltas()
@@ -97,7 +97,10 @@ class JobMeter:
         self._read_at = 0.0
 
     def read(self, now: float, seconds: float, cores: int, descendants: set[int]) -> dict[str, Any]:
-        """Give fields for a window of so many seconds, at the rates since the last call."""
+        """Give fields for a window of so many seconds, at the rates since the last call.
+
+        Each key of `totals` is a field of `Window`, and each value a running total or None.
+        """
         totals = {
             "job_cpu": self._job_cpu(descendants),
             "guard_cpu": sum(self._budget.spent.values()),

@@ -12,7 +12,7 @@ _CLOCK_ERROR_SECONDS = 0.00005
 _FIRST_PATIENCE_SECONDS, _MAX_PATIENCE_SECONDS = 2.0, 600.0
 
 
-class Activity:
+class WorkerActivity:
     """A worker is active while it works, and for a while afterwards.
 
     One that works in bursts, or waits long within each task, would be seen only between them.

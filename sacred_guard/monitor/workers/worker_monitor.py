@@ -20,7 +20,7 @@ from ...runtime.reporter_pipe import OUTERMOST_VARIABLE
 from ...stacks.frames import frames_from
 from ..silence.workers import answer
 from . import mailbox, messages
-from .activity import Activity
+from .activity import WorkerActivity
 from .meter import WorkerMeter
 
 #: Many children have ended by the end of the first nap.
@@ -99,7 +99,7 @@ class WorkerMonitor:
     def _run(self) -> None:
         try:
             self._nap(_FIRST_NAP_SECONDS)
-            activity, nap = Activity(_programs_cpu, perf_counter), _FIRST_NAP_SECONDS
+            activity, nap = WorkerActivity(_programs_cpu, perf_counter), _FIRST_NAP_SECONDS
             while self._nap(nap):
                 self._answer_if_asked()
                 if not activity.is_active():

@@ -6,7 +6,14 @@ from collections.abc import Iterator
 
 from ...model import Note
 from ...model.conclusions.job import Diagnosis
-from ...model.conclusions.time import IdleCores, PrintedRate, RecurringWork, Remark, Shift
+from ...model.conclusions.time import (
+    IdleCores,
+    PrintedRate,
+    RecurringWork,
+    Remark,
+    Shift,
+    StolenTime,
+)
 from ...model.units import duration, number
 from . import standstill
 from .blind_spots import not_judged
@@ -47,11 +54,14 @@ def _note(remark: Remark, origin: float) -> Note:
             f"is an average since the start. The true rate was {early} steps a second once the "
             f"run had settled, and {late} at its end.",
         )
-    summary = (
-        f"Other virtual machines on this host took {remark.share:.0%} of the time (steal time). "
+    return Note("machine_speed", _stolen_time(remark))
+
+
+def _stolen_time(stolen: StolenTime) -> str:
+    return (
+        f"Other virtual machines on this host took {stolen.share:.0%} of the time (steal time). "
         "Such spells often pass."
     )
-    return Note("machine_speed", summary)
 
 
 def _shift(shift: Shift, origin: float) -> str:
