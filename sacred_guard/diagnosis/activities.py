@@ -31,11 +31,12 @@ def parts_by_activity(stretch: Stretch) -> dict[Activity, dict[Part, float]]:
 
     A wait for a core stretches whatever runs, so it is spread over the other parts.
     """
-    evaluation = _own_evaluation(stretch)
+    own: dict[Site | None, Activity] = dict.fromkeys(_preparing_checkpoints(stretch), "checkpoint")
+    own |= dict.fromkeys(_own_evaluation(stretch), "evaluation")
     parts = {part: seconds for part, seconds in stretch.parts.items() if part.kind != "core_wait"}
     tables: dict[Activity, dict[Part, float]] = {}
     for part, seconds in scaled(parts, stretch.window.seconds).items():
-        activity = "evaluation" if part.site in evaluation else _activity_of(part)
+        activity = own.get(part.site) or _activity_of(part)
         tables.setdefault(activity, {})[part] = seconds
     return tables
 
@@ -48,6 +49,14 @@ def _activity_of(part: Part) -> Activity:
     if part.site.purpose.activity != "other":
         return part.site.purpose.activity
     return "logging" if part.site.for_log else _OF_KIND.get(part.site.kind, "other")
+
+
+def _preparing_checkpoints(stretch: Stretch) -> list[Site]:
+    """The sites that only the lines which save reach, such as those that gather the state."""
+    sites = lines_of(stretch.parts)
+    saving = {site.purpose.entry for site in sites if site.purpose.activity == "checkpoint"}
+    rest = [site for site in sites if site.purpose.activity == "other" and site.purpose.condition]
+    return [site for site in rest if site.purpose.entry in saving]
 
 
 def _own_evaluation(stretch: Stretch) -> set[Site]:

@@ -50,9 +50,9 @@ def _patch_environments(name: str, module: ModuleType, patches: Patches, _: Sett
         began = perf_counter()
         result = original(vector, *args, **kwargs)
         with Boundary("timing an environment's step"):
-            times.append((perf_counter() - began) / len(vector.envs))
+            times.append((perf_counter() - began) / vector.num_envs)
             seen = noted.get()
-            seen.environments = max(seen.environments, len(vector.envs))
+            seen.environments = max(seen.environments, vector.num_envs)
             seen.environment_seconds = sorted(times)[len(times) // 2]
             if len(times) >= _TIMED_STEPS:
                 temporary.undo()

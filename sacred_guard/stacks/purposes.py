@@ -146,7 +146,7 @@ def _with_place(purpose: Purpose, users: Sequence[Call]) -> Purpose:
 
 @functools.lru_cache(maxsize=4096)
 def _marks_of(module: str, function: str) -> _Marks:
-    if not _PACKAGES.match(module):
+    if function == "<module>" or not _PACKAGES.match(module):  # An import is no activity.
         return _Marks()
     name = f"{module}:{function}"
     activities = {**_ENCLOSING, **_NESTING}.items()

@@ -113,6 +113,26 @@ def test_the_same_line_in_a_steady_job_is_healthy(capsys, start, may_trace):
     assert (run["verdict"], run["code"]) == ("healthy", 0)
 
 
+def test_phases_and_savings_are_seen_from_outside(capsys, start, may_trace):
+    pytest.importorskip("torch")
+    body = """
+    import time, torch
+
+    class Slow:
+        def __len__(self): return 10**6
+        def __getitem__(self, index): return time.sleep(0.1) or index
+        def __reduce__(self): return time.sleep(0.15) or (int, ())
+
+    for batch in torch.utils.data.DataLoader(Slow()):
+        torch.save(Slow(), "last.pt")
+        print(flush=True)
+    """
+    run = attach(capsys, start(PYTHON, script(body)), seconds=3)
+    assert {"checkpoint", "data"} <= run["phases"].keys()
+    advice = " ".join(saving["advice"] for saving in run["savings"])
+    assert "times less often" in advice and "num_workers" in advice
+
+
 HANGS = """
 import multiprocessing, threading, time
 def decode():

@@ -163,7 +163,15 @@ def test_other_work_without_gradients_is_no_evaluation(costs):
 )
 def test_the_change_is_given_in_the_frameworks_own_words(activity, framework, setting):
     (saving,) = savings(steady({site(5, activity, framework=framework): 0.3}))
-    assert setting in saving.advice and saving.speed_up == pytest.approx(1.4, abs=0.01)
+    assert setting in saving.advice
+
+
+def test_a_checkpoint_costs_its_preparation_too_and_if_it_is_brief_the_cold_caches_after_it():
+    save, gather = (site(50, each, entry=CALL, condition=TEST) for each in ("checkpoint", "other"))
+    (short,) = savings(steady({save: 0.3, gather: 0.1}))
+    assert (short.share, short.speed_up) == pytest.approx((0.4, 1 / 0.51))
+    (long,) = savings(steady({save: 0.4}, fields={"stall_sites": {save: 0.4}}))
+    assert long.speed_up == pytest.approx(1 / 0.608)
 
 
 @pytest.mark.parametrize("until, count", [(60, 1), (20, 0)])

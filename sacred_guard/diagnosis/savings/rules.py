@@ -116,7 +116,13 @@ def frequent_evaluation(step: UsualStep) -> Costs:
 @_rule
 def frequent_checkpoints(step: UsualStep) -> Costs:
     if step.recurs(parts := step.in_activity("checkpoint")):
-        yield _less_often("checkpoint", parts)
+        # Saving pushes a model out of the CPU's caches, so the next step is slower too. That is
+        # nothing beside a save that takes as long as many steps.
+        sites = step.window.sites
+        stalled = sum(step.window.stall_sites.get(p.site, 0) for p in parts if p.site)
+        brief = max(0.0, total(parts) - stalled / sum(sites.values()))
+        after = 0 if step.uses_gpu else policy.COLD_CACHE_SHARE * min(brief, 1 - total(parts))
+        yield _less_often("checkpoint", parts, after)
 
 
 @_rule
@@ -136,9 +142,12 @@ def progress_bar(step: UsualStep) -> Costs:
     yield _less_often("progress_bar", step.in_mechanism("progress_bar"))
 
 
-def _less_often(kind: str, parts: Shares) -> AvoidableCost:
-    """Find how many times less often the work must come to take next to no time."""
-    share, factors = total(parts), policy.RARER_FACTORS
+def _less_often(kind: str, parts: Shares, after: float = 0) -> AvoidableCost:
+    """Find how many times less often the work must come to take next to no time.
+
+    `after` is what it adds to the steps that follow it.
+    """
+    share, factors = total(parts) + after, policy.RARER_FACTORS
     enough = (each for each in factors if share / each <= policy.SLIGHT_SHARE * (1 - share))
     factor = next(enough, factors[-1])
     return _cost(kind, parts, 1 - share + share / factor, factor=factor)

@@ -31,6 +31,7 @@ class UsualStep:
             for activity, parts in parts_by_activity(stretch).items()
         }
         self.use = timeline.library_use or LibraryUse()
+        self.uses_gpu = any(snapshot.cuda_bytes for snapshot in timeline.snapshots)
         self.torch_threads = timeline.setup.threads.get("torch", 0) if timeline.setup else 0
         #: The seconds of a step, which `attach` does not know of a job that has no log.
         self.seconds = judged.pacing.ends.late.window.step_seconds if judged.pacing else math.inf
