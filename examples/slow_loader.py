@@ -27,7 +27,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     torch.set_num_threads(1)
     model = torch.nn.Sequential(
-        torch.nn.Linear(784, 2048), torch.nn.ReLU(), torch.nn.Linear(2048, 10)
+        torch.nn.Linear(784, 512), torch.nn.ReLU(), torch.nn.Linear(512, 10)
     )
     optimizer, end = torch.optim.Adam(model.parameters()), time.monotonic() + options.seconds
     for images, labels in DataLoader(Images(), batch_size=32, num_workers=options.workers):

@@ -69,10 +69,10 @@ def test_a_lean_run_has_phases_and_no_saving():
 @pytest.mark.parametrize(
     "run, workers, speed_up",
     [
-        ({"cores": 8}, 4, 4.44),  # The model's 20%, and half a millisecond for each batch.
-        ({"cores": 2}, 2, 2),  # All the computing, on two cores.
-        ({"cores": 2, "waiting": 0.8}, 4, 4.44),  # Workers that wait need no core.
-        ({"cores": 8, "fields": {"rivals": {"another job": 6}}}, 2, 2),
+        ({"cores": 8}, 4, 4),  # The model's 20%, and a millisecond for each batch.
+        ({"cores": 2}, 2, 1.82),  # All the computing, on two cores.
+        ({"cores": 2, "waiting": 0.8}, 4, 4),  # Workers that wait need no core.
+        ({"cores": 8, "fields": {"rivals": {"another job": 6}}}, 2, 1.82),
     ],
 )
 def test_workers_gain_what_the_free_cores_allow(run, workers, speed_up):
@@ -205,7 +205,7 @@ def test_a_steady_finding_is_listed_once_and_takes_the_advice_of_a_rule_that_kno
 def test_every_view_gives_the_saving_and_none_says_that_nothing_is_worth_acting_on():
     report = Report((judge("run", [steady({FETCH: 0.8})]),))
     for shown in (str(report), brief.brief(report), html.render(report)):
-        assert "num_workers=4" in shown and "4.4 times as fast" in shown
+        assert "num_workers=4" in shown and "4.0 times as fast" in shown
         assert "worth acting on" not in shown.lower()
     assert "By phase: data 80%" in str(report) and report.exit_code == 0
     (saving,) = as_json.report_data(report)["runs"][0]["savings"]

@@ -31,8 +31,8 @@ def loading_without_workers(step: UsualStep) -> Costs:
         return
     computing = total(fetching) - step.waiting_in(fetching)
     rest = 1 - total(fetching)
-    others_cpu = min(step.job_cpu - computing, rest * max(1, step.torch_threads))
-    handover = policy.BATCH_HANDOVER_SECONDS / step.seconds
+    handover = policy.BATCH_HANDOVER_SECONDS / step.seconds  # The worker spends as much.
+    others_cpu = min(step.job_cpu - computing, rest * max(1, step.torch_threads)) + 2 * handover
     workers, left = _best_workers(step, 1, rest + handover, total(fetching), computing, others_cpu)
     yield _cost("no_workers", fetching, left, workers=workers)
 
