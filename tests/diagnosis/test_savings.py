@@ -206,7 +206,7 @@ def test_every_view_gives_the_saving_and_none_says_that_nothing_is_worth_acting_
     report = Report((judge("run", [steady({FETCH: 0.8})]),))
     for shown in (str(report), brief.brief(report), html.render(report)):
         assert "num_workers=4" in shown and "4.0 times as fast" in shown
-        assert "worth acting on" not in shown.lower()
+        assert "worth acting on" not in shown.lower() and "No problem" not in shown
     assert "By phase: data 80%" in str(report) and report.exit_code == 0
     (saving,) = as_json.report_data(report)["runs"][0]["savings"]
     assert list(saving) == ["culprit", "summary", "advice", "share", "speed_up", "location"]
