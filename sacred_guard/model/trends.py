@@ -38,3 +38,4 @@ class Track:
     blamed: bool = False  # Whether a finding is about it.
     detail: str = ""  # What leads to a holder, or what the limit is.
     scope: str = ""  # Whose size it is, where there are several processes: one's, or their sum.
+    burst_s: float = 0  # If `per_second` is that of a burst at the end, how long it lasted.

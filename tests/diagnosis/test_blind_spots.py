@@ -31,7 +31,7 @@ def test_a_run_whose_memory_was_not_read_is_not_healthy(monkeypatch, problems, w
     monkeypatch.setattr(run.memory, "read", fail)
     run.train(range(works_for, 3_000))
     result = checked(run)
-    assert result.verdict == verdict and "a probe failed: memory." in result.summary
+    assert result.verdict == verdict and "measuring failed: memory." in result.summary
 
 
 @pytest.mark.parametrize(("later", "verdict"), [(0.01, "healthy"), (0.05, "too_short")])

@@ -205,7 +205,7 @@ def test_a_steady_finding_is_listed_once_and_takes_the_advice_of_a_rule_that_kno
 def test_every_view_gives_the_saving_and_none_says_that_nothing_is_worth_acting_on():
     report = Report((judge("run", [steady({FETCH: 0.8})]),))
     for shown in (str(report), brief.brief(report), html.render(report)):
-        assert "num_workers=4" in shown and "4.0 times as fast" in shown
+        assert "num_workers=4" in shown and "4 times as fast" in shown
         assert "worth acting on" not in shown.lower() and "No problem" not in shown
     assert "By phase: data 80%" in str(report) and report.exit_code == 0
     (saving,) = as_json.report_data(report)["runs"][0]["savings"]

@@ -46,7 +46,7 @@ def test_the_rank_that_is_elsewhere_is_blamed_in_every_view():
         "Rank 2 is in `batches.get()` (train.py:7), while ranks 0 and 1 wait in "
         "`all_reduce(grad)` (train.py:9)."
     )
-    assert found.summary == f"No update for 45 s, though one usually takes 100 ms. {story}"
+    assert found.summary == f"No update for 45 s, though a step usually takes 100 ms. {story}"
     assert found.culprit.startswith("rank 2: ") and found.location.line == 7
     assert story in str(Report((run,))) and "ranks 0 and 1 wait" in Report((run,))._repr_html_()
 

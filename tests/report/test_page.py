@@ -20,6 +20,12 @@ from support.reports import (
 )
 
 from sacred_guard import compare
+from sacred_guard.api.judging import judge
+from sacred_guard.model import Holder, MemorySnapshot, Process, Site, Timeline, Window
+from sacred_guard.model.endings import Death, PeakSnapshot, RunState
+from sacred_guard.model.findings import Saving
+from sacred_guard.model.places import Frame, Location
+from sacred_guard.model.silence import Silence, ThreadState
 from sacred_guard.model.trends import Segment, Track
 from sacred_guard.report.views import html
 
@@ -81,7 +87,51 @@ def every_verdict():
     return report_of(*runs, *odd)
 
 
+def ending_in(**facts):
+    """A minute of 100 steps a second, ten to an update, really judged."""
+    times = range(1, 61)
+    windows = [Window(at, 1, 10, 100, longest=0.1) for at in times]
+    snapshots = [MemorySnapshot(at, 10 * at, GB, GB, step=100 * at) for at in times]
+    timeline = Timeline("journal", windows, snapshots, Process("job", "host", 1, 0), **facts)
+    return judge("runs/9", [timeline])
+
+
+def hung():
+    site = Site("waiting", "train", "train.py", 7, "Queue.get", waits=True)
+    trainer = ThreadState("MainThread", 175, site=site, source="batches.get()", awaits="thread")
+    return ending_in(silence=Silence(240, 180, trainer, True, 0.1, 0.1), death=Death(-9))
+
+
+def out_of_memory():
+    line = Frame("evaluate", "train.py", 30)
+    peaks = [
+        PeakSnapshot(
+            60 + second,
+            600,
+            GB + 1e8 * second,
+            holders=(Holder("logits", "list", 100 * second, item_bytes=1e6, added_at=line),),
+        )
+        for second in range(1, 10)
+    ]
+    return ending_in(state=RunState("out_of_memory", "MemoryError"), peaks=peaks, finished=True)
+
+
+def could_be_faster():
+    line = Location("train.py", 33, "train", "for batch in loader:")
+    saving = Saving("waiting for data", "It takes 75%.", "Pass `num_workers=4`.", 0.75, 4, line)
+    run = week(slowing=False, leaking=False, windows=50)
+    return replace(run, savings=(saving,), activities={"data": 0.75, "backward": 0.25})
+
+
+def mended():
+    return compare(week(windows=50), week(slowing=False, leaking=False, windows=50))
+
+
 PAGES = {
+    "hung": lambda: html.render(report_of(hung())),
+    "out_of_memory": lambda: html.render(report_of(out_of_memory())),
+    "saving": lambda: html.render(report_of(could_be_faster())),
+    "change": lambda: html.render_change(mended()),
     "week": lambda: html.render(report_of(week(windows=300))),
     "sudden": lambda: html.render(report_of(sudden())),
     "workers": lambda: html.render(report_of(leaking_workers())),
@@ -297,7 +347,7 @@ def test_no_label_is_cut_off_or_covers_another(show, name, size):
     assert page.evaluate(BAD_LABELS) == [] and ticks(pace)
 
 
-@pytest.mark.parametrize("name", ["week", "sweep"])
+@pytest.mark.parametrize("name", ["week", "sweep", "hung", "out_of_memory", "saving", "change"])
 def test_a_phone_needs_no_scrolling_sideways_and_all_text_stands_out(show, name):
     page, backgrounds = show(name, PHONE), set()
     page.evaluate(SETTLED)
@@ -338,8 +388,49 @@ def test_a_sweep_sorts_and_leads_to_each_run_and_back_to_its_row(show):
     assert page.evaluate("scrollY") > 0 and 0 < link.bounding_box()["y"] < DESKTOP["height"]
 
 
+def test_a_standstill_is_drawn_for_as_long_as_it_lasted(show):
+    page = show("hung")
+    pace = drawn(page, PACE)
+    share = pace.locator("rect.standstill").bounding_box()["width"] / pace.bounding_box()["width"]
+    assert share == pytest.approx(0.7, abs=0.05)
+    move_to(pace, 0.6)
+    assert "no step: 3 min" in tip(page)
+    assert page.locator(".lead code").inner_text() == "batches.get()"
+    assert "a step usually takes 10 ms" in page.locator(".lead").inner_text()
+
+
+def test_a_burst_is_shown_as_the_fault_and_not_as_a_rate_for_a_day(show):
+    page = show("out_of_memory")
+    assert page.locator("h1").inner_text().startswith("Memory shot up")
+    assert drawn(page, ".plot").locator(".line.blamed").count() == 1
+    text = page.locator("main").inner_text()
+    assert "gained 900 MB in the last 9 s" in text and "a day" not in text
+
+
+def test_a_healthy_run_that_failed_says_so_in_its_headline(show):
+    failed = ending_in(state=RunState("failed", "ValueError"), finished=True)
+    page = show(html.render(report_of(failed)))
+    assert page.locator("h1").inner_text() == "Steady until it failed"
+    assert "no change is called for" not in page.locator("main").inner_text()
+
+
+def test_a_steady_run_opens_with_its_saving(show):
+    page = show("saving")
+    answers = page.locator(".answers strong").all_inner_texts()
+    assert (answers[1], answers[3]) == ("train.py:33", "Make it 4 times as fast")
+    assert page.locator("h2").first.text_content() == "Savings"
+    assert page.locator(".phases td").all_inner_texts()[1:3] == ["data", "75%"]
+
+
+def test_red_in_a_comparison_is_left_for_added_time(show):
+    pace = drawn(show("change"), PACE)
+    red = pace.page.locator(".verdict.other").first.evaluate("(e) => getComputedStyle(e).color")
+    lines = pace.locator(".line").evaluate_all("all => all.map(e => getComputedStyle(e).stroke)")
+    assert len(set(lines)) == 2 and red not in lines
+
+
 def test_before_and_after_share_their_axes(show):
-    page = show(html.render_change(compare(week(), week(slowing=False, leaking=False))))
+    page = show("change")
     move_to(drawn(page, PACE), 0.9)
     assert "before: " in tip(page) and "after: " in tip(page)
     assert drawn(page, "#overview .grows .plot").locator(".line").count() == 2

@@ -10,7 +10,7 @@ from support.reports import LEAK, SLOWDOWN, week
 import sacred_guard
 from sacred_guard.model.findings import Identity
 from sacred_guard.model.units import amount, duration
-from sacred_guard.report.wording.phrases import some_of
+from sacred_guard.report.wording.phrases import how_much_faster, some_of, times_as_slow
 
 
 @pytest.mark.parametrize(
@@ -61,3 +61,8 @@ def test_a_fix_wins_back_no_more_than_was_added():
     early, late = re.search(r"went from (\S+) ms to (\S+) ms", text).groups()
     mended, now = re.search(r"would take (\S+) ms instead of (\S+) ms", text).groups()
     assert now == late and float(early) <= float(mended) < float(late)
+
+
+def test_ratios_read_alike_in_both_directions():
+    assert [how_much_faster(each) for each in (1.6, 4.02)] == ["60% faster", "4 times as fast"]
+    assert [times_as_slow(each) for each in (1.6, 4.02)] == ["60% slower", "4 times as slow"]

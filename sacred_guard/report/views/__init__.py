@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from ...model import Finding
 from ...model.results import RunResult
 from ...model.trends import Track
 from ...model.units import amount, duration
+from ..wording.phrases import how_much_faster, problem
 
 MEANINGS = {
     "healthy": "nothing worth acting on",
@@ -16,20 +16,10 @@ MEANINGS = {
     "unexplained": "there is a problem, and this data cannot tell its cause",
     "too_short": "too little data to judge",
 }
-_PROBLEMS = {
-    "slowdown": "training has slowed down",
-    "overhead": "a steady cost holds training back",
-    "stalls": "training keeps stalling",
-    "growth": "memory keeps growing",
-    "standstill": "training is stuck",
-}
+_ENDS = {"failed": " until it failed", "killed": " until it was killed"}
 _UNPRINTABLE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"  # Controls, and lone surrogates.
 )
-
-
-def how_much_faster(factor: float) -> str:
-    return f"{factor:.1f} times as fast" if factor >= 1.5 else f"{factor - 1:.0%} faster"
 
 
 def printable(text: object) -> str:
@@ -42,23 +32,20 @@ def shortened(text: object, length: int) -> str:
     return whole if len(whole) <= length else f"{whole[: length - 3]}..."
 
 
-def problem(finding: Finding) -> str:
-    """Say in plain words what is wrong, such as "memory keeps growing"."""
-    if finding.identity.resource == "count":
-        return f"{finding.evidence.get('unit', 'resources')} keep piling up"
-    if finding.identity.resource == "cuda":
-        return "GPU memory keeps growing"
-    if finding.symptom in ("slowdown", "stalls") and "ended_s" in finding.evidence:
-        return "training was slower for a while"
-    return _PROBLEMS[finding.symptom]
-
-
 def meaning(run: RunResult) -> str:
     """What a run's verdict means, naming its worst problem if it has one."""
+    steady = f"steady{_ENDS.get(run.ending.kind, '') if run.ending else ''}"
     if run.verdict == "healthy" and run.savings:
-        return f"steady, but it could be {how_much_faster(run.savings[0].speed_up)}"
+        return f"{steady}, but it could be {how_much_faster(run.savings[0].speed_up)}"
+    if run.verdict == "healthy" and has_died(run):
+        return steady
     text = MEANINGS[run.verdict]
     return text.replace("there is a problem", problem(run.findings[0])) if run.findings else text
+
+
+def has_died(run: RunResult) -> bool:
+    """Whether it failed or was killed, which a healthy verdict must not seem to deny."""
+    return run.ending is not None and run.ending.kind in _ENDS
 
 
 def shown_tracks(run: RunResult) -> list[Track]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from typing import NamedTuple
 
@@ -10,10 +9,11 @@ from ...model import Finding
 from ...model.results import RunResult
 from ...model.trends import Forecast, Track
 from ...model.units import DAY_SECONDS, amount, duration, number, rate
-from ..wording.phrases import is_from_the_start
-from . import costs, how_much_faster, job_memory
+from ..wording.phrases import how_much_faster, is_from_the_start, time_left
+from . import costs, has_died, job_memory
 
 _KINDS = ("job", "processes", "holder")
+_GOALS = {"growth": "Stop the growth", "standstill": "Get it moving"}
 
 
 class Answer(NamedTuple):
@@ -55,6 +55,8 @@ def where(run: RunResult) -> Answer:
             return Answer("Not known", "this data does not show the cause")
         side = "In logging" if worst.cause == "logging" else "No line known"
         return Answer(side, worst.culprit, alarming=True)
+    if run.savings and (place := (best := run.savings[0]).location):
+        return Answer(f"{place.file}:{place.line}", f"{best.share:.0%} of a step")
     if run.pace and (lines := costs.by_line(run)):
         site, share = lines[0].site, lines[0].cost.late / run.pace.late_step_seconds
         return Answer(f"{site.file}:{site.line}", f"{share:.0%} of a step is in {site.function}")
@@ -80,6 +82,8 @@ def what_to_do(run: RunResult) -> Answer:
     if not run.findings and run.savings:
         best = run.savings[0]
         return Answer(f"Make it {how_much_faster(best.speed_up)}", _first_sentence(best.advice))
+    if not run.findings and has_died(run):
+        return Answer("See why it ended", "no slowdown or growth led up to it")
     if not run.findings:
         return Answer("Nothing", "no change is called for")
     worst = run.findings[0]
@@ -88,7 +92,7 @@ def what_to_do(run: RunResult) -> Answer:
     elif share := _removable_share(worst):
         headline = f"Win back {_time_won(run, share)}"
     else:
-        headline = "Stop the growth" if worst.symptom == "growth" else "Remove the cause"
+        headline = _GOALS.get(worst.symptom, "Remove the cause")
     return Answer(headline, _first_sentence(worst.advice))
 
 
@@ -116,18 +120,24 @@ def size_now(track: Track) -> str:
 
 
 def trend(track: Track) -> str:
+    if track.burst_s:
+        return f"gained {_burst(track)}"
     return f"gains {rate(track.per_second, track.unit)}" if track.per_second > 0 else "not growing"
 
 
 def growth(track: Track) -> str:
+    if track.burst_s:
+        return f"+{_burst(track)}"
     return f"+{rate(track.per_second, track.unit)}" if track.per_second > 0 else "flat"
 
 
+def _burst(track: Track) -> str:
+    gained = amount(track.per_second * track.burst_s, track.unit)
+    return f"{gained} in the last {duration(track.burst_s)}"
+
+
 def forecast_text(track: Track, forecast: Forecast) -> str:
-    soonest, latest = duration(forecast.soonest_s), forecast.latest_s
-    spread = f"{soonest} to {duration(latest)}" if math.isfinite(latest) else f"{soonest} or more"
-    limit = amount(forecast.limit, track.unit)
-    return f"reaches {limit} in about {duration(forecast.full_in_s)} ({spread})"
+    return f"reaches {amount(forecast.limit, track.unit)} {time_left(forecast)}"
 
 
 def _removable_share(finding: Finding) -> float:

@@ -19,6 +19,7 @@ Axis = Literal["seconds", "steps"]
 Point = tuple[float, float]
 
 _SEGMENT_POINTS = 16
+_STRIPS = ("beat", "stall", "pause", "standstill")
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Chart:
     @property
     def legend(self) -> dict[str, str]:
         """The label of each line and strip, by style. Other spans are labelled where they stand."""
-        strips = [span for span in self.spans if span.style in ("beat", "stall", "pause")]
+        strips = [span for span in self.spans if span.style in _STRIPS]
         keys = {line.style: line.label for line in self.lines}
         return keys | {span.style: span.label.partition(":")[0] for span in strips}
 
@@ -63,7 +64,17 @@ def extent_of(run: RunResult) -> tuple[float, float]:
     ends = [track.points[-1][0] for track in run.tracks]
     if run.pace:
         ends += [window.end for window in run.pace.series[-1:]]
-    return 0, max(1e-3, max(ends, default=0) - _origin(run))
+    stands = [span.end for span in _standstills(run)]
+    return 0, max(1e-3, max(ends, default=0) - _origin(run), *stands)
+
+
+def _standstills(run: RunResult) -> list[Span]:
+    return [
+        Span(f"no step: {duration(seconds)}", "standstill", onset, onset + seconds)
+        for finding in run.findings
+        if finding.symptom == "standstill"
+        for onset, seconds in [(finding.evidence["onset_s"], finding.evidence["lost_s"])]
+    ]
 
 
 def pace_chart(run: RunResult, pace: Pace, axis: Axis, points: int) -> Chart:
@@ -161,7 +172,7 @@ def _spans(run: RunResult, pace: Pace, blocks: Sequence[pacing.Block]) -> Iterab
     if has_slowed(run):
         for name, (start, end) in (("early", pace.early), ("late", pace.late)):
             yield Span(name, "stretch", start - origin, end - origin)
-    yield from _onsets(run, of_growth=False)
+    yield from _standstills(run) or _onsets(run, of_growth=False)
 
 
 def _onsets(run: RunResult, *, of_growth: bool) -> list[Span]:

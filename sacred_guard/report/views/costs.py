@@ -10,7 +10,6 @@ from typing import TypeVar
 from ...model.places import Location, Site
 from ...model.results import Pace, RunResult
 from ...model.tables import summed
-from ...model.units import duration
 from ..wording import phrases
 from . import has_slowed
 
@@ -40,7 +39,7 @@ class Cost:
     def change(self) -> str:
         if abs(self.added) < _VISIBLE_SHARE * self.late:
             return "same"
-        return f"{'+' if self.added >= 0 else '-'}{duration(abs(self.added))}"
+        return phrases.signed(self.added)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from ...model.trends import Track
 from ...runtime.version import __version__
 from .. import views
 from ..wording import change as wording
+from ..wording import phrases
 from . import answers, charts, costs, flames, pacing, savings, sweeps
 
 _AXES: tuple[charts.Axis, ...] = ("seconds", "steps")
@@ -183,13 +184,14 @@ def _environment() -> jinja2.Environment:
         number=units.number,
         duration=units.duration,
         percent=lambda share: f"{100 * share:.1f}%",
-        sentence=lambda text: text[:1].upper() + text[1:],
+        sentence=phrases.capitalised,
         with_code=_with_code,
     )
     environment.globals.update(
         answers=answers,
         costs=costs,
         pacing=pacing,
+        phrases=phrases,
         savings=savings,
         sweeps=sweeps,
         views=views,

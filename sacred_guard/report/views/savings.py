@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ...model.findings import Finding, Saving
 from ...model.results import RunResult
-from . import how_much_faster
+from ..wording.phrases import how_much_faster
 
 _VISIBLE_SHARE = 0.005
 _MAX_SHOWN = 4

@@ -12,7 +12,8 @@ from typing import Any
 
 from ...model.results import CheckResult, RunResult
 from ...model.sweeps import Condition, Separation
-from . import job_memory, problem, shortened
+from ..wording.phrases import problem
+from . import job_memory, shortened
 from .answers import growth
 
 _VALUE_LENGTH, _ENDING_LENGTH = 60, 120

@@ -82,7 +82,7 @@ def _change_sections(change: Change) -> dict[str, list[str]]:
     """Phases and lines are listed only if they changed by more than the noise of the samples."""
     phases = [
         f"{wording.added(time):>9}  {name}, {wording.from_to(time)}"
-        for name, time in change.breakdown.phases.items()
+        for name, time in wording.phases(change).items()
         if time.is_sure
     ]
     lines = [
@@ -100,7 +100,7 @@ def _change_sections(change: Change) -> dict[str, list[str]]:
     return {
         "Phases": phases[:_MAX_LISTED],
         "Lines": lines[:_MAX_LISTED] or [wording.why_no_line(change)],
-        "Differs": differing or ["Nothing that was recorded."],
+        "Differs": differing or ["No difference in the settings that were recorded."],
         "Machine": wording.machine(change),
         "Memory": [wording.memory(change)],
     }

@@ -8,9 +8,9 @@ from ...model.blind_spots import BlindSpot
 
 #: For each blind spot: what was not judged, and the hint of a fault that it could hide.
 _WORDS: dict[BlindSpot, tuple[str, str]] = {
-    "updates": ("the time of some updates", "most of the run was not timed"),
+    "updates": ("the time of some steps", "most of the run was not timed"),
     "log_calls": ("the cost of log calls", "most of the run was not timed"),
-    "stacks": ("which lines take the time", "some updates took longer, and it is not known why"),
+    "stacks": ("which lines take the time", "some steps took longer, and it is not known why"),
     "contention": ("other threads and processes", ""),
     "workers": ("what happens inside the workers", ""),
     "memory": ("memory", "memory was not read for most of the run"),
@@ -26,7 +26,7 @@ _WORDS: dict[BlindSpot, tuple[str, str]] = {
 def not_judged(spots: Mapping[BlindSpot, bool]) -> str:
     """The sentences that say what was not judged and why, or nothing if all was."""
     failed = "; ".join(_WORDS[spot][0] for spot in spots if spot != "heap")
-    sentences = [f"Not judged in full, because a probe failed: {failed}."] if failed else []
+    sentences = [f"Not judged in full, because measuring failed: {failed}."] if failed else []
     if "heap" in spots:
         sentences.append(
             f"Not judged, because the heap was too large to search: {_WORDS['heap'][0]}."

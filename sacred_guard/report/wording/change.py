@@ -6,17 +6,27 @@ from collections.abc import Iterator
 
 from ...model.changes import Change, Difference, LineChange, MachineChange, SpeedChange, TimeChange
 from ...model.units import duration, number, size
-from .phrases import moment
+from .phrases import (
+    capitalised,
+    how_much_faster,
+    moment,
+    place_name,
+    problem,
+    signed,
+    times_as_slow,
+)
 
 #: A smaller effect of the machine is not worth a sentence.
 _NOTABLE_SHARE = 0.03
+#: Figures that differ by more than this are seen to differ, and the text must say why.
+_VISIBLE_SHARE = 0.01
 _HARDWARE = ("CPU", "GPU", "cores")
 
 
 def summary(change: Change) -> str:
     """Give the reason for the outcome, and then the speed. It follows the outcome's name."""
     first, *others = filter(None, [_reason(change), _speed(change), *_caveats(change)])
-    return " ".join([first, *(text[:1].upper() + text[1:] for text in others)])
+    return " ".join([first, *map(capitalised, others)])
 
 
 def _reason(change: Change) -> str:
@@ -30,13 +40,13 @@ def _reason(change: Change) -> str:
         return f"the second run is too short to judge. {after.summary}"
     if change.outcome == "fixed":
         worst = (before.own_findings or before.findings)[0]
-        return f"the first run's problem is gone ({worst.culprit})."
+        return f"the first run's problem is gone. It was {worst.culprit}."
     if change.outcome == "larger":
         return memory(change)[:1].lower() + memory(change)[1:]
     if change.outcome in ("worse", "not fixed", "not healthy"):
         worst = after.own_findings[0]
         cause = "cause unknown" if worst.cause == "unexplained" else worst.culprit
-        return f"the second run has a problem ({worst.symptom}: {cause})."
+        return f"in the second run, {problem(worst)}: {cause}."
     return ""
 
 
@@ -48,27 +58,34 @@ def _speed(change: Change) -> str:
                 f"speed is not compared, since the first run is counted by {old.counted}, and the "
                 f"second by {new.counted}."
             )
-        return f"speed is not compared, since the {'second' if old else 'first'} run has no pace."
+        short = "second" if old else "first"
+        return f"speed is not compared, since the {short} run has too few steps to time."
     text = f"a step took {duration(speed.before_seconds)} before and "
     text += f"{duration(speed.after_seconds)} after"
     is_evened = (
-        abs(speed.speed_up * speed.after_seconds / speed.before_seconds - 1) > _NOTABLE_SHARE
+        abs(speed.speed_up * speed.after_seconds / speed.before_seconds - 1) > _VISIBLE_SHARE
     )
-    text += ". On an equal machine, that is " if is_evened else ", which is "
+    text += ". Allowing for the machine, that is " if is_evened else ", which is "
     return text + _factor(speed, change.tolerance)
 
 
 def _factor(speed: SpeedChange, tolerance: float) -> str:
-    way, factors = "fast", (speed.speed_up, speed.least, speed.most)
+    low, high = speed.least, speed.most
+    ends = _faster_or_slower(low), _faster_or_slower(high)
     if speed.speed_up < 1:
-        way, factors = "slow", (1 / speed.speed_up, 1 / speed.most, 1 / speed.least)
-    text = f"{factors[0]:.2f} times as {way} (between {factors[1]:.2f} and {factors[2]:.2f})"
-    if factors[1] > 1 + tolerance:
+        low, high, ends = 1 / high, 1 / low, (ends[1], ends[0])
+    text = f"{_faster_or_slower(speed.speed_up)} (between {ends[0]} and {ends[1]})"
+    if low > 1 + tolerance:
         return f"{text}."
     allowed = f"the tolerance of {100 * tolerance:g}%"
-    if factors[2] <= 1 + tolerance:
+    if high <= 1 + tolerance:
         return f"{text}, within {allowed}."
-    return f"{text}, so a change beyond {allowed} is neither shown nor ruled out."
+    return f"{text}. The runs are too noisy to rule out a change beyond {allowed}."
+
+
+def _faster_or_slower(speed_up: float) -> str:
+    text = how_much_faster(speed_up) if speed_up >= 1 else times_as_slow(1 / speed_up)
+    return "the same" if text.startswith("0%") else text
 
 
 def _caveats(change: Change) -> Iterator[str]:
@@ -79,9 +96,9 @@ def _caveats(change: Change) -> Iterator[str]:
     if change.may_be_hidden:
         yield "the second run is much shorter, so the fault may not have shown yet."
     if change.outcome in ("slower", "larger", "faster") and (own := change.after.own_findings):
-        yield f"the second run has a problem as well ({own[0].culprit})."
+        yield f"the second run has a problem as well: {own[0].culprit}."
     if held_back := [each.culprit for each in change.after.findings if each.is_of_machine]:
-        yield f"the second run's machine had a problem, which is not counted ({held_back[0]})."
+        yield f"the second run's machine had a problem, which is not counted: {held_back[0]}."
 
 
 def machine(change: Change) -> list[str]:
@@ -92,6 +109,13 @@ def machine(change: Change) -> list[str]:
     found = list(_machine_effects(change.speed.machine))
     if hardware:
         found.append(f"The runs differ in {' and '.join(hardware)}, which may change the speed.")
+    step, speed = change.breakdown.step, change.speed
+    pairs = ((step.before, speed.before_seconds), (step.after, speed.after_seconds)) if step else ()
+    if step and any(abs(evened / measured - 1) > _VISIBLE_SHARE for evened, measured in pairs):
+        found.append(
+            f"Without the machine's effect, a step goes {from_to(step)}. Phases and lines are "
+            "timed in the same way."
+        )
     return found
 
 
@@ -100,11 +124,11 @@ def _machine_effects(effects: MachineChange | None) -> Iterator[str]:
         yield "The machine's own speed is not known for both runs, so the margin is wider."
     elif (factor := max(effects.slowness, 1 / effects.slowness)) > 1 + _NOTABLE_SHARE:
         way = "slower" if effects.slowness > 1 else "faster"
-        yield f"The machine computed {factor - 1:.0%} {way} during the second run."
+        yield f"The machine itself was {factor - 1:.0%} {way} during the second run."
     if effects and max(effects.before_wait_share, effects.after_wait_share) > _NOTABLE_SHARE:
         yield (
-            f"The machine kept the first run waiting for a core {effects.before_wait_share:.0%} of "
-            f"the time, and the second {effects.after_wait_share:.0%}."
+            f"The first run waited for a CPU {effects.before_wait_share:.0%} of the time, and the "
+            f"second {effects.after_wait_share:.0%}."
         )
 
 
@@ -112,6 +136,8 @@ def memory(change: Change) -> str:
     was, now, ratio = change.before.peak_bytes, change.after.peak_bytes, change.peak_memory_ratio
     if not (was and now and ratio):
         return ""
+    if not round(100 * (ratio - 1)):
+        return f"Peak memory stayed at about {size(now)}."
     return f"Peak memory went from {size(was)} to {size(now)} ({round(100 * (ratio - 1)):+}%)."
 
 
@@ -122,8 +148,15 @@ def steps_per_second(change: Change) -> dict[str, str]:
     return {"before": number(1 / speed.before_seconds), "after": number(1 / speed.after_seconds)}
 
 
+def phases(change: Change) -> dict[str, TimeChange]:
+    """The phases, or nothing if they would only say that all the change is in "other"."""
+    found = {str(name): time for name, time in change.breakdown.phases.items()}
+    named = [name for name, time in found.items() if name != "logging" or time.is_sure]
+    return found if set(named) - {"other"} else {}
+
+
 def added(time: TimeChange) -> str:
-    return f"{'+' if time.added >= 0 else '-'}{duration(abs(time.added))}"
+    return signed(time.added)
 
 
 def from_to(time: TimeChange) -> str:
@@ -135,15 +168,12 @@ def why_no_line(change: Change) -> str:
     if change.outcome not in ("slower", "faster"):
         return ""
     if change.lines:
-        return "No one line changed by more than the noise. Longer runs give finer figures."
+        return "No single line changed by more than the noise. Longer runs give finer figures."
     return "Not recorded. Two runs under `sacred-guard run` give the lines that changed."
 
 
 def line_title(line: LineChange) -> str:
-    place = line.location
-    return f"{place.function} ({place.file}:{place.line})" + (
-        f" in each {line.role}" if line.role else ""
-    )
+    return place_name(line.location) + (f" in each {line.role}" if line.role else "")
 
 
 def values(difference: Difference) -> tuple[str, str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import signal
+import dataclasses
 from typing import Any
 
 from ...model import Finding, Identity, Location
@@ -10,9 +10,8 @@ from ...model.conclusions.ending import Burst, FatalGrowth, JudgedEnding
 from ...model.conclusions.job import Diagnosis
 from ...model.results import Ending
 from ...model.units import amount, duration, size
-from .phrases import MAX_CULPRIT_CHARS, process_name
+from .phrases import MAX_CULPRIT_CHARS, SIGNALS, place_name, process_name
 
-_SIGNALS = {-each.value: each.name for each in signal.Signals}
 #: It ranks above every loss of time, which is a share of it.
 _FATAL_SEVERITY = 1.0
 
@@ -20,6 +19,9 @@ _FATAL_SEVERITY = 1.0
 def ending(diagnosis: Diagnosis) -> Ending | None:
     if (judged := diagnosis.ending) is None:
         return None
+    if diagnosis.standstill and not judged.is_place_exact:
+        # That place is from the last step. The finding says where the run has stood since.
+        judged = dataclasses.replace(judged, place=None)
     state, place = judged.state, _location(judged)
     peak = diagnosis.peak_bytes
     so_far = " so far" * (judged.kind == "running")
@@ -45,9 +47,7 @@ def _what_happened(judged: JudgedEnding, has_several: bool) -> str:
         who = "The run"
     verb, reason = _verb_and_reason(judged)
     step = "" if judged.step is None else f" step {judged.step:,.0f}"
-    place = (
-        judged.place and f" in {judged.place.function} ({judged.place.file}:{judged.place.line})"
-    )
+    place = f" in {place_name(judged.place)}" if judged.place else ""
     if judged.kind == "running" and judged.timeline.observed:
         return f"{who} was still going when it was watched."
     if judged.kind == "running":
@@ -55,8 +55,10 @@ def _what_happened(judged: JudgedEnding, has_several: bool) -> str:
     if judged.state:
         where = f"{step and f' after{step}'}{f',{place}' if place else ''}"
         return f"{who} {verb}{where}{reason and f': {reason}'}".rstrip(".") + "."
-    seen = f" It was last seen{step and f' at{step}'}{place or ''}." if step or place else ""
-    return f"{who} {verb}{reason and f': {reason}'}.{seen}"
+    # The step is noted only now and then, so the run may have come further.
+    seen = [f"reached at least{step}"] * bool(step) + [f"was last seen{place}"] * bool(place)
+    last = f" It {', and '.join(seen)}." if seen else ""
+    return f"{who} {verb}{reason and f': {reason}'}.{last}"
 
 
 def _verb_and_reason(judged: JudgedEnding) -> tuple[str, str]:
@@ -72,17 +74,17 @@ def _verb_and_reason(judged: JudgedEnding) -> tuple[str, str]:
     code = death.code if death else state.code if state else None
     if death and judged.kind == "out_of_memory":
         return verb, "the kernel killed it"
-    if code in _SIGNALS:
-        return "crashed" if judged.kind == "failed" else verb, f"it got {_SIGNALS[code or 0]}"
+    if code and code in SIGNALS:
+        return f"{'crashed with' if judged.kind == 'failed' else f'{verb} by'} {SIGNALS[code]}", ""
     if state and state.error:
         return verb, state.error
     if code:
         return verb, f"exit code {code}"
     if state and state.awaits_code and code is None:
-        return "ended", "it raised SystemExit, with a code that was not seen"
+        return "ended", "it raised SystemExit, and its exit code was not recorded"
     if judged.kind == "killed" and (state or (death and death.is_presumed)):
-        return "seems to have been killed", "it has long been silent, and never said that it ended"
-    return verb, "its process is gone, and left no word" * (judged.kind == "killed")
+        return "seems to have been killed", "it stopped writing long ago, and recorded no ending"
+    return verb, "its process is gone, with no error on record" * (judged.kind == "killed")
 
 
 def _finding(judged: JudgedEnding, fault: FatalGrowth) -> Finding:
@@ -96,7 +98,7 @@ def _finding(judged: JudgedEnding, fault: FatalGrowth) -> Finding:
     else:
         culprit = f"{memory} ran out"
     if place and not holder:
-        culprit += f", in {place.function} ({place.file}:{place.line})"
+        culprit += f", in {place_name(place)}"
     if timeline.rank is not None:
         culprit += f", in rank {timeline.rank}"
     return Finding(
@@ -122,17 +124,17 @@ def _summary(judged: JudgedEnding, burst: Burst | None, memory: str) -> str:
     if burst is None:
         if not judged.timeline.snapshots:
             return f"The run ran out of {memory}. This input does not show what held it."
-        return f"The run ran out of {memory}, with no growth before it that was seen."
+        return f"The run ran out of {memory}. No growth was seen before that."
     end = "was killed" if judged.kind == "killed" else f"ran out of {memory}"
-    text = f"The run took another {size(burst.gained_bytes)} within {_seconds(burst)}, and {end}."
+    text = f"The run grew by {size(burst.gained_bytes)} in {_seconds(burst)}, and then {end}."
     if holder := burst.holder:
         owner, held = (
             "A logger" if holder.logger else "Your code",
             amount(holder.length, holder.unit),
         )
-        text += f" {owner} held it, in {held or 'items'}, through {holder.chain or holder.name}."
+        text += f" {owner} held it through {holder.chain or holder.name}, which had {held}."
     else:
-        text += " What held it was not found in that time."
+        text += " That was too quick to find what held it."
     if judged.kind == "killed":
         text += " Memory is the likely reason for the kill, though no record says so."
     return text
@@ -141,16 +143,16 @@ def _summary(judged: JudgedEnding, burst: Burst | None, memory: str) -> str:
 def _advice(judged: JudgedEnding, fault: FatalGrowth) -> str:
     holder = fault.burst.holder if fault.burst else None
     if holder and "graph" in holder.traits:
-        return f"The items of {holder.name} keep their autograd graphs: store `.detach()` of each."
+        return f"The items of `{holder.name}` keep autograd graphs: store `.detach()` of each."
     if holder:
         return (
-            f"Do not gather everything in {holder.name}: reduce each item as it comes, or write it "
-            "to disk. If all of it is needed at once, give the job more memory."
+            f"Do not gather everything in `{holder.name}`: reduce each item as it comes, or write "
+            "it to disk. If all of it is needed at once, give the job more memory."
         )
     if not judged.timeline.process:
         return "Run it again under `sacred-guard run`, which records what holds the memory."
     if judged.place and (fault.burst or judged.is_place_exact):
-        return "Make the work at that line take less at once, or give the job more memory."
+        return "Have that line allocate less, as with a smaller batch, or give the job more memory."
     return "Give the job more memory, or see whether another process that shares its limit grew."
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...model import Finding, Holder, Note, Timeline
+from ...model.conclusions.ending import Burst
 from ...model.conclusions.growth import (
     Container,
     Growth,
@@ -19,7 +21,7 @@ from ...model.memory import OBJECTS, RESOURCE
 from ...model.trends import Track
 from ...model.units import about, amount, duration, number, rate, size
 from . import advice
-from .phrases import MAX_CULPRIT_CHARS, counted, some_of
+from .phrases import MAX_CULPRIT_CHARS, counted, place_name, some_of, time_left
 
 _MAX_LISTED = 3
 _MAX_HOLDER_TRACKS = 8
@@ -87,8 +89,13 @@ def ruled_out(growth: Growth, seconds: float) -> str:
     return f"Under {size(_rounded_up(growth.ruled_out * seconds))} of memory leaked, if any."
 
 
-def tracks(growth: Growth) -> tuple[Track, ...]:
-    return (*(_usage_track(usage, growth) for usage in growth.usages), *_holder_tracks(growth))
+def tracks(growth: Growth, burst: Burst | None = None) -> tuple[Track, ...]:
+    usages = [_usage_track(usage, growth) for usage in growth.usages]
+    for place, usage in enumerate(growth.usages):
+        if burst and usage.pool == burst.pool and not usage.timelines:
+            seconds = burst.last.at - burst.before.at
+            usages[place] = dataclasses.replace(usages[place], blamed=True, burst_s=seconds)
+    return (*usages, *_holder_tracks(growth))
 
 
 def _title(holder: Holder) -> str:
@@ -97,7 +104,7 @@ def _title(holder: Holder) -> str:
     if holder.type == RESOURCE:
         title = f"{holder.name} ({holder.chain})" if holder.chain else holder.name
         if holder.unit == "threads" and (start := holder.added_at):
-            return f"{title} started in {start.function} ({start.file}:{start.line})"
+            return f"{title} started in {place_name(start)}"
         return title
     kind = "autograd graph" if holder.unit == "graph nodes" else holder.type
     others = f" and {holder.containers - 1} like it" if holder.containers > 1 else ""
@@ -216,9 +223,7 @@ def _outlook(fault: GrowthFault) -> str:
         "cuda": f"The {size(fault.left)} of free CUDA memory runs out",
         "count": f"The {amount(fault.left, _unit(source))} that are left run out",
     }[source.pool]
-    latest = f"to {duration(forecast.latest_s)}" if math.isfinite(forecast.latest_s) else "or more"
-    spread = f"{duration(forecast.soonest_s)} {latest}"
-    return f"{supply} in about {duration(forecast.full_in_s)} ({spread})."
+    return f"{supply} {time_left(forecast)}."
 
 
 def _evidence(fault: GrowthFault) -> dict[str, Any]:

@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
+import math
+import signal
 from collections.abc import Mapping, Sequence
 
-from ...model import Site, Timeline, Window
+from ...model import Finding, Location, Site, Timeline, Window
 from ...model.conclusions.time import Comparison, Part
+from ...model.places import Frame
 from ...model.tables import summed
+from ...model.trends import Forecast
 from ...model.units import duration, number
 
 MAX_CULPRIT_CHARS = 200
 _MAX_NAMED = 4
 
+SIGNALS = {-each.value: each.name for each in signal.Signals}  # By exit code.
+_PROBLEMS = {
+    "slowdown": "training has slowed down",
+    "overhead": "a steady cost holds training back",
+    "stalls": "training keeps stalling",
+    "growth": "{memory} keeps growing",
+    "standstill": "training is stuck",
+}
 _GROUPS = {
     "heartbeat": "heartbeats",
     "log_call": "log calls",
@@ -30,6 +42,38 @@ _KINDS_OF_CODE = {
     "waiting": "waiting for workers",
     "subprocess": "subprocesses",
 }
+
+
+def problem(finding: Finding) -> str:
+    """Say in plain words what is wrong, such as "memory keeps growing"."""
+    memory = "GPU memory" if finding.identity.resource == "cuda" else "memory"
+    if finding.identity.resource == "count":
+        return f"{finding.evidence.get('unit', 'resources')} keep piling up"
+    if finding.evidence.get("kind") == "out_of_memory":
+        return f"{memory} ran out"
+    if finding.evidence.get("kind") == "burst":
+        return f"{memory} shot up at the end"
+    if finding.symptom in ("slowdown", "stalls") and "ended_s" in finding.evidence:
+        return "training was slower for a while"
+    return _PROBLEMS[finding.symptom].format(memory=memory)
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def place_name(place: Frame | Location) -> str:
+    return f"{place.function} ({place.file}:{place.line})"
+
+
+def signed(seconds: float) -> str:
+    return f"{'+' if seconds >= 0 else '-'}{duration(abs(seconds))}"
+
+
+def time_left(forecast: Forecast) -> str:
+    """Say when a limit is reached: "in about 12 min (11 min to 13 min)"."""
+    latest = f"to {duration(forecast.latest_s)}" if math.isfinite(forecast.latest_s) else "or more"
+    return f"in about {duration(forecast.full_in_s)} ({duration(forecast.soonest_s)} {latest})"
 
 
 def by_group(parts: Mapping[Part, float]) -> dict[str, float]:
@@ -86,9 +130,17 @@ def moment(seconds: float) -> str:
 
 
 def times_as_slow(ratio: float) -> str:
-    return (
-        f"{number(round(ratio, 1))} times as slow" if ratio >= 1.95 else f"{ratio - 1:.0%} slower"
-    )
+    return _ratio(ratio, "slow")
+
+
+def how_much_faster(ratio: float) -> str:
+    return _ratio(ratio, "fast")
+
+
+def _ratio(ratio: float, way: str) -> str:
+    if ratio >= 1.95:
+        return f"{number(round(ratio, 1))} times as {way}"
+    return f"{ratio - 1:.0%} {way}er"
 
 
 def process_name(timeline: Timeline) -> str:

@@ -29,8 +29,10 @@ def run_result(path: str, timelines: Sequence[Timeline], diagnosis: Diagnosis) -
     )
     findings = (*ending.findings(diagnosis), *findings)
     if diagnosis.standstill:
-        findings = (standstill.finding(diagnosis.standstill), *findings)
+        step_seconds = pair.late.window.step_seconds if pair else 0
+        findings = (standstill.finding(diagnosis.standstill, step_seconds), *findings)
     summary = findings[0].summary if findings else _summary(diagnosis)
+    fatal = diagnosis.ending.fault if diagnosis.ending else None
     return RunResult(
         path,
         diagnosis.verdict,
@@ -40,7 +42,7 @@ def run_result(path: str, timelines: Sequence[Timeline], diagnosis: Diagnosis) -
         tuple(dict.fromkeys(problem for timeline in timelines for problem in timeline.problems)),
         _pace(shown, shown.pacing, pair) if shown.pacing and pair else None,
         shown.timeline,
-        growth.tracks(diagnosis.growth),
+        growth.tracks(diagnosis.growth, fatal.burst if fatal else None),
         diagnosis.remaining_s,
         activities=diagnosis.activities,
         workers=tuple(
@@ -82,7 +84,8 @@ def _summary(diagnosis: Diagnosis) -> str:
             "noise. Check again when the run is twice as long, or log more often."
         )
     ruled_out = [_drift_ruled_out(pacing), growth.ruled_out(diagnosis.growth, seconds)]
-    opening = "Nothing gets worse" if diagnosis.savings else "Nothing worth acting on"
+    has_died = diagnosis.ending and diagnosis.ending.kind in ("failed", "killed")
+    opening = "Nothing got worse" if diagnosis.savings or has_died else "Nothing worth acting on"
     return f"{opening} in {extent}. {' '.join(filter(None, ruled_out))}"
 
 

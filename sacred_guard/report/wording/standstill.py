@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,19 +9,20 @@ from ...model import Finding, Location, Note, Timeline
 from ...model.conclusions.standstill import Standstill, Wait
 from ...model.silence import HelperDeath, Silence, ThreadState
 from ...model.units import duration
-from .phrases import MAX_CULPRIT_CHARS, process_name
+from .phrases import MAX_CULPRIT_CHARS, SIGNALS, capitalised, process_name
 
 _MAX_RANKS_NAMED = 6
-_SIGNAL_NAMES = {int(each): each.name for each in signal.Signals}
-_VERBS = {"looping": "goes round a loop in", "holds_gil": "holds the GIL in"}
+_VERBS = {"looping": "keeps looping in", "holds_gil": "holds the GIL in"}
 
 
-def finding(standstill: Standstill) -> Finding:
+def finding(standstill: Standstill, step_seconds: float = 0) -> Finding:
+    """Word the finding. A report passes the time of a step that it shows, so that the two agree."""
     wait = standstill.stuck[0]
     silence, site = wait.silence, wait.end.site
     usual = f"one usually takes {duration(silence.usual_s)}" if silence.usual_s else ""
-    opening = f"No update for {duration(silence.seconds)}, "
-    opening += f"though {usual}." if usual else "and too few before that to give a pace."
+    usual = f"a step usually takes {duration(step_seconds)}" if step_seconds else usual
+    opening = f"No update for {duration(round(silence.seconds, 1))}"
+    opening += f", though {usual}." if usual else ", this early in the run."
     return Finding(
         "standstill",
         standstill.cause,
@@ -41,7 +41,7 @@ def notes(silence: Silence | None) -> Iterator[Note]:
     if silence and silence.in_loop:
         trainer = silence.trainer
         where = f" The training thread was in {trainer.site}." if trainer.site else ""
-        why = "A debugger holds it." if trainer.motion == "debugged" else "It is not known to hang."
+        why = "A debugger holds it." if trainer.motion == "debugged" else "That may be no hang."
         yield Note("silence", f"The last {duration(silence.seconds)} had no update.{where} {why}")
 
 
@@ -49,7 +49,7 @@ def doubt(silence: Silence | None, extent: str) -> str:
     """Give the summary of a run that was well until a silence that may be a standstill."""
     since = f"for {duration(silence.seconds)}" if silence else "for a long time"
     return (
-        f"Nothing was wrong in {extent}, but then none was recorded {since}. It is not known "
+        f"Nothing was wrong in {extent}, but then no step was recorded {since}. It is not known "
         "whether the job hangs, is in a long call, or logs elsewhere."
     )
 
@@ -115,7 +115,11 @@ def _line(thread: ThreadState) -> str:
 def _name(thread: ThreadState) -> str:
     if thread.worker and thread.name in ("", "MainThread"):
         return thread.worker
-    return f"thread {thread.name}" + (f" of {thread.worker}" if thread.worker else "")
+    return _thread(thread.name) + (f" of {thread.worker}" if thread.worker else "")
+
+
+def _thread(name: str) -> str:
+    return name if name.startswith("Thread") else f"thread {name}"
 
 
 def _ranks(waits: Sequence[Wait]) -> str:
@@ -138,19 +142,17 @@ def _absence(ranks: Sequence[Timeline]) -> str:
 def _death(death: HelperDeath) -> str:
     if not death.is_worker:
         where = f" in {death.site}" if death.site else ""
-        return f"thread {death.name} died of {death.error}{where}"
+        return f"{_thread(death.name)} died of {death.error}{where}"
     code = death.exit_code
     if code is None:
         return f"a worker ({death.name}) has ended"
     if code < 0:
-        return (
-            f"a worker ({death.name}) was killed by {_SIGNAL_NAMES.get(-code, f'signal {-code}')}"
-        )
+        return f"a worker ({death.name}) was killed by {SIGNALS.get(code, f'signal {-code}')}"
     return f"a worker ({death.name}) died with exit code {code}"
 
 
 def _sentence(text: str) -> str:
-    return f"{text[0].upper()}{text[1:]}."
+    return f"{capitalised(text)}."
 
 
 def _advice(standstill: Standstill) -> str:
@@ -168,15 +170,15 @@ def _advice(standstill: Standstill) -> str:
             "turns a dead worker into an error."
         )
     if death:
-        return "Mend that error, and hand a thread's errors to whoever waits for it."
+        return "Fix that error, and have the thread pass its errors to the code that waits for it."
     if end.site is None:
         return "Run `py-spy dump --native --pid PID` with sudo, to see which call it is."
     if standstill.cause == "logging":
-        return "See whether the pipe, disk or server that takes the log is still reading."
+        return "Check that the pipe, disk or server that the log goes to still accepts data."
     if end.motion == "holds_gil":
-        return "See what that call was given. Make it in a process of its own to limit its time."
+        return "Check that call's input. To give it a time limit, run it in a process of its own."
     if end.motion == "looping":
-        return "Nothing that would end that loop is changing. Give it a limit on tries or on time."
+        return "Find why that loop never ends, and give it a limit on tries or on time."
     if end.awaits == "rank":
         return "Check that all ranks make the same collective calls, and can reach each other."
     if end.worker and end.awaits == "thread" and not end.partners:
@@ -184,7 +186,7 @@ def _advice(standstill: Standstill) -> str:
             "No thread of that worker can end its wait. If it waits on a lock that was held when "
             "it was forked, start workers with the `spawn` method."
         )
-    return "Find what should end that wait, and give it a timeout so that it fails instead."
+    return "Find what should end that wait, and add a timeout, so that a hang becomes an error."
 
 
 def _evidence(wait: Wait) -> dict[str, Any]:

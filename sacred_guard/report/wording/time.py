@@ -174,7 +174,7 @@ def _steady_cost(fault: TimeFault) -> str:
         "subprocess": "starting a process and waiting for it",
         "log_value": "working out a value for a log call",
     }.get(fault.reason) or _subject(fault)
-    lost = f"{duration(fault.lost_s)} lost so far."
+    lost = f"{duration(round(fault.lost_s, 3))} lost so far."
     if not window.updates:
         return f"While it was watched, {subject} took {share} of the time."
     if fault.symptom == "stalls":
