@@ -69,6 +69,9 @@ def what_grows(run: RunResult) -> Answer:
         weighed = max(blamed, key=lambda track: track.unit == "bytes")
         narrowest = max(blamed, key=lambda track: _KINDS.index(track.kind))
         whose = narrowest.title, weighed.scope
+        if weighed.burst_s:
+            gained = amount(weighed.per_second * weighed.burst_s, weighed.unit)
+            return Answer(f"+{gained}", f"in the last {duration(weighed.burst_s)}", alarming=True)
         return Answer(growth(weighed), ", ".join(filter(None, whose)), alarming=True)
     if not (memory := job_memory(run)):
         return Answer("Not measured", "the data holds no memory readings")
@@ -91,6 +94,8 @@ def what_to_do(run: RunResult) -> Answer:
         headline = "Record more"
     elif share := _removable_share(worst):
         headline = f"Win back {_time_won(run, share)}"
+    elif worst.evidence.get("kind") == "out_of_memory":
+        headline = "Make it fit"
     else:
         headline = _GOALS.get(worst.symptom, "Remove the cause")
     return Answer(headline, _first_sentence(worst.advice))

@@ -62,9 +62,8 @@ def _speed(change: Change) -> str:
         return f"speed is not compared, since the {short} run has too few steps to time."
     text = f"a step took {duration(speed.before_seconds)} before and "
     text += f"{duration(speed.after_seconds)} after"
-    is_evened = (
-        abs(speed.speed_up * speed.after_seconds / speed.before_seconds - 1) > _VISIBLE_SHARE
-    )
+    measured = speed.before_seconds / speed.after_seconds
+    is_evened = _faster_or_slower(measured) != _faster_or_slower(speed.speed_up)
     text += ". Allowing for the machine, that is " if is_evened else ", which is "
     return text + _factor(speed, change.tolerance)
 

@@ -128,10 +128,8 @@ def _summary(judged: JudgedEnding, burst: Burst | None, memory: str) -> str:
     end = "was killed" if judged.kind == "killed" else f"ran out of {memory}"
     text = f"The run grew by {size(burst.gained_bytes)} in {_seconds(burst)}, and then {end}."
     if holder := burst.holder:
-        owner, held = (
-            "A logger" if holder.logger else "Your code",
-            amount(holder.length, holder.unit),
-        )
+        owner = "A logger" if holder.logger else "Your code"
+        held = amount(holder.length, holder.unit)
         text += f" {owner} held it through {holder.chain or holder.name}, which had {held}."
     else:
         text += " That was too quick to find what held it."

@@ -26,7 +26,7 @@ class _Words(NamedTuple):
     has_line: bool = True  # False for a setting that is made far from the lines that pay for it.
 
 
-_SHARDED = " An IterableDataset must then give each worker its own part (`get_worker_info`)."
+_SHARDED = " With an IterableDataset, give each worker its own part (`get_worker_info`)."
 _MORE_WORKERS = {
     "": "Pass `num_workers={workers}, persistent_workers=True` to the DataLoader." + _SHARDED,
     "transformers": "Set `dataloader_num_workers={workers}, dataloader_persistent_workers=True` "
@@ -37,7 +37,7 @@ _IN_TURN = "Stepping {count} environments one after another takes {share} of the
 _KINDS = {
     "no_workers": _Words(
         "waiting for data: DataLoader with num_workers=0",
-        "Loading takes {share} of the time, and training stands still meanwhile.",
+        "Loading takes {share} of the time, and training waits for it.",
         _MORE_WORKERS,
     ),
     "few_workers": _Words(
@@ -49,14 +49,14 @@ _KINDS = {
         "DataLoader workers that are started again at each epoch",
         "Starting them and waiting for their first batch takes {share} of the time.",
         {
-            "": "Pass `persistent_workers=True` to the DataLoader, and make it only once.",
+            "": "Pass `persistent_workers=True` to the DataLoader, and create it only once.",
             "transformers": "Set `dataloader_persistent_workers=True` in TrainingArguments.",
         },
     ),
     "dummy_vec_env": _Words(
         "environments stepped in turn: DummyVecEnv",
         _IN_TURN,
-        {"": "Use `SubprocVecEnv`, or give `make_vec_env` `vec_env_cls=SubprocVecEnv`."},
+        {"": "Use `SubprocVecEnv`, as in `make_vec_env(..., vec_env_cls=SubprocVecEnv)`."},
     ),
     "sync_vector_env": _Words(
         "environments stepped in turn: SyncVectorEnv",
@@ -64,8 +64,8 @@ _KINDS = {
         {"": "Use `AsyncVectorEnv` in its place."},
     ),
     "threads": _Words(
-        "too many threads: torch has {threads}, and the job's cores number {cores}",
-        "About {share} of the time goes to threads that wait for each other.",
+        "too many threads: torch has {threads}, but the job has cores for {cores}",
+        "Waiting for a CPU, spinning and waking each other, they waste about {share} of the time.",
         {
             "": "Call `torch.set_num_threads({advised})`, or remove that call and set "
             "`OMP_NUM_THREADS={advised}`."
@@ -87,7 +87,7 @@ _KINDS = {
     ),
     "checkpoint": _Words(
         "frequent checkpoints{call}",
-        "Saving takes {share} of the time.",
+        "Writing them takes {share} of the time.",
         {
             "": "Save {factor} times less often{test}.",
             "lightning": "Make ModelCheckpoint's `every_n_train_steps` or `every_n_epochs` "
@@ -119,7 +119,7 @@ _KINDS = {
     ),
     "anomaly": _Words(
         "autograd's anomaly detection is on",
-        "It takes a traceback at each operation and searches each gradient for NaNs, which is "
+        "It records a traceback at each operation and checks each gradient for NaNs, which takes "
         "about {share} of the time.",
         {
             "": "Remove `torch.autograd.set_detect_anomaly(True)` or `with detect_anomaly()`.",
@@ -130,7 +130,7 @@ _KINDS = {
     ),
     "profiler": _Words(
         "a profiler is on: {profiler}",
-        "Going by how much it records, it takes about {share} of the time.",
+        "To judge by how much it records, it takes about {share} of the time.",
         {
             "": "Turn {profiler} off, or profile only a few steps.",
             "lightning": "Remove `profiler=` from the Trainer, or turn {profiler} off.",
