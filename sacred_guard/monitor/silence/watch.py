@@ -11,7 +11,7 @@ from ... import journal
 from ...model import Window
 from ...model.silence import Silence
 from ...runtime import threads
-from ...stacks.frames import Trace, frames_from, stack_of
+from ...stacks.frames import frames_from, stack_of
 from ...stacks.loops import Place, is_in_loop
 from .. import schedule
 from ..recording import Recording
@@ -30,7 +30,7 @@ _WAITS_FOR_ANY_CHILD = re.compile(r"\bos\.wait")
 
 
 class SilenceWatch:
-    """It does nothing while updates come, but for noting at each window where the loop is."""
+    """Records each silence. While updates come, it only notes at each window where the loop is."""
 
     def __init__(self, recording: Recording) -> None:
         self._recording, self._cutter, self._clock = recording, recording.cutter, recording.clock
@@ -40,7 +40,9 @@ class SilenceWatch:
         self.needs_reporter = False
         self.longest_s = 0.0
         self._created = self._since = self._clock.now()
-        self._update: tuple[int, list[Trace]] | None = None  # A thread, and its stack at an update.
+        #: The user's frames at a recent update, and the thread that made it.
+        self.loop: tuple[Place, ...] = ()
+        self._updater: int | None = None
         self._threads: ThreadsWatch | None = None
         self._workers: WorkersWatch | None = None
         self._looked = self._next_look = self._next_record = 0.0
@@ -48,11 +50,6 @@ class SilenceWatch:
         self._cutter.between_updates.append(self._note_update)
         self._cutter.observers.append(self._note_first_update)
         recording.listeners.append(self._note_window)
-
-    @property
-    def loop(self) -> tuple[Place, ...]:
-        """The user's frames at a recent update."""
-        return places_of(self._update[1]) if self._update else ()
 
     @property
     def is_silent(self) -> bool:
@@ -72,12 +69,13 @@ class SilenceWatch:
         return self.still_records != records
 
     def _note_update(self) -> None:
+        """Keep only the places, since a held stack would keep the program's globals alive."""
         if not threads.is_guards_thread():
             stack = [(f.f_code, f.f_lineno, f.f_globals) for f in frames_from(sys._getframe(1))]
-            self._update = threading.get_ident(), stack
+            self.loop, self._updater = places_of(stack), threading.get_ident()
 
     def _note_first_update(self) -> None:
-        if not self._update:
+        if not self._updater:
             self._note_update()
 
     def _note_window(self, window: Window, snapshot: object) -> None:
@@ -85,7 +83,7 @@ class SilenceWatch:
 
     def _look(self, now: float, longest: float) -> None:
         recording, silent = self._recording, now - self._since
-        trainer = self._update[0] if self._update else self._cutter.trainer.ident
+        trainer = self._updater or self._cutter.trainer.ident
         interval = schedule.silent_look_seconds(silent)
         seconds = min(now - self._looked, interval + _MAX_LATE_SECONDS)
         self._looked, self._next_look = now, now + interval
@@ -112,7 +110,7 @@ class SilenceWatch:
     def _record(self, watch: ThreadsWatch, now: float, in_loop: bool, longest: float) -> None:
         recording, states = self._recording, watch.states()
         is_launcher = self._workers and not self._cutter.updates and self._workers.any_trains
-        if not states or is_launcher or not (recording.has_journal or self._update):
+        if not states or is_launcher or not (recording.has_journal or self._updater):
             return
         trainer, *others = states
         others += self._workers.states() if self._workers else ()
