@@ -49,7 +49,7 @@ class Patches:
         with Ignoring(TypeError):  # A mock's name is not a string.
             functools.update_wrapper(replacement, original)
         if is_built_in:
-            replacement.__module__ = owner.__name__
+            replacement.__module__, replacement.__name__ = owner.__name__, name
         self.replace(owner, name, replacement)
 
     def wrap_for(self, instance: object, owner: type, name: str, around: Around) -> None:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import sys
 import threading
+import traceback
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, repeat, takewhile
 from operator import attrgetter, methodcaller
-from types import CodeType, FrameType
+from types import CodeType, FrameType, TracebackType
 from typing import Any, NamedTuple
 
+from ..model.places import Frame
+from . import user_code
 from .uninterrupted import run_uninterrupted, step
 
 #: What is kept of a frame: its code, its line and its module's globals.
@@ -37,6 +40,25 @@ class Call(NamedTuple):
 def frames_from(frame: FrameType | None) -> list[FrameType]:
     """Return this frame and its callers. Use it only on the calling thread's own frames."""
     return list(_with_callers([frame]))
+
+
+def own_stack() -> list[Trace]:
+    """Return the caller's stack, innermost first."""
+    return list(map(_trace_of, frames_from(sys._getframe(1))))
+
+
+def stack_at_raise(trace: TracebackType | None) -> list[Trace]:
+    """Return the stack that a traceback shows, innermost first."""
+    return [(frame.f_code, line, frame.f_globals) for frame, line in traceback.walk_tb(trace)][::-1]
+
+
+def users_place(stack: Iterable[Trace]) -> Frame | None:
+    """Return the user's innermost line."""
+    for code, line, namespace in stack:
+        if user_code.is_users(namespace):
+            name = getattr(code, "co_qualname", code.co_name)
+            return Frame(name, user_code.short_name(code.co_filename), line or 0)
+    return None
 
 
 def stack_of(thread: int) -> list[Trace]:

@@ -19,6 +19,7 @@ _GUARDS_PASS_THROUGH = (
     "sacred_guard.integrations._marks",
     "sacred_guard.integrations.library_use",
     "sacred_guard.integrations.progress_bars",
+    "sacred_guard.integrations.threads",
     "sacred_guard.integrations._traceable",
 )
 _GUARDS_WAIT_FOR_DEVICE = "sacred_guard.integrations._devices"

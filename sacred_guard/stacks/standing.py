@@ -8,6 +8,7 @@ from itertools import takewhile
 from ..model import Site
 from ..model.silence import Awaited, ThreadState
 from ..runtime.libraries import is_guard
+from ..runtime.secrets import redact
 from . import user_code
 from .frames import Call
 from .loops import Place, loops_around
@@ -43,7 +44,7 @@ def state_of(name: str, stack: Sequence[Call], *, writes_output: bool = False) -
         still_s=0,
         motion="debugged" if any(_is_in(call, *_DEBUGGERS) for call in libraries) else "blocked",
         site=site,
-        source=lines.get(site.line, "").strip() if site else "",
+        source=redact(lines.get(site.line, "").strip(), is_code=True) if site else "",
         awaits=awaits,
         is_idle=all(call.file.startswith("<") for call in users if call.is_users)
         or bool(site and site.waits and is_fed),

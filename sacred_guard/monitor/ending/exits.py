@@ -14,20 +14,17 @@ import opcode
 import signal
 import sys
 import threading
-import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any
 
 from ... import journal
 from ...model.endings import RunState, kind_of_code, kind_of_error
-from ...model.places import Frame
 from ...runtime import lifetime, reporter_pipe, signals
 from ...runtime.boundary import Boundary
 from ...runtime.patches import Patches
 from ...runtime.secrets import redact
-from ...stacks import user_code
-from ...stacks.frames import Trace, frames_from, lazy_frames_of
+from ...stacks.frames import Trace, lazy_frames_of, own_stack, stack_at_raise, users_place
 from ...stacks.uninterrupted import run_uninterrupted
 
 _MAX_ERROR_CHARS = 300
@@ -50,10 +47,23 @@ def intercept(patches: Patches) -> None:
     def note_final(code: object) -> None:
         _seen.get().final = _state_of_exit(code, sys.exc_info()[1])
 
-    patches.replace(sys, "exit", _noting(sys.exit))
+    def note_and_call(original: Any, *args: Any, **kwargs: Any) -> Any:
+        _note_exit(*args[:1])
+        return original(*args, **kwargs)
+
+    if type(sys.exit) is type(len):
+        patches.replace(sys, "exit", _noting(sys.exit))
+    else:  # The program's own replacement, such as a mock, may return a value.
+        patches.wrap(sys, "exit", note_and_call)
     if (quitter := type(getattr(builtins, "exit", None))).__module__ == "_sitebuiltins":
         patches.replace(quitter, "__call__", _noting(functools.partial(quitter.__call__, None)))
     lifetime.intercept_exits(patches, note_final)
+
+
+def _note_exit(code: object = None) -> None:
+    if threading.get_ident() == threading.main_thread().ident:
+        with Boundary("noting an exit"):
+            _seen.get().exit_call = _state_of_exit(code, sys.exc_info()[1])
 
 
 def _noting(exit_function: Callable[..., object]) -> type:
@@ -64,9 +74,7 @@ def _noting(exit_function: Callable[..., object]) -> type:
     """
 
     def note(cls: Any, code: object = None, *more: object) -> object:
-        if threading.get_ident() == threading.main_thread().ident:
-            with Boundary("noting an exit"):
-                _seen.get().exit_call = _state_of_exit(code, sys.exc_info()[1])
+        _note_exit(code)
         return object.__new__(cls)
 
     names = {"__module__": "sys", "__doc__": sys.exit.__doc__}
@@ -93,8 +101,7 @@ def state_after(error: BaseException | None) -> RunState:
     """The state of a run that this exception has ended, or that ended with none."""
     if error is None:
         return RunState("finished")
-    frames = list(traceback.walk_tb(error.__traceback__))[::-1]
-    stack = [(frame.f_code, line, frame.f_globals) for frame, line in frames]
+    stack = stack_at_raise(error.__traceback__)
     if isinstance(error, SystemExit):
         return _state_of_exit(error.code, error.__context__, stack)
     text = _last_line(error)
@@ -104,15 +111,6 @@ def state_after(error: BaseException | None) -> RunState:
         if kind_of_error(cause) == "out_of_memory":
             kind, text = "out_of_memory", cause
     return RunState(kind, redact(text)[:_MAX_ERROR_CHARS], place=users_place(stack))
-
-
-def users_place(stack: Iterable[Trace]) -> Frame | None:
-    """The user's innermost line."""
-    for code, line, namespace in stack:
-        if user_code.is_users(namespace):
-            name = getattr(code, "co_qualname", code.co_name)
-            return Frame(name, user_code.short_name(code.co_filename), line or 0)
-    return None
 
 
 def _state_at_exit(seen: _Seen) -> RunState:
@@ -129,8 +127,7 @@ def _state_of_exit(
     code: object, handled: BaseException | None, stack: Sequence[Trace] = ()
 ) -> RunState:
     """The state after an exit with this code. `handled` is the exception that led to it."""
-    callers = frames_from(sys._getframe())
-    stack = stack or [(each.f_code, each.f_lineno, each.f_globals) for each in callers]
+    stack = stack or own_stack()
     number = code & 0xFF if isinstance(code, int) else int(code is not None)
     kind = "interrupted" if _is_in_handler(stack) else kind_of_code(number)
     is_a_reason = kind == "failed" or isinstance(handled, KeyboardInterrupt)

@@ -16,10 +16,9 @@ from ...model import MemorySnapshot
 from ...model.endings import PeakSnapshot, RunState
 from ...model.places import Frame
 from ...runtime.boundary import Boundary
-from ...stacks.frames import stack_of
+from ...stacks.frames import stack_of, users_place
 from ...system import gpu, processes
 from ..recording import Recording
-from .exits import users_place
 
 #: A new high is this share above the last, and this many bytes. So a run has few of them.
 _NOTABLE_SHARE, _NOTABLE_BYTES = 0.05, 32e6

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import traceback
 from collections import deque
 from time import perf_counter
 from types import TracebackType
@@ -11,7 +10,8 @@ from types import TracebackType
 from ...model import Site
 from ...model.silence import HelperDeath
 from ...runtime import lifetime
-from ...stacks import user_code
+from ...runtime.secrets import redact
+from ...stacks.frames import stack_at_raise, users_place
 
 _MAX_ERROR_CHARACTERS = 200
 
@@ -21,13 +21,10 @@ lifetime.after_fork(_deaths.clear)
 
 
 def note_thread(name: str, error: BaseException, trace: TracebackType | None) -> None:
-    site = None
-    for frame, line in traceback.walk_tb(trace):
-        if user_code.is_users(frame.f_globals):
-            file = user_code.short_name(frame.f_code.co_filename)
-            site = Site("code", frame.f_code.co_name, file, line, "")
+    place = users_place(stack_at_raise(trace))
+    site = place and Site("code", *place, callee="")
     text = next((each for each in error.args if type(each) is str), "")
-    told = f"{type(error).__name__}: {text}".removesuffix(": ")[:_MAX_ERROR_CHARACTERS]
+    told = redact(f"{type(error).__name__}: {text}".removesuffix(": "))[:_MAX_ERROR_CHARACTERS]
     _deaths.append((perf_counter(), HelperDeath(name, False, 0, error=told, site=site)))
 
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-import sys
 import threading
 
 from ... import journal
 from ...model import Window
 from ...model.silence import Silence
 from ...runtime import threads
-from ...stacks.frames import frames_from, stack_of
+from ...stacks.frames import own_stack, stack_of
 from ...stacks.loops import Place, is_in_loop
 from .. import schedule
 from ..recording import Recording
@@ -71,8 +70,7 @@ class SilenceWatch:
     def _note_update(self) -> None:
         """Keep only the places, since a held stack would keep the program's globals alive."""
         if not threads.is_guards_thread():
-            stack = [(f.f_code, f.f_lineno, f.f_globals) for f in frames_from(sys._getframe(1))]
-            self.loop, self._updater = places_of(stack), threading.get_ident()
+            self.loop, self._updater = places_of(own_stack()), threading.get_ident()
 
     def _note_first_update(self) -> None:
         if not self._updater:
