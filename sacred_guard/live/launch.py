@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..runtime.reporter_pipe import Message
-from ..runtime.secrets import redact
 from ..runtime.settings import OWN_FOLDER
 from ..system import machine
 from ..system.tree import is_running
@@ -83,11 +82,13 @@ class Launch:
                 with contextlib.suppress(OSError), open(self._own_journal, "ab") as file:
                     file.write(os.fsencode(message.text))
         elif message.kind == "ended":
-            if message.pid == self._root:
-                self.close()
-            elif not any(map(is_running, set(self._journals.values()) - {message.pid})):
-                self._report()
-            os.rmdir(message.text)  # The ticket, for which the process is waiting.
+            try:
+                if message.pid == self._root:
+                    self.close()
+                elif not any(map(is_running, set(self._journals.values()) - {message.pid})):
+                    self._report()
+            finally:
+                os.rmdir(message.text)  # The ticket, for which the process is waiting.
 
     def close(self) -> None:
         """Give the last verdict, or say why there is none."""
@@ -96,13 +97,13 @@ class Launch:
         if self._has_spoken_of_runs:
             return
         if not self._finder.announced:
-            self._say(f"no Python process was guarded: {_WHY_UNHEARD}")
+            say(f"no Python process was guarded: {_WHY_UNHEARD}")
         elif self._quiet:
             return
         elif self._lacked_memory or self.deaths.death_of(self._root).for_memory:
-            self._say("the program ran out of memory before its first update")
+            say("the program ran out of memory before its first update")
         else:
-            self._say("no verdict: no update was recorded. `--update MODULE:FUNCTION` can name one")
+            say("no verdict: no update was recorded. `--update MODULE:FUNCTION` can name one")
 
     def _let_go_of_errors_unless_needed(self, survivors: Sequence[int]) -> None:
         """Close a pipe whose reader, such as ssh, would wait for a job sent off with `&`."""
@@ -119,18 +120,15 @@ class Launch:
         if journals and not self._quiet:
             self._has_spoken_of_runs = True
             try:
-                self._say(_closing_words(journals, self._launched))
+                say(_closing_words(journals, self._launched))
             except Exception as error:
-                self._say(f"no verdict: {redact(str(error))}")
+                say(f"no verdict: {error}")
 
     def _say_unguarded(self, text: str) -> None:
         self._has_spoken_of_runs = True
         if text not in self._said:
             self._said.add(text)
-            self._say(text)
-
-    def _say(self, text: str) -> None:
-        say(text)
+            say(text)
 
 
 def _closing_words(journals: Sequence[Path], launched: float) -> str:

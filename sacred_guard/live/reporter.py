@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 from ..model.live import RunStatus
+from ..runtime.boundary import Boundary
 from ..runtime.reporter_pipe import END_OF_MESSAGE, REPORTER_NAME, Message
 from ..system.checkout import Checkout, uncommitted_changes
 from .alerts import Alerts
@@ -70,6 +71,17 @@ def _listen(inbox: int, folder: Path, launch: Launch | None, deaths: DeathWatch)
     def is_over() -> bool:
         return launch.is_over if launch else time.monotonic() > idle_until
 
+    def hear(message: Message) -> None:
+        if message.kind == "status":
+            status = RunStatus(*json.loads(message.text))
+            runs.note(status, message.pid, time.perf_counter())
+            alerts.note(status, message.pid)
+            deaths.watch(message.pid, status.journal, *status.copies)
+        elif message.kind == "checkout":
+            _tell_uncommitted_changes(folder, *json.loads(message.text))
+        elif launch:
+            launch.hear(message)
+
     while not is_over():
         # This is asked before the pipe is read, so that a job's last messages are heard.
         has_vanished = launch is not None and not launch.is_running
@@ -77,23 +89,19 @@ def _listen(inbox: int, folder: Path, launch: Launch | None, deaths: DeathWatch)
         patience = 0 if has_vanished else min(1.0, 0.1 + (time.monotonic() - began) / 10)
         ready = select.select([inbox, *deaths.descriptors], [], [], patience)[0]
         if set(ready) - {inbox} or deaths.must_poll:
-            deaths.record_the_dead()
+            with Boundary("recording a death"):
+                deaths.record_the_dead()
         if inbox in ready:
             *complete, unread = (unread + os.read(inbox, 1 << 16)).split(END_OF_MESSAGE)
-            for message in map(Message.decode, complete):
-                if message.kind == "status":
-                    status = RunStatus(*json.loads(message.text))
-                    runs.note(status, message.pid, time.perf_counter())
-                    alerts.note(status, message.pid)
-                    deaths.watch(message.pid, status.journal, *status.copies)
-                elif message.kind == "checkout":
-                    _tell_uncommitted_changes(folder, *json.loads(message.text))
-                elif launch:
-                    launch.hear(message)
+            for data in complete:
+                # A long message can be torn, and one process's trouble is not the other runs'.
+                with Boundary("reading a message to the reporter"):
+                    hear(Message.decode(data))
         elif launch and has_vanished:
             launch.close()
         elif launch:
-            launch.name_unguarded()
+            with Boundary("looking for unguarded processes"):
+                launch.name_unguarded()
         alerts.attend()
         if runs and not (launch and launch.is_over):
             runs.judge_those_due(time.perf_counter())
