@@ -25,6 +25,7 @@ _UNPATCHED = (
 )
 
 for _each in (
+    deaths,
     library_use,
     lightning,
     notebook,
@@ -36,5 +37,4 @@ for _each in (
     torch_compile,
 ):
     libraries.declare(*_each.LIBRARIES)
-libraries.declare(*deaths.LIBRARIES)
 libraries.declare(*(libraries.Library(name, logger_frames=(name,)) for name in _UNPATCHED))

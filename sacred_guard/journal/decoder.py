@@ -47,6 +47,12 @@ def decode_all(lines: Iterable[bytes]) -> list[Timeline]:
     return [decoder.timeline(number) for number in workers]
 
 
+def decode_job(files: Iterable[Iterable[bytes]]) -> list[Timeline]:
+    """Decode the journals of one job, with the ranks first and in their order."""
+    timelines = [timeline for lines in files for timeline in decode_all(lines)]
+    return sorted(timelines, key=lambda each: (bool(each.role), each.rank or 0))
+
+
 class _Decoder:
     def __init__(self) -> None:
         self.records: dict[int, dict[type, list[Any]]] = defaultdict(lambda: defaultdict(list))

@@ -94,14 +94,11 @@ class Alerts:
 
 
 def _last_findings(run: _AlertedRun) -> Sequence[Finding]:
-    """The main finding of a run that has ended, if it is what killed it or none was told yet."""
+    """Judge an ended run, and return its main finding if that killed it or none was told yet."""
     from ..api.judging import judge
 
-    timelines = []
-    for file in run.journals.values():
-        with file:
-            timelines += journal.decode_all(file)
-    timelines.sort(key=lambda each: (bool(each.role), each.rank or 0))
+    with contextlib.ExitStack() as closing:
+        timelines = journal.decode_job(map(closing.enter_context, run.journals.values()))
     report = judge("", timelines, run.status.horizon or None)
     has_died = report.ending is not None and report.ending.kind in ("out_of_memory", "killed")
     return [

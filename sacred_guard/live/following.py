@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import get_args
+from typing import BinaryIO, get_args
 
 import msgspec
 
@@ -39,13 +39,13 @@ class _FollowedJournal:
         """Whether more is on record of a still training thread than when this was last asked."""
         before, self._still_records = self._still_records, self.status.still_records
         if self.gil.is_worth_recording(self.status, now):
-            self.gil.record(self.status, self.read()[0], now)
+            self.gil.record(self.status, journal.decode(self.rewound()), now)
             return True
         return self._still_records != before
 
-    def read(self) -> list[Timeline]:
+    def rewound(self) -> BinaryIO:
         self._file.seek(0)
-        return journal.decode_all(self._file)
+        return self._file
 
     def close(self) -> None:
         self._file.close()
@@ -154,12 +154,7 @@ class FollowedRuns:
 
 
 def _timelines(journals: Sequence[_FollowedJournal]) -> list[Timeline]:
-    return sorted((timeline for each in journals for timeline in each.read()), key=_leader_first)
-
-
-def _leader_first(timeline: Timeline) -> tuple[bool, int]:
-    process = timeline.process
-    return (bool(process.worker), process.rank or 0) if process else (True, 0)
+    return journal.decode_job(each.rewound() for each in journals)
 
 
 def _warning_of(finding: Finding) -> str:

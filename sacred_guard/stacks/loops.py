@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import ast
 import functools
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-from ..runtime.boundary import Ignoring
 from . import user_code
-from .uninterrupted import run_uninterrupted, step
 
 #: The standard library's iterators that never end, and its clocks.
 _ENDLESS = ("count", "cycle", "repeat")
 _CLOCKS = ("time", "monotonic", "perf_counter", "process_time", "now", "time_ns", "monotonic_ns")
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_parsed = functools.lru_cache(maxsize=4)(user_code.parsed)
 
 
 class Place(NamedTuple):
@@ -91,16 +89,6 @@ def _children_around(node: ast.AST | None, line: int) -> Iterator[ast.AST]:
 
 def _has_no_comprehension(node: ast.AST) -> bool:
     return not any(isinstance(part, _COMPREHENSIONS) for part in ast.walk(node))
-
-
-@functools.lru_cache(maxsize=4)
-def _parsed(source: str) -> ast.AST | None:
-    without_escapes = re.sub(r"\\.", "__", source)  # Python would warn of bad ones again.
-    with Ignoring(SyntaxError, ValueError, RecursionError):
-        # On Python 3.11, two threads that parse at the same time can break each other.
-        parsing = step(compile, without_escapes, "<unknown>", "exec", ast.PyCF_ONLY_AST)
-        return cast(ast.AST, run_uninterrupted(parsing)[0])
-    return None
 
 
 def _loop(node: ast.While | ast.For | ast.AsyncFor) -> Loop:

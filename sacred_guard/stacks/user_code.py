@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import ast
 import linecache
 import os
+import re
 import sys
+import unicodedata  # noqa: F401  The parser would import it on meeting a name that is not ASCII.
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from ..runtime.boundary import Ignoring
 from ..runtime.libraries import is_guard, is_logger
+from .uninterrupted import run_uninterrupted, step
 
 _STANDARD_LIBRARY = os.path.dirname(linecache.__file__)
 #: cloudpickle gives this file name to the code that it copies, which is that of the script.
@@ -74,6 +78,16 @@ def _read(path: str) -> str:
         lines = file.read().splitlines()
         return b"\n".join(lines).decode(errors="replace").removeprefix("\ufeff") + "\n"
     return ""
+
+
+def parsed(source: str) -> ast.AST | None:
+    """Return the syntax tree of a file's text, which has none if it was edited since it was run."""
+    without_escapes = re.sub(r"\\.", "__", source)  # Python would warn of bad ones again.
+    with Ignoring(SyntaxError, ValueError, RecursionError):
+        # On Python 3.11, two threads that parse at the same time can break each other.
+        parsing = step(compile, without_escapes, "<unknown>", "exec", ast.PyCF_ONLY_AST)
+        return cast(ast.AST, run_uninterrupted(parsing)[0])
+    return None
 
 
 def lines_around(file: str, line: int) -> dict[int, str]:

@@ -7,13 +7,12 @@ import fcntl
 import os
 import struct
 
-from .files import stat_fields
+from .processes import exit_of
 
 #: `PIDFD_GET_INFO` and `PIDFD_INFO_EXIT` of linux/pidfd.h, and the mask and the exit status in
 #: `struct pidfd_info`.
 _GET_INFO, _INFO_EXIT = 0xC040FF0B, 1 << 3
 _INFO = struct.Struct("=Q52xi")
-_STATUS_FIELD = 49  # `exit_code`, among `stat_fields`.
 
 
 def open_process(pid: int) -> int | None:
@@ -28,9 +27,8 @@ def exit_code(pid: int, descriptor: int | None) -> int | None:
 
     Linux shows it until the parent has collected it, and from 6.15 on also afterwards.
     """
-    fields = stat_fields(pid)
-    if fields[:1] == ["Z"]:
-        return os.waitstatus_to_exitcode(int(fields[_STATUS_FIELD]))
+    if (code := exit_of(pid)[1]) is not None:
+        return code
     if descriptor is not None:
         with contextlib.suppress(OSError):
             mask, status = _INFO.unpack(

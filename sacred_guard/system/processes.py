@@ -20,6 +20,7 @@ with Ignoring(ImportError):  # Windows has no such module, and is not guarded.
 
 T = TypeVar("T")
 
+_EXIT_STATUS_FIELD = 49  # `exit_code`, among `stat_fields`.
 _SIZE = re.compile(
     r"\n(VmHWM|RssFile|VmSize|VmData|VmSwap|RssAnon|RssShmem|Shared_Dirty):\s+(\d+) kB"
 )
@@ -121,8 +122,8 @@ def may_have_children(pid: int) -> bool:
 def exit_of(pid: int) -> tuple[bool, int | None]:
     """Whether a process has ended, and its exit code for as long as nobody has waited for it."""
     counts = stat_fields(pid)
-    if counts[:1] == ["Z"] and len(counts) > 49:
-        return True, os.waitstatus_to_exitcode(int(counts[49]))
+    if counts[:1] == ["Z"] and len(counts) > _EXIT_STATUS_FIELD:
+        return True, os.waitstatus_to_exitcode(int(counts[_EXIT_STATUS_FIELD]))
     return not psutil.pid_exists(pid), None
 
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import ast
 import functools
 import re
-import unicodedata  # noqa: F401  The parser would import it on meeting a name that is not ASCII.
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, Union, cast
+from typing import Literal, NamedTuple, Union
 
-from ....stacks.uninterrupted import run_uninterrupted, step
-from ....stacks.user_code import source_of
+from ....runtime.boundary import Ignoring
+from ....stacks.user_code import parsed, source_of
 
 _MAX_FILE_CHARACTERS = 200_000
 #: These methods give what is in a table, where any other call gives something new.
@@ -51,14 +50,9 @@ class Statements(NamedTuple):
 def statements_of(path: str) -> Statements:
     text = source_of(path)
     reader = _StatementReader()
-    if len(text) <= _MAX_FILE_CHARACTERS:
-        try:
-            without_escapes = re.sub(r"\\.", "__", text)  # Python would warn of bad ones again.
-            # On Python 3.11, two threads that parse at the same time can break each other.
-            parsing = step(compile, without_escapes, "<unknown>", "exec", ast.PyCF_ONLY_AST)
-            reader.visit(cast(ast.AST, run_uninterrupted(parsing)[0]))
-        except (SyntaxError, ValueError, RecursionError):  # The file was edited since it was run.
-            pass
+    if len(text) <= _MAX_FILE_CHARACTERS and (tree := parsed(text)):
+        with Ignoring(RecursionError):
+            reader.visit(tree)
     return Statements(tuple(reader.uses), reader.aliases_with_arguments())
 
 
