@@ -33,7 +33,7 @@ _MAX_WORKERS = 64
 
 
 class SilenceMeter:
-    """Make it as the watch begins."""
+    """Measures how much each thread of the job runs and wakes. Make it as the watch begins."""
 
     def __init__(self, tree: ProcessTree, trainer: psutil.Process) -> None:
         self._tree, self._pid = tree, trainer.pid

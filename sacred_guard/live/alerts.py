@@ -109,7 +109,7 @@ def _last_findings(run: _AlertedRun) -> Sequence[Finding]:
 
 
 def _complain(status: RunStatus, what: str) -> None:
-    """Say it in the journal too, since only the reporter of `run` has anywhere to print."""
+    """Report a command's failure, in the journal too, as only the reporter of `run` can print."""
     text = f"the on_finding command {what}"
     say(text)
     for path in filter(os.path.exists, status.copies):

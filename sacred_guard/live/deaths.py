@@ -27,6 +27,8 @@ class _WatchedProcess:
 
 
 class DeathWatch:
+    """Notices the end of each watched process, and writes its death into its journals."""
+
     def __init__(self) -> None:
         #: When the reporter itself last got SIGTERM, which a scheduler sends to a whole job.
         self.terminated_at = -float("inf")
@@ -35,7 +37,7 @@ class DeathWatch:
 
     @property
     def descriptors(self) -> list[int]:
-        """One of these becomes readable when its process ends."""
+        """A descriptor for each watched process, which becomes readable when that ends."""
         return [each.descriptor for each in self._watched.values() if each.descriptor is not None]
 
     @property

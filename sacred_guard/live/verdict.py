@@ -70,7 +70,7 @@ class LiveVerdict:
         return to_tell
 
     def is_new_standstill(self, finding: Finding) -> bool:
-        """Whether to tell of it now. Its many looks at the threads need no second opinion.
+        """Whether to tell of a standstill now. Unlike other findings, it needs no second look.
 
         It is told again when it has lasted far longer, and so is a later one at the same line.
         """

@@ -41,7 +41,7 @@ with Boundary("reading the git commit"):
 
 
 class SetupRecorder:
-    """Only git can say whether the tree was dirty, so the reporter is asked to run it."""
+    """Records the set-up, and asks the reporter to find out from git whether files were edited."""
 
     def __init__(self) -> None:
         self._threads: dict[str, int] | None = None
@@ -52,7 +52,7 @@ class SetupRecorder:
         self._looks_left = _MAX_LOOKS if _checkout else 0
 
     def count_threads(self) -> None:
-        """Call it on the training thread, between two updates."""
+        """Note how many threads torch uses. Call it on the training thread, between updates."""
         if self._threads is None:
             self._threads = process.thread_counts()
 
