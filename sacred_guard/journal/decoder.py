@@ -14,6 +14,7 @@ from ..model.blind_spots import BlindSpot, left_by
 from ..model.endings import Death, PeakSnapshot, RunState
 from ..model.errors import InputError
 from .format import RECORD_NAMES, VERSION
+from .later_values import UnknownValueError, converted
 
 _RECORDS = {name: kind for kind, name in RECORD_NAMES.items()}
 _MAX_NUMBER = 1e30
@@ -35,6 +36,8 @@ def decode_all(lines: Iterable[bytes]) -> list[Timeline]:
     for line in lines:
         try:
             decoder.add(msgspec.json.decode(line))
+        except UnknownValueError:
+            continue
         except DAMAGE:
             damaged += line.endswith(b"\n") and not line.isspace()
     own = decoder.records[0]
@@ -74,7 +77,7 @@ class _Decoder:
             restore = _restored_from_version_1 if self._version == 1 else self._restored
             values = {name: restore(name, value) for name, value in content.items()}
             if values.get("seconds", 1) > 0:
-                self.records[worker][kind].append(msgspec.convert(values, kind, strict=False))
+                self.records[worker][kind].append(converted(values, kind))
         elif record == "key":
             value = content["value"] + content["more"] if "more" in content else content["value"]
             self._keys[content["id"]] = as_tuples(value)
@@ -88,7 +91,7 @@ class _Decoder:
         elif record == "skipped" and content["probe"] == "heap":
             self._blind_spots.append("heap")
         elif record == "facts":
-            self._facts = msgspec.convert(vars(self._facts) | content, Timeline)
+            self._facts = converted(vars(self._facts) | content, Timeline, strict=True)
         elif record == "end":
             self._facts = dataclasses.replace(self._facts, finished=True)
         elif record == "followed":  # What leaks from trial to trial is the last one's finding.

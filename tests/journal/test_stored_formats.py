@@ -30,6 +30,31 @@ def test_journal_v2():
     assert "self.frames.append" in worker.sources[holder.added_at.file, holder.added_at.line]
 
 
+def test_journal_v2_with_a_silence_a_set_up_and_a_death():
+    (run,) = sacred_guard.check(V2 / "standstill").runs
+    assert (run.findings[0].symptom, run.findings[0].location.line) == ("standstill", 14)
+    assert (run.ending.kind, run.ending.exit_code) == ("killed", -9)
+    assert run.timeline.setup.arguments == {"--lr": "0.1"} and not run.timeline.notes
+    awaited = {site.function for each in run.timeline.windows for site in each.awaited_sites}
+    assert "produce" in awaited
+
+
+@pytest.mark.parametrize(
+    "known, later",
+    [
+        (b'["other","","",', b'["tuning","sharding","flax",'),
+        (b"null,false]]", b'null,false,"new"],"new"]'),
+        (b'"awaits":"thread"', b'"awaits":"thread","motion":"swapped"'),
+        (b'{"record":"death"', b'{"record":"state","kind":"migrated"}\n{"record":"death"'),
+    ],
+)
+def test_values_that_a_later_release_added_are_passed_over(known, later):
+    content = (V2 / "standstill/journal-sample.jsonl").read_bytes()
+    assert known in content
+    changed = content.replace(known, later)
+    assert journal.decode(changed.splitlines(True)) == journal.decode(content.splitlines(True))
+
+
 @pytest.mark.parametrize(
     "line",
     [

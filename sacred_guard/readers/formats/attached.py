@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from ...journal.decoder import DAMAGE, as_tuples
+from ...journal.later_values import converted
 from ...model import Timeline
 from ...model.errors import InputError
 from ..parsing.text import File, require_readable
@@ -43,7 +44,7 @@ def read(log: RunLog) -> Timeline:
             )
         field_names = {stored: name for name, stored in _STORED_NAMES.items()}
         fields = {field_names.get(name, name): each for name, each in content["timeline"].items()}
-        return msgspec.convert(fields, Timeline, strict=False)
+        return converted(fields, Timeline)
     except DAMAGE as error:
         raise InputError(f"{NAME} is damaged: {error!s:.120}") from None
 
