@@ -39,3 +39,24 @@ def test_a_finding_reaches_the_program_from_another_process(launcher, way_in, tm
     assert "sacred-guard: growth: kept" in done.stderr
     wait_until(lambda: not list(scratch.iterdir()))
     assert Path("guard-runs").exists() == (way_in != BLOCK)
+
+
+SENDS_A_TORN_MESSAGE = """
+import os, time, sacred_guard
+class Resource:
+    def __del__(self):
+        print("finalised")
+resource, unclosed = Resource(), open("unclosed.txt", "w")
+unclosed.write("kept")
+with open(os.environ["SACRED_GUARD_REPORTER"], "wb") as pipe:
+    pipe.write(b'torn\\0status 1 ["half\\0')
+for _ in range(20):
+    time.sleep(0.01)
+    sacred_guard.update()
+"""
+
+
+def test_the_reporter_outlives_a_torn_message_and_the_program_ends_as_usual():
+    done = execute(*GUARD, "run", script(SENDS_A_TORN_MESSAGE))
+    assert "Verdict: too_short" in done.stderr
+    assert (done.stdout, Path("unclosed.txt").read_text()) == ("finalised\n", "kept")
