@@ -32,7 +32,8 @@ def test_journal_v2():
 
 def test_journal_v2_with_a_silence_a_set_up_and_a_death():
     (run,) = sacred_guard.check(V2 / "standstill").runs
-    assert (run.findings[0].symptom, run.findings[0].location.line) == ("standstill", 14)
+    assert (run.findings[0].symptom, run.findings[0].location.line) == ("standstill", 19)
+    assert run.timeline.silence.deaths[0].error == "OSError: the disk is gone"
     assert (run.ending.kind, run.ending.exit_code) == ("killed", -9)
     assert run.timeline.setup.arguments == {"--lr": "0.1"} and not run.timeline.notes
     awaited = {site.function for each in run.timeline.windows for site in each.awaited_sites}
