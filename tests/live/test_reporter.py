@@ -58,7 +58,7 @@ for _ in range(20):
 
 
 def test_the_reporter_outlives_a_torn_message_and_the_program_ends_as_usual():
-    command = [*GUARD, "run", script(SENDS_A_TORN_MESSAGE)]
+    command = [*GUARD, "run", "--out", "out", script(SENDS_A_TORN_MESSAGE)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=200, check=True)
     assert done.stderr.count("while reading a message to the reporter") == 1
     assert "Verdict: too_short" in done.stderr
