@@ -16,7 +16,6 @@ Action = Callable[[], object]
 
 _at_exit: list[Action] = []
 _before_exec: list[Action] = []
-_before_fork: list[Action] = []
 _after_fork: list[Action] = []
 _forks = 0
 #: Whether the actions for the end of the process have begun.
@@ -35,11 +34,6 @@ def at_exit(action: Action) -> Action:
 def before_exec(action: Action) -> Action:
     """Run this before the process replaces itself. That can fail, so it must only save."""
     return _register(_before_exec, action)
-
-
-def before_fork(action: Action) -> Action:
-    """Run this in the parent, on the thread that forks. Python drops what is raised there."""
-    return _register(_before_fork, action)
 
 
 def after_fork(action: Action) -> Action:
@@ -129,6 +123,4 @@ def _become_child() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lambda: _run(_before_fork[:], "preparing for a fork"), after_in_child=_become_child
-    )
+    os.register_at_fork(after_in_child=_become_child)
