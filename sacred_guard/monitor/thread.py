@@ -34,8 +34,8 @@ _MAX_HOLD_SECONDS = 60.0
 #: A run with no folder of its own gets one once it has gone on for this long.
 _WORTH_A_FOLDER_SECONDS = 2.0
 #: A thread that wakes this late after so few context switches was stopped, with its process.
-#: Waiting as long for the GIL takes hundreds of switches.
-_MIN_STOP_SECONDS, _MAX_SWITCHES_IN_A_STOP = 2.0, 20
+#: Waiting for the GIL takes 200 switches a second.
+_MIN_STOP_SECONDS, _MAX_SWITCHES_A_SECOND_IN_A_STOP = 2.0, 50
 
 _history = lifetime.PerProcess(ProcessHistory)
 
@@ -117,11 +117,11 @@ class Monitor:
                 awaited = self._awaited.sites(site, trainer.ident)
                 site = with_loader_state(site)
                 self.builder.add_sample(update_began, site, 1 / hz + late, awaited)
-        woke = clock.now()
-        if switches is not None and woke - began - delay > _MIN_STOP_SECONDS:
+        overslept = clock.now() - began - delay
+        if switches is not None and overslept > _MIN_STOP_SECONDS:
             switches_since = (machine.voluntary_switches() or 0) - switches
-            if switches_since < _MAX_SWITCHES_IN_A_STOP:
-                self._stops.append((began + delay + woke) / 2)
+            if switches_since < _MAX_SWITCHES_A_SECOND_IN_A_STOP * overslept:
+                self._stops.append(began + delay + overslept / 2)
 
     def finish(self) -> None:
         """Write the remaining records, and drop snapshots taken after the last update.

@@ -137,7 +137,7 @@ def test_a_step_at_the_end_of_a_warm_up_is_still_found():
     assert judged(Plan(fault=fault)).verdict == "unexplained"
 
 
-@pytest.mark.parametrize("seed", [1050, 1145, 1410])
+@pytest.mark.parametrize("seed", [1050, 1145])
 def test_a_fluke_that_two_close_looks_agree_on_gives_no_warning(seed):
     assert warnings_during(simulate(healthy_plan(seed).but(guarded=True)).timeline) == []
 

@@ -10,6 +10,9 @@ from support import GUARD, execute, script, wait_until
 LEAKS_UNTIL_TOLD = """
 import os, sys, time, sacred_guard
 told = []
+def note(finding):
+    if finding.symptom == "growth":  # A busy machine is rightly warned of too.
+        told.append(finding)
 def train():
     kept = []
     while not told:
@@ -22,8 +25,8 @@ try:
 except ChildProcessError:
     print("no child,", told[0].culprit.split()[0], "numpy" in sys.modules)
 """
-INSTALL = "sacred_guard.install(on_finding=told.append); train()"
-BLOCK = "with sacred_guard.watch(on_finding=told.append): train()"
+INSTALL = "sacred_guard.install(on_finding=note); train()"
+BLOCK = "with sacred_guard.watch(on_finding=note): train()"
 
 
 @pytest.mark.parametrize(

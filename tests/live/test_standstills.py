@@ -72,7 +72,8 @@ class Job:
             here = [
                 line for code, line, _ in stack_of(thread.ident) if code.co_filename == __file__
             ]
-            return text in lines[here[0] - 1] and cpu == machine.thread_cpu(thread.native_id)
+            is_there = here and text in lines[here[0] - 1]
+            return is_there and cpu == machine.thread_cpu(thread.native_id)
 
         wait_until(is_resting)
 

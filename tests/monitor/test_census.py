@@ -546,10 +546,11 @@ def test_the_first_update_is_not_searched_and_a_leak_of_day_six_is_named(monkeyp
     assert not watched.searches
     watched.now = 6 * 86_400
     watched.next_snapshot(), watched.next_snapshot()
-    for _ in range(4):
-        kept.append(np.ones(5_000_000))
-        snapshot = watched.next_snapshot()
-    assert "kept" in [holder.name for holder in snapshot.holders]
+    names = set()
+    while "kept" not in names and len(kept) < 30:  # A slower machine needs more slices.
+        kept.append(np.ones(2_000_000))
+        names = {holder.name for holder in watched.next_snapshot().holders}
+    assert "kept" in names
 
 
 @pytest.mark.parametrize("is_the_guards", [True, False])

@@ -5,6 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from support import GUARD, execute, guard_run, script, wait_until
 
@@ -164,13 +165,19 @@ def test_a_runs_folder_and_its_out_folder_give_the_same_answer():
 
 def test_the_time_for_which_a_job_is_stopped_is_a_pause(spawn):
     body = """
-    while not journal_has('"pause"'):
-        time.sleep(0.01)
-        sacred_guard.update()
+    import signal
+    def train_until(condition):
+        while not condition():
+            time.sleep(0.01)
+            sacred_guard.update()
+    def monitor_sleeps():  # It does nearly always, unless the machine is busy.
+        return any(each.f_code.co_name == "nap" for each in sys._current_frames().values())
+    train_until(lambda: journal_has('"sample"') and monitor_sleeps())
+    os.kill(os.getpid(), signal.SIGSTOP)
+    train_until(lambda: journal_has('"pause"'))
     """
     job = spawn([*GUARD, "run", "--quiet", "--out", "out", script(PRELUDE, body)])
-    wait_until(lambda: any('"sample"' in path.read_text() for path in Path().glob("out/*")))
-    os.kill(job.pid, signal.SIGSTOP)
+    wait_until(lambda: psutil.Process(job.pid).status() == psutil.STATUS_STOPPED)
     execute("sleep", 3.5)
     os.kill(job.pid, signal.SIGCONT)
     assert job.wait(60) == 0

@@ -89,7 +89,7 @@ from tqdm import trange
 loaded, told, changed = dict(sys.modules), [], set()
 ex = Experiment("test", save_git_info=False)
 ex.observers.append(FileStorageObserver("runs"))
-sacred_guard.install(on_finding=told.append, publish=True)
+sacred_guard.install(on_finding=lambda each: each.symptom == "growth" and told.append(each), publish=True)
 
 def work(pipe):
     Spy.asked.clear()
