@@ -29,7 +29,8 @@ def _patch_loader(module: ModuleType, patches: Patches, settings: Settings) -> N
                 seen.iterator = weakref.ref(iterator)
         return original(iterator, *args, **kwargs)
 
-    patches.wrap(module._MultiProcessingDataLoaderIter, "_reset", reset)
+    if hasattr(iterator := getattr(module, "_MultiProcessingDataLoaderIter", None), "_reset"):
+        patches.wrap(iterator, "_reset", reset)
 
 
 def _patch_profiler(module: ModuleType, patches: Patches, settings: Settings) -> None:
@@ -39,7 +40,8 @@ def _patch_profiler(module: ModuleType, patches: Patches, settings: Settings) ->
             noted.get().profiler_options = options
         return original(profile, *args, **kwargs)
 
-    patches.wrap(module.profile, "_start_trace", start)
+    if hasattr(module.profile, "_start_trace"):
+        patches.wrap(module.profile, "_start_trace", start)
 
 
 def _patch_environments(name: str, module: ModuleType, patches: Patches, _: Settings) -> None:

@@ -103,7 +103,10 @@ class Launch:
         elif self._lacked_memory or self.deaths.death_of(self._root).for_memory:
             say("the program ran out of memory before its first update")
         else:
-            say("no verdict: no update was recorded. `--update MODULE:FUNCTION` can name one")
+            say(
+                "no verdict: the run was too short, or showed no update. "
+                "`--update MODULE:FUNCTION` can name one"
+            )
 
     def _let_go_of_errors_unless_needed(self, survivors: Sequence[int]) -> None:
         """Close a pipe whose reader, such as ssh, would wait for a job sent off with `&`."""

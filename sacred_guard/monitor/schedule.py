@@ -11,9 +11,10 @@ def window_seconds(elapsed: float) -> float:
     return max(0.25, min(elapsed / 20, 1), min(elapsed / 120, 600))
 
 
-def round_seconds(elapsed: float) -> float:
-    """The time between two rounds of the monitor thread."""
-    return max(0.25, min(elapsed / 6, 2), min(elapsed / 60, 10))
+def round_seconds(elapsed: float, is_calm: bool) -> float:
+    """The time between two rounds of the monitor thread. A calm run needs half as many."""
+    seconds = max(0.25, min(elapsed / 6, 2), elapsed / 60)
+    return min(2 * seconds if is_calm else seconds, 10)
 
 
 def idle_round_seconds(waited: float) -> float:

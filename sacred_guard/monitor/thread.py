@@ -79,8 +79,8 @@ class Monitor:
         self._next_round = self._next_snapshot = 0.0
         self._homeless_since = math.inf
         self._cpu_charged = time.thread_time()
+        self._cutter.loop_readers.append(lambda: self._reader.note_loop(sys._getframe()))
         self._cutter.between_updates += [
-            lambda: self._reader.note_loop(sys._getframe()),
             self._look_for_growth,
             self._setup.count_threads,
             self._libraries.look,
@@ -146,7 +146,8 @@ class Monitor:
     def _round(self, now: float) -> None:
         recording = self._recording
         if self._cutter.updates > 0 and not self._clock.paused:
-            self._next_round = now + schedule.round_seconds(now - self._cutter.origin)
+            is_calm = self._rate.is_calm and self.growth.is_calm and not self.growth.child_pids
+            self._next_round = now + schedule.round_seconds(now - self._cutter.origin, is_calm)
         else:
             self._next_round = now + schedule.idle_round_seconds(now - self._created)
         for poll in recording.pollers[:]:

@@ -168,15 +168,23 @@ def reading(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def read_start(path: str | os.PathLike[str], size: int) -> bytes:
-    """Read the start of a file in as few system calls as can be, since each hands over the GIL."""
-    if _patches:
-        with Descriptor(path, os.O_RDONLY, brief=True) as descriptor:
-            return os.read(descriptor.number, size)
-    number = os.open(path, os.O_RDONLY)  # One read is not worth patching `os` and restoring it.
-    try:
-        return os.read(number, size)
-    finally:
-        os.close(number)
+    """Read the start of a file, as the monitor does many times a second.
+
+    A `Descriptor` would take twice as long. So the number is not kept from the program, but is
+    given up if the program closes it, and the file is opened again.
+    """
+    while True:
+        closed: list[range] = []
+        _closed_meanwhile[id(closed)] = closed
+        number = -1
+        try:
+            number = os.open(path, os.O_RDONLY)
+            if not (closed and any(number in numbers for numbers in closed)):
+                return os.read(number, size)
+        finally:
+            _closed_meanwhile.pop(id(closed), None)
+            if number >= 0 and not (closed and any(number in numbers for numbers in closed)):
+                _system_close(number)
 
 
 def write_all(number: int, data: bytes, offset: int) -> None:

@@ -175,9 +175,9 @@ def test_a_heartbeat_is_told_from_training_and_its_run_is_found(capsys, start, m
         while True:
             time.sleep(0.01)
             _run.log_scalar("loss", 0.5, step := step + 1)
-    ex.run(options={"--beat-interval": 0.05, "--capture": "no", "--loglevel": "ERROR"})
+    ex.run(options={"--beat-interval": 0.001, "--capture": "no", "--loglevel": "ERROR"})
     """
-    timeline = seen_of(capsys, start(PYTHON, script(EXPERIMENT, body)))
+    timeline = seen_of(capsys, start(PYTHON, script(EXPERIMENT, body)), seconds=4)
     (window,) = timeline.observed
     assert busiest(window.beat_parts).endswith("rewrites metrics.json")
     assert busiest(window.sites).function == "train"

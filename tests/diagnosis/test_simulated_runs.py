@@ -1,6 +1,7 @@
 """Properties of the verdict, on seeded runs of 20 seconds to 30 days."""
 
 import dataclasses
+import re
 
 import numpy as np
 import pytest
@@ -168,5 +169,6 @@ def test_a_forecast_has_a_range_that_holds_the_truth():
     plan = Plan(fault=simulator.drift(0.2), correlated=0.01)
     elapsed = simulate(plan).timeline.windows[-1].end
     run = judged(plan, horizon=2 * elapsed)
-    low, _, high = run.summary.partition("will take ")[2].split()[:3]
-    assert float(low) < 1.38 < float(high) and run.remaining_s == pytest.approx(elapsed)
+    low, high = map(float, re.search(r"add between (\d+) ms and (\d+) ms", run.summary).groups())
+    added = 0.2 * 1000 * run.pace.early_step_seconds  # As much again as in the run so far.
+    assert low < added < high and run.remaining_s == pytest.approx(elapsed)

@@ -89,7 +89,8 @@ from tqdm import trange
 loaded, told, changed = dict(sys.modules), [], set()
 ex = Experiment("test", save_git_info=False)
 ex.observers.append(FileStorageObserver("runs"))
-sacred_guard.install(on_finding=lambda each: each.symptom == "growth" and told.append(each), publish=True)
+note_growth = lambda finding: finding.symptom == "growth" and told.append(finding)
+sacred_guard.install(on_finding=note_growth, publish=True)
 
 def work(pipe):
     Spy.asked.clear()

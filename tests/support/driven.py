@@ -19,7 +19,7 @@ from sacred_guard.runtime.settings import Settings
 class ScriptedMemory:
     """Stands in for the census, whose tests are elsewhere and use real objects."""
 
-    users_data_grows = is_slower = False
+    users_data_grows = is_slower = is_calm = False
     child_pids = frozenset()
 
     def __init__(self, clock):

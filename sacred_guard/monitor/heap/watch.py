@@ -68,6 +68,11 @@ class GrowthWatch:
         return self._gauges.child_pids
 
     @property
+    def is_calm(self) -> bool:
+        """Whether nothing grew at the last snapshot, and steps are no slower."""
+        return not (self._trigger.is_moving or self.is_slower)
+
+    @property
     def wants_search(self) -> bool:
         """Whether something is amiss that a search could explain, and the budget allows one."""
         return self._trigger.is_due(self._age, self.is_slower) and self.budget.allows()
@@ -83,8 +88,8 @@ class GrowthWatch:
     def seconds_to_next_snapshot(self, elapsed: float) -> float:
         """Plan the next snapshot. The wait grows with the run, but 100 fit before memory is out."""
         seconds = max(0.5, min(elapsed / 20, 2), elapsed / 60)
-        if elapsed > 3 and not (self._trigger.is_moving or self.is_slower):
-            seconds *= 2
+        if elapsed > 3 and self.is_calm:
+            seconds *= 3
         soon_enough = max(5, self._trigger.seconds_until_full / 100)
         seconds = min(seconds, soon_enough, _MAX_SNAPSHOT_SECONDS)
         self._next_snapshot = self._age + seconds

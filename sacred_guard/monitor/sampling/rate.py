@@ -16,8 +16,9 @@ _BASELINE_SHARE = 0.5
 _DENSE_SECONDS = 10.0
 #: How long it takes for dense sampling to be affordable again.
 _RECOVERY_SECONDS = 600.0
-#: While all is well, a young run is sampled at the first rate, and an old one at the second.
-_YOUNG_HZ, _OLD_HZ, _OLD_SECONDS = 4.0, 1.0, 600.0
+#: While all is well, a run is sampled at the first rate until the age given. The rate then falls
+#: as the run ages, down to the second, as a longer run has more samples anyway.
+_YOUNG_HZ, _OLD_HZ, _QUIET_FALLS_FROM_SECONDS = 4.0, 1.0, 30.0
 _NOTABLE_RISE = 1.15
 #: A container that grows never lets the pace recover, so a briefer rise is not searched for one.
 _LASTING_SECONDS = 2.0
@@ -88,7 +89,14 @@ class SamplingRate:
     @property
     def quiet_hz(self) -> float:
         """The rate while all is well, and while the job's CPU budget is used up."""
-        return min(self._full_hz, _OLD_HZ if self._watched_seconds >= _OLD_SECONDS else _YOUNG_HZ)
+        ageing = max(1, self._watched_seconds / _QUIET_FALLS_FROM_SECONDS)
+        return min(self._full_hz, max(_YOUNG_HZ / ageing, _OLD_HZ))
+
+    @property
+    def is_calm(self) -> bool:
+        """Whether the first seconds are over, and no signal calls for a closer look."""
+        has_signal = self.is_worsening or self.has_loss or self.hz > self.quiet_hz
+        return self._watched_seconds >= _BASELINE_SECONDS and not has_signal
 
     def note(self, window: Window, something_grows: bool) -> None:
         if self._first and window.axis != self._first[0].axis:

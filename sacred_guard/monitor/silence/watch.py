@@ -46,7 +46,7 @@ class SilenceWatch:
         self._workers: WorkersWatch | None = None
         self._looked = self._next_look = self._next_record = 0.0
         self._was_still = self._was_in_loop = self._has_recorded = False
-        self._cutter.between_updates.append(self._note_update)
+        self._cutter.loop_readers.append(self._note_update)
         self._cutter.observers.append(self._note_first_update)
         recording.listeners.append(self._note_window)
 

@@ -23,6 +23,7 @@ from .tally import Tally
 _MAX_UNCOUNTED = 0.25
 #: The meters are not read again after a pause of the guard's that is this share of a window.
 _NEGLIGIBLE_SHARE = 0.002
+_MAX_LOOP_READING_SECONDS = 2.0
 
 
 class Cut(NamedTuple):
@@ -57,6 +58,8 @@ class WindowCutter:
         self.finished: deque[Cut] = deque(maxlen=512)
         #: Called on the training thread after each window, and outside the time of any update.
         self.between_updates: list[Callable[[], object]] = []
+        #: Called likewise, to read the stack at an update, but only after some of the windows.
+        self.loop_readers: list[Callable[[], object]] = []
         #: Called at a few ticks within each window, and more often after `attend_soon`.
         self.observers: list[Callable[[], object]] = []
         self._counted = [0.0, 0.0]
@@ -64,7 +67,7 @@ class WindowCutter:
         self._speed = SpeedProbe()
         self._opened: _Meters | None = None
         self._axis = ""
-        self._cut_due = self._probe_due = 0.0
+        self._cut_due = self._probe_due = self._loop_due = 0.0
         self._alerted = -math.inf
         self._cuts_from_elsewhere = self._names_counted = 0
         self._closed = False
@@ -141,15 +144,25 @@ class WindowCutter:
             fine_steps = self.step_axis.take_fine_steps()
             measured = {"axis": axis, "fine_steps": fine_steps, "probe": probe, "probes": probes}
             self.finished.append(Cut(opened.at, clock.last_counted, tally, measured | used))
-        for action in self.between_updates if on_trainer and tally.updates else ():
-            with Boundary("looking between two updates"):
-                action()
+        if on_trainer and tally.updates:
+            self._work_between_updates(now)
+        elif axis != clock.axis:  # Another loop may count the updates now.
+            self._loop_due = 0
         # The guard's own pause is kept out of the next update.
         ended = clock.now()
         has_paused = ended - meters.at > _NEGLIGIBLE_SHARE * (self._cut_due - now)
         self._opened = self._meters() if has_paused else meters._replace(at=ended)
         if not clock.paused:
             clock.last_tick = self._opened.at
+
+    def _work_between_updates(self, now: float) -> None:
+        actions = self.between_updates
+        if now >= self._loop_due:
+            self._loop_due = now + min((now - self.origin) / 2, _MAX_LOOP_READING_SECONDS)
+            actions = self.loop_readers + actions
+        for action in actions:
+            with Boundary("looking between two updates"):
+                action()
 
     def _meters(self) -> _Meters:
         cpu, cpu_wait = self.trainer.times()
