@@ -16,7 +16,7 @@ from .thread import run_monitor
 from .workers import worker_monitor
 
 #: Loggers feed the first of these. The recording that encloses a block waits behind the block's.
-_fed: list[Recording] = []
+fed: list[Recording] = []
 #: Those that a Sacred run has claimed. One that overlaps another is not fed by other loggers.
 _claimed: dict[Recording, object] = {}
 #: The journal of each watched block, which is kept in memory.
@@ -29,9 +29,9 @@ def can_guard() -> bool:
 
 def recording(settings: Settings) -> Recording:
     """The recording that loggers feed, which begins at the first call. They all share it."""
-    if not _fed:
+    if not fed:
         threads.sheltered(functools.partial(_begin_feeding, Recording(settings)))
-    return _fed[0]
+    return fed[0]
 
 
 def writer_opened(settings: Settings, writer: object, folder: str) -> Recording:
@@ -44,13 +44,13 @@ def writer_opened(settings: Settings, writer: object, folder: str) -> Recording:
 
 
 def writer_closed(folder: str) -> None:
-    for each in _fed[:1]:
+    for each in fed[:1]:
         each.trials.writer_closed(_absolute(folder))
 
 
 def pause() -> None:
     """Count the time until the next update as idle, as between two cells of a notebook."""
-    for each in _fed[:1]:
+    for each in fed[:1]:
         each.cutter.pause()
 
 
@@ -70,46 +70,46 @@ def claim(settings: Settings) -> Recording:
 def release(finished: Recording) -> None:
     """End a recording, unless it is that of a block, which only `end_block` ends."""
     if finished not in _blocks:
-        if finished in _fed:
-            _fed.remove(finished)
+        if finished in fed:
+            fed.remove(finished)
         _claimed.pop(finished, None)
         finished.finish()
 
 
 def begin_block(settings: Settings) -> Recording:
     """Begin a recording that takes all that happens until `end_block`."""
-    for enclosing in _fed[:1]:
+    for enclosing in fed[:1]:
         enclosing.cutter.pause()
         enclosing.hears_workers = False
     block = Recording(settings, is_block=True)
     block.journal.add_mirror(_blocks.setdefault(block, []).append)
     _start(block)
-    _fed.insert(0, block)
+    fed.insert(0, block)
     return block
 
 
 def end_block(block: Recording) -> list[Timeline]:
     lines = _blocks.pop(block)
     release(block)
-    for enclosing in _fed[:1]:
+    for enclosing in fed[:1]:
         enclosing.cutter.pause()
         enclosing.hears_workers = True
     return journal.decode_all(b"".join(lines).splitlines(keepends=True))
 
 
 def end_unclaimed() -> None:
-    for each in _fed[:]:
+    for each in fed[:]:
         if each not in _claimed:
             release(each)
 
 
 def _begin_feeding(made: Recording) -> None:
     """Start a recording, unless another thread has added one first."""
-    _fed.append(made)
-    if _fed[0] is made:
+    fed.append(made)
+    if fed[0] is made:
         _start(made)
     else:
-        _fed.remove(made)
+        fed.remove(made)
         made.abandon()
 
 
@@ -124,15 +124,15 @@ def _absolute(folder: str) -> str:
 
 def _end_all() -> None:
     _blocks.clear()
-    for each in [*_fed, *_claimed]:
+    for each in [*fed, *_claimed]:
         with Boundary("finishing the journal"):
             release(each)
 
 
 def _abandon_all() -> None:
-    for each in [*_fed, *_claimed]:
+    for each in [*fed, *_claimed]:
         each.abandon()
-    for recordings in (_fed, _claimed, _blocks):
+    for recordings in (fed, _claimed, _blocks):
         recordings.clear()
 
 
