@@ -58,7 +58,7 @@ def test_imports_keep_to_the_table_and_form_no_circle(source):
 @pytest.mark.parametrize(
     "file, line",
     [
-        ("model/windows.py", "def later():\n    from ..report import views"),
+        ("model/recorded/windows.py", "def later():\n    from ..report import views"),
         ("monitor/schedule.py", "from ..diagnosis import policy"),
         ("report/wording/notes.py", "from ...diagnosis import policy"),
         ("storage/codec.py", "import sacred"),

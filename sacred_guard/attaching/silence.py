@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 import psutil
 
 from ..model import Window
-from ..model.silence import HelperDeath, Silence, ThreadState
+from ..model.recorded.silence import HelperDeath, Silence, ThreadState
 from ..spying import spy
 from ..spying.calls import Program
 from ..stacks.loops import loops_around

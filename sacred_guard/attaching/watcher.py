@@ -11,10 +11,10 @@ from pathlib import Path
 import psutil
 
 from ..model import MemorySnapshot, Note, Timeline, Window
-from ..model.endings import RunState
 from ..model.errors import InputError
-from ..model.library_use import LibraryUse
-from ..model.silence import Silence
+from ..model.recorded.endings import RunState
+from ..model.recorded.library_use import LibraryUse
+from ..model.recorded.silence import Silence
 from ..spying import spy
 from ..spying.calls import Program
 from ..stacks.device_waits import uses_gpu

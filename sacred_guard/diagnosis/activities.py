@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..model.conclusions.time import LOGGING, Part, Stretch, lines_of
-from ..model.places import Activity, Site
+from ..model.recorded.places import Activity, Site
 from ..model.tables import grouped, scaled, summed
 from . import policy
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..model import Timeline
-from ..model.blind_spots import BlindSpot
 from ..model.conclusions.growth import Growth
 from ..model.conclusions.job import JudgedProcess
 from ..model.conclusions.time import RecurringWork, Shift
+from ..model.recorded.blind_spots import BlindSpot
 from . import policy
 
 

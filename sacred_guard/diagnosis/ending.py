@@ -9,9 +9,9 @@ from ..model import Cause, Holder, MemorySnapshot, Timeline
 from ..model.conclusions.ending import Burst, FatalGrowth, JudgedEnding
 from ..model.conclusions.growth import Growth, GrowthFault, MemoryUsage
 from ..model.conclusions.job import Diagnosis
-from ..model.endings import EndingKind, kind_of_code
-from ..model.memory import Pool
-from ..model.places import Frame
+from ..model.recorded.endings import EndingKind, kind_of_code
+from ..model.recorded.memory import Pool
+from ..model.recorded.places import Frame
 from . import policy
 
 #: Among ranks, the first of these is the likeliest cause of the others' ends. A launcher ends the

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from ..model import Cause, Timeline
 from ..model.conclusions.standstill import Standstill, Wait
-from ..model.silence import HelperDeath, Silence, ThreadState
+from ..model.recorded.silence import HelperDeath, Silence, ThreadState
 from ..model.tables import grouped
 from . import policy
 

@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 
 from ..model import MemorySnapshot, Note, Process, Timeline, Window
-from ..model.blind_spots import BlindSpot, left_by
-from ..model.endings import Death, PeakSnapshot, RunState
 from ..model.errors import InputError
+from ..model.recorded.blind_spots import BlindSpot, left_by
+from ..model.recorded.endings import Death, PeakSnapshot, RunState
 from .format import RECORD_NAMES, VERSION
 from .later_values import UnknownValueError, converted
 

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from ..model import Process, Site
-from ..model.places import Frame
+from ..model.recorded.places import Frame
 from ..runtime.secrets import MASK, is_secret, redact
 from .format import RECORD_NAMES, VERSION, Record
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Union
 
 from ..model import MemorySnapshot, Note, Process, Window
-from ..model.endings import Death, PeakSnapshot, RunState
+from ..model.recorded.endings import Death, PeakSnapshot, RunState
 
 VERSION = 2
 PATTERN = "journal-*.jsonl"

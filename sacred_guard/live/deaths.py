@@ -11,8 +11,8 @@ from pathlib import Path
 
 from .. import journal
 from ..model import LAUNCHER
-from ..model.endings import Death
 from ..model.errors import InputError
+from ..model.recorded.endings import Death
 from ..system import exit_status
 from ..system.cgroups import Cgroup
 from ..system.tree import is_running

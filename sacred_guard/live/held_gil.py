@@ -12,7 +12,7 @@ from .. import journal
 from ..model import Timeline
 from ..model.errors import InputError
 from ..model.live import RunStatus
-from ..model.silence import Silence, ThreadState
+from ..model.recorded.silence import Silence, ThreadState
 from ..stacks.loops import Place, is_in_loop
 from ..system import machine
 from . import policy

@@ -5,11 +5,11 @@ The training process imports this package, so only what it needs is loaded here.
 
 from .errors import Unreadable
 from .findings import Cause, Finding, Identity, Symptom, Verdict
-from .memory import Holder, MemorySnapshot
-from .places import Location, Site
-from .process import LAUNCHER, Process
-from .timeline import BeatHistory, Note, Timeline
-from .windows import OWN_THREADS, OWN_WORKERS, Window, merge
+from .recorded.memory import Holder, MemorySnapshot
+from .recorded.places import Location, Site
+from .recorded.process import LAUNCHER, Process
+from .recorded.timeline import BeatHistory, Note, Timeline
+from .recorded.windows import OWN_THREADS, OWN_WORKERS, Window, merge
 
 __all__ = [
     "LAUNCHER",

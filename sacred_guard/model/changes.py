@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from .places import Activity, Location, Site
+from .recorded.places import Activity, Location, Site
 from .results import RunResult
 
 ChangeOutcome = Literal[

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from .places import Location
+from .recorded.places import Location
 
 Verdict = Literal["healthy", "logging", "other", "unexplained", "too_short"]
 Symptom = Literal["slowdown", "overhead", "stalls", "growth", "standstill"]

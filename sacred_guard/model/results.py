@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .endings import EndingKind
 from .errors import Unreadable
 from .findings import Finding, Saving, Verdict
-from .places import Activity, Location, Site
+from .recorded.endings import EndingKind
+from .recorded.places import Activity, Location, Site
+from .recorded.timeline import Note, Timeline
+from .recorded.windows import Window
 from .sweeps import Separation
-from .timeline import Note, Timeline
 from .trends import Segment, Track
-from .windows import Window
 
 
 @dataclass(frozen=True)

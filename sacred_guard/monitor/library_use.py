@@ -10,7 +10,7 @@ import weakref
 from typing import Any, NamedTuple
 
 from ..model import Site
-from ..model.library_use import LibraryUse
+from ..model.recorded.library_use import LibraryUse
 from ..runtime import lifetime
 from ..runtime.budget import CpuBudget
 from ..stacks.uninterrupted import run_uninterrupted, step

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from .. import journal
 from ..journal.writer import JournalWriter
 from ..model import MemorySnapshot, Window
-from ..model.endings import RunState
+from ..model.recorded.endings import RunState
 from ..runtime import folders, threads
 from ..runtime.boundary import Ignoring, is_guards_own, report_problem, warn
 from ..runtime.settings import OWN_FOLDER, Settings

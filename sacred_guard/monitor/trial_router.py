@@ -10,7 +10,7 @@ from typing import NamedTuple
 from .. import journal
 from ..journal.writer import JournalWriter
 from ..model import MemorySnapshot, Window
-from ..model.endings import RunState
+from ..model.recorded.endings import RunState
 from ..runtime import boundary
 from .heap.watch import GrowthWatch
 from .recording import Recording

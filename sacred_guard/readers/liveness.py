@@ -6,7 +6,7 @@ import dataclasses
 import time
 
 from ..model import Timeline
-from ..model.endings import Death, RunState
+from ..model.recorded.endings import Death, RunState
 from ..system.liveness import is_alive
 
 #: A run on another machine is presumed dead after a silence of this many seconds, and as many

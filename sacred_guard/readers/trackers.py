@@ -7,7 +7,7 @@ import datetime
 from collections.abc import Mapping
 from typing import Any
 
-from ..model.endings import EndingKind, RunState, kind_of_error
+from ..model.recorded.endings import EndingKind, RunState, kind_of_error
 
 #: A Sacred run is presumed dead once it has missed this many beats, and been silent this long.
 _MISSED_BEATS, _MIN_SILENCE_SECONDS = 6, 300.0

@@ -11,8 +11,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .. import integrations  # noqa: F401  (It declares which modules are loggers.)
-from ..model.places import Frame, Site
-from ..model.silence import ThreadState
+from ..model.recorded.places import Frame, Site
+from ..model.recorded.silence import ThreadState
 from ..runtime.libraries import is_guard, is_logger
 from ..stacks import standing, user_code
 from ..stacks.device_waits import can_be_a_wait

@@ -11,7 +11,7 @@ from operator import attrgetter, methodcaller
 from types import CodeType, FrameType, TracebackType
 from typing import Any, NamedTuple
 
-from ..model.places import Frame
+from ..model.recorded.places import Frame
 from . import user_code
 from .uninterrupted import run_uninterrupted, step
 

@@ -11,7 +11,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..model.places import Activity, Frame, Framework, Mechanism, Purpose
+from ..model.recorded.places import Activity, Frame, Framework, Mechanism, Purpose
 from .blocks import blocks_around
 from .frames import Call
 

@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 
-from ..model.places import Frame, Site
+from ..model.recorded.places import Frame, Site
 from ..runtime.libraries import is_guard, is_logger
 from .frames import Call
 from .purposes import purpose_of

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from ..model import Site
-from ..model.silence import Awaited, ThreadState
+from ..model.recorded.silence import Awaited, ThreadState
 from ..runtime.libraries import is_guard
 from ..runtime.secrets import redact
 from . import user_code

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from threading import Thread
 from types import FrameType
 
-from ..model.places import Frame
+from ..model.recorded.places import Frame
 from .frames import frames_from
 from .user_code import is_users, short_name
 

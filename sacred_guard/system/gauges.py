@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import psutil
 
-from ..model.memory import RESOURCE, Children, Holder, MemorySnapshot
+from ..model.recorded.memory import RESOURCE, Children, Holder, MemorySnapshot
 from ..runtime.boundary import Ignoring
 from ..runtime.budget import CpuBudget
 from . import machine, processes

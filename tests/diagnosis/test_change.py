@@ -11,8 +11,8 @@ from support.reports import HOSTILE
 from sacred_guard import InputError, compare
 from sacred_guard.api.judging import judge
 from sacred_guard.model import OWN_THREADS, MemorySnapshot, Process, Site, Timeline, Window
-from sacred_guard.model.places import Purpose
-from sacred_guard.model.setup import Setup
+from sacred_guard.model.recorded.places import Purpose
+from sacred_guard.model.recorded.setup import Setup
 from sacred_guard.report.views import as_json, html
 
 LOAD, LEARN, WAIT = "batch = load(crops)", "loss.backward()", "pipe.recv()"

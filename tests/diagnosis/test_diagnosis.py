@@ -10,7 +10,7 @@ from support.recorded import sacred_run, with_heartbeats
 from sacred_guard import check
 from sacred_guard.api.judging import judge
 from sacred_guard.model import OWN_THREADS, Finding, MemorySnapshot, Process, Site, Timeline, Window
-from sacred_guard.model.places import Frame
+from sacred_guard.model.recorded.places import Frame
 
 PROCESS = Process("job", "host", 1, 0.0)
 TRAIN = Site("learner", "train", "train.py", 10, "backward")

@@ -9,8 +9,8 @@ import pytest
 from sacred_guard.api.judging import judge
 from sacred_guard.api.reports import Report
 from sacred_guard.model import Holder, MemorySnapshot, Process, Timeline, Window
-from sacred_guard.model.endings import Death, PeakSnapshot, RunState, kind_of_error
-from sacred_guard.model.places import Frame
+from sacred_guard.model.recorded.endings import Death, PeakSnapshot, RunState, kind_of_error
+from sacred_guard.model.recorded.places import Frame
 from sacred_guard.readers.trackers import sacred_state
 from sacred_guard.report.views import brief, html, terminal
 

@@ -9,7 +9,7 @@ from support.memory_runs import DAY, GB, HOUR, MB, UPDATES_A_SECOND, Run, health
 from sacred_guard.diagnosis.growth.job import judge_growth
 from sacred_guard.diagnosis.growth.links import container_behind, without
 from sacred_guard.model import Holder, MemorySnapshot, Site, Window
-from sacred_guard.model.memory import Children, Lines
+from sacred_guard.model.recorded.memory import Children, Lines
 from sacred_guard.report.wording import growth as growth_wording
 
 

@@ -7,9 +7,9 @@ import pytest
 from sacred_guard.api.judging import judge
 from sacred_guard.api.reports import Report
 from sacred_guard.model import Finding, Process, Site, Timeline, Window
-from sacred_guard.model.library_use import LibraryUse
-from sacred_guard.model.places import Frame, Purpose
-from sacred_guard.model.setup import Setup
+from sacred_guard.model.recorded.library_use import LibraryUse
+from sacred_guard.model.recorded.places import Frame, Purpose
+from sacred_guard.model.recorded.setup import Setup
 from sacred_guard.report.views import as_json, brief, html
 
 CALL, TEST = Frame("main", "train.py", 31), Frame("main", "train.py", 30)

@@ -169,6 +169,6 @@ def test_a_forecast_has_a_range_that_holds_the_truth():
     plan = Plan(fault=simulator.drift(0.2), correlated=0.01)
     elapsed = simulate(plan).timeline.windows[-1].end
     run = judged(plan, horizon=2 * elapsed)
-    low, high = map(float, re.search(r"add between (\d+) ms and (\d+) ms", run.summary).groups())
-    added = 0.2 * 1000 * run.pace.early_step_seconds  # As much again as in the run so far.
+    low, high = map(float, re.search(r"add between (\S+) s and (\S+) s", run.summary).groups())
+    added = 0.2 * run.pace.early_step_seconds  # As much again as in the run so far.
     assert low < added < high and run.remaining_s == pytest.approx(elapsed)

@@ -7,7 +7,7 @@ import pytest
 from sacred_guard.api.judging import judge
 from sacred_guard.api.reports import Report
 from sacred_guard.model import Process, Site, Timeline, Window
-from sacred_guard.model.silence import Silence, ThreadState
+from sacred_guard.model.recorded.silence import Silence, ThreadState
 
 WINDOWS = [Window(end, 1, 10, 10, longest=0.1) for end in range(1, 21)]
 GET = ThreadState(

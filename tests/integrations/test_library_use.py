@@ -28,7 +28,7 @@ def use_during(work):
     return vars(watch.use)
 
 def updates_in(*turns):
-    steps = session._fed[0].clock.sources["optimizer"].steps
+    steps = session.fed[0].clock.sources["optimizer"].steps
     for each in turns:
         each.step()
     before = steps["step"]

@@ -11,7 +11,7 @@ from support import execute
 from support.driven import DrivenRun, Optimizer, holder, step_seconds
 
 from sacred_guard.model import Site
-from sacred_guard.model.places import Frame
+from sacred_guard.model.recorded.places import Frame
 from sacred_guard.monitor import schedule
 from sacred_guard.runtime import boundary
 from sacred_guard.system import machine

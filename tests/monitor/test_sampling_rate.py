@@ -3,7 +3,7 @@
 import pytest
 
 from sacred_guard.model import Site, Window
-from sacred_guard.model.places import Purpose
+from sacred_guard.model.recorded.places import Purpose
 from sacred_guard.monitor.sampling.rate import SamplingRate
 
 WRITE = Site("logging", "train", "train.py", 30, "logging Logger.info")

@@ -22,10 +22,10 @@ from support.reports import (
 from sacred_guard import compare
 from sacred_guard.api.judging import judge
 from sacred_guard.model import Holder, MemorySnapshot, Process, Site, Timeline, Window
-from sacred_guard.model.endings import Death, PeakSnapshot, RunState
 from sacred_guard.model.findings import Saving
-from sacred_guard.model.places import Frame, Location
-from sacred_guard.model.silence import Silence, ThreadState
+from sacred_guard.model.recorded.endings import Death, PeakSnapshot, RunState
+from sacred_guard.model.recorded.places import Frame, Location
+from sacred_guard.model.recorded.silence import Silence, ThreadState
 from sacred_guard.model.trends import Segment, Track
 from sacred_guard.report.views import html
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sacred_guard.model import Holder, MemorySnapshot, Process, Timeline
-from sacred_guard.model.places import Frame
+from sacred_guard.model.recorded.places import Frame
 
 MB, GB, HOUR, DAY = 1e6, 1e9, 3_600, 86_400
 UPDATES_A_SECOND = 10

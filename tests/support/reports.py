@@ -7,8 +7,8 @@ from sacred_guard.api.judging import judge
 from sacred_guard.api.reports import Report, RunReport
 from sacred_guard.diagnosis.sweeps import separation
 from sacred_guard.model import Finding, Note, Process, Timeline, Window
-from sacred_guard.model.memory import Children
-from sacred_guard.model.places import Frame, Location, Site
+from sacred_guard.model.recorded.memory import Children
+from sacred_guard.model.recorded.places import Frame, Location, Site
 from sacred_guard.model.results import Pace
 from sacred_guard.model.trends import Forecast, Segment, Track
 

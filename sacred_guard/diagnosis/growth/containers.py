@@ -11,7 +11,7 @@ import numpy as np
 
 from ...model import Holder, MemorySnapshot, Timeline
 from ...model.conclusions.growth import Container, SizeRise
-from ...model.memory import OBJECTS, RESOURCE, Pool
+from ...model.recorded.memory import OBJECTS, RESOURCE, Pool
 from .. import policy
 from .curves import Curve
 

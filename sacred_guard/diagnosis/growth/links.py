@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ...model import Holder, Site, Timeline
 from ...model.conclusions.growth import Container, Growth
-from ...model.memory import RESOURCE
+from ...model.recorded.memory import RESOURCE
 from .. import policy
 
 

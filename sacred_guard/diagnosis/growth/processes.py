@@ -9,7 +9,7 @@ import numpy as np
 
 from ...model import MemorySnapshot, Timeline
 from ...model.conclusions.growth import Container, GrowthSource, MemoryUsage, Points
-from ...model.memory import Children
+from ...model.recorded.memory import Children
 from ...model.tables import grouped
 from .. import policy
 from .containers import SnapshotSeries, containers_in

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...model.conclusions.growth import Container, GrowthSource, SizeRise, SourceKind
-from ...model.memory import OBJECTS, Pool
+from ...model.recorded.memory import OBJECTS, Pool
 from .. import policy
 from .containers import SnapshotSeries
 from .curves import Curve

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from ...model import OWN_THREADS, OWN_WORKERS, Site
 from ...model.conclusions.job import JudgedProcess
 from ...model.conclusions.time import Part, Stretch
-from ...model.library_use import LibraryUse
-from ...model.places import Activity, Framework, Mechanism
+from ...model.recorded.library_use import LibraryUse
+from ...model.recorded.places import Activity, Framework, Mechanism
 from ...model.tables import summed, top
 from .. import policy
 from ..activities import parts_by_activity

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..endings import Death, EndingKind, RunState
 from ..findings import Cause
-from ..memory import Holder, MemorySnapshot, Pool
-from ..places import Frame
-from ..timeline import Timeline
+from ..recorded.endings import Death, EndingKind, RunState
+from ..recorded.memory import Holder, MemorySnapshot, Pool
+from ..recorded.places import Frame
+from ..recorded.timeline import Timeline
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ..findings import Cause, Identity
-from ..memory import Holder, Pool
-from ..places import Location
-from ..timeline import Timeline
+from ..recorded.memory import Holder, Pool
+from ..recorded.places import Location
+from ..recorded.timeline import Timeline
 from ..trends import Forecast
 
 Points = Sequence[tuple[float, float]]  # As in `Track`.

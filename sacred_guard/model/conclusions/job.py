@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..blind_spots import BlindSpot
 from ..findings import Verdict
-from ..places import Activity
-from ..silence import Silence
-from ..timeline import Timeline
+from ..recorded.blind_spots import BlindSpot
+from ..recorded.places import Activity
+from ..recorded.silence import Silence
+from ..recorded.timeline import Timeline
+from ..recorded.windows import Window
 from ..trends import Segment
-from ..windows import Window
 from .ending import JudgedEnding
 from .growth import Growth, GrowthFault
 from .savings import AvoidableCost

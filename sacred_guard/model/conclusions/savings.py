@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..places import Framework
+from ..recorded.places import Framework
 from .time import Part, TimeFault
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..findings import Cause, Identity
-from ..silence import HelperDeath, Silence, ThreadState
-from ..timeline import Timeline
+from ..recorded.silence import HelperDeath, Silence, ThreadState
+from ..recorded.timeline import Timeline
 
 
 class Wait(NamedTuple):

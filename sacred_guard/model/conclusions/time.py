@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Union
 
 from ..findings import Cause, Identity, Symptom
-from ..places import Site
+from ..recorded.places import Site
+from ..recorded.timeline import Timeline
+from ..recorded.windows import Window
 from ..tables import summed
-from ..timeline import Timeline
-from ..windows import Window
 from .growth import Container
 
 Kind = Literal[

@@ -19,7 +19,7 @@ from types import FrameType
 from typing import Any
 
 from ... import journal
-from ...model.endings import RunState, kind_of_code, kind_of_error
+from ...model.recorded.endings import RunState, kind_of_code, kind_of_error
 from ...runtime import lifetime, reporter_pipe, signals
 from ...runtime.boundary import Boundary
 from ...runtime.patches import Patches

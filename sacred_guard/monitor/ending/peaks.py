@@ -13,8 +13,8 @@ import time
 from typing import Any
 
 from ...model import MemorySnapshot
-from ...model.endings import PeakSnapshot, RunState
-from ...model.places import Frame
+from ...model.recorded.endings import PeakSnapshot, RunState
+from ...model.recorded.places import Frame
 from ...runtime.boundary import Boundary
 from ...stacks.frames import stack_of, users_place
 from ...system import gpu, processes

@@ -15,8 +15,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Optional
 
-from ...model.memory import OBJECTS, Holder
-from ...model.places import Frame
+from ...model.recorded.memory import OBJECTS, Holder
+from ...model.recorded.places import Frame
 from ...stacks.user_code import source_of
 from . import all_objects, roots
 from .holders import FollowedHolder

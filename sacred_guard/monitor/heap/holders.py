@@ -10,7 +10,7 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ...model.memory import Holder, Lines
+from ...model.recorded.memory import Holder, Lines
 from ...runtime.libraries import is_logger
 from ...stacks.user_code import is_users, short_name
 from . import objects, roots

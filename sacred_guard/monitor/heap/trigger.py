@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ...model.memory import MemorySnapshot
+from ...model.recorded.memory import MemorySnapshot
 
 #: Small objects can fill freed space for a long time before the process itself grows.
 _BYTES_A_BLOCK = 50

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext
 
-from ...model.memory import Holder, MemorySnapshot
+from ...model.recorded.memory import Holder, MemorySnapshot
 from ...runtime import threads
 from ...runtime.boundary import Boundary
 from ...runtime.budget import CpuBudget

@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from ...model.setup import Setup
+from ...model.recorded.setup import Setup
 from ...runtime import reporter_pipe
 from ...runtime.boundary import Boundary, Ignoring
 from ...system import gpu, machine

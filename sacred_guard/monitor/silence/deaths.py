@@ -8,7 +8,7 @@ from time import perf_counter
 from types import TracebackType
 
 from ...model import Site
-from ...model.silence import HelperDeath
+from ...model.recorded.silence import HelperDeath
 from ...runtime import lifetime
 from ...runtime.secrets import redact
 from ...stacks.frames import stack_at_raise, users_place

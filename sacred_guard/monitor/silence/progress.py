@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
-from ...model.silence import Motion
+from ...model.recorded.silence import Motion
 
 #: A thread that uses this share of a core is computing. One that polls a queue uses far less.
 BUSY_SHARE = 0.02

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
-from ...model.silence import ThreadState
+from ...model.recorded.silence import ThreadState
 from ...stacks import standing, user_code
 from ...stacks.device_waits import GpuUse
 from ...stacks.frames import Trace, stack_of

@@ -8,7 +8,7 @@ import threading
 
 from ... import journal
 from ...model import Window
-from ...model.silence import Silence
+from ...model.recorded.silence import Silence
 from ...runtime import threads
 from ...stacks.frames import own_stack, stack_of
 from ...stacks.loops import Place, is_in_loop

@@ -11,7 +11,7 @@ import time
 import msgspec
 import psutil
 
-from ...model.silence import ThreadState
+from ...model.recorded.silence import ThreadState
 from ...runtime import lifetime
 from ...runtime.boundary import Ignoring
 from ...system import machine, processes

@@ -20,8 +20,8 @@ from typing import Any
 import numpy as np
 
 from ...model import Note, Timeline
-from ...model.endings import RunState, kind_of_code
 from ...model.errors import InputError
+from ...model.recorded.endings import RunState, kind_of_code
 from ..parsing import column_names, configs
 from ..parsing.text import File
 from ..timing import timelines, tracker_memory, updates

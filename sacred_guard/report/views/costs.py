@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ...model.places import Location, Site
+from ...model.recorded.places import Location, Site
 from ...model.results import Pace, RunResult
 from ...model.tables import summed
 from ..wording import phrases

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...model.changes import Breakdown
-from ...model.places import Site
+from ...model.recorded.places import Site
 from ...model.results import Pace
 from . import costs
 from .costs import Cost

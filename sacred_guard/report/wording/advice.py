@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ...model import Holder, Site
 from ...model.conclusions.growth import Container, GrowthSource
-from ...model.memory import OBJECTS
+from ...model.recorded.memory import OBJECTS
 
 
 class Entry(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ...model.blind_spots import BlindSpot
+from ...model.recorded.blind_spots import BlindSpot
 
 #: For each blind spot: what was not judged, and the hint of a fault that it could hide.
 _WORDS: dict[BlindSpot, tuple[str, str]] = {

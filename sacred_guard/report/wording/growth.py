@@ -17,7 +17,7 @@ from ...model.conclusions.growth import (
     HarmlessGrowth,
     MemoryUsage,
 )
-from ...model.memory import OBJECTS, RESOURCE
+from ...model.recorded.memory import OBJECTS, RESOURCE
 from ...model.trends import Track
 from ...model.units import about, amount, duration, number, rate, size
 from . import advice

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from ...model import Finding, Location, Site, Timeline, Window
 from ...model.conclusions.time import Comparison, Part
-from ...model.places import Frame
+from ...model.recorded.places import Frame
 from ...model.tables import summed
 from ...model.trends import Forecast
 from ...model.units import duration, number

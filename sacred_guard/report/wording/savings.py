@@ -10,7 +10,7 @@ from ...model.conclusions.job import Diagnosis
 from ...model.conclusions.savings import AvoidableCost
 from ...model.conclusions.time import TimeFault
 from ...model.findings import Finding, Saving
-from ...model.places import Frame, Site
+from ...model.recorded.places import Frame, Site
 from ...model.tables import summed, top
 from .phrases import MAX_CULPRIT_CHARS
 from .time import finding

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...model import Finding, Location, Note, Timeline
 from ...model.conclusions.standstill import Standstill, Wait
-from ...model.silence import HelperDeath, Silence, ThreadState
+from ...model.recorded.silence import HelperDeath, Silence, ThreadState
 from ...model.units import duration
 from .phrases import MAX_CULPRIT_CHARS, SIGNALS, capitalised, process_name
 

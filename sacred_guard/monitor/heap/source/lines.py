@@ -12,8 +12,8 @@ from enum import IntEnum
 from itertools import chain
 from typing import NamedTuple
 
-from ....model.memory import Lines
-from ....model.places import Frame
+from ....model.recorded.memory import Lines
+from ....model.recorded.places import Frame
 from ....stacks.user_code import short_name, source_of
 from .methods import ADDING, Methods
 from .statements import Amount, Use, Words, statements_of
