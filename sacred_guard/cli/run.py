@@ -82,8 +82,11 @@ def _extend_to_guard(environment: dict[str, str], words: Sequence[str]) -> None:
     out = environment.get(settings.variable("out"))
     journal = _note_launch(Path(out)) if out else ""
     quiet = environment.get(settings.variable("quiet")) == str(True)
+    horizon = environment.get(settings.variable("horizon"), "")
     try:
-        environment[reporter_pipe.REPORTER_VARIABLE] = fork_reporter(quiet=quiet, journal=journal)
+        environment[reporter_pipe.REPORTER_VARIABLE] = fork_reporter(
+            quiet=quiet, horizon=horizon, journal=journal
+        )
     except OSError as error:
         warn(f"no verdict will be printed at the end ({error}); the program runs all the same")
 

@@ -129,7 +129,7 @@ class _Decoder:
 
 
 def _supported(version: Any) -> int:
-    if version not in (1, VERSION):
+    if version not in range(1, VERSION + 1):
         raise InputError(
             f"the journal has format version {version!r}, and this release reads up to "
             f"{VERSION}: upgrade sacred-guard"

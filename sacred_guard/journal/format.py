@@ -11,7 +11,7 @@ from typing import Union
 from ..model import MemorySnapshot, Note, Process, Window
 from ..model.recorded.endings import Death, PeakSnapshot, RunState
 
-VERSION = 2
+VERSION = 3
 PATTERN = "journal-*.jsonl"
 END = b'{"record":"end"}\n'
 #: Added after the end of a trial's journal, once the next trial of its process has begun.

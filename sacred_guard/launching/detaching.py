@@ -16,7 +16,7 @@ from ..runtime.imports import OwnImports
 from ..runtime.reporter_pipe import PIPE_NAME
 
 
-def fork_reporter(*, quiet: bool, journal: str) -> str:
+def fork_reporter(*, quiet: bool, horizon: str, journal: str) -> str:
     """Start the reporter for the calling process, and return the path of its pipe."""
     root, launched = os.getpid(), time.time()
     pipe = os.path.join(tempfile.mkdtemp(prefix="sacred-guard-"), PIPE_NAME)
@@ -36,7 +36,7 @@ def fork_reporter(*, quiet: bool, journal: str) -> str:
                 from ..live.launch import Launch
                 from ..live.reporter import serve
 
-                serve(pipe, inbox, Launch(root, launched, quiet, journal))
+                serve(pipe, inbox, Launch(root, launched, quiet, journal, horizon))
     finally:
         os._exit(0)
 

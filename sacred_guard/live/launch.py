@@ -27,10 +27,11 @@ _WHY_UNHEARD = "Python ignores the guard under -I, -E or -S, and when PYTHONPATH
 
 
 class Launch:
-    def __init__(self, root: int, launched: float, quiet: bool, journal: str = "") -> None:
+    def __init__(self, root: int, launched: float, quiet: bool, journal: str, horizon: str) -> None:
         """`root` is the pid that `run` became, and `launched` the wall clock at that moment.
 
         `journal` is the one that stands for the launch, in case no process records anything.
+        `horizon` is the setting as it was given, if it was.
         """
         self.is_over = False
         self.deaths = DeathWatch()
@@ -38,7 +39,7 @@ class Launch:
         self._recorders: set[int] = set()  # Each process that has had a journal.
         self._own_journal = journal
         self._has_outlived_root = self._lacked_memory = False
-        self._root, self._quiet, self._launched = root, quiet, launched
+        self._root, self._quiet, self._launched, self._horizon = root, quiet, launched, horizon
         self._finder = UnguardedFinder(root)
         self._journals: dict[Path, int] = {}  # Not reported yet, each with its writer's pid.
         self._said: set[str] = set()
@@ -123,7 +124,7 @@ class Launch:
         if journals and not self._quiet:
             self._has_spoken_of_runs = True
             try:
-                say(_closing_words(journals, self._launched))
+                say(_closing_words(journals, self._launched, self._horizon))
             except Exception as error:
                 say(f"no verdict: {error}")
 
@@ -134,7 +135,7 @@ class Launch:
             say(text)
 
 
-def _closing_words(journals: Sequence[Path], launched: float) -> str:
+def _closing_words(journals: Sequence[Path], launched: float, horizon: str) -> str:
     """The verdict on the runs that these journals belong to, as `check` gives it."""
     from ..api.checking import check
     from ..api.reports import Report
@@ -145,9 +146,10 @@ def _closing_words(journals: Sequence[Path], launched: float) -> str:
     homes = (run[0].parent for run in group(journals))
     folders = sorted({str(home.parent if home.name == OWN_FOLDER else home) for home in homes})
     # A folder may hold the runs of earlier launches too.
-    runs = tuple(run for run in check(*folders).runs if _began_since(run, launched))
+    found = check(*folders, horizon=horizon or None).runs
+    runs = tuple(run for run in found if _began_since(run, launched))
     named = folders if len(folders) <= _MAX_FOLDERS_NAMED else [os.path.commonpath(folders)]
-    where = views.printable(shlex.join(named))
+    where = views.printable(shlex.join([*named, "--horizon", horizon] if horizon else named))
     return f"{brief.brief(Report(runs)).strip()}\nFull report: sacred-guard check {where}"
 
 

@@ -368,8 +368,9 @@ def test_a_stored_attachment_that_cannot_be_read_says_why(text, message):
         sacred_guard.check(".")
 
 
-def test_version_1_of_a_stored_attachment_opens_whole():
-    (finding,) = sacred_guard.check(ROOT / "tests/formats/attached_v1").findings
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_version_of_a_stored_attachment_opens_whole(version):
+    (finding,) = sacred_guard.check(ROOT / f"tests/formats/attached_v{version}").findings
     assert (finding.cause, finding.culprit) == ("other", "load_batch (train.py:6)")
     assert finding.location.source.strip() == "time.sleep(loading)"
 

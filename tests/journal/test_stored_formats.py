@@ -13,6 +13,7 @@ from sacred_guard.readers import journals
 
 V1 = ROOT / "tests/formats/v1"
 V2 = ROOT / "tests/formats/v2"
+V3 = ROOT / "tests/formats/v3"
 
 
 def test_journal_v1():
@@ -30,8 +31,8 @@ def test_journal_v2():
     assert "self.frames.append" in worker.sources[holder.added_at.file, holder.added_at.line]
 
 
-def test_journal_v2_with_a_silence_a_set_up_and_a_death():
-    (run,) = sacred_guard.check(V2 / "standstill").runs
+def test_journal_v3_with_a_silence_a_set_up_and_a_death():
+    (run,) = sacred_guard.check(V3 / "standstill").runs
     assert (run.findings[0].symptom, run.findings[0].location.line) == ("standstill", 19)
     assert run.timeline.silence.deaths[0].error == "OSError: the disk is gone"
     assert (run.ending.kind, run.ending.exit_code) == ("killed", -9)
@@ -77,7 +78,7 @@ def test_a_damaged_journal_line_is_noted_and_costs_no_other(line):
 
 def test_a_journal_of_a_later_version_asks_for_an_upgrade():
     with pytest.raises(sacred_guard.InputError, match="upgrade"):
-        journal.decode([b'{"record":"process","version":3}\n'])
+        journal.decode([b'{"record":"process","version":4}\n'])
 
 
 def test_piece_logs_and_owner_v1(capsys):

@@ -192,6 +192,11 @@ def test_the_verdict_is_there_when_the_command_returns(words, tmp_path):
     assert last == f"Full report: sacred-guard check '{tmp_path}/an out'"
 
 
+def test_the_verdict_at_the_end_is_judged_over_the_horizon():
+    errors = guard_run("--horizon", "2h", "--out", "out", script(MAKES_UPDATES)).stderr
+    assert errors.endswith("out --horizon 7200.0\n")
+
+
 def test_quiet_prints_nothing():
     assert guard_run("--quiet", "--out", "out", script(MAKES_UPDATES)).stderr == ""
 

@@ -21,7 +21,7 @@ def rate_after(seconds, since=3, something_grows=False, **changed):
 @pytest.mark.parametrize("amiss", [{"steps": 75}, {"stall_seconds": 0.2}, {"sites": {WRITE: 0.2}}])
 def test_sampling_is_dense_for_a_while_when_something_goes_amiss_at_any_age(amiss):
     assert rate_after(8, **amiss) == rate_after(3_005, since=3_000, **amiss) == 40
-    assert rate_after(200, **amiss) == 4
+    assert rate_after(200, **amiss) < 4
 
 
 def test_a_large_saving_is_sampled_densely_only_while_the_run_is_young():
@@ -33,7 +33,7 @@ def test_a_large_saving_is_sampled_densely_only_while_the_run_is_young():
 def test_a_container_that_grows_and_costs_no_time_yet_gets_half_the_rate():
     assert rate_after(8, something_grows=True) == 20
     assert rate_after(3_005, since=3_000, something_grows=True) == 20
-    assert rate_after(200, something_grows=True) == 4
+    assert rate_after(200, something_grows=True) < 4
 
 
 @pytest.mark.parametrize(("share", "dense_until"), [(0.8, 10), (0.5, 13)])
@@ -84,3 +84,7 @@ def test_a_slow_moment_is_sampled_densely_and_not_searched_for_a_container():
 def test_a_steady_run_or_a_slower_machine_is_left_alone():
     assert rate_after(8) == rate_after(8, steps=75, probe=2e-4) == 4
     assert rate_after(600) == 1
+
+
+def test_a_steady_run_is_sampled_less_as_it_ages():
+    assert [rate_after(seconds) for seconds in (30, 60, 120, 3_000)] == [4, 2, 1, 1]

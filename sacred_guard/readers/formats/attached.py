@@ -16,7 +16,7 @@ from ..parsing.text import File, require_readable
 from . import Detail, Format, RunLog, Scope
 
 NAME = "attached.json"
-VERSION = 1
+VERSION = 2
 #: JSON's keys are text, so a table by site or by line is stored as its pairs, under this key.
 _PAIRS = "$pairs"
 #: The fields of a `Timeline` that are stored under other names, which are those of the journal.
@@ -37,10 +37,10 @@ def read(log: RunLog) -> Timeline:
     require_readable(log.path)
     try:
         content = json.loads(log.path.read_bytes(), object_hook=_unpacked)
-        if content["version"] != VERSION:
+        if content["version"] not in range(1, VERSION + 1):
             raise InputError(
                 f"{NAME} has format version {content['version']!r}, and this release reads "
-                f"{VERSION}: upgrade sacred-guard"
+                f"up to {VERSION}: upgrade sacred-guard"
             )
         field_names = {stored: name for name, stored in _STORED_NAMES.items()}
         fields = {field_names.get(name, name): each for name, each in content["timeline"].items()}

@@ -124,4 +124,5 @@ def _pace(shown: JudgedProcess, pacing: Pacing, pair: Comparison) -> Pace:
 def _counted(timeline: Timeline, whole: Stretch) -> str:
     steps = whole.window.steps / whole.window.updates
     size = "" if round(steps, 1) == 1 else f", about every {amount(steps, 'steps')}"
-    return f"{whole.window.axis or timeline.counted or 'logged points'}{size}"
+    axis = whole.window.axis.replace("progress_bar:", "the progress bar at")
+    return f"{axis or timeline.counted or 'logged points'}{size}"
