@@ -51,7 +51,7 @@ def test_journal_v3_with_a_silence_a_set_up_and_a_death():
     ],
 )
 def test_values_that_a_later_release_added_are_passed_over(known, later):
-    content = (V2 / "standstill/journal-sample.jsonl").read_bytes()
+    content = (V3 / "standstill/journal-sample.jsonl").read_bytes()
     assert known in content
     changed = content.replace(known, later)
     assert journal.decode(changed.splitlines(True)) == journal.decode(content.splitlines(True))
