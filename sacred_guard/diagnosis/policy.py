@@ -44,6 +44,9 @@ LONG_GAP_SECONDS, LONGEST_WORK_SECONDS = 600.0, 7_200.0
 RECURRING_LENGTH_RATIO = 2.5
 #: Work recurs if it comes this often, at distances that differ by less than this ratio.
 MIN_CYCLES, EVEN_SPACING = 3, 1.4
+#: Stalls come at a fixed interval of steps if their count never slips from it by this many. Cutting
+#: the run into blocks accounts for a slip of one, and the run's own two ends for another.
+MAX_REGULAR_STALL_SLIP = 2
 #: A window does not end exactly with its cycle, and that error weighs less in few, long blocks.
 MAX_CYCLE_BLOCKS = 24
 #: A cycle swings the pace by this ratio, which is half a wander. Less could be noise.

@@ -23,9 +23,12 @@ class NetPace:
         self.series, seconds = series, series.own_seconds
         stalled = series.seconds - series.steps * calm_paces(series.blocks)
         # Stalls that measured costs may have caused are already out of the program's own time.
-        if spread_stalls and series.length - seconds.sum() < policy.MAJORITY * stalled.sum():
-            evenly = stalled.sum() * series.steps / series.steps.sum()
-            seconds = np.maximum(seconds - stalled, 0) + evenly
+        if series.length - seconds.sum() < policy.MAJORITY * stalled.sum():
+            if spread_stalls:
+                evenly = stalled.sum() * series.steps / series.steps.sum()
+                seconds = np.maximum(seconds - stalled, 0) + evenly
+            elif (due := _stalls_due_over_counted(series)) is not None:
+                seconds = np.maximum(seconds - stalled, 0) + stalled * due
         self._measured = np.log(seconds / series.steps)
         self._slowness = _machine_slowness(series, self._measured)
         self.course = Course(series, self._measured - self._slowness)
@@ -89,6 +92,18 @@ class NetPace:
         )
         evened = dataclasses.replace(rise.comparison, machine=math.exp(late - early))
         return dataclasses.replace(rise, comparison=evened)
+
+
+def _stalls_due_over_counted(series: Series) -> Array | None:
+    """For stalls that come every so many steps, each block's due number over the number it has.
+
+    A block seldom holds whole cycles, so it has one stall more or fewer by chance. Where stalls
+    are most of the time, that noise would hide how they lengthen. Gives None for other stalls.
+    """
+    counted = series.column(lambda block: block.stalls)
+    due = counted.sum() * series.steps / series.steps.sum()
+    is_regular = np.ptp(np.cumsum(counted - due)) < policy.MAX_REGULAR_STALL_SLIP
+    return due / counted if is_regular and counted.all() else None
 
 
 def _line_of(part: Part) -> Hashable:
