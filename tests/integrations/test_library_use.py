@@ -39,16 +39,16 @@ def updates_in(*turns):
 def optimizer():
     return torch.optim.SGD([torch.nn.Parameter(torch.ones(1))], lr=1)
 
-seen, gate = {"waits": []}, multiprocessing.Semaphore(0)
+seen, gates = {"waits": []}, [multiprocessing.Semaphore(0) for _ in range(2)]
 actor, critic, entropy = optimizers = [optimizer() for _ in range(3)]
 actor.step()
 seen["sac"], seen["td3"] = updates_in(*optimizers), updates_in(critic, critic, actor)
 
 class Gated:
     def __len__(self): return 2
-    def __getitem__(self, index): return gate.acquire()
+    def __getitem__(self, index): return gates[index].acquire()
 
-def release_once_awaited():
+def release_once_awaited(gate):
     while True:
         site = StackReader().site(stack_of(threading.main_thread().ident))
         if site and site.purpose.mechanism == "awaiting_batch":
@@ -58,8 +58,8 @@ def release_once_awaited():
 
 def load():
     batches = iter(torch.utils.data.DataLoader(Gated(), num_workers=2))
-    for _ in range(2):
-        threading.Thread(target=release_once_awaited).start()
+    for gate in gates:
+        threading.Thread(target=release_once_awaited, args=(gate,)).start()
         next(batches)
 
 multiprocessing.set_start_method("fork", force=True)

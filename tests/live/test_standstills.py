@@ -284,7 +284,10 @@ def test_a_long_evaluation_is_healthy(job):
     assert run.verdict == "healthy" and "silence" in [note.kind for note in run.notes]
 
 
-def test_a_stuck_logger_is_logging_and_does_not_keep_the_warning_back(job, capfd, monkeypatch):
+def test_a_stuck_logger_is_logging_and_does_not_keep_the_warning_back(
+    job, capfd, caplog, monkeypatch
+):
+    caplog.set_level(logging.ERROR)  # A Sacred run in an earlier test may have raised the level.
     handler = logging.StreamHandler(io.StringIO())
     monkeypatch.setattr(logging.getLogger(), "handlers", [handler])
     with handler.lock:
