@@ -175,7 +175,8 @@ class Walk:
         elif facts.base is not None or _is_worth_a_visit(value, route.root):
             distance += _NEAR if facts.is_users or facts.base else _FAR
             distance += _FAR * (type(value) is types.FunctionType)  # Variables name things better.
-            self._held[order := next(self._order)] = value
+            order = next(self._order)
+            self._held[order] = value
             heapq.heappush(self._waiting, (distance, order, route))
 
     def _measure(self, route: Route, value: Any, base: Any) -> None:
