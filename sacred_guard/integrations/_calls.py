@@ -86,14 +86,13 @@ def time_calls(
 def _recorder(title: str, method: str, settings: Settings, *, has_steps: bool) -> Record:
     # Hashing a code object is slow, so its id is the key, and the value keeps that id in use.
     labels: dict[tuple[int, int, str | None], tuple[str, CodeType]] = {}
-    fed = session.fed  # Every point comes this way, so the usual cases are spared a call.
     known: Any = None
     source: Any = None
 
     def record(seconds: float, tag: Any, step: Any) -> None:
         nonlocal known, source
         try:  # A `Boundary` would add a twentieth to the cost of `add_scalar`.
-            recording = fed[0] if fed else session.recording(settings)
+            recording = session.recording(settings)
             if recording is not known:
                 labels.clear()
                 source = recording.clock.source(title, Trust.LOGGED) if has_steps else None
@@ -109,11 +108,7 @@ def _recorder(title: str, method: str, settings: Settings, *, has_steps: bool) -
             entry = labels.get((id(frame.f_code), frame.f_lasti, tag))
             label = entry[0] if entry else label_at(_users_frame(frame), tag)
             recording.cutter.add_call(label, seconds)
-            if has_steps and type(step) is int and tag in source.steps:
-                source.steps[tag] = step
-                if tag == source.lead:
-                    source.tick(step)
-            elif has_steps:
+            if has_steps:
                 source.mark(tag or method, step if type(step) is int else _plain_step(step))
         except Exception as error:
             if not is_guards_own(error):
