@@ -51,6 +51,7 @@ class TimeChange(NamedTuple):
     before: float
     after: float
     is_sure: bool = False  # Whether the change is more than the noise of the stack samples.
+    least: float = 0  # Its size, less the margin that this noise gives.
 
     @property
     def added(self) -> float:
@@ -71,7 +72,7 @@ class SiteChange(NamedTuple):
 
 @dataclass(frozen=True)
 class Breakdown:
-    """Where a step's time goes in both runs. The largest change comes first."""
+    """Where a step's time goes in both runs. The change that is surely largest comes first."""
 
     step: TimeChange | None = None
     phases: Mapping[Activity, TimeChange] = field(default_factory=dict)

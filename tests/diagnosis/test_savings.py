@@ -170,7 +170,9 @@ def test_a_checkpoint_costs_its_preparation_too_and_if_it_is_brief_the_cold_cach
     save, gather = (site(50, each, entry=CALL, condition=TEST) for each in ("checkpoint", "other"))
     (short,) = savings(steady({save: 0.3, gather: 0.1}))
     assert (short.share, short.speed_up) == pytest.approx((0.4, 1 / 0.51))
-    (long,) = savings(steady({save: 0.4}, fields={"stall_sites": {save: 0.4}}))
+    (long,) = savings(
+        steady({save: 0.4}, fields={"stall_sites": {save: 0.4}, "stall_seconds": 0.4})
+    )
     assert long.speed_up == pytest.approx(1 / 0.608)
 
 

@@ -24,6 +24,7 @@ class _Profile(NamedTuple):
     samples: float  # How many stack samples of equal weight they are worth.
     sites: Mapping[Site, float]  # Of the training thread.
     work: Mapping[tuple[str, Site], float]  # By role. Like workers run side by side, as one.
+    stalled: Mapping[Site, float]  # The part of `sites` that lies in stalls.
 
 
 def breakdown(
@@ -38,9 +39,11 @@ def breakdown(
         return Breakdown()
     old, new = profiles = [_profile(run, step) for run, step in zip(runs, steps)]
 
-    def change(was: float, now: float) -> TimeChange:
-        noise = policy.SURE_DEVIATIONS * math.hypot(_error(was, old), _error(now, new))
-        return TimeChange(was, now, abs(now - was) > math.hypot(noise, margin * min(was, now)))
+    def change(was: float, now: float, stalled: Sequence[float] = (0, 0)) -> TimeChange:
+        error = math.hypot(_error(was, old, stalled[0]), _error(now, new, stalled[1]))
+        size, noise = abs(now - was), policy.SURE_DEVIATIONS * error
+        is_sure = size > math.hypot(noise, margin * min(was, now))
+        return TimeChange(was, now, is_sure, size - policy.CHANGE_DEVIATIONS * error)
 
     shares = [activity_shares(run.whole) for run in runs]
     phases = {
@@ -56,25 +59,34 @@ def breakdown(
 
     follows = _workers_hold_the_wait(old, new)
     roles: dict[Location, str] = {}
-    tables = []
+    tables, stalls = [], []
     for profile, place_of in zip(profiles, places):
         entries = [("", s, t) for s, t in profile.sites.items() if not (follows and _waits(s))]
         entries += [(role, s, t) for (role, s), t in profile.work.items() if follows]
         roles |= {place_of[site]: role for role, site, _ in entries}
         tables.append(summed((place_of[site], seconds) for _, site, seconds in entries))
-    lines = [
-        LineChange(place, role, change(tables[0].get(place, 0), tables[1].get(place, 0)))
-        for place, role in roles.items()
-    ]
+        stalls.append(summed((place_of[site], t) for site, t in profile.stalled.items()))
+    lines = []
+    for place, role in roles.items():
+        was, now, *stalled = (table.get(place, 0) for table in tables + stalls)
+        lines.append(LineChange(place, role, change(was, now, stalled)))
     return Breakdown(
         TimeChange(*steps),
         dict(sorted(phases.items(), key=lambda entry: -abs(entry[1].added))),
-        tuple(sorted(lines, key=lambda line: -abs(line.time.added))),
+        _largest_first(lines),
         (
             *(_at(places[0][s], s, TimeChange(seconds, 0)) for s, seconds in old.sites.items()),
             *(_at(places[1][s], s, TimeChange(0, seconds)) for s, seconds in new.sites.items()),
         ),
     )
+
+
+def _largest_first(lines: Sequence[LineChange]) -> tuple[LineChange, ...]:
+    """Order the lines by the least that each has changed, and those within noise by their size.
+
+    By size alone, the noise of a long line would often come before the true change of a short one.
+    """
+    return tuple(sorted(lines, key=lambda line: (-max(line.time.least, 0), -abs(line.time.added))))
 
 
 def _profile(run: ComparedRun, step: float) -> _Profile:
@@ -89,7 +101,10 @@ def _profile(run: ComparedRun, step: float) -> _Profile:
     sampled = [each for each in run.windows if each.stack_samples]
     squares = sum(each.seconds**2 / each.stack_samples for each in sampled)
     samples = sum(each.seconds for each in sampled) ** 2 / squares if squares else 1
-    return _Profile(step, samples, lines_of(scaled(parts, step)), work)
+    sites, whole = lines_of(scaled(parts, step)), run.whole.window
+    stalls = scaled(whole.stall_sites, step * whole.stall_seconds / whole.seconds)
+    stalled = {site: min(stalls[site], sites[site]) for site in stalls.keys() & sites.keys()}
+    return _Profile(step, samples, sites, work, stalled)
 
 
 def _work_shares(windows: Sequence[Window]) -> dict[Site, float]:
@@ -98,10 +113,17 @@ def _work_shares(windows: Sequence[Window]) -> dict[Site, float]:
     return {site: seconds / span for site, seconds in lines.items() if not site.waits}
 
 
-def _error(seconds: float, profile: _Profile) -> float:
-    """The standard error of a sampled time. What was never seen may have had one sample."""
-    share = min(1.0, seconds / profile.step)
-    return profile.step * math.sqrt((share * (1 - share) + 1 / profile.samples) / profile.samples)
+def _error(seconds: float, profile: _Profile, stalled: float = 0) -> float:
+    """The standard error of a sampled time, of which a part lies in stalls.
+
+    The time of all stalls is measured, so only its division is sampled. What was never seen may
+    have had one sample.
+    """
+    stalled, in_stalls = min(stalled, seconds), sum(profile.stalled.values())
+    parts = (seconds - stalled, profile.step - in_stalls), (stalled, in_stalls)
+    a_sample = profile.step / profile.samples
+    spread = sum(part * max(0.0, 1 - part / whole) for part, whole in parts if whole > 0)
+    return math.sqrt(a_sample * (spread + a_sample))
 
 
 def _waits(site: Site) -> bool:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ...model import OWN_THREADS, OWN_WORKERS
+from ...model import OWN_THREADS, OWN_WORKERS, Window
 from ...model.changes import MachineChange, SpeedChange
 from ...model.conclusions.time import Estimate, Stretch
 from .. import policy
 from ..fit import Array, student
 from ..time.accounting import fills_its_cores
-from ..time.series import filled
+from ..time.series import calm_paces, filled, stalls_due
 from .steps import ComparedRun
 
 
@@ -128,11 +129,8 @@ def _measure(run: ComparedRun) -> _Measured:
         probe = float(np.average(np.exp(logs), weights=steps))
         nets = nets * (np.exp(logs) / probe) ** -computing
 
-    # Neighbouring windows move together, so the scatter is taken from a few long blocks.
     count = min(policy.CHANGE_BLOCKS, len(steps))
-    firsts = np.linspace(0, len(steps), count, endpoint=False).astype(int)
-    misses = np.add.reduceat(nets / nets.sum() - steps / steps.sum(), firsts)
-    variance = float((misses**2).sum()) * count / (count - 1) if count > 1 else 1.0
+    variance = _variance(run.windows, nets / nets.sum(), count)
     variance += (run.timeline.resolution / whole.seconds) ** 2
 
     uses_gpu = any(each.cuda_bytes for each in run.timeline.snapshots)
@@ -152,6 +150,25 @@ def _measure(run: ComparedRun) -> _Measured:
         delayed / whole.steps,
         uses_gpu,
     )
+
+
+def _variance(windows: Sequence[Window], shares: Array, blocks: int) -> float:
+    """The variance of the logarithm of a run's pace, given each window's share of its time.
+
+    Neighbouring windows move together, so the scatter is taken from a few long blocks. Regular
+    stalls fall unevenly into those, but their count over the whole run is off by less than one.
+    """
+    if blocks < 2:
+        return 1
+    steps, seconds, stalls = np.array([(w.steps, w.seconds, w.stalls) for w in windows], float).T
+    misses, at_the_ends = shares - steps / steps.sum(), 0.0
+    if (due := stalls_due(windows)) is not None:
+        a_stall = (1 - (steps * calm_paces(windows)).sum() / seconds.sum()) / stalls.sum()
+        misses -= (stalls - due) * a_stall
+        at_the_ends = a_stall**2 / 6  # Each end cuts a cycle, with a variance of a twelfth.
+    firsts = np.linspace(0, len(windows), blocks, endpoint=False).astype(int)
+    scatter = float((np.add.reduceat(misses, firsts) ** 2).sum()) * blocks / (blocks - 1)
+    return scatter + at_the_ends
 
 
 def _core_waits(run: ComparedRun) -> Array:

@@ -41,9 +41,26 @@ def account(window: Window) -> dict[Part, float]:
         Part("core_wait"): core_wait + stolen,
     }
     rest = max(0.0, window.seconds - sum(parts.values()))
-    sampled = {part_at(site): seconds for site, seconds in scaled(window.sites, rest).items()}
+    sampled = {part_at(site): seconds for site, seconds in _sampled(window, rest).items()}
     entries = (*parts.items(), *(sampled or {Part("unseen"): rest}).items())
     return summed(entry for entry in entries if entry[1] > 0)
+
+
+def _sampled(window: Window, seconds: float) -> dict[Site, float]:
+    """Divide the seconds that no timer accounts for among the sampled sites.
+
+    Stalls are timed, so their samples need only say where that time went, and not how much it was.
+    Only the part of it that the other timers may hold is left to the samples.
+    """
+    stalled = window.stall_sites
+    calm = {site: t - stalled.get(site, 0) for site, t in window.sites.items()}
+    calm = {site: t for site, t in calm.items() if t > 0}
+    if not (stalled and calm):
+        return scaled(window.sites, seconds)
+    by_samples = seconds * sum(stalled.values()) / sum(window.sites.values())
+    least, most = window.stall_seconds - (window.seconds - seconds), window.stall_seconds
+    in_stalls = min(max(by_samples, least), most, seconds)
+    return summed([*scaled(stalled, in_stalls).items(), *scaled(calm, seconds - in_stalls).items()])
 
 
 def fills_its_cores(window: Window) -> bool:

@@ -13,7 +13,7 @@ from .. import policy
 from ..fit import Array
 from .accounting import heaviest
 from .rises import Course
-from .series import Series, calm_paces, filled
+from .series import Series, calm_paces, filled, stalls_due
 
 
 class NetPace:
@@ -95,15 +95,12 @@ class NetPace:
 
 
 def _stalls_due_over_counted(series: Series) -> Array | None:
-    """For stalls that come every so many steps, each block's due number over the number it has.
+    """Each block's due number of regular stalls over the number that it has, if all have some.
 
-    A block seldom holds whole cycles, so it has one stall more or fewer by chance. Where stalls
-    are most of the time, that noise would hide how they lengthen. Gives None for other stalls.
+    Where stalls are most of the time, the chance in their count would hide how they lengthen.
     """
-    counted = series.column(lambda block: block.stalls)
-    due = counted.sum() * series.steps / series.steps.sum()
-    is_regular = np.ptp(np.cumsum(counted - due)) < policy.MAX_REGULAR_STALL_SLIP
-    return due / counted if is_regular and counted.all() else None
+    counted, due = series.column(lambda block: block.stalls), stalls_due(series.blocks)
+    return due / counted if due is not None and counted.all() else None
 
 
 def _line_of(part: Part) -> Hashable:

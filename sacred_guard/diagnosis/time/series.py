@@ -210,6 +210,18 @@ def calm_paces(windows: Sequence[Window]) -> Array:
     return filled(paces) if paces.any() else np.array([s.step_seconds for s in windows])
 
 
+def stalls_due(windows: Sequence[Window]) -> Array | None:
+    """For stalls that come every so many steps, the number that is due in each window.
+
+    A window seldom holds whole cycles, so it has one stall more or fewer by chance. Gives None
+    for other stalls, and for so few that chance could have spaced them evenly.
+    """
+    counted, steps = np.array([(window.stalls, window.steps) for window in windows], float).T
+    due: Array = counted.sum() * steps / steps.sum()
+    slip = np.ptp(np.cumsum(counted - due))
+    return due if slip < policy.MAX_REGULAR_STALL_SLIP < math.sqrt(counted.sum()) else None
+
+
 def filled(values: Array) -> Array:
     """Replace each zero, which stands for no measurement, from its neighbours."""
     known = np.flatnonzero(values)
