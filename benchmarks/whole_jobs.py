@@ -26,7 +26,7 @@ def stable_baselines3(scale):
     model.learn(int(50_000 * scale))
     seconds = time.perf_counter() - began
     environments.close()
-    return {"seconds": seconds, "result": fingerprint(model.policy)}
+    return {"seconds": seconds, "guard_cpu": guard_cpu(), "result": fingerprint(model.policy)}
 
 
 def lightning(scale):
@@ -59,7 +59,16 @@ def lightning(scale):
     )
     began = time.perf_counter()
     trainer.fit(model, DataLoader(data, batch_size=64, shuffle=True))
-    return {"seconds": time.perf_counter() - began, "result": fingerprint(model)}
+    seconds = time.perf_counter() - began
+    return {"seconds": seconds, "guard_cpu": guard_cpu(), "result": fingerprint(model)}
+
+
+def guard_cpu():
+    """What the journal says that measuring and live judging took, in all of the job's processes."""
+    journal = sys.modules.get("sacred_guard.journal")
+    paths = Path("logs").rglob(journal.PATTERN) if journal else ()
+    timelines = [journal.decode(path.read_bytes().splitlines(keepends=True)) for path in paths]
+    return sum(window.guard_cpu or 0 for each in timelines for window in each.windows)
 
 
 def fingerprint(network):
@@ -108,6 +117,8 @@ def main():
                 f"{statistics.median(stock[key] for stock, _ in runs):.1f} s "
                 f"(95% interval {low:.3f} to {high:.3f}, {options.pairs} pairs)"
             )
+        shares = sorted(ours["guard_cpu"] / stock["seconds"] for stock, ours in runs)
+        print("  the guard's own CPU, by its journal:", *(f"{share:.2%}" for share in shares))
     return not all_agree
 
 

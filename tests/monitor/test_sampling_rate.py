@@ -36,7 +36,7 @@ def test_a_container_that_grows_and_costs_no_time_yet_gets_half_the_rate():
     assert rate_after(200, something_grows=True) < 4
 
 
-@pytest.mark.parametrize(("share", "dense_until"), [(0.8, 10), (0.5, 13)])
+@pytest.mark.parametrize(("share", "dense_until"), [(0.8, 6), (0.2, 11)])
 def test_steady_stalls_are_sampled_densely_only_until_their_lines_are_known(share, dense_until):
     assert rate_after(dense_until, stall_seconds=share) == 40
     assert rate_after(dense_until + 3, stall_seconds=share) == 4
@@ -73,12 +73,12 @@ def test_containers_are_searched_for_a_slowdown_unless_the_job_only_waits(job_cp
     assert rate.is_slower == is_searched
 
 
-def test_a_slow_moment_is_sampled_densely_and_not_searched_for_a_container():
+def test_a_slow_moment_is_neither_sampled_densely_nor_searched_for_a_container():
     rate, answers = SamplingRate(40), []
     for steps in [25] * 20 + [10] * 4 + [25] * 4:
         rate.note(Window(**USUAL | {"seconds": 0.25, "steps": steps}), False)
         answers.append((rate.hz, rate.is_slower))
-    assert set(answers[20:]) == {(4, False), (40, False)}
+    assert set(answers[20:]) == {(4, False)}
 
 
 def test_a_steady_run_or_a_slower_machine_is_left_alone():

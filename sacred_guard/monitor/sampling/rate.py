@@ -20,7 +20,7 @@ _RECOVERY_SECONDS = 600.0
 #: as the run ages, down to the second, as a longer run has more samples anyway.
 _YOUNG_HZ, _OLD_HZ, _QUIET_FALLS_FROM_SECONDS = 4.0, 1.0, 30.0
 _NOTABLE_RISE = 1.15
-#: A container that grows never lets the pace recover, so a briefer rise is not searched for one.
+#: A briefer rise is mostly a slow spell of the machine, and too short to become a finding.
 _LASTING_SECONDS = 2.0
 #: Past this rise nearly every stack sample lands on the added work, so ever fewer are needed.
 _OBVIOUS_RISE = 10
@@ -28,6 +28,8 @@ _NOTABLE_SHARE = 0.08
 #: Once this many stack samples have landed on work that does not grow, its lines and its share
 #: are known to within a few percent, and the quiet rate is enough to keep them up to date.
 _ENOUGH_SAMPLES = 200
+#: Stalls are timed, so their samples need only name the lines, and this many are enough.
+_ENOUGH_STALL_SAMPLES = 60
 #: A young run that spends this share on work that a setting may avoid is sampled densely, so that
 #: the gain can be told. An older one has had enough samples at the quiet rate.
 _AVOIDABLE_SHARE, _YOUNG_SECONDS = 0.25, 20.0
@@ -76,7 +78,7 @@ class SamplingRate:
         self._had_suspect: deque[bool] = deque(maxlen=_RECENT_WINDOWS)  # For each of those.
         self._sensitivity = _Sensitivity()
         self._watched_seconds = self._worse_seconds = 0.0
-        self._dense_seconds = self._suspect_samples = 0.0  # Both fade with time.
+        self._dense_seconds = self._known = 0.0  # Both fade with time. Enough samples make 1.
         self._avoidable_seconds = 0.0
         self.hz = full_hz
         #: Whether steps take longer in a way that a growing container could cause.
@@ -106,17 +108,18 @@ class SamplingRate:
         self._watched_seconds += window.seconds
         fading = math.exp(-window.seconds / _RECOVERY_SECONDS)
         self._dense_seconds *= fading
-        suspect_seconds = _suspect_seconds(window)
-        self._suspect_samples = fading * self._suspect_samples + self.hz * suspect_seconds
+        suspect_seconds, enough = _suspect_work(window)
+        self._known = fading * self._known + self.hz * suspect_seconds / enough
         self._had_suspect.append(suspect_seconds > _NOTABLE_SHARE * window.seconds)
         self._recent.append(window)
         rise = self._rise_with(window)
-        self.is_worsening = rise > _NOTABLE_RISE
-        self._worse_seconds = self._worse_seconds + window.seconds if self.is_worsening else 0
-        self.is_slower = self._worse_seconds >= _LASTING_SECONDS and _is_busy(window)
-        has_suspect = any(self._had_suspect)
+        self._worse_seconds = self._worse_seconds + window.seconds if rise > _NOTABLE_RISE else 0
+        has_lasted, has_suspect = self._worse_seconds >= _LASTING_SECONDS, any(self._had_suspect)
+        # Stalls that grow raise the pace only in the windows that hold them.
+        self.is_worsening = has_lasted or (has_suspect and rise > _NOTABLE_RISE)
+        self.is_slower = has_lasted and _is_busy(window)
         self.has_loss = has_suspect or any(map(_has_measured_loss, self._recent))
-        needs_lines = self.is_worsening or (has_suspect and self._suspect_samples < _ENOUGH_SAMPLES)
+        needs_lines = self.is_worsening or (has_suspect and self._known < 1)
         needs_lines |= self._may_have_a_saving(window)
         share = _BASELINE_SHARE if self._watched_seconds < _BASELINE_SECONDS else 0
         if needs_lines or something_grows:
@@ -165,11 +168,14 @@ def _has_measured_loss(window: Window) -> bool:
     return max(loss or 0 for loss in losses) > _NOTABLE_SHARE * window.seconds
 
 
-def _suspect_seconds(window: Window) -> float:
-    """The time in stalls, untimed loggers or avoidable work, which only stacks can explain."""
+def _suspect_work(window: Window) -> tuple[float, int]:
+    """The time that only stacks can explain, and how many samples of it are enough.
+
+    That is the time in stalls or, if there is more of it, in untimed loggers and avoidable work.
+    """
     suspect = sum(
         seconds
         for site, seconds in window.sites.items()
         if site.kind in ("logging", "subprocess") or site.for_log
     )
-    return max(window.stall_seconds, suspect)
+    return max((window.stall_seconds, _ENOUGH_STALL_SAMPLES), (suspect, _ENOUGH_SAMPLES))
