@@ -56,7 +56,9 @@ def _run(arguments: argparse.Namespace) -> int:
     for name in settings.FIELDS:
         given = getattr(arguments, name) or environment.get(settings.variable(name))
         if given:
-            environment[settings.variable(name)] = str(settings.parse(name, given))
+            value = settings.parse(name, given)
+            # The closing lines repeat the horizon, so it keeps the user's spelling.
+            environment[settings.variable(name)] = str(given if name == "horizon" else value)
     sys.stdout.flush()
     if not machine.can_be_guarded():  # Such a system cannot replace a process either.
         return subprocess.call(words, executable=executable, env=environment)

@@ -28,6 +28,9 @@ _TAG_NAMES = ("tag", "main_tag", "name", "key")
 _STEP_NAMES = ("global_step", "step")
 #: A program can put the step in its tags, so the labels that are remembered need a bound.
 _LABELS_KEPT = 4096
+#: Finding a call's line costs as much as a quick call. So time adds up to this, and then goes to
+#: the call that brought it there, which gives each line its true share over many calls.
+_PLACED_SECONDS = 1e-4
 _is_users_file: dict[str, bool] = {}
 
 
@@ -88,9 +91,10 @@ def _recorder(title: str, method: str, settings: Settings, *, has_steps: bool) -
     labels: dict[tuple[int, int, str | None], tuple[str, CodeType]] = {}
     known: Any = None
     source: Any = None
+    unplaced = 0.0
 
     def record(seconds: float, tag: Any, step: Any) -> None:
-        nonlocal known, source
+        nonlocal known, source, unplaced
         try:  # A `Boundary` would add a twentieth to the cost of `add_scalar`.
             recording = session.recording(settings)
             if recording is not known:
@@ -99,15 +103,12 @@ def _recorder(title: str, method: str, settings: Settings, *, has_steps: bool) -
                 known = recording
             if type(tag) is not str:
                 tag = str.__str__(tag) if issubclass(type(tag), str) else None
-            try:
-                frame = sys._getframe(2)
-            except ValueError as error:  # The interpreter made the call, as it does for `atexit`.
-                if not is_guards_own(error):
-                    raise
-                return
-            entry = labels.get((id(frame.f_code), frame.f_lasti, tag))
-            label = entry[0] if entry else label_at(_users_frame(frame), tag)
-            recording.cutter.add_call(label, seconds)
+            unplaced += seconds
+            if unplaced >= _PLACED_SECONDS:
+                seconds, unplaced = unplaced, 0
+                # A call that the interpreter made, as it does for `atexit`, has no caller.
+                if frame := sys._getframe(1).f_back:
+                    recording.cutter.add_call(label_at(_users_frame(frame), tag), seconds)
             if has_steps:
                 source.mark(tag or method, step if type(step) is int else _plain_step(step))
         except Exception as error:

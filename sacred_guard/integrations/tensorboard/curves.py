@@ -45,8 +45,7 @@ class _Curves:
             file = self._current_file()
             step = self._step_at(window.end)
             for name, value in _values(window, snapshot).items():
-                prefix = encoding.scalar_prefix(f"guard/{name}")
-                file.write(encoding.scalar_record(prefix, value, step, time.time()))
+                file.write(encoding.scalar_encoder(f"guard/{name}")(value, step, time.time()))
 
     def _note_step(self) -> None:
         cutter = self._recording.cutter

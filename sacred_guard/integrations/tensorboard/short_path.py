@@ -9,9 +9,10 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
+from ...runtime.boundary import is_guards_own
 from ...runtime.patches import Patches
 from ...storage.events.appender import EventAppender
-from ...storage.events.encoding import scalar_prefix, scalar_record
+from ...storage.events.encoding import ScalarEncoder, scalar_encoder
 from .._calls import Record, outermost
 from .stock import stock_function
 
@@ -30,6 +31,7 @@ def shorten_add_scalar(
     """Put the short path in front of the class's `add_scalar`, which has to be timed already.
 
     `file_behind` gives a writer's file, unless somebody has replaced a method on the way to it.
+    It may raise `AttributeError` for a writer that is closed, or is not made as the library's is.
     `keeps_tag` says whether the library would write a tag as it is.
     """
     original = stock_function(writer_class, "add_scalar")
@@ -40,8 +42,8 @@ def shorten_add_scalar(
     other_step_types = {type(None), np.int32, np.int64}
 
     @functools.lru_cache(4096)
-    def prefix_of(tag: str) -> bytes | None:
-        return scalar_prefix(tag) if tag.isprintable() and keeps_tag(tag) else None
+    def encoder_of(tag: str) -> ScalarEncoder | None:
+        return scalar_encoder(tag) if tag.isprintable() and keeps_tag(tag) else None
 
     @functools.wraps(original)
     def add_scalar(
@@ -55,21 +57,27 @@ def shorten_add_scalar(
     ) -> None:
         began = perf_counter()
         step = global_step
-        if type(step) in other_step_types:
+        if type(step) is not int and type(step) in other_step_types:
             step = int(step or 0)
+        try:
+            file = file_behind(self)
+        except AttributeError as error:
+            if not is_guards_own(error):
+                raise
+            file = None
         if (
-            not (more or options)
+            file
+            and not (more or options)
             and type(scalar_value) in value_types
             and _MIN_VALUE < scalar_value < _MAX_VALUE
             and type(step) is int
             and 0 <= step <= _MAX_STEP
             and (walltime is None or type(walltime) is float)
             and type(tag) is str
-            and (prefix := prefix_of(tag))
-            and (file := file_behind(self))
+            and (encode := encoder_of(tag))
         ):
             at = time.time() if walltime is None else walltime
-            file.write(scalar_record(prefix, scalar_value, step, at))
+            file.write(encode(scalar_value, step, at))
             if patches.active and not outermost.method:
                 record(perf_counter() - began, tag, global_step)
         else:

@@ -126,12 +126,11 @@ def _shorten(package: Any, record: Record, patches: Patches) -> None:
     }
 
     def file_behind(writer: Any) -> EventAppender | None:
-        files: Any = getattr(writer, "file_writer", None)
-        events: Any = getattr(files, "event_writer", None)
-        comet: Any = getattr(writer, "_comet_logger", None)
+        files, comet = writer.file_writer, writer._comet_logger
+        events = files.event_writer
         if (
-            type(getattr(events, "_event_queue", None)) is not NoQueue
-            or getattr(comet, "_logging", None) is not False
+            type(events._event_queue) is not NoQueue
+            or comet._logging is not False
             or getattr(files, "_default_metadata", None)
             or writer.all_writers is None
             or not writer._write_to_disk

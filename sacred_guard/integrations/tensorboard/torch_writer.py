@@ -80,14 +80,10 @@ def _shorten(module: Any, beneath: Any, record: Record, patches: Patches) -> Non
     }
 
     def file_behind(writer: Any) -> EventAppender | None:
-        files: Any = getattr(writer, "file_writer", None)
-        events: Any = getattr(files, "event_writer", None)
-        inner: Any = getattr(events, "_async_writer", None)
-        if (
-            type(getattr(inner, "_byte_queue", None)) is not NoQueue
-            or inner._closed
-            or writer.all_writers is None
-        ):
+        files = writer.file_writer
+        events = files.event_writer
+        inner = events._async_writer
+        if type(inner._byte_queue) is not NoQueue or inner._closed or writer.all_writers is None:
             return None
         methods = (
             writer._get_file_writer,

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import functools
 import struct
+from collections.abc import Callable
 
 from google_crc32c import value as _crc
 
+ScalarEncoder = Callable[[float, int, float], bytes]
+
 _pack_time = struct.Struct("<Bd").pack
-_pack_value = struct.Struct("<f").pack
 _pack_checksum = struct.Struct("<I").pack
 #: The key of an Event's first field, `wall_time`.
 _TIME_KEY = 9
+_MAX_STEP_FIELD_BYTES = 11
 
 
 def masked_crc(data: bytes) -> int:
@@ -29,21 +32,31 @@ def version_record(wall_time: float) -> bytes:
     return frame(_pack_time(_TIME_KEY, wall_time) + _field(3, b"brain.Event:2"))
 
 
-def scalar_record(prefix: bytes, value: float, step: int, wall_time: float) -> bytes:
-    """Encode one point. Its value has to fit in 32 bits, and its step must not be negative.
+def scalar_encoder(tag: str) -> ScalarEncoder:
+    """Return a function that makes the record of one point from its value, step and wall time.
 
-    Every point comes this way, so `frame` and `masked_crc` are written out.
+    The value has to fit in 32 bits, and the step must not be negative. Every point comes this
+    way, so all that depends only on the tag is worked out here, and `masked_crc` is written out.
     """
-    event = _pack_time(_TIME_KEY, wall_time) + _step_field(step) + prefix + _pack_value(value)
-    crc = _crc(event)
-    checksum = _pack_checksum(((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
-    return _header(len(event)) + event + checksum
+    # An Event's summary field, up to the four bytes of its one `simple_value`.
+    summary = _field(5, _field(1, _field(1, tag.encode()) + b"\x15" + bytes(4)))[:-4]
+    layouts = _scalar_layouts(len(summary))
+
+    def scalar_record(value: float, step: int, wall_time: float) -> bytes:
+        step_field = _step_field(step)
+        header, pack = layouts[len(step_field)]
+        event = pack(_TIME_KEY, wall_time, step_field, summary, value)
+        rotated = _crc(event) * 0x1_0000_0001 >> 15
+        return header + event + _pack_checksum((rotated + 0xA282EAD8) & 0xFFFFFFFF)
+
+    return scalar_record
 
 
-def scalar_prefix(tag: str) -> bytes:
-    """Encode an Event's summary field, up to the four bytes of its one `simple_value`."""
-    value = _field(1, tag.encode()) + b"\x15" + bytes(4)
-    return _field(5, _field(1, value))[:-4]
+@functools.lru_cache(256)
+def _scalar_layouts(summary_bytes: int) -> list[tuple[bytes, Callable[..., bytes]]]:
+    """For each length of the step's field, the record's header and what packs its event."""
+    events = (struct.Struct(f"<Bd{n}s{summary_bytes}sf") for n in range(_MAX_STEP_FIELD_BYTES + 1))
+    return [(_header(event.size), event.pack) for event in events]
 
 
 @functools.lru_cache(256)
