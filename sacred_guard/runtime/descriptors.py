@@ -15,11 +15,13 @@ import functools
 import operator
 import os
 import tempfile
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, cast
 
+from . import lifetime
 from .boundary import Ignoring
 from .patches import Patches
 
@@ -27,6 +29,8 @@ with Ignoring(ImportError):  # Windows lacks it, and there only `repair` and `ex
     import fcntl
 
 _USUAL_LIMIT = 1024
+#: A call that takes longer is flushing a file to a slow disk, and has freed the number by then.
+_MAX_CLOSING_SECONDS = 1.0
 _ONLY_AT_FIRST = os.O_CREAT | os.O_EXCL | os.O_TRUNC
 _system_close = os.close
 
@@ -35,6 +39,10 @@ _by_number: dict[int, weakref.ref[Descriptor]] = {}
 _patches: list[Patches] = []
 #: For each descriptor that is being opened, the numbers that the program has closed meanwhile.
 _closed_meanwhile: dict[int, list[range]] = {}
+#: The numbers that the program's threads are closing at this moment.
+_closing_now: dict[int, range] = {}
+lifetime.after_fork(_closed_meanwhile.clear)
+lifetime.after_fork(_closing_now.clear)
 
 
 class Descriptor:
@@ -45,7 +53,7 @@ class Descriptor:
     serves for one task, and saves the two system calls that give it a high number.
     """
 
-    number = -1
+    number = _second_number = -1
     _release: Callable[[], object] = int
     # The finalizer runs no Python code, in which the exception of a signal handler would be lost.
     __del__ = property(operator.attrgetter("_release"))
@@ -76,19 +84,15 @@ class Descriptor:
     def _open(self, flags: int, mode: int = 0o666) -> None:
         _patch_os()
         while True:
-            closed: list[range] = []
-            _closed_meanwhile[id(self)] = closed
-            try:
-                self._take(os.open(self.path, flags, mode, dir_fd=self._folder))
+            with _Closings() as closings:
+                number = os.open(self.path, flags, mode, dir_fd=self._folder)
+                self._list(number)
+                self.number, self._release = number, functools.partial(_system_close, number)
                 with Ignoring(OSError):
                     #: The file's status when it was opened.
-                    self.status = os.fstat(self.number)
-                    # Until the number was listed, the program could close it and get it anew.
-                    is_in_doubt = any(self.number in numbers for numbers in closed)
-                    if not is_in_doubt or self.is_at(self.path):
+                    self.status = os.fstat(number)
+                    if not closings.reach(number) or (self._is_intact() and self.is_at(self.path)):
                         break
-            finally:
-                _closed_meanwhile.pop(id(self), None)
             self._forget()
             flags &= ~os.O_EXCL
         _patch_os()  # Another thread may have closed the last file meanwhile.
@@ -96,30 +100,42 @@ class Descriptor:
             with Ignoring(OSError):  # No high number is free.
                 self._move(min(os.sysconf("SC_OPEN_MAX"), _USUAL_LIMIT) * 3 // 4)
 
-    def _take(self, number: int) -> None:
-        if stale := _holder_of(number):
+    def _list(self, number: int) -> None:
+        stale = _holder_of(number)
+        if stale and stale.number == number:
             stale._forget()
-        self.number, self._release = number, functools.partial(_system_close, number)
         _by_number[number] = weakref.ref(self)
 
     def _forget(self) -> None:
         self.number, self._release = -1, int
 
     def _move(self, lowest: int) -> None:
+        """Take another number. Both are listed for as long as both are open."""
         old = self.number
-        self._take(fcntl.fcntl(old, fcntl.F_DUPFD_CLOEXEC, lowest))
+        while True:
+            with _Closings() as closings:
+                new = self._second_number = fcntl.fcntl(old, fcntl.F_DUPFD_CLOEXEC, lowest)
+                self._list(new)
+                if not closings.reach(new) or self._is_behind(new):
+                    break
+        release = functools.partial(_system_close, new)
+        self.number, self._second_number, self._release = new, old, release
         _system_close(old)
+        self._second_number = -1
+
+    def _is_behind(self, number: int) -> bool:
+        with Ignoring(OSError):
+            now = os.fstat(number)
+            # Once a nameless file is closed, the next file that is made can get its inode.
+            has_gained_name = now.st_nlink and not self.status.st_nlink
+            return os.path.samestat(self.status, now) and not has_gained_name
+        return False
 
     def _is_intact(self) -> bool:
         """Whether the number still stands for this file. If not, the number is given up."""
-        with Ignoring(OSError):
-            now = os.fstat(self.number)
-            # Once a nameless file is closed, the next file that is made can get its inode.
-            has_gained_name = now.st_nlink and not self.status.st_nlink
-            if os.path.samestat(self.status, now) and not has_gained_name:
-                return True
-        self._forget()
-        return False
+        if not (is_intact := self._is_behind(self.number)):
+            self._forget()
+        return is_intact
 
     def is_at(self, path: str | os.PathLike[str]) -> bool:
         """Whether the path leads to this file."""
@@ -168,23 +184,9 @@ def reading(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def read_start(path: str | os.PathLike[str], size: int) -> bytes:
-    """Read the start of a file, as the monitor does many times a second.
-
-    A `Descriptor` would take twice as long. So the number is not kept from the program, but is
-    given up if the program closes it, and the file is opened again.
-    """
-    while True:
-        closed: list[range] = []
-        _closed_meanwhile[id(closed)] = closed
-        number = -1
-        try:
-            number = os.open(path, os.O_RDONLY)
-            if not (closed and any(number in numbers for numbers in closed)):
-                return os.read(number, size)
-        finally:
-            _closed_meanwhile.pop(id(closed), None)
-            if number >= 0 and not (closed and any(number in numbers for numbers in closed)):
-                _system_close(number)
+    """Read the start of a file, with one call."""
+    with Descriptor(path, os.O_RDONLY, brief=True) as descriptor:
+        return os.read(descriptor.number, size)
 
 
 def write_all(number: int, data: bytes, offset: int) -> None:
@@ -195,39 +197,69 @@ def write_all(number: int, data: bytes, offset: int) -> None:
         rest, offset = rest[written:], offset + written
 
 
+class _Closings:
+    """Collects what the program closes while a number of the guard's is not yet listed."""
+
+    def __enter__(self) -> _Closings:
+        self._numbers = _closed_meanwhile[id(self)] = []
+        self._numbers += _closing_now.values()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _closed_meanwhile.pop(id(self), None)
+
+    def reach(self, number: int) -> bool:
+        """Whether the program may have closed this number. It waits for a call that still may."""
+        if not any(number in numbers for numbers in self._numbers):
+            return False
+        until = time.monotonic() + _MAX_CLOSING_SECONDS
+        while time.monotonic() < until and any(number in n for n in list(_closing_now.values())):
+            time.sleep(0.001)
+        return True
+
+
 def _holder_of(number: int) -> Descriptor | None:
     holder = _by_number[number]() if number in _by_number else None
-    return holder if holder and holder.number == number else None
+    return holder if holder and number in (holder.number, holder._second_number) else None
 
 
 def _is_guards(number: int) -> bool:
     holder = _holder_of(number)
-    return holder is not None and hasattr(holder, "status") and holder._is_intact()
+    if holder is None or not hasattr(holder, "status"):
+        return False
+    return holder._is_behind(number) if number != holder.number else holder._is_intact()
 
 
-def _note_closing(numbers: range) -> None:
-    for closed in list(_closed_meanwhile.values()):
-        closed.append(numbers)
+@contextmanager
+def _closing(numbers: range) -> Iterator[None]:
+    try:
+        _closing_now[id(numbers)] = numbers
+        for closed in list(_closed_meanwhile.values()):
+            closed.append(numbers)
+        yield
+    finally:
+        _closing_now.pop(id(numbers), None)
 
 
 def _close(original: Any, fd: Any) -> None:
     # Finalizers call this while the interpreter ends, when this module's names may be None.
     if _closed_meanwhile is None or type(fd) is not int:
         original(fd)
-    elif not _is_guards(fd):
-        _note_closing(range(fd, fd + 1))
-        original(fd)
+        return
+    with _closing(range(fd, fd + 1)):
+        if not _is_guards(fd):
+            original(fd)
 
 
 def _closerange(original: Any, low: int, high: int) -> None:
-    _note_closing(range(low, high))
-    for number in sorted(_by_number):
-        if low <= number < high and _is_guards(number):
-            if low < number:
-                original(low, number)
-            low = number + 1
-    if low < high:
-        original(low, high)
+    with _closing(range(low, high)):
+        for number in sorted(_by_number):
+            if low <= number < high and _is_guards(number):
+                if low < number:
+                    original(low, number)
+                low = number + 1
+        if low < high:
+            original(low, high)
 
 
 def _dup2(original: Any, fd: int, fd2: int, *args: Any, **kwargs: Any) -> Any:

@@ -72,3 +72,63 @@ def test_a_closed_file_is_not_opened_again():
         pass
     with pytest.raises(OSError):
         file.fileno()
+
+
+#: The guard opens and reads on one thread. The program closes all on another, and opens its own
+#: files. Each is held at every one of its system calls in turn, while the other runs.
+INTERLEAVING = """
+import itertools, os, sys, threading
+from sacred_guard.runtime.descriptors import Descriptor, read_start
+
+def guard():
+    file = Descriptor.nameless()
+    os.write(file.number, b"guard")
+    made.append((file, read_start("known", 9)))
+
+def program():
+    os.closerange(3, 2000)
+    mine.extend(os.open("mine", os.O_RDWR | os.O_CREAT) for _ in range(3))
+
+def start(work, held_at):
+    calls, is_held, may_go_on = itertools.count(), threading.Event(), threading.Event()
+
+    def hold(frame, event, function):
+        is_system_call = event.startswith("c_") and function.__module__ in ("posix", "fcntl")
+        if is_system_call and next(calls) == held_at:
+            is_held.set()
+            may_go_on.wait()
+
+    def run():
+        sys.setprofile(hold)
+        try:
+            work()
+        finally:
+            is_held.set()
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    is_held.wait(0.05)  # The guard may be waiting for the program.
+    return thread, may_go_on
+
+open("known", "w").write("known")
+already_open = Descriptor("known", os.O_RDONLY)
+for guard_at, program_at, flip in itertools.product(range(30), (2, 4, 99), (1, -1)):
+    made, mine = [], []
+    started = [start(*each) for each in [(guard, guard_at), (program, program_at)][::flip]]
+    for thread, may_go_on in started[::-1]:
+        may_go_on.set()
+        thread.join(0.05)
+    for thread in threading.enumerate()[1:]:
+        thread.join()
+    ((file, text),) = made
+    assert (os.pread(file.number, 9, 0), text) == (b"guard", b"known")
+    assert len(set(mine)) == 3
+    for number in mine:
+        assert os.path.samestat(os.fstat(number), os.stat("mine")) and not os.fstat(number).st_size
+        os.close(number)
+    file.close()
+"""
+
+
+def test_closing_every_descriptor_harms_nobody_at_any_moment_of_the_guards_opening():
+    assert execute(sys.executable, script(INTERLEAVING)).stderr == ""
