@@ -120,7 +120,8 @@ class FollowedRuns:
         if found and verdict.is_new_standstill(found):
             self._reply(journals, [found], is_spoken=True)
             if not journals[0].status.is_quiet:
-                say(_warning_of(found), None if self._shares_stderr else journals[0].pid)
+                pid = None if self._shares_stderr else journals[0].pid
+                say(_warning_of(found), pid, interrupts=True)
 
     def _reply(
         self,

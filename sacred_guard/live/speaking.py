@@ -11,9 +11,13 @@ from ..runtime.secrets import redact
 _PATIENCE_SECONDS = 10.0
 
 
-def say(text: str, pid: int | None = None) -> None:
-    """Write to the reporter's standard error, or to that of the process with this pid."""
-    line = f"sacred-guard: {redact(text)}\n".encode(errors="replace")
+def say(text: str, pid: int | None = None, *, interrupts: bool = False) -> None:
+    """Write to the reporter's standard error, or to that of the process with this pid.
+
+    A text that `interrupts` the program begins a new line, as a progress bar never ends its own.
+    """
+    opening = "\n" if interrupts else ""
+    line = f"{opening}sacred-guard: {redact(text)}\n".encode(errors="replace")
     writer = threading.Thread(target=_write, args=(line, pid), daemon=True)
     writer.start()
     writer.join(_PATIENCE_SECONDS)

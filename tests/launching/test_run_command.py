@@ -194,7 +194,7 @@ def test_the_verdict_is_there_when_the_command_returns(words, tmp_path):
 
 def test_the_verdict_at_the_end_is_judged_over_the_horizon():
     errors = guard_run("--horizon", "2h", "--out", "out", script(MAKES_UPDATES)).stderr
-    assert errors.endswith("out --horizon 7200.0\n")
+    assert errors.endswith("out --horizon 2h\n")
 
 
 def test_quiet_prints_nothing():
