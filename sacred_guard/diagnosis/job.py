@@ -8,7 +8,8 @@ from collections.abc import Hashable, Sequence
 from ..model import Timeline, Verdict
 from ..model.conclusions.growth import Container, Growth, GrowthFault
 from ..model.conclusions.job import Diagnosis, JudgedProcess, MinimumRun
-from ..model.conclusions.time import IdleCores, Stretch, TimeFault
+from ..model.conclusions.savings import AvoidableCost
+from ..model.conclusions.time import IdleCores, RecurringWork, Remark, Stretch, TimeFault
 from ..model.tables import grouped
 from . import policy
 from .activities import activity_shares
@@ -61,6 +62,8 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
     tells_idleness = len(trainers) == 1 and not findings
     compared = next((rise.comparison for rise in rises if rise), ends)
     present = None if standstill else _present(shown, faults)
+    savings = find_savings(shown, present, trainers, faults) if present else []
+    remarks = [r for r in shown.remarks if tells_idleness or not isinstance(r, IdleCores)]
     diagnosis = Diagnosis(
         verdict,
         shown,
@@ -75,11 +78,17 @@ def diagnose(timelines: Sequence[Timeline], horizon: float | None = None) -> Dia
         silence=None if standstill else open_silence(main.timeline),
         may_stand_still=is_doubted,
         activities=activity_shares(present) if present else {},
-        savings=find_savings(shown, present, trainers, faults) if present else [],
-        remarks=[r for r in shown.remarks if tells_idleness or not isinstance(r, IdleCores)],
+        savings=savings,
+        remarks=[remark for remark in remarks if not _is_part_of_a_saving(remark, savings)],
         blind_spots=blind_spots,
     )
     return with_ending(diagnosis, timelines)
+
+
+def _is_part_of_a_saving(remark: Remark, savings: Sequence[AvoidableCost]) -> bool:
+    """Whether it counts the long updates of work whose whole share a saving already gives."""
+    site = remark.site if isinstance(remark, RecurringWork) else None
+    return any(site and part.site == site for cost in savings for part in cost.parts)
 
 
 def _present(shown: JudgedProcess, faults: Sequence[TimeFault]) -> Stretch | None:

@@ -176,6 +176,13 @@ def test_a_checkpoint_costs_its_preparation_too_and_if_it_is_brief_the_cold_cach
     assert long.speed_up == pytest.approx(1 / 0.608)
 
 
+@pytest.mark.parametrize("work, notes", [(PROBE, 0), (site(40, "other"), 1)])
+def test_work_that_has_a_saving_gets_no_note_with_the_share_of_its_stalls_alone(work, notes):
+    stalls = {"stalls": 1, "stall_seconds": 0.15, "stall_sites": {work: 0.15}}
+    run = judge("run", [steady({work: 0.6}, cores=1, fields=stalls)])
+    assert (len(run.notes), len(run.savings)) == (notes, 1 - notes)
+
+
 @pytest.mark.parametrize("until, count", [(60, 1), (20, 0)])
 def test_compiling_is_a_saving_only_while_it_goes_on(until, count):
     compiling = site(10, "forward", "compiling")
