@@ -83,7 +83,7 @@ def _last_seen_in(timeline: Timeline) -> Frame | None:
         return timeline.peaks[-1].place
     if window and window.sites:
         site = max(window.sites, key=window.sites.__getitem__)
-        return Frame(site.function, site.file, site.line)
+        return site.frame
     return None
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .. import integrations  # noqa: F401  (It declares which modules are loggers.)
-from ..model.recorded.places import Frame, Site
+from ..model.recorded.places import Site
 from ..model.recorded.silence import ThreadState
 from ..runtime.libraries import is_guard, is_logger
 from ..stacks import standing, user_code
@@ -83,7 +83,7 @@ class Program:
         """Quote the sites' lines, but not from files that were edited since the process began."""
         sources: dict[tuple[str, int], str] = {}
         for site in sites:
-            for _, file, line in (Frame(site.function, site.file, site.line), *site.callers):
+            for _, file, line in (site.frame, *site.callers):
                 path = user_code.paths.get(file, "")
                 if os.path.isfile(path) and os.path.getmtime(path) < self._started + _SLACK_SECONDS:
                     lines = user_code.lines_around(file, line)

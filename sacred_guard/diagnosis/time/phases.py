@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -19,9 +20,11 @@ from ...model.conclusions.time import (
     RecurringWork,
     Shift,
     TimeFault,
+    only,
 )
+from ...model.recorded.places import Frame
 from .. import policy
-from .accounting import gainer, sampling_error
+from .accounting import gainer, heaviest, sampling_error
 from .net_pace import NetPace
 from .new_work import begins_new_work
 from .rises import Course
@@ -118,12 +121,13 @@ def _explained(timeline: Timeline, series: Series, rise: PaceRise) -> list[Concl
     part, gain = gainer(pair)
     own_gain = pair.gain_in(OWN_WORK)
     early_share = part.total_in(pair.early.parts) / early.seconds
-    needed = policy.BLAMED_SHARE + policy.BUSY_FUNCTION_WEIGHT * early_share
-    is_blamed = part.site is not None and gain >= needed * own_gain > 0
+    is_blamed = part.site is not None and _holds_the_rise(gain, early_share, pair)
+    is_repeated = is_blamed and early_share > policy.MAJORITY and _rest_grew_with(part, pair)
+    if not is_blamed and (larger := _gainer_with_its_call(pair)):
+        (part, gain), is_blamed = larger, True
     measured_gain = pair.gain_in((*LOGGING, "collection", "thread"))
     if own_gain < measured_gain * (policy.BLAMED_SHARE if is_blamed else 1):
         return []  # A measured cost rose more, and drags the rest along through the caches.
-    is_repeated = is_blamed and early_share > policy.MAJORITY and _rest_grew_with(part, pair)
     is_in_stalls = pair.gain(early.stall_seconds, late.stall_seconds) > policy.MAJORITY * own_gain
     always_stalled = early.stall_seconds >= policy.MAJORITY * early.seconds
     fault = TimeFault(
@@ -140,6 +144,33 @@ def _explained(timeline: Timeline, series: Series, rise: PaceRise) -> list[Concl
     return [fault]
 
 
+def _holds_the_rise(gain: float, early_share: float, pair: Comparison) -> bool:
+    needed = policy.BLAMED_SHARE + policy.BUSY_FUNCTION_WEIGHT * early_share
+    return gain >= needed * pair.gain_in(OWN_WORK) > 0
+
+
+def _gainer_with_its_call(pair: Comparison) -> tuple[Part, float] | None:
+    """The larger gainer of a function and the line that calls it, if together they hold the rise.
+
+    More hooks, say, add time both to the hook and to the library's loop that calls it. Code that
+    was most of a step already does not count, since it would hold any rise at all.
+    """
+    gains = only(pair.gains(), "code")
+    at_line: dict[Frame, list[Part]] = defaultdict(list)
+    called: dict[tuple[Frame, Hashable], list[Part]] = defaultdict(list)
+    for part in gains:
+        if site := part.site:
+            at_line[site.frame].append(part)
+            if site.callers:
+                called[site.callers[-1], part.function].append(part)
+    for (call, _), parts in called.items():
+        both = {part: gains[part] for part in (*parts, *at_line[call])}
+        share = sum(pair.early.parts.get(part, 0) for part in both) / pair.early.window.seconds
+        if share < policy.MAJORITY and _holds_the_rise(sum(both.values()), share, pair):
+            return heaviest(both)
+    return None
+
+
 def _rest_grew_with(part: Part, pair: Comparison) -> bool:
     """Whether the code around the busiest function took longer nearly in proportion with it.
 
@@ -150,17 +181,19 @@ def _rest_grew_with(part: Part, pair: Comparison) -> bool:
         return False  # The machine alone moves the rest by as much.
     needed = math.pow(growth, policy.PROPORTION_POWER) - 1
     early, late = pair.early.window, pair.late.window
-    # Around a function that waits, the CPU clock measures the rest far better than samples do.
-    if pair.is_waiting and early.cpu and (late.cpu or 0) > policy.MIN_REST_CPU * late.seconds:
-        slowed = max(1.0, late.probe / early.probe) if late.probe and early.probe else 1
-        on_a_core = dataclasses.replace(pair, machine=slowed).gain(early.cpu, late.cpu or 0)
-        return on_a_core > needed * early.cpu / early.steps
     rests, errors = [], []
     for stretch in pair.stretches:
         own = stretch.seconds_in(OWN_WORK)
         rests.append(own - part.total_in(stretch.parts))
         error = sampling_error(rests[-1] / own if own else 0, stretch.window)
         errors.append(error * own / stretch.window.steps)
+    # Around a function that waits, the CPU clock measures a rest that computes far better than
+    # samples do.
+    least_cpu = max(policy.MIN_REST_CPU * late.seconds, policy.MAJORITY * rests[1])
+    if pair.is_waiting and early.cpu and (late.cpu or 0) > least_cpu:
+        slowed = max(1.0, late.probe / early.probe) if late.probe and early.probe else 1
+        on_a_core = dataclasses.replace(pair, machine=slowed).gain(early.cpu, late.cpu or 0)
+        return on_a_core > needed * early.cpu / early.steps
     sure = policy.SURE_DEVIATIONS * math.hypot(*errors)
     return pair.gain(*rests) > max(sure, needed * rests[0] / early.steps)
 

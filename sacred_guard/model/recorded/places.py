@@ -94,6 +94,10 @@ class Site(NamedTuple):
     approximate: bool = False
     purpose: Purpose = Purpose()
 
+    @property
+    def frame(self) -> Frame:
+        return Frame(self.function, self.file, self.line)
+
     def __str__(self) -> str:
         place = f"{self.function} ({self.file}:{self.line})"
         return f"{place} -> {self.callee}" if self.callee else place

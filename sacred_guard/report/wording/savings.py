@@ -203,7 +203,7 @@ def _main_site(cost: AvoidableCost) -> Site | None:
 
 
 def _line_of(site: Site) -> Frame:
-    return site.purpose.entry or Frame(site.function, site.file, site.line)
+    return site.purpose.entry or site.frame
 
 
 def _call(site: Site | None) -> str:
