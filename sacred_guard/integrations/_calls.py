@@ -28,9 +28,10 @@ _TAG_NAMES = ("tag", "main_tag", "name", "key")
 _STEP_NAMES = ("global_step", "step")
 #: A program can put the step in its tags, so the labels that are remembered need a bound.
 _LABELS_KEPT = 4096
-#: Finding a call's line costs as much as a quick call. So time adds up to this, and then goes to
-#: the call that brought it there, which gives each line its true share over many calls.
-_PLACED_SECONDS = 1e-4
+#: Finding a call's line costs as much as a quick call. So after a method's first calls, its time
+#: is given out in units, each to the call that completes it. The rest is carried over, so that no
+#: order of calls favours one line, and each gets its true share.
+_EXACT_CALLS, _UNIT_SECONDS = 1000, 1e-4
 _is_users_file: dict[str, bool] = {}
 
 
@@ -91,21 +92,22 @@ def _recorder(title: str, method: str, settings: Settings, *, has_steps: bool) -
     labels: dict[tuple[int, int, str | None], tuple[str, CodeType]] = {}
     known: Any = None
     source: Any = None
-    unplaced = 0.0
+    unplaced, exact_calls = 0.0, 0
 
     def record(seconds: float, tag: Any, step: Any) -> None:
-        nonlocal known, source, unplaced
+        nonlocal known, source, unplaced, exact_calls
         try:  # A `Boundary` would add a twentieth to the cost of `add_scalar`.
             recording = session.recording(settings)
             if recording is not known:
                 labels.clear()
                 source = recording.clock.source(title, Trust.LOGGED) if has_steps else None
-                known = recording
+                known, unplaced, exact_calls = recording, 0, _EXACT_CALLS
             if type(tag) is not str:
                 tag = str.__str__(tag) if issubclass(type(tag), str) else None
             unplaced += seconds
-            if unplaced >= _PLACED_SECONDS:
-                seconds, unplaced = unplaced, 0
+            if exact_calls or unplaced >= _UNIT_SECONDS:
+                rest = 0 if exact_calls else unplaced % _UNIT_SECONDS
+                seconds, unplaced, exact_calls = unplaced - rest, rest, max(0, exact_calls - 1)
                 # A call that the interpreter made, as it does for `atexit`, has no caller.
                 if frame := sys._getframe(1).f_back:
                     recording.cutter.add_call(label_at(_users_frame(frame), tag), seconds)
