@@ -27,6 +27,7 @@ from sacred_guard.live.held_gil import HeldGilWatch
 from sacred_guard.model import Process, Window
 from sacred_guard.model.live import RunStatus
 from sacred_guard.monitor.silence import deaths
+from sacred_guard.monitor.workers.mailbox import Mailbox
 from sacred_guard.readers import journals
 from sacred_guard.stacks.frames import stack_of
 from sacred_guard.system import machine
@@ -323,11 +324,15 @@ def workers(*stuck):
             worker.join()
 
 
-def test_a_wait_is_followed_into_the_one_worker_that_is_stuck(job, monkeypatch):
+@pytest.mark.parametrize("mailbox_is_lost", [False, True])
+def test_a_wait_is_followed_into_the_one_worker_that_is_stuck(job, monkeypatch, mailbox_is_lost):
     monkeypatch.setattr(job.run.recording, "hears_workers", True)
     with workers(False, True, False) as (started, (ours, _)):
         job.train(lambda: ours.recv())
         job.rests_in("ours.recv()")
+        if mailbox_is_lost:
+            job.passes(12)
+            Mailbox(os.getpid()).remove()
         wait_until(lambda: "worker" in getattr(standstill_in(job.passes(4)), "culprit", ""))
         found = standstill_in(job.passes(1))
     assert f"worker {started[1].pid}" in found.culprit

@@ -60,12 +60,12 @@ class WorkersWatch:
         self._mailbox, self._tree = Mailbox(os.getpid()), ProcessTree()
         self._cpu: dict[int, float] | None = None
         self._unheard: dict[int, ThreadState] = {}
-        self._mailbox.ask()
 
     def close(self) -> None:
         self._mailbox.stop_asking()
 
     def look(self, seconds: float) -> None:
+        self._mailbox.ask()  # At every look, since the mailbox may have been made anew.
         before, earlier = self._cpu, self._unheard
         self._cpu, self._unheard = {}, {}
         _note_unreported_deaths()
