@@ -163,8 +163,8 @@ class Monitor:
             self._write_records(now)
 
     def _write_records(self, now: float) -> None:
-        recording = self._recording
-        if not self._router.trial and self._cutter.updates:
+        recording, trial = self._recording, self._router.trial
+        if self._cutter.updates and not (trial and trial.has_windows):
             with Boundary("looking for the process's rank"):
                 recording.update_rank()
         if recording.hears_workers:

@@ -33,6 +33,11 @@ class TrialJournal:
         self._snapshots: list[MemorySnapshot] = []
         self.state(started=time.time() - (now - origin))
 
+    @property
+    def has_windows(self) -> bool:
+        """Whether the process itself has trained. A snapshot can begin a trial before that."""
+        return self._last_end is not None
+
     def state(self, **facts: Any) -> None:
         """Set fields of the `Timeline`."""
         if news := {name: fact for name, fact in facts.items() if fact != self._facts.get(name)}:

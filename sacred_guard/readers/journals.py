@@ -45,8 +45,9 @@ def _process_of(path: Path) -> Process | None:
             lines = iter(lambda: file.readline(1 << 16), b"")
             first = next(lines, b"")
             process = journal.decode([first]).process
-            start = itertools.takewhile(lambda line: _WINDOW not in line, lines)
-            later = [line for line in start if line.startswith(_PROCESS) and b'"of":' not in line]
+            own = (line for line in lines if b'"of":' not in line)
+            start = itertools.takewhile(lambda line: _WINDOW not in line, own)
+            later = [line for line in start if line.startswith(_PROCESS)]
             return journal.decode([first, *later]).process if later else process
     return None
 

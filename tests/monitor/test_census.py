@@ -26,7 +26,7 @@ import pandas as pd
 import pytest
 from support import execute, run_guarded
 
-from sacred_guard.monitor.heap import all_objects, watch
+from sacred_guard.monitor.heap import all_objects, links, watch
 from sacred_guard.monitor.heap.census import Census
 from sacred_guard.monitor.heap.roots import Roots
 from sacred_guard.monitor.heap.trigger import SearchTrigger
@@ -402,6 +402,16 @@ def test_a_linked_structure_is_counted_by_its_class(keeps):
     found = [holder for name, holder in grown(step).items() if name == "Link"]
     assert [holder.length for holder in found] == [pytest.approx(10_000, abs=30)] * keeps
     assert [adding_line(holder) for holder in found] == ["link = Link()"] * keeps
+
+
+@pytest.mark.parametrize("is_linked", [True, False])
+def test_a_chain_is_known_wherever_its_oldest_link_lies_in_the_heap(is_linked):
+    nodes = [Owner() for _ in range(40)]
+    for earlier, node in zip(nodes, nodes[1:]):
+        node.before = earlier if is_linked else None
+    sampled = nodes[::5]
+    found = {links.usual_traits(sampled[n:] + sampled[:n]) for n in range(len(sampled))}
+    assert found == {("chain",) if is_linked else ()}
 
 
 @contextlib.contextmanager

@@ -205,3 +205,17 @@ def test_an_internal_error_keeps_its_traceback(run, problems):
     (timeline,) = run.finish()
     assert "internal error while dividing" in timeline.problems[0]
     assert "assert 1 / 0" in next(Path("out").iterdir()).read_text()
+
+
+@pytest.mark.parametrize("seconds_of_loading", [0, 100])
+def test_a_rank_is_learned_however_long_after_the_writer_was_opened(
+    run, monkeypatch, seconds_of_loading
+):
+    run.open("logs")
+    run.log(0)
+    for _ in range(seconds_of_loading):
+        run.spend(1)
+    monkeypatch.setenv("MASTER_PORT", "29500")
+    monkeypatch.setenv("RANK", "1")
+    run.train(range(1, 200))
+    assert [timeline.process.rank for timeline in run.finish()] == [1]

@@ -65,8 +65,9 @@ def findings(tmp_path_factory):
 
 
 def test_each_leak_gets_its_advice_and_the_advice_cures_it(findings):
-    for case, (key, culprit, line) in CASES.items():
-        (first, *_), after_the_fix = findings[case]
+    for name, (key, culprit, line) in CASES.items():
+        case = f"{name}: {findings[name]}"
+        (first, *_), after_the_fix = findings[name]
         expected = ENTRIES.get(key) or advice.WITHOUT_A_HOLDER["allocator"]
         assert all(part in first["advice"] for part in re.split(r"{\w+}", expected)), case
         assert culprit in first["culprit"] and (line or "") in (first["line"] or ""), case

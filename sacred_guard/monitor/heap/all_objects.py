@@ -60,10 +60,9 @@ class TypeCounts:
     def of_the_heap(self) -> dict[str, int]:
         """Count the other types and examine those that gain, which takes a pass over the heap."""
         counts, stride, examples = count_types([self._classes[name]() for name in self._gaining])
-        # The first and the last of a chain may have no links.
         for name in self._gaining:
             if like := [each for each in examples if name_of(type(each)) == name]:
-                self.traits[name] = links.traits_of(like[len(like) // 2])
+                self.traits[name] = links.usual_traits(like)
         self._first_counts = self._first_counts or counts
         others = {name: count for name, count in counts.items() if name not in self._classes}
         # A gain has to be four times the error of an estimate from every n-th object.

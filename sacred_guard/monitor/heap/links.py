@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import gc
-from collections import deque
+from collections import Counter, deque
+from collections.abc import Sequence
 from typing import Any
 
 from . import objects
@@ -12,9 +13,19 @@ from .weights import SHARED
 _MAX_OBJECTS, _MAX_REFERENCES = 500, 32
 #: Objects of one class at this many distances from the first are no siblings, but a chain.
 _MIN_LINKS = 5
+_EXAMPLES = 5
 
 
-def traits_of(first: object) -> tuple[str, ...]:
+def usual_traits(like: Sequence[object]) -> tuple[str, ...]:
+    """Return how most of these objects are linked.
+
+    One alone would not do: the oldest of a chain have no links, and the heap is in no order.
+    """
+    spread = [like[len(like) * n // _EXAMPLES] for n in range(_EXAMPLES)]
+    return Counter(map(_traits_of, spread)).most_common(1)[0][0]
+
+
+def _traits_of(first: object) -> tuple[str, ...]:
     """Return "chain" if it leads to a series of its like, or "cycle" if it leads back to itself."""
     waiting, seen = deque([(first, 0)]), {id(first)}
     distances, is_in_cycle = set[int](), False
