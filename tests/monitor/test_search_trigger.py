@@ -31,6 +31,10 @@ def test_a_small_rise_after_memory_has_settled_gets_a_shallow_search():
     assert depths_for([4, 4, 6.5, 6.5, 6.5, 6.5, 8, 8]) == [1, 2, 1]
 
 
+def test_one_large_rise_does_not_make_the_searches_for_later_small_ones_deep():
+    assert depths_for([500, 500, 501.2, 501.2, 502.4, 503.6]) == [1, 1, 2, 1]
+
+
 def test_growth_that_a_holder_explains_is_not_searched():
     assert depths_for(range(50, 500, 50), explained_share=0.9) == []
 

@@ -13,6 +13,8 @@ _WEIGHT_ERROR = 1.25
 _MIN_SPACING, _MAX_SPACING = 0.7, 300
 #: A deeper search can take 0.2 s, so each depth waits for this much more unexplained growth.
 _BYTES_FOR_EACH_DEPTH = 3e6
+#: Only this much counts towards the next depth, or loading a model would earn every later one.
+_CARRIED_BYTES = 1e6
 #: Every forked worker copies some pages as it starts, so only a second loss of this size counts.
 _COPIED_BYTES = 8e6
 #: A pass over the heap writes to every object, and so copies the pages that forked processes
@@ -99,8 +101,9 @@ class SearchTrigger:
     def take_up(self, age: float) -> int:
         """Note that a search is being made, and return how deep it should go."""
         if self._is_rising:
-            self._searched_bytes += self._unexplained - self._searched_peak
-            is_earned = self._searched_bytes >= (self.depth + 1) * _BYTES_FOR_EACH_DEPTH
+            needed = (self.depth + 1) * _BYTES_FOR_EACH_DEPTH
+            risen = self._searched_bytes + self._unexplained - self._searched_peak
+            self._searched_bytes, is_earned = min(risen, needed + _CARRIED_BYTES), risen >= needed
             goes_deeper = is_earned or not self.depth
             self.depth += goes_deeper
             depth = self.depth if goes_deeper else 1
