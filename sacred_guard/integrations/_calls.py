@@ -92,14 +92,14 @@ def _recorder(title: str, method: str, settings: Settings, *, has_steps: bool) -
     labels: dict[tuple[int, int, str | None], tuple[str, CodeType]] = {}
     known: Any = None
     source: Any = None
-    unplaced, exact_calls = 0.0, 0
+    fed, unplaced, exact_calls = session.fed, 0.0, 0
 
     def record(seconds: float, tag: Any, step: Any) -> None:
         nonlocal known, source, unplaced, exact_calls
         try:  # A `Boundary` would add a twentieth to the cost of `add_scalar`.
-            recording = session.recording(settings)
-            if recording is not known:
+            if not fed or fed[0] is not known:
                 labels.clear()
+                recording = session.recording(settings)
                 source = recording.clock.source(title, Trust.LOGGED) if has_steps else None
                 known, unplaced, exact_calls = recording, 0, _EXACT_CALLS
             if type(tag) is not str:
@@ -110,8 +110,14 @@ def _recorder(title: str, method: str, settings: Settings, *, has_steps: bool) -
                 seconds, unplaced, exact_calls = unplaced - rest, rest, max(0, exact_calls - 1)
                 # A call that the interpreter made, as it does for `atexit`, has no caller.
                 if frame := sys._getframe(1).f_back:
-                    recording.cutter.add_call(label_at(_users_frame(frame), tag), seconds)
-            if has_steps:
+                    known.cutter.add_call(label_at(_users_frame(frame), tag), seconds)
+            if not has_steps:
+                return
+            if type(step) is int and tag in (steps := source.steps):
+                steps[tag] = step
+                if tag == source.lead:
+                    source.tick(step)
+            else:
                 source.mark(tag or method, step if type(step) is int else _plain_step(step))
         except Exception as error:
             if not is_guards_own(error):

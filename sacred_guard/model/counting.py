@@ -13,12 +13,12 @@ K = TypeVar("K")
 #: A name that is logged less often than this share of the busiest one is too rare to lead.
 _REGULAR_SHARE = 0.3
 #: A stall takes this many usual updates, plus these seconds for the scheduler's jitter.
-_STALL_FACTOR, _JITTER_SECONDS = 4, 0.03
+_STALL_FACTOR, JITTER_SECONDS = 4, 0.03
 
 
 def stall_threshold(usual_seconds: float) -> float:
     """The time beyond which an update is a stall."""
-    return _STALL_FACTOR * usual_seconds + _JITTER_SECONDS
+    return _STALL_FACTOR * usual_seconds + JITTER_SECONDS
 
 
 def leading_name(moves: Mapping[K, float], advances: Mapping[K, float]) -> K:

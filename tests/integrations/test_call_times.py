@@ -14,7 +14,8 @@ def test_calls_that_take_turns_each_get_their_share(monkeypatch, micros):
     placed = collections.Counter()
     cutter = SimpleNamespace(add_call=lambda label, seconds: placed.update({label: seconds}))
     recording = SimpleNamespace(cutter=cutter, note_call=lambda label, frame: None)
-    monkeypatch.setattr(_calls.session, "recording", lambda settings: recording)
+    session = SimpleNamespace(fed=[recording], recording=lambda settings: recording)
+    monkeypatch.setattr(_calls, "session", session)
     record = _calls._recorder("Writer", "add", Settings(), has_steps=False)
 
     def add(each):

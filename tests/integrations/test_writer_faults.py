@@ -17,6 +17,7 @@ from support import full_disk, wait_until
 from support.event_files import ENDINGS, in_child, interrupted_at, log_steps, steps
 
 import sacred_guard
+from sacred_guard.integrations.tensorboard import short_path
 from sacred_guard.storage.events import appender, backlog, disks
 
 
@@ -221,7 +222,8 @@ def test_a_disk_that_turns_slow_is_left_to_a_thread_until_it_recovers(library, m
     sacred_guard.install()
     with library.SummaryWriter("events") as writer:
         clock, writers = [0.0], []
-        monkeypatch.setattr(appender, "perf_counter", lambda: clock[0])
+        for module in (appender, short_path):
+            monkeypatch.setattr(module, "perf_counter", lambda: clock[0])
         monkeypatch.setattr(os, "write", write)
         for step, delay in enumerate([0, 1, 1, 1, 1, 0, 0]):  # noqa: B007
             log_steps(writer, [step])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from time import perf_counter, time
 from typing import Any
@@ -36,7 +37,7 @@ class PendingPoints:
         self._numpy_scalar = sys.modules["numpy"].generic  # Sacred has loaded it.
         self._tensors = TensorReader()
         #: For each name, the step, value and time of one point after another.
-        self._points: dict[Any, list[Any]] = {}
+        self._points: dict[Any, list[Any]] = defaultdict(list)
         self.count = 0
         self.log = self._make_log_scalar()
 
@@ -55,8 +56,6 @@ class PendingPoints:
                     value = self._plain(value)
                 if type(step) is not int:
                     step = self._step(metric_name, step)
-                if metric_name not in points:
-                    points.setdefault(metric_name, [])
                 # This one call stores the whole point, so a signal handler cannot tear it.
                 points[metric_name].extend((step, value, now))
                 logger._metric_step_counter[metric_name] = step
@@ -102,7 +101,7 @@ class PendingPoints:
 
     def add(self, name: Any, step: Any, value: Any, at: float) -> None:
         """Add a point that was logged elsewhere, and says nothing of this process's pace."""
-        self._points.setdefault(name, []).extend((step, value, at))
+        self._points[name].extend((step, value, at))
 
     def add_from_queue(self, logger: Any) -> None:
         """Take the points that went Sacred's own way: before the run, or through a patch."""

@@ -77,9 +77,9 @@ def shorten_add_scalar(
             and (encode := encoder_of(tag))
         ):
             at = time.time() if walltime is None else walltime
-            file.write(encode(scalar_value, step, at))
+            ended = file.write(encode(scalar_value, step, at), began)
             if patches.active and not outermost.method:
-                record(perf_counter() - began, tag, global_step)
+                record(ended - began, tag, global_step)
         else:
             original(self, tag, scalar_value, global_step, walltime, *more, **options)
 

@@ -13,14 +13,14 @@ from enum import IntEnum
 from time import perf_counter
 from typing import Any
 
-from ...model.counting import stall_threshold
+from ...model.counting import JITTER_SECONDS, stall_threshold
 from ...runtime.boundary import is_guards_own, report_error
 from .tally import Tally
 
 NOBODY: Any = object()
 MAX_NAMES = 2_000
 #: A counter has leapt, as on resuming, if it advances by more than this many times the usual...
-_LEAP_ADVANCE = 200
+_LEAP_ADVANCE = 200.0
 #: ...in an update that is not this many times longer. That counts as a usual advance.
 _LEAP_GAP = 20
 
@@ -105,10 +105,11 @@ class UpdateClock:
             if self.paused:
                 self.paused, self.due = False, -math.inf
             elif now > began:
-                advance = step - previous if type(step) is type(previous) is int else None
-                self._count(began, now, advance or advance_of(previous, step))
+                are_whole = type(step) is int and type(previous) is int
+                advance = float(step - previous if are_whole else advance_of(previous, step))
+                self._count(began, now, advance)
                 if polled:
-                    self.tally.updates += max(0, advance_of(previous, step) - 1)
+                    self.tally.updates += max(0, advance - 1)
             self.met_beat = self.beating
             if now >= self.due:
                 self._attend(now)
@@ -118,10 +119,13 @@ class UpdateClock:
             report_error("counting an update", error)
 
     def _count(self, began: float, now: float, advance: float) -> None:
-        """Add one update to the tally, and learn from it what a usual one is like."""
+        """Add one update to the tally, and learn from it what a usual one is like.
+
+        All its numbers are floats, since Python is slower where it mixes them with ints.
+        """
         tally, usual, gap = self.tally, self._usual_advance, now - began
-        if advance <= 0:  # A counter that was reset.
-            advance = usual or 1
+        if advance <= 0.0:  # A counter that was reset.
+            advance = usual or 1.0
         elif usual and advance > _LEAP_ADVANCE * usual and gap < _LEAP_GAP * self._usual_gap:
             advance, self._usual_advance = usual, 4 * usual
         else:
@@ -129,7 +133,7 @@ class UpdateClock:
         self.last_counted = now
         self._usual_gap = 0.9 * (self._usual_gap or gap) + 0.1 * gap
         tally.seconds += gap
-        tally.updates += 1
+        tally.updates += 1.0
         tally.steps += advance
         if self.met_beat:
             tally.overlapped_seconds += gap
@@ -138,8 +142,7 @@ class UpdateClock:
             tally.longest = gap
         # A long episode is more work and no stall, so the measure is the time for a step.
         pace = self._usual_pace or gap / advance
-        expected = pace * (advance if advance > usual else usual)
-        if gap > expected and gap > stall_threshold(expected):
+        if gap > JITTER_SECONDS and gap > stall_threshold(pace * max(advance, usual)):
             tally.stalls += 1
             tally.stall_seconds += gap
             tally.stall_steps += advance

@@ -74,19 +74,21 @@ class EventAppender:
             if error.errno in LASTING_ERRORS or not is_guards_own(error):
                 raise  # A wrong path is the user's to hear of, as with the stock writers.
 
-    def write(self, record: bytes) -> None:
-        disk, now = self._disk, perf_counter()
+    def write(self, record: bytes, now: float = 0.0) -> float:
+        """Write a record, and return the time after it. A caller that knows the time passes it."""
+        disk, now = self._disk, now or perf_counter()
         if disk.is_local and self._slow_writes < _SLOW_WRITES_IN_A_ROW and not self.waiting:
             if now - disk.answered_at > _PROBE_AFTER_SECONDS and disk.is_frozen(self._touch):
                 self._slow_writes = _SLOW_WRITES_IN_A_ROW
             elif self._append(record, 1, now) is None:
-                return
+                return disk.answered_at
         with _queueing:
             backlog = self._backlog()
             backlog.add(self, record)
             is_keeping_up = self._slow_writes < _SLOW_WRITES_IN_A_ROW
             if is_keeping_up and len(self.waiting) > _STOCK_QUEUE_EVENTS:
                 backlog.wait_briefly()
+        return perf_counter()
 
     def flush(self) -> None:
         self._wrote_at = self._synced_at = -math.inf
