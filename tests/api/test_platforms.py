@@ -43,7 +43,7 @@ WINDOWS = """
 import multiprocessing.util, os, psutil, sacred, signal, subprocess, sys, time
 
 del os.fork, os.register_at_fork, os.pread, os.pwrite, os.sched_getaffinity, os.sysconf
-del os.getuid, os.killpg, os.setsid, os.getpgid, os.nice, time.pthread_getcpuclockid
+del os.getuid, os.geteuid, os.killpg, os.setsid, os.getpgid, os.nice, time.pthread_getcpuclockid
 del signal.pthread_sigmask, signal.SIGKILL, signal.SIGHUP, signal.SIGUSR1, signal.SIGBUS
 del time.clock_gettime
 sys.modules.update(dict.fromkeys(["fcntl", "resource", "termios", "pwd", "pty"]))

@@ -3,6 +3,8 @@
 import contextlib
 import os
 
+import pytest
+
 from sacred_guard.monitor.workers.activity import WorkerActivity
 from sacred_guard.monitor.workers.mailbox import Mailbox
 
@@ -34,4 +36,20 @@ def test_only_a_few_workers_search_at_a_time_and_a_turn_is_given_back():
     for _ in range(2):
         with contextlib.ExitStack() as turns:
             assert sum(turns.enter_context(mailbox.turn()) for _ in range(64)) == 4
+    mailbox.remove()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="Only root can act as another user.")
+def test_a_process_that_acts_as_another_user_can_use_and_remove_its_mailbox():
+    mailbox = Mailbox(os.getpid())
+    mailbox.remove()
+    os.seteuid(65534)
+    try:
+        mailbox.post(b"first")
+        assert mailbox.notice() == b"first"
+        mailbox.remove()
+    finally:
+        os.seteuid(0)
+    mailbox.post(b"second")
+    assert mailbox.notice() == b"second"
     mailbox.remove()

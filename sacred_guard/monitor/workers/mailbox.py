@@ -49,7 +49,7 @@ class Mailbox:
         """Whether the folder exists. One of this name that another user made is not trusted."""
         with Ignoring(OSError):
             status = os.lstat(self._folder)
-            return stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid()
+            return stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
         return False
 
     def post(self, notice: bytes) -> None:
