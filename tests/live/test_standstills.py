@@ -204,6 +204,19 @@ def test_a_wait_is_followed_to_the_thread_that_is_stuck_and_past_those_that_are_
     assert found.location.source == "job.over.wait(600)" and "loader" in found.culprit
 
 
+def test_a_join_is_followed_to_the_joined_thread_and_past_a_busy_one(job):
+    def beat():
+        while job.is_beating:
+            time.sleep(0.001)
+
+    beating, saver = job.start(beat), job.start(lambda: job.over.wait(500), name="saver")
+    job.train(lambda: saver.join())
+    job.rests_in("saver.join()")
+    job.rests_in("wait(500)", saver)
+    found = standstill_in(job.passes(40, lambda: job.lets_run(beating)))
+    assert [each["thread"] for each in found.evidence["waits"]] == ["trainer", "saver"]
+
+
 def test_a_lock_is_followed_to_the_thread_that_has_it(job):
     lock = threading.Lock()
 

@@ -160,13 +160,19 @@ class ThreadsWatch:
         else:
             waited_on = values.named_in(state.source, frames[0] if frames else {})
         awaited = values.synchronisers(waited_on)
+        # The frames of `threading` that start a thread can see its table of all threads.
+        own = [
+            (code, frame)
+            for (code, _, namespace), frame in zip(stack, frames)
+            if namespace is not vars(threading)
+        ]
         reachable = (
             frame[name]
-            for (code, _, _), frame in zip(stack, frames)
+            for code, frame in own
             for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars, *code.co_names)
             if name in frame
         )
-        known = values.synchronisers(reachable, {n for code, _, _ in stack for n in code.co_names})
+        known = values.synchronisers(reachable, {n for code, _ in own for n in code.co_names})
         state = dataclasses.replace(
             state,
             still_s=progress.still_s,
