@@ -42,15 +42,16 @@ _history = lifetime.PerProcess(ProcessHistory)
 
 def run_monitor(recording: Recording) -> None:
     """Measure until the recording ends. This is the whole work of its thread."""
-    monitor = Monitor(recording)
+    with threads.task():
+        monitor = Monitor(recording)
     recording.measured_threads.add(threading.get_native_id())
     jitter = random.Random(0)  # The global generator is the experiment's.
     while not recording.is_over:
-        monitor.do_what_is_due()
-        threads.stay_unlisted()
+        with threads.task():
+            monitor.do_what_is_due()
         with Boundary("sampling the stack"):
             monitor.sleep_and_sample(jitter.uniform(0.5, 1.5))
-    with Boundary("finishing the journal"):
+    with threads.task(), Boundary("finishing the journal"):
         monitor.finish()
 
 

@@ -4,6 +4,9 @@ Daemonising code calls `os.closerange`, or `os.close` in a loop. The numbers of 
 would then go to the program's next files, and a nameless file would be gone for good. So while the
 guard has a file open, those two functions pass over it, and `os.dup2` moves it out of the way.
 
+Libraries such as psutil also open files for the guard, for a moment and under numbers that it never
+learns. So a program that closes numbers blindly first waits for the guard's tasks to end.
+
 Native code can still close it. For that case a file that stays open has a high number, which the
 system gives out last. A write then fails with `EBADF`, and `fileno` opens the file again.
 """
@@ -21,7 +24,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, cast
 
-from . import lifetime
+from . import lifetime, threads
 from .boundary import Ignoring
 from .patches import Patches
 
@@ -246,13 +249,18 @@ def _close(original: Any, fd: Any) -> None:
     if _closed_meanwhile is None or type(fd) is not int:
         original(fd)
         return
-    with _closing(range(fd, fd + 1)):
-        if not _is_guards(fd):
-            original(fd)
+    try:
+        with _closing(range(fd, fd + 1)):
+            if not _is_guards(fd):
+                original(fd)
+    except OSError:
+        # Only now is it known to be a blind loop. Data loaders close too often to wait each time.
+        with threads.between_tasks():
+            raise
 
 
 def _closerange(original: Any, low: int, high: int) -> None:
-    with _closing(range(low, high)):
+    with threads.between_tasks(), _closing(range(low, high)):
         for number in sorted(_by_number):
             if low <= number < high and _is_guards(number):
                 if low < number:

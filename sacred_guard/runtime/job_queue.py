@@ -80,9 +80,8 @@ class JobQueue:
         while not self.closed:
             self._wake.get()
             while self._jobs and not self.closed:
-                with self._boundary:
+                with threads.task(), self._boundary:
                     self._jobs[0][0]()
-                threads.stay_unlisted()
                 self.note_progress()
                 self._jobs.popleft()
                 for waiter in self._waiters.copy():

@@ -8,7 +8,9 @@ import logging
 import signal
 import sys
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from . import boundary, lifetime
@@ -20,6 +22,14 @@ running: dict[int, tuple[str, int]] = {}
 lifetime.after_fork(running.clear)
 #: The signals that the program was blocking when it last started one of these threads.
 _programs_mask: set[int] = set()
+#: When each thread that is in a `task` began it.
+_task_began: dict[int, float] = {}
+#: There is an entry for each block that runs `between_tasks` now.
+_blocks_between_tasks: set[object] = set()
+lifetime.after_fork(_task_began.clear)
+lifetime.after_fork(_blocks_between_tasks.clear)
+#: A task that has lasted longer may be stuck, as on a frozen disk, and the program goes on.
+_LONGEST_AWAITED_SECONDS = 1.0
 
 
 def start(name: str, target: Callable[[], object], *, runs_programs_code: bool = False) -> None:
@@ -67,6 +77,38 @@ def stay_unlisted() -> None:
     """Take this thread out of `threading`'s list, to which `current_thread()` adds its caller."""
     if is_guards_thread():
         vars(threading)["_active"].pop(_thread.get_ident(), None)
+
+
+@contextmanager
+def task() -> Iterator[None]:
+    """Mark a piece of work on one of the guard's threads, in which libraries may open files."""
+    ident = _thread.get_ident()
+    _task_began[ident] = time.monotonic()
+    while _blocks_between_tasks:
+        del _task_began[ident]
+        time.sleep(0.001)
+        _task_began[ident] = time.monotonic()
+    try:
+        yield
+    finally:
+        _task_began.pop(ident, None)
+        stay_unlisted()
+
+
+@contextmanager
+def between_tasks() -> Iterator[None]:
+    """Let the tasks of other threads end before the block, and let none begin during it."""
+    block, own = object(), _thread.get_ident()
+    try:
+        _blocks_between_tasks.add(block)
+        while any(
+            ident != own and time.monotonic() - began < _LONGEST_AWAITED_SECONDS
+            for ident, began in _task_began.copy().items()
+        ):
+            time.sleep(0.001)
+        yield
+    finally:
+        _blocks_between_tasks.discard(block)
 
 
 def _unlist_after_naming(record: logging.LogRecord) -> bool:

@@ -228,7 +228,8 @@ def test_a_long_job_that_escaped_the_guard_is_named_while_it_runs(spawn):
 
 
 @pytest.mark.parametrize("text", [None, "print('theirs')", "1 / 0", "import no_such_module"])
-def test_a_sitecustomize_behaves_as_without_the_guard(text):
+def test_a_sitecustomize_behaves_as_without_the_guard(text, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     Path("site").mkdir()
     if text:
         script(text, name="site/sitecustomize.py")

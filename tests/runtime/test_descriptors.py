@@ -56,6 +56,44 @@ for number in taken:
         assert file.read() == "minemine"
 
 
+@pytest.mark.parametrize("closing", ["os.closerange(3, 2000)", "close_each()"])
+def test_a_file_that_a_library_opens_for_the_guard_does_not_take_the_programs_with_it(closing):
+    check = f"""
+import contextlib, threading, time
+from sacred_guard.runtime import job_queue, threads
+threads._LONGEST_AWAITED_SECONDS = 60
+has_opened, jobs = threading.Event(), job_queue.JobQueue("reading")
+
+def read():
+    with contextlib.suppress(OSError), open("theirs"):
+        has_opened.set()
+        time.sleep(0.2)
+
+jobs.submit(read)
+has_opened.wait()
+{closing}
+mine = [os.open("mine", os.O_WRONLY | os.O_CREAT) for _ in range(5)]
+jobs.wait(60)
+for number in mine:
+    os.write(number, b"mine")
+"""
+    assert execute(sys.executable, script(OPENING, check)).stderr == ""
+
+
+def test_closing_every_descriptor_does_not_wait_for_good_on_a_job_that_is_stuck():
+    check = """
+import threading
+from sacred_guard.runtime.job_queue import JobQueue
+has_begun = threading.Event()
+JobQueue("frozen").submit(lambda: (has_begun.set(), threading.Event().wait()))
+has_begun.wait()
+os.closerange(3, 2000)
+close_each()
+print("closed")
+"""
+    assert execute(sys.executable, script(OPENING, check)).stdout == "closed\n"
+
+
 def test_a_file_closes_with_its_last_reference_and_os_is_restored():
     check = """
 number = named.number

@@ -13,7 +13,7 @@ from contextlib import nullcontext
 from time import perf_counter
 
 from ...model import MemorySnapshot, Site, Window
-from ...runtime import lifetime
+from ...runtime import lifetime, threads
 from ...runtime.boundary import Boundary
 from ...stacks import user_code
 from ...stacks.frames import stack_of
@@ -81,7 +81,7 @@ class WorkerMeter:
         window = self._window(max(seconds, _MIN_WINDOW_SECONDS), notice.sample_hz)
         snapshot = None
         if window.end >= self._next_snapshot and self._nap(0):
-            with Boundary("looking for growth"):
+            with threads.task(), Boundary("looking for growth"):
                 snapshot = self._snapshot(window.end, notice, mailbox)
             self._next_snapshot = window.end + self._growth.seconds_to_next_snapshot(age)
         cpu_before, self._cpu_reported = self._cpu_reported, time.thread_time()

@@ -134,7 +134,8 @@ class WorkerMonitor:
         if not (found and found[1].is_running):
             return False
         trainers, notice = found
-        self._meter = self._meter or WorkerMeter(self._nap)
+        with threads.task():
+            self._meter = self._meter or WorkerMeter(self._nap)
         if not self._meter.is_at_work():
             return False
         trainers.leave(messages.encode(self._meter.measure(notice, trainers)))
