@@ -11,6 +11,8 @@ from sacred_guard.monitor.silence import deaths
 from sacred_guard.stacks.frames import own_stack
 from sacred_guard.stacks.reader import StackReader
 
+BUILT_IN_EXIT = sys.exit  # A run of wandb in an earlier test replaces it for good.
+
 
 def test_a_mock_of_sys_exit_is_called_and_returns_as_without_the_guard():
     with mock.patch("sys.exit", return_value="went on") as fake:
@@ -21,6 +23,7 @@ def test_a_mock_of_sys_exit_is_called_and_returns_as_without_the_guard():
 
 
 def test_the_stand_ins_for_built_in_functions_are_pickled_by_name(monkeypatch):
+    monkeypatch.setattr(sys, "exit", BUILT_IN_EXIT)
     monkeypatch.setattr(threading, "excepthook", __import__("_thread")._excepthook)
     sacred_guard.install()
     for function in (sys.exit, threading.excepthook):
