@@ -97,8 +97,14 @@ def test_persistent_workers_gain_their_start_but_not_the_first_batch():
     run = {"waiting": 0.5, "loader_workers": 1}
     (saving,) = savings(steady({START: 0.5}, loader_starts=1, **run))
     assert "persistent_workers" in saving.advice and saving.speed_up == pytest.approx(2, abs=0.05)
-    one_batch_each = {"loader_workers": 8, "loader_starts": 12}
+    one_batch_each = {"loader_workers": 50, "loader_starts": 2}
     assert not savings(steady({START: 0.5}, **run | one_batch_each))
+
+
+def test_persistent_workers_also_gain_the_page_faults_that_follow_each_fork():
+    (saving,) = savings(steady({START: 0.5}, waiting=0.5, loader_workers=1, loader_starts=5))
+    first_batches, faults = 5 * 0.005, 5 * 0.008
+    assert saving.speed_up == pytest.approx(1 / (0.5 + first_batches - faults), abs=0.02)
 
 
 @pytest.mark.parametrize(

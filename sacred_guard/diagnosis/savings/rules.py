@@ -73,9 +73,12 @@ def restarted_workers(step: UsualStep) -> Costs:
         # Each epoch still waits for its first batch. Workers that training waits for later on too
         # take a step each for a batch, and the others less.
         is_starved = total(step.in_mechanism("awaiting_batch")) > policy.STARVED_SHARE
-        batch = step.use.loader_workers * (1 - total(starts)) * (1 if is_starved else 0.5)
+        rest = 1 - total(starts)
+        batch = step.use.loader_workers * rest * (1 if is_starved else 0.5)
         first_batches = step.use.loader_starts * step.seconds * batch if batch else 0
-        yield _cost("restarted_workers", starts, 1 - total(starts) + first_batches)
+        # After a fork, training copies each page of its memory that it writes to.
+        copying = min(step.use.loader_starts * policy.AFTER_FORK_SECONDS, policy.MAJORITY * rest)
+        yield _cost("restarted_workers", starts, rest - copying + first_batches)
 
 
 @_rule
