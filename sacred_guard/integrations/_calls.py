@@ -113,6 +113,7 @@ def _recorder(title: str, method: str, settings: Settings, *, has_steps: bool) -
                     known.cutter.add_call(label_at(_users_frame(frame), tag), seconds)
             if not has_steps:
                 return
+            # This is `StepSource.mark` for a known tag, written out to save each point a call.
             if type(step) is int and tag in (steps := source.steps):
                 steps[tag] = step
                 if tag == source.lead:

@@ -4,11 +4,11 @@ Daemonising code calls `os.closerange`, or `os.close` in a loop. The numbers of 
 would then go to the program's next files, and a nameless file would be gone for good. So while the
 guard has a file open, those two functions pass over it, and `os.dup2` moves it out of the way.
 
-Libraries such as psutil also open files for the guard, for a moment and under numbers that it never
-learns. So a program that closes numbers blindly first waits for the guard's tasks to end.
-
 Native code can still close it. For that case a file that stays open has a high number, which the
 system gives out last. A write then fails with `EBADF`, and `fileno` opens the file again.
+
+Libraries such as psutil also open files for the guard, for a moment and under numbers that it never
+learns. So a program that closes numbers blindly first waits for the guard's tasks to end.
 """
 
 from __future__ import annotations

@@ -134,8 +134,9 @@ class WorkerMonitor:
         if not (found and found[1].is_running):
             return False
         trainers, notice = found
-        with threads.task():
-            self._meter = self._meter or WorkerMeter(self._nap)
+        if self._meter is None:
+            with threads.task():
+                self._meter = WorkerMeter(self._nap)
         if not self._meter.is_at_work():
             return False
         trainers.leave(messages.encode(self._meter.measure(notice, trainers)))
