@@ -11,7 +11,7 @@ import types
 
 import pytest
 from sacred.stdout_capturing import TeeingStreamProxy
-from support import execute, script
+from support import execute, script, wait_until
 
 from sacred_guard.monitor.sampling import sampler as stacks
 from sacred_guard.monitor.sampling.sampler import StackReader, StackSampler
@@ -217,8 +217,8 @@ class ScriptedSampler(StackSampler):
         function, waited = next(self.looks)
         return [(function.__code__, 1, {"__name__": "__main__"})], waited
 
-    def take(self, count):
-        sites = [self.sample(1, 0)[0] for _ in range(count)]
+    def take(self, count, native_id=None):
+        sites = [self.sample(1, 0, native_id=native_id)[0] for _ in range(count)]
         return [(site.function, site.approximate) for site in sites]
 
 
@@ -231,6 +231,20 @@ BLIND, DIRECT = (sleep, 0.002), (sleep, 0)
 
 def test_python_too_short_to_be_seen_is_not_blamed_on_the_next_call():
     assert ScriptedSampler([DIRECT, BLIND]).take(2) == [("sleep", False), ("sleep", True)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads another thread's CPU clock")
+def test_a_sleeping_thread_is_not_blamed_for_python_that_another_ran():
+    is_over = threading.Event()
+    sleeper = threading.Thread(target=is_over.wait, daemon=True)
+    sleeper.start()
+
+    def is_seen_exactly(native_id):
+        return ScriptedSampler([BLIND]).take(1, native_id) == [("sleep", False)]
+
+    wait_until(lambda: is_seen_exactly(sleeper.native_id))
+    is_over.set()
+    assert not is_seen_exactly(threading.get_native_id())
 
 
 @pytest.mark.parametrize("look, is_beating", [(BLIND, True), (DIRECT, False), (BLIND, False)])

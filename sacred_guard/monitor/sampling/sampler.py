@@ -3,6 +3,7 @@
 A sampling thread gets the GIL when its holder lets go, or after the switch interval of 5 ms. So a
 shorter stretch of Python is never seen, and the native call that ends it would take the blame.
 Such a sample is blind. It is known by the sampler having had to wait, but not for a whole interval.
+A thread that used no CPU meanwhile is seen where it is, since it was another that held the GIL.
 """
 
 from __future__ import annotations
@@ -44,6 +45,11 @@ def _restore_interval() -> None:
 lifetime.after_fork(_restore_interval)
 
 
+def _has_run(native_id: int | None, cpu_before: float | None) -> bool:
+    """Whether a thread may have run since its CPU time was read."""
+    return cpu_before is None or machine.thread_cpu(native_id) != cpu_before
+
+
 class StackSampler:
     """Takes stack samples, and avoids those that are blind.
 
@@ -72,8 +78,10 @@ class StackSampler:
             self._blind.append(waited > 0)
             self._hurries = any(self._blind)
         else:
+            cpu_before = machine.thread_cpu(native_id)
             stack, waited = self._look(delay, thread)
-            site = self._marked_if_blind(stack, _SHORTEST_BLIND_WAIT < waited < interval)
+            is_blind = _SHORTEST_BLIND_WAIT < waited < interval and _has_run(native_id, cpu_before)
+            site = self._marked_if_blind(stack, is_blind)
         if site and self._is_waiting_for_device(site, stack, thread, native_id):
             site = as_device_wait(site)
         return site, waited if waited > 1.2 * interval else 0

@@ -105,7 +105,7 @@ class WorkerMeter:
             self._nap(seconds)
         while hz and perf_counter() < began + seconds:
             delay = self._jitter.uniform(0.5, 1.5) / hz
-            site, late = self._sampler.sample(delay, self._thread)
+            site, late = self._sampler.sample(delay, self._thread, native_id=os.getpid())
             if not self._nap(0):
                 break
             if site:
