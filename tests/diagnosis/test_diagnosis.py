@@ -1,6 +1,7 @@
 """Verdicts from made-up measurements, so that no clock is involved. Each fault has its twin."""
 
 import dataclasses
+import itertools
 import random
 
 import msgspec
@@ -594,6 +595,28 @@ def test_an_early_step_is_taken_for_a_phase_where_no_stacks_could_show_otherwise
 
 def test_a_pace_that_rises_from_the_start_and_levels_off_is_settling():
     assert judged(lambda x: at(SCAN, 0.1 + min(4 * x, 1.2))).verdict == "healthy"
+
+
+def at_paces(paces):
+    """A run of one update in each window."""
+    ends = itertools.accumulate(paces)
+    return judge("run", [Timeline("log", [Window(*each, 1, 1) for each in zip(ends, paces)])])
+
+
+@pytest.mark.parametrize("spell", [(18, 30), (30, 42), (42, 54), (48, 60), (54, 57)], ids=str)
+def test_a_slow_spell_does_not_make_a_short_drift_look_settled(spell):
+    paces = [(0.1 + 0.01 * n) * (1.5 if n in range(*spell) else 1) for n in range(60)]
+    assert at_paces(paces).findings
+
+
+def test_nor_does_one_slow_update_near_its_end():
+    milliseconds = [52, 81, 104, 125, 143, 301, 171, 196, 200, 220, 241, 241, 261, 258, 265]
+    assert at_paces([each / 1000 for each in (*milliseconds, 533, 393, 292)]).findings
+
+
+def test_a_pace_that_has_levelled_off_stays_settled_through_a_brief_spell():
+    run = judged(lambda x: at(SCAN, (0.1 + min(4 * x, 1.2)) * (1.3 if 0.6 <= x < 0.7 else 1)))
+    assert run.verdict == "healthy"
 
 
 def test_a_first_moment_of_settling_does_not_excuse_a_later_step():

@@ -91,13 +91,23 @@ class Course:
             # After a jump only a sure slope is a drift. A gradual rise must surely have ended.
             jump = self.curve.jump_to(start)
             is_jump = jump.value > max(jump.margin, policy.JUMP_SHARE * (fitted[start] - lowest))
-            further = self.curve.change([start], [len(fitted) - 1], _WANDER).high
-            last = levels[-1].value if is_jump else level.value + further
-            before, after = (np.expm1(value - lowest) for value in (level.value, last))
+            reached, last = (level.value, levels[-1].value) if is_jump else self._climb_from(level)
+            before, after = (np.expm1(value - lowest) for value in (reached, last))
             is_steady = (after - before) / (length - at) < policy.SETTLED_RATE_SHARE * before / at
             if is_steady and not any(self._is_same_work_slowed(e, level) for e in levels[:index]):
                 return index
         return 0
+
+    def _climb_from(self, level: Level) -> tuple[float, float]:
+        """Give the pace that a gradual rise has reached at a level, and the most that it ends at.
+
+        A slow spell on top of a rise makes it seem to have ended, since the pace later falls. So
+        what the pace gains by a jump here, or gives back afterwards, does not count as reached.
+        """
+        fitted, start = self.curve.fitted, level.points[0]
+        without_jump = max(fitted[start - 1], level.value - self.curve.jump_to(start).low)
+        further = self.curve.change([start], [len(fitted) - 1], _WANDER).high
+        return min(without_jump, fitted[start:].min()), level.value + further
 
     def _is_same_work_slowed(self, earlier: Level, level: Level) -> bool:
         """Whether the pace held an earlier level before this one, and stacks show no new work.
