@@ -18,6 +18,7 @@ import functools
 import operator
 import os
 import tempfile
+import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
@@ -34,12 +35,15 @@ with Ignoring(ImportError):  # Windows lacks it, and there only `repair` and `ex
 _USUAL_LIMIT = 1024
 #: A call that takes longer is flushing a file to a slow disk, and has freed the number by then.
 _MAX_CLOSING_SECONDS = 1.0
+#: A thread that takes longer to patch `os` may be gone, as threads are once the interpreter ends.
+_MAX_PATCHING_SECONDS = 1.0
 _ONLY_AT_FIRST = os.O_CREAT | os.O_EXCL | os.O_TRUNC
 _system_close = os.close
 
 _by_number: dict[int, weakref.ref[Descriptor]] = {}
 #: The patches on `os`, for as long as a file is open.
 _patches: list[Patches] = []
+_patching = threading.RLock()
 #: For each descriptor that is being opened, the numbers that the program has closed meanwhile.
 _closed_meanwhile: dict[int, list[range]] = {}
 #: The numbers that the program's threads are closing at this moment.
@@ -85,9 +89,9 @@ class Descriptor:
         return descriptor
 
     def _open(self, flags: int, mode: int = 0o666) -> None:
-        _patch_os()
         while True:
             with _Closings() as closings:
+                _update_patches()
                 number = os.open(self.path, flags, mode, dir_fd=self._folder)
                 self._list(number)
                 self.number, self._release = number, functools.partial(_system_close, number)
@@ -98,7 +102,6 @@ class Descriptor:
                         break
             self._forget()
             flags &= ~os.O_EXCL
-        _patch_os()  # Another thread may have closed the last file meanwhile.
         if not self._is_brief and hasattr(os, "sysconf"):
             with Ignoring(OSError):  # No high number is free.
                 self._move(min(os.sysconf("SC_OPEN_MAX"), _USUAL_LIMIT) * 3 // 4)
@@ -167,7 +170,7 @@ class Descriptor:
         finally:
             self._forget()
             self.path = ""  # It is not to be opened again.
-            _unpatch_os_if_unused()
+            _update_patches()
 
     def __enter__(self) -> Descriptor:
         return self
@@ -276,22 +279,38 @@ def _dup2(original: Any, fd: int, fd2: int, *args: Any, **kwargs: Any) -> Any:
     return original(fd, fd2, *args, **kwargs)
 
 
-def _patch_os() -> None:
-    if not _patches:
-        _patches.append(patches := Patches())
-        patches.wrap(os, "close", _close)
-        patches.wrap(os, "closerange", _closerange)
-        patches.wrap(os, "dup2", _dup2)
+def _update_patches() -> None:
+    """Patch `os` while a file is open or being opened, and restore it otherwise.
+
+    One thread does so at a time, or another would rely on patches that are half made or undone.
+    """
+    try:
+        _patching.acquire(timeout=_MAX_PATCHING_SECONDS)
+        # A signal handler or a finalizer can open a file meanwhile, so it is asked again.
+        while _is_any_open() != bool(_patches):
+            if _patches:
+                _patches.pop().undo()
+            else:
+                patches = Patches()
+                patches.wrap(os, "close", _close)
+                patches.wrap(os, "closerange", _closerange)
+                patches.wrap(os, "dup2", _dup2)
+                _patches.append(patches)
+    finally:
+        with Ignoring(RuntimeError):  # The wait ran out, or was interrupted.
+            _patching.release()
 
 
 def _is_any_open() -> bool:
-    return any(map(_holder_of, list(_by_number)))
+    """Whether a file is open. Those being opened come first, since they get listed next."""
+    if _closed_meanwhile:
+        return True
+    return any(holder.number >= 0 for each in list(_by_number.values()) if (holder := each()))
 
 
-def _unpatch_os_if_unused() -> None:
-    if not _is_any_open():
-        with Ignoring(IndexError):
-            while True:
-                _patches.pop().undo()
-        if _is_any_open():  # Another thread has opened one meanwhile.
-            _patch_os()
+def _renew_lock() -> None:
+    global _patching
+    _patching = threading.RLock()
+
+
+lifetime.after_fork(_renew_lock)

@@ -170,3 +170,48 @@ for guard_at, program_at, flip in itertools.product(range(30), (2, 4, 99), (1, -
 
 def test_closing_every_descriptor_harms_nobody_at_any_moment_of_the_guards_opening():
     assert execute(sys.executable, script(INTERLEAVING)).stderr == ""
+
+
+#: A thread of the guard opens and closes the only file, and is held at each of its lines in turn.
+#: Meanwhile the program makes the guard open a file, and closes every descriptor.
+ONLY_FILE = """
+import itertools, os, posix, sys, threading
+from sacred_guard.runtime import descriptors
+descriptors._MAX_PATCHING_SECONDS = 60
+
+def guard(held_at):
+    def hold(frame, event, _):
+        if event == "line" and next(lines) == held_at:
+            is_held.set()
+            may_go_on.wait()
+        return hold if frame.f_code.co_filename == descriptors.__file__ else None
+
+    sys.settrace(hold)
+    descriptors.Descriptor("train.py", os.O_RDONLY, brief=True).close()
+    is_held.set()
+
+def program():
+    with descriptors.Descriptor.nameless() as file:
+        os.write(file.number, b"kept")
+        os.closerange(file.number, file.number + 1)
+        kept.append(os.pread(file.fileno(), 9, 0))
+
+for held_at in itertools.count():
+    lines, kept = itertools.count(), []
+    is_held, may_go_on = threading.Event(), threading.Event()
+    threads = threading.Thread(target=guard, args=(held_at,)), threading.Thread(target=program)
+    threads[0].start()
+    is_held.wait()
+    threads[1].start()
+    threads[1].join(0.05)  # The program may be waiting for the guard.
+    may_go_on.set()
+    for thread in threads:
+        thread.join()
+    assert kept == [b"kept"] and os.closerange is posix.closerange, held_at
+    if next(lines) <= held_at:
+        break
+"""
+
+
+def test_a_file_is_protected_while_another_thread_opens_the_first_or_closes_the_last():
+    assert execute(sys.executable, script(ONLY_FILE)).stderr == ""
