@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import dataclasses
+import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable
@@ -27,6 +28,7 @@ from .updates.trials import Trials
 
 _MAX_CALL_LINES = 4096
 _SHORTEST_EXIT_WAIT = 2.0
+_MAX_OPENING_SECONDS = 5.0
 
 
 class NewTrial(NamedTuple):
@@ -68,6 +70,7 @@ class Recording:
         self.loggers: deque[weakref.ref[Any]] = deque()
         self.new_trials: deque[NewTrial] = deque()
         self._writers: list[JournalWriter] = []
+        self._opening = threading.RLock()
         self._home: Path | None = None
         self._woken, self._ended = _thread.allocate_lock(), _thread.allocate_lock()
         self._woken.acquire()
@@ -202,9 +205,11 @@ class Recording:
             warn(f"the journal has no other folder to go to, so it is in {self.folder}")
 
     def _open_journal(self, *, has_writer: bool = False) -> JournalWriter:
-        """Make the journal if there is none. If two threads both do, both use the first."""
+        """Make the journal if there is none. A second one would be read as another run."""
         if not self._writers:
-            self._writers.append(self._new_journal(has_writer=has_writer))
+            with threads.holding(self._opening, _MAX_OPENING_SECONDS):
+                if not self._writers:
+                    self._writers.append(self._new_journal(has_writer=has_writer))
         return self._writers[0]
 
     def _new_journal(self, *, has_writer: bool = False) -> JournalWriter:

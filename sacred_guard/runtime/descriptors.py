@@ -35,7 +35,6 @@ with Ignoring(ImportError):  # Windows lacks it, and there only `repair` and `ex
 _USUAL_LIMIT = 1024
 #: A call that takes longer is flushing a file to a slow disk, and has freed the number by then.
 _MAX_CLOSING_SECONDS = 1.0
-#: A thread that takes longer to patch `os` may be gone, as threads are once the interpreter ends.
 _MAX_PATCHING_SECONDS = 1.0
 _ONLY_AT_FIRST = os.O_CREAT | os.O_EXCL | os.O_TRUNC
 _system_close = os.close
@@ -284,8 +283,7 @@ def _update_patches() -> None:
 
     One thread does so at a time, or another would rely on patches that are half made or undone.
     """
-    try:
-        _patching.acquire(timeout=_MAX_PATCHING_SECONDS)
+    with threads.holding(_patching, _MAX_PATCHING_SECONDS):
         # A signal handler or a finalizer can open a file meanwhile, so it is asked again.
         while _is_any_open() != bool(_patches):
             if _patches:
@@ -296,9 +294,6 @@ def _update_patches() -> None:
                 patches.wrap(os, "closerange", _closerange)
                 patches.wrap(os, "dup2", _dup2)
                 _patches.append(patches)
-    finally:
-        with Ignoring(RuntimeError):  # The wait ran out, or was interrupted.
-            _patching.release()
 
 
 def _is_any_open() -> bool:

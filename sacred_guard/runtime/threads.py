@@ -111,6 +111,20 @@ def between_tasks() -> Iterator[None]:
         _blocks_between_tasks.discard(block)
 
 
+@contextmanager
+def holding(lock: threading.RLock, seconds: float) -> Iterator[None]:
+    """Run the block with the lock, or without it once that has been awaited for so many seconds.
+
+    Its holder may be stuck on a disk, or gone, as threads are after a fork and at the very end.
+    """
+    try:
+        lock.acquire(timeout=seconds)
+        yield
+    finally:
+        with boundary.Ignoring(RuntimeError):  # The wait ran out, or was interrupted.
+            lock.release()
+
+
 def _unlist_after_naming(record: logging.LogRecord) -> bool:
     """Unlist the thread after a log record was made, which asks for the thread's name."""
     stay_unlisted()

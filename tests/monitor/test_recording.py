@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
@@ -12,8 +13,10 @@ from support.driven import DrivenRun, Optimizer, holder, step_seconds
 
 from sacred_guard.model import Site
 from sacred_guard.model.recorded.places import Frame
-from sacred_guard.monitor import schedule
+from sacred_guard.monitor import identity, schedule
+from sacred_guard.monitor.recording import Recording
 from sacred_guard.runtime import boundary
+from sacred_guard.runtime.settings import Settings
 from sacred_guard.system import machine
 
 DAY = 86_400
@@ -219,3 +222,21 @@ def test_a_rank_is_learned_however_long_after_the_writer_was_opened(
     monkeypatch.setenv("RANK", "1")
     run.train(range(1, 200))
     assert [timeline.process.rank for timeline in run.finish()] == [1]
+
+
+def test_two_threads_that_need_the_journal_at_once_make_only_one(monkeypatch):
+    recording, identify = Recording(Settings(out="out")), identity.identify
+    other = threading.Thread(target=lambda: recording.journal)
+
+    def identify_slowly(*args, **kwargs):
+        if threading.current_thread() is not other:
+            other.start()
+            other.join(0.2)  # It should be waiting for this thread.
+        return identify(*args, **kwargs)
+
+    monkeypatch.setattr(identity, "identify", identify_slowly)
+    writer = recording.journal
+    other.join()
+    assert list(Path("out").iterdir()) == writer.paths
+    writer.close()
+    recording.abandon()
