@@ -58,9 +58,9 @@ class Recording:
         self.trials = Trials(self.cutter, self._begin_trial)
         #: Threads whose work is measured where it is done.
         self.measured_threads: set[Hashable] = set()
-        #: Called on the monitor thread, at each round and with each window.
+        #: Called on the monitor thread, at each round, and with each window and its folders.
         self.pollers: list[Callable[[], None]] = []
-        self.listeners: list[Callable[[Window, MemorySnapshot | None], None]] = []
+        self.listeners: list[Callable[[Window, MemorySnapshot | None, list[Path]], None]] = []
         self.steps_left: float | None = None
         self.is_over = False
         #: How the run ended. Whoever knows that better than the process does sets it in time.

@@ -100,7 +100,7 @@ class TrialRouter:
                 trial.add_window(record, number)
                 if not worker:
                     trial.state(steps_left=self._recording.steps_left)
-                    self._publish(record)
+                    self._publish(record, trial)
 
     def _begin_trial(self, writer: JournalWriter | None, origin: float) -> TrialJournal:
         trial = TrialJournal(writer or self._recording.journal, origin, self._recording.clock.now())
@@ -110,7 +110,7 @@ class TrialRouter:
             trial.add_snapshot(snapshot)
         return trial
 
-    def _publish(self, window: Window) -> None:
+    def _publish(self, window: Window, trial: TrialJournal) -> None:
         for listener in self._recording.listeners:
             with boundary.Boundary("publishing curves"):
-                listener(window, self.snapshot)
+                listener(window, self.snapshot, trial.writer.folders)

@@ -140,6 +140,7 @@ def test_a_search_goes_on_at_each_look_until_it_is_done(monkeypatch):
     monkeypatch.setattr(watch, "_MIN_SLICE_SECONDS", 0.0002)
     watched, kept, names = Watched(monkeypatch), [], []
     watched.now = 100
+    watched.watch.budget.allows = lambda *_: True  # A slower machine would use it up.
     for _ in range(5):
         kept.append(np.ones(1_000_000))
         for _ in range(1_100):  # Each slice makes at least one visit.

@@ -2,6 +2,9 @@
 
 import pytest
 from support.driven import DrivenRun, Optimizer, step_seconds
+from support.event_files import scalars
+
+from sacred_guard.integrations.tensorboard.curves import publish_to
 
 PACES = [0.01, 0.02, 0.04]
 
@@ -108,3 +111,15 @@ def test_only_the_last_trial_is_given_the_memory_of_those_before(run):
     assert all(snapshot.at >= 0 for trial in earlier for snapshot in trial.snapshots)
     sizes = {(each.trial, each.rss_bytes, each.at < 0) for each in last.snapshots}
     assert sizes == {(0, 1e9, True), (1, 2e9, True), (2, 3e9, False)}
+
+
+def test_a_trials_last_points_are_not_published_in_the_next_ones_folder(run):
+    for trial, seconds in (("first", 0.3), ("second", 0.01)):
+        run.open(trial)
+        publish_to(run.recording, trial)
+        run.train(range(100), seconds)
+        run.close(trial)
+    run.finish()
+    for trial, update_ms in (("first", 300), ("second", 10)):
+        published = [each[1] for each in scalars(f"{trial}/guard", "guard/update_ms")]
+        assert published and published == pytest.approx([update_ms] * len(published))

@@ -28,7 +28,7 @@ def publish_to(recording: Recording, logdir: str) -> None:
 
 
 class _Curves:
-    """Writes each window's points, on the monitor's thread, to the present trial's folder."""
+    """Writes each window's points, on the monitor's thread, to the folder of its own trial."""
 
     def __init__(self, recording: Recording) -> None:
         self.folders: list[Path] = []
@@ -38,11 +38,11 @@ class _Curves:
         self._steps: deque[tuple[float, float | None]] = deque(maxlen=_MAX_WAITING_WINDOWS)
         recording.cutter.between_updates.append(self._note_step)
 
-    def __call__(self, window: Window, snapshot: MemorySnapshot | None) -> None:
+    def __call__(self, window: Window, snapshot: MemorySnapshot | None, homes: list[Path]) -> None:
         if not (window.updates and window.seconds and self.folders):
             return
         with Ignoring(FileNotFoundError):  # The program has removed its log folder.
-            file = self._current_file()
+            file = self._file_beside(homes)
             step = self._step_at(window.end)
             for name, value in _values(window, snapshot).items():
                 file.write(encoding.scalar_encoder(f"guard/{name}")(value, step, time.time()))
@@ -57,11 +57,11 @@ class _Curves:
         step = self._steps[0][1] if self._steps else self._recording.cutter.step_axis.users_step()
         return int(step or 0)
 
-    def _current_file(self) -> EventAppender:
-        journals = self._recording.folder
-        is_a_writers = journals in self.folders
-        if self._file is None or (is_a_writers and journals != Path(self._file.folder)):
-            folder = journals if journals and is_a_writers else self.folders[0]
+    def _file_beside(self, homes: list[Path]) -> EventAppender:
+        """Return the file for a trial whose journal is in these folders, if one is a writer's."""
+        writers = next((each for each in homes if each in self.folders), None)
+        if self._file is None or (writers and writers != Path(self._file.folder)):
+            folder = writers or self.folders[0]
             folder.mkdir(exist_ok=True)
             path = folder / f"events.out.tfevents.{int(time.time())}.guard.{os.getpid()}"
             self._file = EventAppender(str(path), self._recording.settings, by_path=False)

@@ -76,7 +76,7 @@ class SilenceWatch:
         if not self._updater:
             self._note_update()
 
-    def _note_window(self, window: Window, snapshot: object) -> None:
+    def _note_window(self, window: Window, *_: object) -> None:
         self.longest_s = max(self.longest_s, window.longest)
 
     def _look(self, now: float, longest: float) -> None:
