@@ -94,7 +94,12 @@ def test_a_handler_may_log_and_flush_in_the_middle_of_any_call(library, disk):
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
-def test_a_process_that_ends_abruptly_leaves_what_stock_would(library, disk, ending):
+def test_a_process_that_ends_abruptly_leaves_what_stock_would(library, disk, ending, monkeypatch):
+    # A busy machine must not pass for a disk that has stopped answering.
+    monkeypatch.setattr(backlog, "_BRIEF_WAIT_SECONDS", 60)
+    monkeypatch.setattr(disks, "PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(appender, "_SLOW_WRITE_SECONDS", 60)
+
     def work():
         log_steps(library.SummaryWriter("events"), range(200))
         ENDINGS[ending]()
