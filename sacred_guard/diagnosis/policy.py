@@ -166,8 +166,6 @@ RECENT_SHARE = 0.25
 RARER_FACTORS, SLIGHT_SHARE = (10, 20, 50, 100), 0.03
 #: A checkpoint slows what follows by this share of its own time, or of the rest if that is less.
 COLD_CACHE_SHARE = 0.25
-#: What the steps that follow a start of workers lose to page faults.
-AFTER_FORK_SECONDS = 0.008
 #: What it costs training to take a batch from a worker, and to have a process step an environment.
 BATCH_HANDOVER_SECONDS, ENVIRONMENT_HANDOVER_SECONDS = 0.001, 0.00015
 #: Workers that only wait need no core, but each takes memory.

@@ -13,13 +13,21 @@ from ..runtime.boundary import Boundary
 from ..runtime.libraries import Library
 from ..runtime.patches import Patches
 from ..runtime.settings import Settings
+from ..system import machine
 
 #: After this many steps of a vector environment the patch is removed, and costs nothing more.
 _TIMED_STEPS = 200
+#: The same holds after this many batches from new workers.
+_TIMED_BATCHES = 8
 _COSTLY_OPTIONS = ("record_shapes", "profile_memory", "with_stack")
 
 
 def _patch_loader(module: ModuleType, patches: Patches, settings: Settings) -> None:
+    kind = getattr(module, "_MultiProcessingDataLoaderIter", object)
+    temporary = (
+        Patches()
+    )  # It has only routes, which work whether or not it has been undone before.
+
     def reset(original: Any, iterator: Any, *args: Any, **kwargs: Any) -> Any:
         with Boundary("noting a DataLoader's workers"):
             if kwargs.get("first_iter"):  # Persistent workers are reset without it.
@@ -27,10 +35,25 @@ def _patch_loader(module: ModuleType, patches: Patches, settings: Settings) -> N
                 seen.loader_workers = max(seen.loader_workers, iterator._num_workers)
                 seen.loader_starts += 1
                 seen.iterator = weakref.ref(iterator)
+                temporary.undo()
+                if seen.loader_starts > 1:  # The first steps of all are slow for other reasons.
+                    readings: dict[int, float] = {}
+                    seen.kernel_readings.append(readings)
+                    read = functools.partial(read_kernel_time, seen.iterator, readings)
+                    temporary.wrap_for(iterator, kind, "_try_put_index", read)
         return original(iterator, *args, **kwargs)
 
-    if hasattr(iterator := getattr(module, "_MultiProcessingDataLoaderIter", None), "_reset"):
-        patches.wrap(iterator, "_reset", reset)
+    def read_kernel_time(iterator: Any, readings: dict[int, float], original: Any) -> Any:
+        """Read the thread's time in the kernel as a batch arrives and the next is asked for."""
+        with Boundary("timing the steps after a start of workers"):
+            readings[getattr(iterator(), "_num_yielded", 0)] = machine.kernel_seconds()
+            if len(readings) > _TIMED_BATCHES:
+                temporary.undo()
+        return original()
+
+    if hasattr(kind, "_reset") and hasattr(kind, "_try_put_index"):
+        patches.on_undo(temporary.undo)
+        patches.wrap(kind, "_reset", reset)
 
 
 def _patch_profiler(module: ModuleType, patches: Patches, settings: Settings) -> None:

@@ -7,6 +7,8 @@ import os
 import sys
 import time
 import weakref
+from collections import deque
+from statistics import median_low
 from typing import Any, NamedTuple
 
 from ..model import Site
@@ -14,6 +16,8 @@ from ..model.recorded.library_use import LibraryUse
 from ..runtime import lifetime
 from ..runtime.budget import CpuBudget
 from ..stacks.uninterrupted import run_uninterrupted, step
+
+_RECENT_STARTS = 15
 
 
 class Noted:
@@ -24,6 +28,8 @@ class Noted:
         self.environment_seconds = 0.0
         #: The DataLoader iterator that started workers last.
         self.iterator: weakref.ref[Any] | None = None
+        #: For each recent start of workers, the time in the kernel as its first batches arrived.
+        self.kernel_readings: deque[dict[int, float]] = deque(maxlen=_RECENT_STARTS)
         self.profiler_options: tuple[str, ...] = ()
 
 
@@ -78,7 +84,18 @@ class LibraryWatch:
             self._profiler,
             seen.profiler_options if self._profiler == "torch.profiler" else (),
             since.profiled_events / since.at if since.at else 0,
+            after_fork_seconds=_after_fork_seconds(seen),
         )
+
+
+def _after_fork_seconds(seen: Noted) -> float:
+    """How much longer than usual the first steps after a start of workers are in the kernel."""
+    extras = []
+    for readings in seen.kernel_readings.copy():
+        totals = list(readings.values())
+        if steps := list(map(operator.sub, totals[1:], totals)):
+            extras.append(sum(steps) - len(steps) * median_low(steps))
+    return max(0.0, median_low(extras or [0]))
 
 
 def _profiler() -> str:

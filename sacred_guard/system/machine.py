@@ -113,6 +113,11 @@ def touched_bytes() -> int:
     return int(usage.ru_minflt * resource.getpagesize())
 
 
+def kernel_seconds() -> float:
+    """The calling thread's CPU time in the kernel. Some systems only count for the process."""
+    return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_stime
+
+
 def affinity(pid: int = 0) -> set[int]:
     if hasattr(os, "sched_getaffinity"):
         return os.sched_getaffinity(pid)

@@ -102,8 +102,9 @@ def test_persistent_workers_gain_their_start_but_not_the_first_batch():
 
 
 def test_persistent_workers_also_gain_the_page_faults_that_follow_each_fork():
-    (saving,) = savings(steady({START: 0.5}, waiting=0.5, loader_workers=1, loader_starts=5))
-    first_batches, faults = 5 * 0.005, 5 * 0.008
+    use = {"loader_workers": 1, "loader_starts": 5, "after_fork_seconds": 0.03}
+    (saving,) = savings(steady({START: 0.5}, waiting=0.5, **use))
+    first_batches, faults = 5 * 0.005, 5 * 0.03
     assert saving.speed_up == pytest.approx(1 / (0.5 + first_batches - faults), abs=0.02)
 
 

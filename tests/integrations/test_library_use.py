@@ -9,16 +9,18 @@ from support import execute, script
 pytest.importorskip("stable_baselines3")
 
 PROGRAM = """
-import cProfile, json, multiprocessing, threading, time
+import cProfile, json, mmap, multiprocessing, threading, time
 import sacred_guard
 sacred_guard.install()
 import gymnasium, torch
 from stable_baselines3.common.vec_env import DummyVecEnv
+from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter
 from sacred_guard.monitor import session
-from sacred_guard.monitor.library_use import LibraryWatch, with_loader_state
+from sacred_guard.monitor.library_use import LibraryWatch, noted, with_loader_state
 from sacred_guard.runtime.budget import CpuBudget
 from sacred_guard.stacks.frames import stack_of
 from sacred_guard.stacks.reader import StackReader
+from sacred_guard.system import machine
 
 def use_during(work):
     watch = LibraryWatch(CpuBudget())
@@ -65,6 +67,25 @@ def load():
 multiprocessing.set_start_method("fork", force=True)
 seen["loader"] = use_during(load)
 
+def epochs(batches, **options):
+    loader = torch.utils.data.DataLoader(range(batches), num_workers=1, **options)
+    for _ in range(3):
+        for _ in loader:
+            pages.add_(1)
+
+# Page faults stand in for the time in the kernel, which would depend on the machine's speed.
+machine.kernel_seconds = machine.touched_bytes
+torch.set_num_threads(1)
+memory = mmap.mmap(-1, 40_000_000, flags=mmap.MAP_PRIVATE)
+memory.madvise(mmap.MADV_NOHUGEPAGE)
+pages = torch.frombuffer(memory, dtype=torch.uint8).zero_()
+for name, batches in ("short_epochs", 3), ("long_epochs", 12):
+    noted.forget()
+    seen[name] = use_during(lambda: epochs(batches))
+seen["is_still_routed"] = hasattr(_MultiProcessingDataLoaderIter._try_put_index, "__wrapped__")
+noted.forget()
+seen["persistent"] = use_during(lambda: epochs(12, persistent_workers=True))
+
 environments = DummyVecEnv([lambda: gymnasium.make("CartPole-v1")] * 3)
 environments.reset()
 seen["environments"] = use_during(lambda: [environments.step([0] * 3) for _ in range(200)])
@@ -97,6 +118,12 @@ def test_only_the_wait_for_the_first_batch_belongs_to_the_start_of_workers(seen)
     assert seen["waits"] == ["starting_workers", "awaiting_batch"]
     assert seen["loader"]["loader_workers"] == 2 and seen["loader"]["loader_starts"] > 0
     assert seen["plain"]["loader_starts"] == 0
+
+
+def test_what_the_steps_after_a_start_of_workers_lose_to_copying_is_measured(seen):
+    for name in ("short_epochs", "long_epochs"):
+        assert seen[name]["after_fork_seconds"] == pytest.approx(40e6, rel=0.15)
+    assert seen["persistent"]["after_fork_seconds"] == 0 and not seen["is_still_routed"]
 
 
 def test_a_vector_environment_is_timed_only_at_first(seen):

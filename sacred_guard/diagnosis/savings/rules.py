@@ -76,8 +76,7 @@ def restarted_workers(step: UsualStep) -> Costs:
         rest = 1 - total(starts)
         batch = step.use.loader_workers * rest * (1 if is_starved else 0.5)
         first_batches = step.use.loader_starts * step.seconds * batch if batch else 0
-        # After a fork, training copies each page of its memory that it writes to.
-        copying = min(step.use.loader_starts * policy.AFTER_FORK_SECONDS, policy.MAJORITY * rest)
+        copying = step.use.loader_starts * step.use.after_fork_seconds
         yield _cost("restarted_workers", starts, rest - copying + first_batches)
 
 

@@ -17,5 +17,7 @@ class LibraryUse:
     profiler_options: tuple[str, ...] = ()  # The costly ones that are set.
     #: How many a second it records: calls for cProfile, and autograd nodes for torch's.
     profiled_events: float = 0
+    #: What the steps after each start of workers lose, as they copy the pages that they write to.
+    after_fork_seconds: float = 0
     #: How many separate times `attach`, which has one window, saw each `Purpose.interlude`.
     interludes: Mapping[str, int] = field(default_factory=dict)
