@@ -32,6 +32,7 @@ from sacred_guard.monitor.heap.roots import Roots
 from sacred_guard.monitor.heap.trigger import SearchTrigger
 from sacred_guard.monitor.heap.watch import GrowthWatch
 from sacred_guard.stacks import user_code
+from sacred_guard.system import own_buffers
 from sacred_guard.system.gauges import Gauges
 from sacred_guard.system.tree import ProcessTree
 
@@ -587,6 +588,28 @@ def test_memory_that_training_takes_during_a_search_is_searched(monkeypatch, is_
     watched.now = 10
     watched.next_snapshot()
     assert excused == [pytest.approx(42e6 * is_the_guards, abs=5e6)]
+
+
+@pytest.mark.parametrize(
+    ("is_the_guards", "megabytes", "is_searched"),
+    [(True, 8, False), (False, 8, True), (True, 40, True)],
+)
+def test_the_guards_own_buffers_call_for_no_search_within_their_bound(
+    monkeypatch, is_the_guards, megabytes, is_searched
+):
+    def take():
+        pages = mmap.mmap(-1, megabytes * 1_000_000, flags=mmap.MAP_PRIVATE)
+        pages.madvise(mmap.MADV_NOHUGEPAGE)
+        pages[:: mmap.PAGESIZE] = b"x" * len(range(0, len(pages), mmap.PAGESIZE))
+        return pages
+
+    watched = Watched(monkeypatch)
+    watched.now = 1
+    watched.watch.read(watched.now, 0, threading.get_ident())
+    monkeypatch.setattr(GrowthWatch, "_has_work", lambda _: False)
+    with own_buffers.counting(take) if is_the_guards else take():
+        watched.watch.read(watched.now, 0, threading.get_ident())
+    assert watched.watch.wants_search == is_searched
 
 
 def test_a_signal_handlers_exception_passes_through_a_look(monkeypatch):

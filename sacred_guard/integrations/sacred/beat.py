@@ -21,6 +21,7 @@ from ...runtime.threads import sheltered
 from ...storage.changes.metrics import as_stock
 from ...storage.changes.output import FilteredOutput
 from ...storage.files.disk import PATIENCE_SECONDS
+from ...system import own_buffers
 from .capture import Capture
 from .children import ChildInbox
 from .destinations import Beat, Destination
@@ -181,7 +182,7 @@ class IncrementalHeartbeat:
     def _prepare(self, *, exact: bool, last: bool) -> Beat:
         run, now = self._run, datetime.datetime.now(datetime.timezone.utc).replace(tzinfo=None)
         self._gather(last=last)
-        run.captured_out = self._output.tail()
+        run.captured_out = own_buffers.counting(self._output.tail)
         verify_seconds = math.inf if exact else _VERIFY_SHARE * run.beat_interval
         return Beat(run.info, run.captured_out, now, run.result, verify_seconds, last)
 

@@ -19,6 +19,7 @@ from ...runtime.libraries import is_logger
 from ...stacks import thread_starts
 from ...system import allocator, gpu, machine, processes
 from ...system.gauges import Gauges, commonest
+from ...system.own_buffers import OwnBuffers
 from ...system.tree import ProcessTree
 from .census import Census
 from .trigger import SearchTrigger
@@ -53,6 +54,7 @@ class GrowthWatch:
         self._gauges = Gauges(None if worker else ProcessTree(), self.budget)
         self._census = Census(max_visits=4_000 if worker else 16_000)
         self._trigger = SearchTrigger(notable_bytes=3e6 if worker else 1e6)
+        self._own_buffers = OwnBuffers()
         self._looking = threading.Lock()
         self._next_routine = math.inf if worker else _START_UP_SECONDS
         self._next_snapshot = self._next_malloc = 0.0
@@ -149,6 +151,9 @@ class GrowthWatch:
             holders=holders,
             holders_age=0 if looked_at is None else round(age - looked_at, 3),
         )
+        risen = snapshot.rss_bytes - (self._last or snapshot).rss_bytes
+        if own_part := self._own_buffers.part_of(risen):
+            self._trigger.excuse(own_part)
         self._trigger.note(snapshot, gained, age)
         if age >= _START_UP_SECONDS:
             self._trigger.begin()

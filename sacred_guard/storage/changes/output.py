@@ -73,8 +73,14 @@ class FilteredOutput:
         self._next_check = 0
 
     def tail(self) -> str:
-        text = "".join(self._tail) + self._open_line
-        return text if len(text) <= self.tail_chars else text[-int(self.tail_chars) :]
+        """Return the end of the text. It is cut before it is joined, so it is copied only once."""
+        parts = [*self._tail, self._open_line]
+        excess = self._tail_length + len(self._open_line) - self.tail_chars
+        for place, part in enumerate(parts):
+            if excess <= 0:
+                break
+            parts[place], excess = part[int(excess) :], excess - len(part)
+        return "".join(parts)
 
     def feed(
         self, new: str, text_filter: Callable[[str], str] | None, *, last: bool = False

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from ...runtime.boundary import Boundary, report_problem
 from ...runtime.job_queue import JobQueue
 from ...runtime.settings import OWN_FOLDER, Settings
+from ...system import own_buffers
 from ..changes import metrics, stock_json
 from ..changes.info import InfoTracker
 from ..changes.output import OutputEdit
@@ -144,7 +145,7 @@ class RunFolder:
                 has_paused = self._commits_at_last_beat.get(file) == file.log.commits
                 self._commits_at_last_beat[file] = file.log.commits
                 if file.is_behind and (at_any_cost or file.is_worth_joining(has_paused=has_paused)):
-                    self._joiner.submit(file.join)
+                    self._joiner.submit(partial(own_buffers.counting, file.join))
 
     def complete(self, info: dict[Any, Any] | None) -> None:
         """Write the stock files in their final form, and then drop the logs."""
