@@ -86,5 +86,39 @@ def test_a_steady_run_or_a_slower_machine_is_left_alone():
     assert rate_after(600) == 1
 
 
+@pytest.mark.parametrize(("job_cpu", "hz"), [(0.02, 4), (1, 40)])
+def test_a_pace_that_a_faster_machine_leaves_alone_is_suspect_only_if_the_job_computes(job_cpu, hz):
+    rate = SamplingRate(40)
+    for probe in [2e-4] * 4 + [1e-4] * 4:
+        rate.note(Window(**USUAL | {"probe": probe, "job_cpu": job_cpu}), False)
+    assert rate.hz == hz
+
+
+@pytest.mark.parametrize("steps_in_first", [10, 10_000])
+@pytest.mark.parametrize(("later_steps", "is_worsening"), [(100, False), (60, True)])
+def test_one_long_first_window_neither_hides_nor_makes_a_slowdown(
+    steps_in_first, later_steps, is_worsening
+):
+    rate = SamplingRate(40)
+    rate.note(Window(**USUAL | {"seconds": 30, "steps": steps_in_first}), False)
+    for steps in [100] * 4 + [later_steps] * 5:
+        rate.note(Window(**USUAL | {"steps": steps}), False)
+    assert rate.is_worsening == is_worsening
+
+
+def test_an_overdue_update_is_sampled_densely_only_at_first():
+    rate = SamplingRate(40)
+    for _ in range(4):
+        rate.note(Window(**USUAL | {"sites": {WRITE: 0.2}}), False)
+    rate.note_overdue(2)
+    assert rate.hz == 40
+    rate.note_overdue(4)
+    assert rate.hz == 4
+    rate.note(Window(**USUAL), False)
+    assert rate.hz == 4
+    rate.note(Window(**USUAL | {"sites": {WRITE: 0.2}}), False)
+    assert rate.hz == 40
+
+
 def test_a_steady_run_is_sampled_less_as_it_ages():
     assert [rate_after(seconds) for seconds in (30, 60, 120, 3_000)] == [4, 2, 1, 1]

@@ -14,6 +14,7 @@ _BASELINE_SECONDS = 3.0
 _BASELINE_SHARE = 0.5
 #: The full rate is kept up for this long. After that it falls as the dense sampling goes on.
 _DENSE_SECONDS = 10.0
+_DENSE_SECONDS_OF_AN_UPDATE = 3.0
 #: How long it takes for dense sampling to be affordable again.
 _RECOVERY_SECONDS = 600.0
 #: While all is well, a run is sampled at the first rate until the age given. The rate then falls
@@ -51,7 +52,8 @@ class _Sensitivity:
     @property
     def power(self) -> float:
         learned = self._pace_moved / self._probe_moved if self._probe_moved else 0
-        return min(max(learned, _MIN_SENSITIVITY), 1)
+        computing = max(map(_computing_share, self._latest))
+        return min(max(learned, _MIN_SENSITIVITY * min(computing, 1)), 1)
 
     def note(self, window: Window) -> None:
         self._latest.append(window)
@@ -117,7 +119,8 @@ class SamplingRate:
         has_lasted, has_suspect = self._worse_seconds >= _LASTING_SECONDS, any(self._had_suspect)
         # Stalls that grow raise the pace only in the windows that hold them.
         self.is_worsening = has_lasted or (has_suspect and rise > _NOTABLE_RISE)
-        self.is_slower = has_lasted and _is_busy(window)
+        # A job that only waits is not going through a container.
+        self.is_slower = has_lasted and _computing_share(window) > _NOTABLE_SHARE
         self.has_loss = has_suspect or any(map(_has_measured_loss, self._recent))
         needs_lines = self.is_worsening or (has_suspect and self._known < 1)
         needs_lines |= self._may_have_a_saving(window)
@@ -129,6 +132,16 @@ class SamplingRate:
         if rise > _OBVIOUS_RISE:
             share *= _OBVIOUS_RISE / rise
         self.hz = max(self._full_hz * share, self.quiet_hz)
+
+    def note_overdue(self, waited: float) -> None:
+        """Fall to the quiet rate once an update that is overdue has had enough samples.
+
+        No window ends during an evaluation of minutes, so none could lower the rate. What was
+        suspect before it is then out of date, and the next windows decide anew.
+        """
+        if waited > _DENSE_SECONDS_OF_AN_UPDATE:
+            self.hz = self.quiet_hz
+            self._had_suspect.clear()
 
     def _may_have_a_saving(self, window: Window) -> bool:
         if self._watched_seconds > _YOUNG_SECONDS:
@@ -142,7 +155,9 @@ class SamplingRate:
 
     def _rise_with(self, window: Window) -> float:
         """Take in a window, and return the ratio of the recent time for a step to the first."""
-        if sum(each.seconds for each in self._first) < _BASELINE_SECONDS:
+        # One long window, which may hold a warm-up or an evaluation, is no baseline by itself.
+        has_few = len(self._first) < _RECENT_WINDOWS
+        if has_few or sum(each.seconds for each in self._first) < _BASELINE_SECONDS:
             self._first.append(window)
         self._sensitivity.note(window)
         power = self._sensitivity.power
@@ -158,9 +173,9 @@ def _pace(windows: Iterable[Window], power: float = 0) -> float:
     )
 
 
-def _is_busy(window: Window) -> bool:
-    """Whether the job computes. One that only waits is not going through a container."""
-    return window.job_cpu is None or window.job_cpu > _NOTABLE_SHARE * window.seconds
+def _computing_share(window: Window) -> float:
+    """The cores that the job kept busy, or one if that is unknown."""
+    return 1 if window.job_cpu is None else window.job_cpu / window.seconds
 
 
 def _has_measured_loss(window: Window) -> bool:
