@@ -62,6 +62,8 @@ class Encoder:
         self._keys, self.sources = {}, {}
 
     def _shortened(self, value: Any) -> Any:
+        if type(value) is float:  # Most fields are, so they are spared the tests below.
+            return _rounded(value)
         if isinstance(value, dict):
             return {self._key(label): _plain(amount) for label, amount in value.items()}
         if type(value) is tuple:
@@ -120,7 +122,7 @@ def _is_number(value: object) -> bool:
 def _plain(value: Any) -> Any:
     """Return a value as plain data, with short numbers and no secrets."""
     if isinstance(value, float):
-        return round(value, 4) if abs(value) >= 1 else float(f"{value:.5g}")
+        return _rounded(value)
     if isinstance(value, str):
         return _storable(value)
     if isinstance(value, (tuple, list)):
@@ -135,6 +137,11 @@ def _plain(value: Any) -> Any:
     return value
 
 
+def _rounded(value: float) -> float:
+    return round(value, 4) if abs(value) >= 1 else float(f"{value:.5g}")
+
+
+@functools.lru_cache(maxsize=64)  # Every window names its axis.
 def _storable(text: str, *, is_code: bool = False) -> str:
     """Mask a text's secrets, and replace the characters that UTF-8 cannot encode."""
     return redact(text.encode(errors="replace").decode(), is_code=is_code)

@@ -13,7 +13,7 @@ def window_seconds(elapsed: float) -> float:
 
 def round_seconds(elapsed: float, is_calm: bool) -> float:
     """The time between two rounds of the monitor thread. A calm run needs half as many."""
-    seconds = max(0.25, min(elapsed / 6, 2), elapsed / 60)
+    seconds = max(0.5, min(elapsed / 6, 2), elapsed / 60)
     return min(2 * seconds if is_calm else seconds, 10)
 
 

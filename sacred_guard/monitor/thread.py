@@ -12,7 +12,7 @@ import time
 from ..runtime import lifetime, threads
 from ..runtime.boundary import Boundary
 from ..stacks.reader import StackReader
-from ..system import machine
+from ..system import files, machine
 from . import schedule
 from .ending.peaks import EndingRecorder
 from .library_use import LibraryWatch, with_loader_state
@@ -42,16 +42,17 @@ _history = lifetime.PerProcess(ProcessHistory)
 
 def run_monitor(recording: Recording) -> None:
     """Measure until the recording ends. This is the whole work of its thread."""
-    with threads.task():
+    files.keep_open_for(recording)
+    with threads.Task():
         monitor = Monitor(recording)
     recording.measured_threads.add(threading.get_native_id())
     jitter = random.Random(0)  # The global generator is the experiment's.
     while not recording.is_over:
-        with threads.task():
+        with threads.Task():
             monitor.do_what_is_due()
         with Boundary("sampling the stack"):
-            monitor.sleep_and_sample(jitter.uniform(0.5, 1.5))
-    with threads.task(), Boundary("finishing the journal"):
+            monitor.sleep_and_sample(0.5 + jitter.random())
+    with threads.Task(), Boundary("finishing the journal"):
         monitor.finish()
 
 
@@ -129,6 +130,7 @@ class Monitor:
 
         A program frees its memory as it ends, so those snapshots would hide a leak.
         """
+        files.release(self._recording)
         self._take_windows()
         has_few_updates = self._cutter.updates < 3
         until = math.inf if has_few_updates else self._clock.last_counted
@@ -142,7 +144,8 @@ class Monitor:
 
     @property
     def _sample_hz(self) -> float:
-        return self._rate.hz if self._budget.allows() else self._rate.quiet_hz
+        hz, quiet_hz = self._rate.hz, self._rate.quiet_hz
+        return hz if hz <= quiet_hz or self._budget.allows() else quiet_hz
 
     def _round(self, now: float) -> None:
         recording = self._recording
@@ -151,6 +154,8 @@ class Monitor:
             self._next_round = now + schedule.round_seconds(now - self._cutter.origin, is_calm)
         else:
             self._next_round = now + schedule.idle_round_seconds(now - self._created)
+        if not self._clock.paused and self._ending.is_overdue(now):
+            self._rate.note_overdue(now - self._clock.last_tick)
         for poll in recording.pollers[:]:
             with Boundary("asking a library for its progress"):
                 poll()

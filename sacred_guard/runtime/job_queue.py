@@ -80,7 +80,7 @@ class JobQueue:
         while not self.closed:
             self._wake.get()
             while self._jobs and not self.closed:
-                with threads.task(), self._boundary:
+                with threads.Task(), self._boundary:
                     self._jobs[0][0]()
                 self.note_progress()
                 self._jobs.popleft()

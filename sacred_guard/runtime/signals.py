@@ -16,11 +16,12 @@ _SIGNALS = signal.valid_signals()
 def came_from_handler(error: BaseException) -> bool:
     """Whether the traceback passes through a handler, below the frame that caught it."""
     entry = error.__traceback__
-    if not (entry and entry.tb_next):
-        return False
-    handlers = set(map(code_of, filter(callable, map(signal.getsignal, _SIGNALS))))
-    while entry.tb_next:
+    handlers = None  # Listing them is slow, and most errors pass only through the guard's code.
+    while entry and entry.tb_next:
         caller, entry = entry.tb_frame, entry.tb_next
+        if str(entry.tb_frame.f_globals.get("__name__")).startswith("sacred_guard."):
+            continue
+        handlers = handlers or set(map(code_of, filter(callable, map(signal.getsignal, _SIGNALS))))
         if entry.tb_frame.f_code in handlers or _was_given(entry.tb_frame, caller):
             return True
     return False
@@ -34,8 +35,6 @@ def code_of(handler: object) -> CodeType | None:
 
 def _was_given(frame: FrameType, interrupted: FrameType) -> bool:
     """Whether a frame was passed the interrupted one, as a handler that removed itself was."""
-    if str(frame.f_globals.get("__name__")).startswith("sacred_guard."):
-        return False
     code, values = frame.f_code, frame.f_locals
     arguments = [values.get(name) for name in code.co_varnames[: code.co_argcount]]
     if code.co_flags & _HAS_STAR_ARGUMENTS:

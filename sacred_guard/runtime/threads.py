@@ -22,7 +22,7 @@ running: dict[int, tuple[str, int]] = {}
 lifetime.after_fork(running.clear)
 #: The signals that the program was blocking when it last started one of these threads.
 _programs_mask: set[int] = set()
-#: When each thread that is in a `task` began it.
+#: When each thread that is in a `Task` began it.
 _task_began: dict[int, float] = {}
 #: There is an entry for each block that runs `between_tasks` now.
 _blocks_between_tasks: set[object] = set()
@@ -79,19 +79,22 @@ def stay_unlisted() -> None:
         vars(threading)["_active"].pop(_thread.get_ident(), None)
 
 
-@contextmanager
-def task() -> Iterator[None]:
-    """Mark a piece of work on one of the guard's threads, in which libraries may open files."""
-    ident = _thread.get_ident()
-    _task_began[ident] = time.monotonic()
-    while _blocks_between_tasks:
-        del _task_began[ident]
-        time.sleep(0.001)
+class Task:
+    """Marks a piece of work on one of the guard's threads, in which libraries may open files.
+
+    It is a class because a thread that has just woken takes several times as long over a generator.
+    """
+
+    def __enter__(self) -> None:
+        ident = _thread.get_ident()
         _task_began[ident] = time.monotonic()
-    try:
-        yield
-    finally:
-        _task_began.pop(ident, None)
+        while _blocks_between_tasks:
+            del _task_began[ident]
+            time.sleep(0.001)
+            _task_began[ident] = time.monotonic()
+
+    def __exit__(self, *_: object) -> None:
+        _task_began.pop(_thread.get_ident(), None)
         stay_unlisted()
 
 

@@ -41,11 +41,15 @@ class GpuUse:
         return self._is_in_use
 
 
+def is_in_logging(site: Site) -> bool:
+    return site.kind == "logging" or site.for_log
+
+
 def can_be_a_wait(
     site: Site, innermost: Call, uses_gpu: Callable[[], bool], is_running: Callable[[], bool]
 ) -> bool:
     """Whether a long native call that has let go of the GIL here is reading a device's value."""
-    if site.kind != "logging" and not site.for_log:
+    if not is_in_logging(site):
         return False
     if not innermost.is_users and kind_of_module(innermost.module) == "learner":
         # JAX computes in the background even on the CPU.

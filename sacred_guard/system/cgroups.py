@@ -62,7 +62,7 @@ class Cgroup:
 
 def _available_bytes() -> int:
     """The machine's available memory. psutil takes five times as long to read it on Linux."""
-    found = re.search(r"MemAvailable: +(\d+) kB", read_text(f"{PROC}/meminfo"))
+    found = re.search(r"MemAvailable: +(\d+) kB", read_text(f"{PROC}/meminfo", often=True))
     return 1024 * int(found[1]) if found else psutil.virtual_memory().available
 
 

@@ -41,7 +41,7 @@ def is_interpreter(executable: str) -> bool:
 
 def thread_times(native_id: int | None, pid: int | str = "self") -> tuple[float, float] | None:
     """A thread's time on a core, and its time waiting for one."""
-    numbers = read_text(f"{PROC}/{pid}/task/{native_id}/schedstat").split()
+    numbers = read_text(f"{PROC}/{pid}/task/{native_id}/schedstat", often=pid == "self").split()
     return (int(numbers[0]) / 1e9, int(numbers[1]) / 1e9) if numbers else None
 
 
@@ -132,14 +132,14 @@ def cpu_name() -> str:
 
 def steal_seconds() -> float | None:
     """Time that the hypervisor took, for each core."""
-    numbers = read_text(f"{PROC}/stat").split(maxsplit=9)
+    numbers = read_text(f"{PROC}/stat", often=True).split(maxsplit=9)
     if not numbers:
         return None
     return int(numbers[8]) / os.sysconf("SC_CLK_TCK") / (os.cpu_count() or 1)
 
 
-def io_bytes(pid: int | str = "self") -> float | None:
-    counts = counters(read_text(f"{PROC}/{pid}/io"))
+def io_bytes() -> float | None:
+    counts = counters(read_text(f"{PROC}/self/io", often=True))
     return counts["read_bytes:"] + counts["write_bytes:"] if counts else None
 
 

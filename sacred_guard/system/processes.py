@@ -13,7 +13,7 @@ from typing import Generic, NamedTuple, TypeVar
 import psutil
 
 from ..runtime.boundary import Ignoring
-from .files import read_text, stat_fields
+from .files import PROC, kept_numbers, read_text, stat_fields
 
 with Ignoring(ImportError):  # Windows has no such module, and is not guarded.
     import resource
@@ -61,7 +61,7 @@ def status_of(pid: int) -> Status | None:
 
     Mapped files are left out of the resident memory, because the kernel can always drop them.
     """
-    sizes, counts = _sizes(f"/proc/{pid}/status"), stat_fields(pid)
+    sizes, counts = _sizes(pid), stat_fields(pid)
     if "RssAnon" in sizes and counts:
         return Status(
             rss_bytes=sizes["RssAnon"] + sizes["RssShmem"] + sizes.get("VmSwap", 0),
@@ -70,7 +70,7 @@ def status_of(pid: int) -> Status | None:
             threads=int(counts[17]),
             faults=int(counts[7]),
         )
-    if "RssAnon" not in _sizes("/proc/self/status"):
+    if "RssAnon" not in _sizes(os.getpid()):
         with Ignoring(psutil.Error):
             process = psutil.Process(pid)
             memory = process.memory_info()
@@ -80,7 +80,7 @@ def status_of(pid: int) -> Status | None:
 
 def peak_bytes(pid: int) -> float | None:
     """The most that the process has held. The files that it maps now are taken off, as above."""
-    sizes = _sizes(f"/proc/{pid}/status")
+    sizes = _sizes(pid)
     return sizes["VmHWM"] - sizes.get("RssFile", 0) if "VmHWM" in sizes else None
 
 
@@ -106,7 +106,7 @@ def cpu_seconds(pid: int) -> float:
 
 def shared_bytes(pid: int) -> float:
     """Measure the written pages that another process maps too, at milliseconds a gigabyte."""
-    return _sizes(f"/proc/{pid}/smaps_rollup").get("Shared_Dirty", 0)
+    return _sizes(pid, "smaps_rollup").get("Shared_Dirty", 0)
 
 
 def may_have_children(pid: int) -> bool:
@@ -128,8 +128,10 @@ def exit_of(pid: int) -> tuple[bool, int | None]:
 
 
 def descriptors(pid: int) -> list[int]:
+    """The numbers of a process's open files, without those that this one keeps for measuring."""
     with Ignoring(OSError):
-        return sorted(map(int, os.listdir(f"/proc/{pid}/fd")))
+        numbers = set(map(int, os.listdir(f"{PROC}/{pid}/fd")))
+        return sorted(numbers - kept_numbers() if pid == os.getpid() else numbers)
     return []
 
 
@@ -138,7 +140,7 @@ def address_room(pid: int) -> float:
     with Ignoring(AttributeError, OSError):  # Only Linux has this call.
         limit, _ = resource.prlimit(pid, resource.RLIMIT_AS)
         if limit != resource.RLIM_INFINITY:
-            return max(0, limit - _sizes(f"/proc/{pid}/status").get("VmSize", 0))
+            return max(0, limit - _sizes(pid).get("VmSize", 0))
     return math.inf
 
 
@@ -151,8 +153,9 @@ def task_limit(pid: int) -> int | None:
     return _soft_limit(pid, "processes")
 
 
-def _sizes(path: str) -> dict[str, int]:
-    return {name: 1024 * int(amount) for name, amount in _SIZE.findall(read_text(path))}
+def _sizes(pid: int, file: str = "status") -> dict[str, int]:
+    text = read_text(f"{PROC}/{pid}/{file}", often=pid == os.getpid() and file == "status")
+    return {name: 1024 * int(amount) for name, amount in _SIZE.findall(text)}
 
 
 def _soft_limit(pid: int, name: str) -> int | None:

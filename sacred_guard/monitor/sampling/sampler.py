@@ -90,6 +90,8 @@ class StackSampler:
         self, site: Site, stack: list[Trace], thread: int, native_id: int | None
     ) -> bool:
         """Whether the thread is in one long native call, which a second look tells."""
+        if not device_waits.is_in_logging(site):
+            return False
         innermost = self._reader.call(stack[0])
         is_running = partial(machine.is_on_a_core, native_id)
         if not device_waits.can_be_a_wait(site, innermost, self._gpu_use, is_running):

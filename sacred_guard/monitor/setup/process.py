@@ -84,8 +84,8 @@ def imported_packages() -> Iterator[tuple[str, str]]:
 def _installed_in(folder: str) -> dict[str, str]:
     """The versions that the names of a folder's `NAME-VERSION.dist-info` entries give."""
     with Ignoring(OSError):
-        found = (re.fullmatch(r"(.+)-(.+)\.dist-info", entry) for entry in os.listdir(folder))
-        return {each[1].lower(): each[2] for each in found if each}
+        found = re.findall(r"(?m)^(.+)-(.+)\.dist-info$", "\n".join(os.listdir(folder)))
+        return {name.lower(): version for name, version in found}
     return {}
 
 

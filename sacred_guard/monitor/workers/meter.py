@@ -81,7 +81,7 @@ class WorkerMeter:
         window = self._window(max(seconds, _MIN_WINDOW_SECONDS), notice.sample_hz)
         snapshot = None
         if window.end >= self._next_snapshot and self._nap(0):
-            with threads.task(), Boundary("looking for growth"):
+            with threads.Task(), Boundary("looking for growth"):
                 snapshot = self._snapshot(window.end, notice, mailbox)
             self._next_snapshot = window.end + self._growth.seconds_to_next_snapshot(age)
         cpu_before, self._cpu_reported = self._cpu_reported, time.thread_time()

@@ -135,7 +135,7 @@ class WorkerMonitor:
             return False
         trainers, notice = found
         if self._meter is None:
-            with threads.task():
+            with threads.Task():
                 self._meter = WorkerMeter(self._nap)
         if not self._meter.is_at_work():
             return False
