@@ -12,9 +12,10 @@ def window_seconds(elapsed: float) -> float:
 
 
 def round_seconds(elapsed: float, is_calm: bool) -> float:
-    """The time between two rounds of the monitor thread. A calm run needs half as many."""
-    seconds = max(0.5, min(elapsed / 6, 2), elapsed / 60)
-    return min(2 * seconds if is_calm else seconds, 10)
+    """The time between two rounds of the monitor thread. A calm run needs fewer."""
+    if is_calm:
+        return min(max(1.5, min(elapsed / 2, 4), elapsed / 30), 10)
+    return min(max(0.5, min(elapsed / 6, 2), elapsed / 60), 10)
 
 
 def idle_round_seconds(waited: float) -> float:

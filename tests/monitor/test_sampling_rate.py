@@ -106,6 +106,17 @@ def test_one_long_first_window_neither_hides_nor_makes_a_slowdown(
     assert rate.is_worsening == is_worsening
 
 
+@pytest.mark.parametrize(("share", "samples"), [(1, 20), (0.9, 30), (0.7, 50), (0.5, 60)])
+def test_the_baseline_ends_once_the_shares_of_the_lines_are_known(share, samples):
+    first, second = (Site("code", "train", "train.py", line, "") for line in (1, 2))
+    sites = {first: 0.25 * share, second: 0.25 * (1 - share)}
+    rate, taken = SamplingRate(40), 0
+    while rate.hz > 4:
+        rate.note(Window(**USUAL | {"seconds": 0.25, "stack_samples": 5, "sites": sites}), False)
+        taken += 5
+    assert taken == samples and rate.is_calm
+
+
 def test_an_overdue_update_is_sampled_densely_only_at_first():
     rate = SamplingRate(40)
     for _ in range(4):

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable
 from statistics import median_high
 
-from ...model import Window
+from ...model import Site, Window
 
 _BASELINE_SECONDS = 3.0
 #: The share of the full rate that is enough to know what a step is like while no time is lost.
 _BASELINE_SHARE = 0.5
+#: It ends sooner once no line's share is less sure than 60 samples leave that of half a step.
+_SURE_VARIANCE = 0.25 / 60
 #: The full rate is kept up for this long. After that it falls as the dense sampling goes on.
 _DENSE_SECONDS = 10.0
 _DENSE_SECONDS_OF_AN_UPDATE = 3.0
@@ -70,11 +72,34 @@ class _Sensitivity:
                 self._pace_moved += math.log(after / before if moved > 0 else before / after)
 
 
+class _Baseline:
+    """Collects the first samples, until they show well enough how a step divides among lines."""
+
+    def __init__(self) -> None:
+        self.is_known = False
+        self._sites: Counter[Site] = Counter()
+        self._seconds, self._samples = 0.0, 0
+
+    def note(self, window: Window) -> None:
+        if self.is_known:
+            return
+        self._seconds += window.seconds
+        self._samples += window.stack_samples
+        self._sites.update(window.sites)
+        top = max(self._sites.values()) / sum(self._sites.values()) if self._sites else 0
+        # Two samples are added to each side, or the first few that agree would seem certain.
+        count = self._samples + 4
+        share = (max(top, 0.5) * self._samples + 2) / count
+        is_sure = share * (1 - share) / count <= _SURE_VARIANCE
+        self.is_known = is_sure or self._seconds >= _BASELINE_SECONDS
+
+
 class SamplingRate:
     """Sets `hz`: high at first, and after that only while a cheap signal moves."""
 
     def __init__(self, full_hz: float) -> None:
         self._full_hz = full_hz
+        self._baseline = _Baseline()
         self._first: list[Window] = []
         self._recent: deque[Window] = deque(maxlen=_RECENT_WINDOWS)
         self._had_suspect: deque[bool] = deque(maxlen=_RECENT_WINDOWS)  # For each of those.
@@ -98,9 +123,9 @@ class SamplingRate:
 
     @property
     def is_calm(self) -> bool:
-        """Whether the first seconds are over, and no signal calls for a closer look."""
+        """Whether the baseline is known, and no signal calls for a closer look."""
         has_signal = self.is_worsening or self.has_loss or self.hz > self.quiet_hz
-        return self._watched_seconds >= _BASELINE_SECONDS and not has_signal
+        return self._baseline.is_known and not has_signal
 
     def note(self, window: Window, something_grows: bool) -> None:
         if self._first and window.axis != self._first[0].axis:
@@ -124,7 +149,8 @@ class SamplingRate:
         self.has_loss = has_suspect or any(map(_has_measured_loss, self._recent))
         needs_lines = self.is_worsening or (has_suspect and self._known < 1)
         needs_lines |= self._may_have_a_saving(window)
-        share = _BASELINE_SHARE if self._watched_seconds < _BASELINE_SECONDS else 0
+        self._baseline.note(window)
+        share = 0 if self._baseline.is_known else _BASELINE_SHARE
         if needs_lines or something_grows:
             self._dense_seconds += window.seconds
             share = min(1, _DENSE_SECONDS / self._dense_seconds)
