@@ -24,35 +24,37 @@ _COSTLY_OPTIONS = ("record_shapes", "profile_memory", "with_stack")
 
 def _patch_loader(module: ModuleType, patches: Patches, settings: Settings) -> None:
     kind = getattr(module, "_MultiProcessingDataLoaderIter", object)
-    temporary = (
-        Patches()
-    )  # It has only routes, which work whether or not it has been undone before.
+    temporary = Patches()
 
     def reset(original: Any, iterator: Any, *args: Any, **kwargs: Any) -> Any:
+        nonlocal temporary
         with Boundary("noting a DataLoader's workers"):
             if kwargs.get("first_iter"):  # Persistent workers are reset without it.
                 seen = noted.get()
                 seen.loader_workers = max(seen.loader_workers, iterator._num_workers)
                 seen.loader_starts += 1
+                # A strong reference would keep the workers of an epoch that is left early alive.
                 seen.iterator = weakref.ref(iterator)
                 temporary.undo()
                 if seen.loader_starts > 1:  # The first steps of all are slow for other reasons.
-                    readings: dict[int, float] = {}
-                    seen.kernel_readings.append(readings)
-                    read = functools.partial(read_kernel_time, seen.iterator, readings)
-                    temporary.wrap_for(iterator, kind, "_try_put_index", read)
+                    seen.kernel_readings.append({})
+                    temporary = Patches()
+                    temporary.wrap(kind, "_try_put_index", read_kernel_time)
         return original(iterator, *args, **kwargs)
 
-    def read_kernel_time(iterator: Any, readings: dict[int, float], original: Any) -> Any:
+    def read_kernel_time(original: Any, iterator: Any, *args: Any, **kwargs: Any) -> Any:
         """Read the thread's time in the kernel as a batch arrives and the next is asked for."""
         with Boundary("timing the steps after a start of workers"):
-            readings[getattr(iterator(), "_num_yielded", 0)] = machine.kernel_seconds()
-            if len(readings) > _TIMED_BATCHES:
-                temporary.undo()
-        return original()
+            seen = noted.get()
+            if seen.kernel_readings and seen.iterator == weakref.ref(iterator):
+                readings = seen.kernel_readings[-1]
+                readings[iterator._num_yielded] = machine.kernel_seconds()
+                if len(readings) > _TIMED_BATCHES:
+                    temporary.undo()
+        return original(iterator, *args, **kwargs)
 
     if hasattr(kind, "_reset") and hasattr(kind, "_try_put_index"):
-        patches.on_undo(temporary.undo)
+        patches.on_undo(lambda: temporary.undo())
         patches.wrap(kind, "_reset", reset)
 
 

@@ -83,6 +83,10 @@ for name, batches in ("short_epochs", 3), ("long_epochs", 12):
     noted.forget()
     seen[name] = use_during(lambda: epochs(batches))
 seen["is_still_routed"] = hasattr(_MultiProcessingDataLoaderIter._try_put_index, "__wrapped__")
+dropped = iter(torch.utils.data.DataLoader(range(12), num_workers=1))
+next(dropped)
+del dropped
+seen["workers_after_break"] = len(multiprocessing.active_children())
 noted.forget()
 seen["persistent"] = use_during(lambda: epochs(12, persistent_workers=True))
 
@@ -124,6 +128,10 @@ def test_what_the_steps_after_a_start_of_workers_lose_to_copying_is_measured(see
     for name in ("short_epochs", "long_epochs"):
         assert seen[name]["after_fork_seconds"] == pytest.approx(40e6, rel=0.15)
     assert seen["persistent"]["after_fork_seconds"] == 0 and not seen["is_still_routed"]
+
+
+def test_the_workers_of_an_epoch_that_is_left_early_end_at_once(seen):
+    assert seen["workers_after_break"] == 0
 
 
 def test_a_vector_environment_is_timed_only_at_first(seen):
