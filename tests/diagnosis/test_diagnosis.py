@@ -268,6 +268,20 @@ def test_a_short_spell_of_stolen_time_is_only_noted(count, verdict):
     assert run.verdict == verdict and "steal time" in told
 
 
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("drift", "verdict"), [(0.1, "other"), (0, "healthy")])
+def test_a_host_that_wakes_a_waiting_job_late_neither_hides_nor_makes_a_drift(seed, drift, verdict):
+    noise, stolen = random.Random(seed), [0.2]
+
+    def window(x):
+        stolen.append(min(max(stolen[-1] + noise.gauss(0, 0.025), 0), 0.4))
+        late = 0.16 * stolen[-1] + noise.gauss(0, 0.005)
+        sites = {TRAIN: 1, SCAN: drift * x}
+        return drift * x + late, {"cpu": 0.01, "steal": stolen[-1], "sites": sites}
+
+    assert judged(window, count=600).verdict == verdict
+
+
 @pytest.mark.parametrize(
     ("seconds", "growth", "verdict"), [(20, 0.3, "healthy"), (20, 1, "other"), (90, 0.3, "other")]
 )

@@ -31,6 +31,7 @@ class NetPace:
                 seconds = np.maximum(seconds - stalled, 0) + stalled * due
         self._measured = np.log(seconds / series.steps)
         self._slowness = _machine_slowness(series, self._measured)
+        self._slowness += _late_wakings(series, self._measured - self._slowness)
         self.course = Course(series, self._measured - self._slowness)
 
     def rise(self) -> PaceRise | None:
@@ -119,7 +120,22 @@ def _machine_slowness(series: Series, paces: Array) -> Array:
     logs = np.log(filled(probes))
     furthest = math.log(policy.MAX_PROBE_RATIO)
     slowness = np.clip(logs - np.median(logs), -furthest, furthest)
-    effects = slowness[:, None] * np.arange(11) / 10  # A column for each power.
+    return _smoothest(paces, slowness, np.arange(11) / 10)
+
+
+def _late_wakings(series: Series, paces: Array) -> Array:
+    """How much of each block's pace is due to a host that steals time, beyond what is accounted.
+
+    Such a host also wakes a waiting thread late, which no counter shows. The delay follows the
+    stolen time, by a factor that depends on how often the program waits.
+    """
+    stolen = series.column(lambda block: (block.steal or 0) * block.blocked / block.seconds**2)
+    return _smoothest(paces, stolen - np.median(stolen), np.linspace(0, 1, 11) ** 2)
+
+
+def _smoothest(paces: Array, cause: Array, factors: Array) -> Array:
+    """The multiple of a cause that leaves the paces smoothest once it is taken out."""
+    effects = cause[:, None] * factors  # A column for each factor.
     return np.asarray(effects[:, np.argmin(_roughness(paces[:, None] - effects))])
 
 
