@@ -44,6 +44,18 @@ class SpeedChange:
     most: float
     machine: MachineChange | None  # None unless both runs were guarded.
 
+    def exceeds(self, tolerance: float) -> bool:
+        """Whether the change is estimated beyond the tolerance, and is surely beyond half of it.
+
+        If the whole margin had to clear the tolerance, a run that is surely slower, and probably
+        by twice the tolerance, would often pass.
+        """
+        is_slower = self.speed_up < 1
+        size, least = (
+            (1 / self.speed_up, 1 / self.most) if is_slower else (self.speed_up, self.least)
+        )
+        return size > 1 + tolerance and least > 1 + tolerance / 2
+
 
 class TimeChange(NamedTuple):
     """Seconds of a step in both runs, had the machine been the same."""

@@ -11,6 +11,7 @@ from support.reports import HOSTILE
 from sacred_guard import InputError, compare
 from sacred_guard.api.judging import judge
 from sacred_guard.model import OWN_THREADS, MemorySnapshot, Process, Site, Timeline, Window
+from sacred_guard.model.changes import SpeedChange
 from sacred_guard.model.recorded.places import Purpose
 from sacred_guard.model.recorded.setup import Setup
 from sacred_guard.report.views import as_json, html
@@ -115,6 +116,23 @@ def test_outcomes(before, after, outcome, code):
     change = compare(run(**before), run(seed=1, **after))
     assert (change.outcome, change.exit_code) == (outcome, code)
     assert str(change).startswith(f"{outcome.capitalize()}: ")
+
+
+@pytest.mark.parametrize(
+    ("least", "estimate", "most", "exceeds"),
+    [
+        (1.045, 1.10, 1.16, True),
+        (0.99, 1.2, 1.45, False),  # It may not have changed at all.
+        (1.01, 1.06, 1.11, False),  # It may well be within the tolerance.
+        (1.03, 1.04, 1.05, False),
+    ],
+)
+def test_a_change_counts_if_it_is_beyond_the_tolerance_and_surely_beyond_half_of_it(
+    least, estimate, most, exceeds
+):
+    faster = SpeedChange(1, 1 / estimate, estimate, least, most, None)
+    slower = SpeedChange(1, estimate, 1 / estimate, 1 / most, 1 / least, None)
+    assert faster.exceeds(0.05) == slower.exceeds(0.05) == exceeds
 
 
 def test_the_range_holds_the_true_ratio():

@@ -57,13 +57,13 @@ def _outcome(
     sick = "not fixed" if old else sick
     if any(map(is_degrading, new)):
         return sick
-    if speed and speed.most < 1 / (1 + tolerance):
+    if speed and speed.exceeds(tolerance) and speed.speed_up < 1:
         return "slower"
     if is_larger:
         return "larger"
     if (old and not new) or (before.findings and not after.findings):
         return "fixed"
-    if speed and speed.least > 1 + tolerance:
+    if speed and speed.exceeds(tolerance):
         return "faster"
     return sick if new else "healthy"
 

@@ -69,12 +69,11 @@ def _speed(change: Change) -> str:
 
 
 def _factor(speed: SpeedChange, tolerance: float) -> str:
-    low, high = speed.least, speed.most
-    ends = _faster_or_slower(low), _faster_or_slower(high)
+    high, ends = speed.most, (_faster_or_slower(speed.least), _faster_or_slower(speed.most))
     if speed.speed_up < 1:
-        low, high, ends = 1 / high, 1 / low, (ends[1], ends[0])
+        high, ends = 1 / speed.least, (ends[1], ends[0])
     text = f"{_faster_or_slower(speed.speed_up)} (between {ends[0]} and {ends[1]})"
-    if low > 1 + tolerance:
+    if speed.exceeds(tolerance):
         return f"{text}."
     allowed = f"the tolerance of {100 * tolerance:g}%"
     if high <= 1 + tolerance:
