@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import operator
 import weakref
 from time import perf_counter
 from types import ModuleType
 from typing import Any
 
-from ..monitor.library_use import noted
+from ..monitor.library_use import VectorStep, noted
 from ..runtime.boundary import Boundary
 from ..runtime.libraries import Library
 from ..runtime.patches import Patches
@@ -19,6 +21,8 @@ from ..system import machine
 _TIMED_STEPS = 200
 #: The same holds after this many batches from new workers.
 _TIMED_BATCHES = 8
+#: They time each environment with no patch on it. The first is Stable-Baselines3's.
+_CALLED_AFTER_EACH_ENVIRONMENT = ("_save_obs", "_add_info")
 _COSTLY_OPTIONS = ("record_shapes", "profile_memory", "with_stack")
 
 
@@ -71,22 +75,33 @@ def _patch_profiler(module: ModuleType, patches: Patches, settings: Settings) ->
 
 def _patch_environments(name: str, module: ModuleType, patches: Patches, _: Settings) -> None:
     temporary, owner = Patches(), getattr(module, name)
-    times: list[float] = []
+    calls = itertools.count(1)
+    marks: dict[int, list[float]] = {}  # For each vector, when its environments ended their step.
 
     def step(original: Any, vector: Any, *args: Any, **kwargs: Any) -> Any:
-        began = perf_counter()
-        result = original(vector, *args, **kwargs)
+        times = marks[id(vector)] = [perf_counter()]
+        try:
+            result = original(vector, *args, **kwargs)
+        finally:
+            marks.pop(id(vector), None)
         with Boundary("timing an environment's step"):
-            times.append((perf_counter() - began) / vector.num_envs)
-            seen = noted.get()
-            seen.environments = max(seen.environments, vector.num_envs)
-            seen.environment_seconds = sorted(times)[len(times) // 2]
-            if len(times) >= _TIMED_STEPS:
+            count = vector.num_envs
+            mean = (perf_counter() - times[0]) / count
+            slowest = max(map(operator.sub, times[1:], times)) if len(times) > count else mean
+            noted.get().vector_steps.append(VectorStep(count, mean, slowest))
+            if next(calls) >= _TIMED_STEPS:
                 temporary.undo()
         return result
 
+    def mark(original: Any, vector: Any, *args: Any, **kwargs: Any) -> Any:
+        marks.get(id(vector), []).append(perf_counter())
+        return original(vector, *args, **kwargs)
+
     patches.on_undo(temporary.undo)
     temporary.wrap(owner, "step_wait" if "step_wait" in vars(owner) else "step", step)
+    for method in _CALLED_AFTER_EACH_ENVIRONMENT:
+        if hasattr(owner, method):
+            temporary.wrap(owner, method, mark)
 
 
 LIBRARIES = (

@@ -20,12 +20,20 @@ from ..stacks.uninterrupted import run_uninterrupted, step
 _RECENT_STARTS = 15
 
 
+class VectorStep(NamedTuple):
+    """One step of a vector environment, with the seconds that single environments took."""
+
+    environments: int
+    mean: float
+    slowest: float
+
+
 class Noted:
     """What integrations have seen in this process. Much of it comes before any recording."""
 
     def __init__(self) -> None:
-        self.loader_workers = self.loader_starts = self.environments = 0
-        self.environment_seconds = 0.0
+        self.loader_workers = self.loader_starts = 0
+        self.vector_steps: list[VectorStep] = []
         #: The DataLoader iterator that started workers last.
         self.iterator: weakref.ref[Any] | None = None
         #: For each recent start of workers, the time in the kernel as its first batches arrived.
@@ -75,17 +83,31 @@ class LibraryWatch:
     def _update(self, now: _Counters) -> None:
         first = self._first = self._first or now
         since, seen = _Counters._make(map(operator.sub, now, first)), noted.get()
+        environments, seconds, imbalance = _environments(seen)
         self.use = LibraryUse(
             seen.loader_workers,
             since.loader_starts / since.at if since.at else 0,
-            seen.environments,
-            seen.environment_seconds,
+            environments,
+            seconds,
             since.kernel / since.cpu if since.cpu else None,
             self._profiler,
             seen.profiler_options if self._profiler == "torch.profiler" else (),
             since.profiled_events / since.at if since.at else 0,
             after_fork_seconds=_after_fork_seconds(seen),
+            environment_imbalance=imbalance,
         )
+
+
+def _environments(seen: Noted) -> tuple[int, float, float]:
+    """The size of the widest vector, the usual time of a step of one, and their imbalance."""
+    if not (every := seen.vector_steps.copy()):
+        return 0, 0, 1
+    count = max(each.environments for each in every)
+    # The longest step is left out, since it may hold a start-up that never comes again.
+    steps = sorted(each for each in every if each.environments == count)
+    steps = steps[:-1] or steps
+    means = [each.mean for each in steps]
+    return count, median_low(means), sum(each.slowest for each in steps) / (sum(means) or 1)
 
 
 def _after_fork_seconds(seen: Noted) -> float:

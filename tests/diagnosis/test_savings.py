@@ -122,6 +122,13 @@ def test_environments_gain_from_processes_if_they_are_slow_and_wait_or_have_core
     assert [round(each.speed_up, 2) for each in found] == [speed_up] * bool(speed_up)
 
 
+@pytest.mark.parametrize("imbalance, speed_ups", [(1, [2.45]), (2, [1.64]), (3.9, [])])
+def test_environments_in_processes_still_wait_for_the_slowest(imbalance, speed_ups):
+    use = {"environments": 4, "environment_seconds": 0.015, "environment_imbalance": imbalance}
+    found = savings(steady({ENVIRONMENTS: 0.8}, waiting=0.8, **use))
+    assert [round(each.speed_up, 2) for each in found] == speed_ups
+
+
 def test_threads_beyond_the_cores_are_a_saving_if_they_spend_their_time_switching():
     crowded = {"cores": 2, "helpers": 1.7, "fields": {"cpu": 0.3}, "waiting": 0.7}
     (saving,) = savings(steady({}, threads=32, kernel_share=0.4, **crowded))

@@ -90,10 +90,35 @@ seen["workers_after_break"] = len(multiprocessing.active_children())
 noted.forget()
 seen["persistent"] = use_during(lambda: epochs(12, persistent_workers=True))
 
-environments = DummyVecEnv([lambda: gymnasium.make("CartPole-v1")] * 3)
-environments.reset()
-seen["environments"] = use_during(lambda: [environments.step([0] * 3) for _ in range(200)])
-seen["is_still_timed"] = hasattr(DummyVecEnv.step_wait, "__wrapped__")
+class Costly(gymnasium.Wrapper):
+    def __init__(self, costs):
+        super().__init__(gymnasium.make("CartPole-v1"))
+        self.costs = iter(costs)
+
+    def step(self, action):
+        clock[0] += next(self.costs)
+        return self.env.observation_space.sample(), 0, False, False, {"nested": {"a": 1}}
+
+def step_all(kind, *costs):
+    vector = kind([lambda each=each: Costly(each) for each in costs])
+    vector.reset()
+    for _ in costs[0]:
+        vector.step([0] * len(costs))
+
+# The environments move this clock themselves, so that the machine's speed plays no part.
+clock = [0]
+sacred_guard.integrations.library_use.perf_counter = lambda: clock[0]
+for kind in DummyVecEnv, gymnasium.vector.SyncVectorEnv:
+    for name, costs in {
+        "even": ([900] + [2] * 39, [2] * 40, [2] * 40),
+        "one_slow": ([1] * 40, [4] * 40, [1] * 40),
+        "each_slow_in_turn": ([7, 1, 1] * 10, [1, 7, 1] * 10, [1, 1, 7] * 10),
+    }.items():
+        noted.forget()
+        step_all(kind, [50] * 30)  # As an evaluation has, which says nothing of the others.
+        seen[f"{kind.__name__} {name}"] = use_during(lambda: step_all(kind, *costs))
+timed = DummyVecEnv.step_wait, DummyVecEnv._save_obs
+seen["is_still_timed"] = any(hasattr(method, "__wrapped__") for method in timed)
 
 weight = torch.ones(1, requires_grad=True)
 with torch.profiler.profile(record_shapes=True):
@@ -134,9 +159,18 @@ def test_the_workers_of_an_epoch_that_is_left_early_end_at_once(seen):
     assert seen["workers_after_break"] == 0
 
 
+@pytest.mark.parametrize("kind", ["DummyVecEnv", "SyncVectorEnv"])
+@pytest.mark.parametrize(
+    "name, seconds, imbalance",
+    [("even", 2, 1), ("one_slow", 2, 2), ("each_slow_in_turn", 3, 7 / 3)],
+)
+def test_the_slowest_environment_of_each_step_is_timed(seen, kind, name, seconds, imbalance):
+    use = seen[f"{kind} {name}"]
+    assert (use["environments"], use["environment_seconds"]) == (3, seconds)
+    assert use["environment_imbalance"] == pytest.approx(imbalance)
+
+
 def test_a_vector_environment_is_timed_only_at_first(seen):
-    use = seen["environments"]
-    assert use["environments"] == 3 and use["environment_seconds"] > 0
     assert not seen["is_still_timed"]
 
 

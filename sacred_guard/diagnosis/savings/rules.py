@@ -76,7 +76,8 @@ def restarted_workers(step: UsualStep) -> Costs:
         rest = 1 - total(starts)
         batch = step.use.loader_workers * rest * (1 if is_starved else 0.5)
         first_batches = step.use.loader_starts * step.seconds * batch if batch else 0
-        copying = step.use.loader_starts * step.use.after_fork_seconds
+        # Page faults are the training thread's own work, so they cannot exceed its CPU time.
+        copying = min(step.use.loader_starts * step.use.after_fork_seconds, step.own_cpu)
         yield _cost("restarted_workers", starts, rest - copying + first_batches)
 
 
@@ -86,7 +87,9 @@ def serial_environments(step: UsualStep) -> Costs:
     for mechanism in ("dummy_vec_env", "sync_vector_env"):
         if count > 1 and seconds and (stepping := step.in_mechanism(mechanism)):
             share = total(stepping)
-            at_once = max(share / count, (share - step.waiting_in(stepping)) / step.free_cores)
+            # Each step of the vector waits for its slowest environment, such as one that resets.
+            slowest = share / count * step.use.environment_imbalance
+            at_once = max(slowest, (share - step.waiting_in(stepping)) / step.free_cores)
             handover = share * policy.ENVIRONMENT_HANDOVER_SECONDS / seconds
             yield _cost(mechanism, stepping, 1 - share + at_once + handover, count=count)
 

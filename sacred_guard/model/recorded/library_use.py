@@ -19,5 +19,7 @@ class LibraryUse:
     profiled_events: float = 0
     #: What the steps after each start of workers lose, as they copy the pages that they write to.
     after_fork_seconds: float = 0
+    #: How many times as long as the mean one the slowest environment of a step takes.
+    environment_imbalance: float = 1
     #: How many separate times `attach`, which has one window, saw each `Purpose.interlude`.
     interludes: Mapping[str, int] = field(default_factory=dict)
