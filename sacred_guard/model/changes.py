@@ -44,16 +44,20 @@ class SpeedChange:
     most: float
     machine: MachineChange | None  # None unless both runs were guarded.
 
+    @property
+    def factors(self) -> tuple[float, float, float]:
+        """The least, estimated and greatest factor of the change, whether slower or faster."""
+        if self.speed_up < 1:
+            return 1 / self.most, 1 / self.speed_up, 1 / self.least
+        return self.least, self.speed_up, self.most
+
     def exceeds(self, tolerance: float) -> bool:
         """Whether the change is estimated beyond the tolerance, and is surely beyond half of it.
 
         If the whole margin had to clear the tolerance, a run that is surely slower, and probably
         by twice the tolerance, would often pass.
         """
-        is_slower = self.speed_up < 1
-        size, least = (
-            (1 / self.speed_up, 1 / self.most) if is_slower else (self.speed_up, self.least)
-        )
+        least, size, _ = self.factors
         return size > 1 + tolerance and least > 1 + tolerance / 2
 
 

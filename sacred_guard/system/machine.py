@@ -107,15 +107,19 @@ def switches_and_peak() -> tuple[int | None, int]:
     return usage.ru_nvcsw, 1024 * usage.ru_maxrss
 
 
+def _thread_usage() -> resource.struct_rusage:
+    """What the calling thread has used. Some systems only count for the process."""
+    return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF))
+
+
 def touched_bytes() -> int:
-    """The new pages that the calling thread has used. Some systems only count for the process."""
-    usage = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF))
-    return int(usage.ru_minflt * resource.getpagesize())
+    """The new pages that the calling thread has used."""
+    return _thread_usage().ru_minflt * resource.getpagesize()
 
 
 def kernel_seconds() -> float:
-    """The calling thread's CPU time in the kernel. Some systems only count for the process."""
-    return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_stime
+    """The calling thread's CPU time in the kernel."""
+    return _thread_usage().ru_stime
 
 
 def affinity(pid: int = 0) -> set[int]:

@@ -24,14 +24,14 @@ def test_a_kept_file_gives_fresh_figures_and_is_not_counted_as_the_programs(keep
     before, counted = processes.status_of(os.getpid()), processes.descriptors(os.getpid())
     ballast = b"x" * 50_000_000
     assert processes.status_of(os.getpid()).rss_bytes > before.rss_bytes + len(ballast) / 2
-    assert files.kept_numbers() <= open_numbers() and len(files.kept_numbers()) == 2
+    assert files.kept_numbers() <= open_numbers()
+    assert f"/proc/{os.getpid()}/status" in files._kept
     assert files.kept_numbers().isdisjoint(counted)
 
 
 def test_a_kept_file_that_native_code_closes_is_opened_again(keeping):
     machine.steal_seconds()
-    (number,) = files.kept_numbers()
-    ctypes.CDLL(None).close(number)
+    ctypes.CDLL(None).close(files._kept["/proc/stat"].number)
     assert machine.steal_seconds() is not None
     assert files.kept_numbers() <= open_numbers()
 

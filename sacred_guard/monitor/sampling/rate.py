@@ -78,12 +78,11 @@ class _Baseline:
     def __init__(self) -> None:
         self.is_known = False
         self._sites: Counter[Site] = Counter()
-        self._seconds, self._samples = 0.0, 0
+        self._samples = 0
 
-    def note(self, window: Window) -> None:
+    def note(self, window: Window, watched_seconds: float) -> None:
         if self.is_known:
             return
-        self._seconds += window.seconds
         self._samples += window.stack_samples
         self._sites.update(window.sites)
         top = max(self._sites.values()) / sum(self._sites.values()) if self._sites else 0
@@ -91,7 +90,7 @@ class _Baseline:
         count = self._samples + 4
         share = (max(top, 0.5) * self._samples + 2) / count
         is_sure = share * (1 - share) / count <= _SURE_VARIANCE
-        self.is_known = is_sure or self._seconds >= _BASELINE_SECONDS
+        self.is_known = is_sure or watched_seconds >= _BASELINE_SECONDS
 
 
 class SamplingRate:
@@ -149,7 +148,7 @@ class SamplingRate:
         self.has_loss = has_suspect or any(map(_has_measured_loss, self._recent))
         needs_lines = self.is_worsening or (has_suspect and self._known < 1)
         needs_lines |= self._may_have_a_saving(window)
-        self._baseline.note(window)
+        self._baseline.note(window, self._watched_seconds)
         share = 0 if self._baseline.is_known else _BASELINE_SHARE
         if needs_lines or something_grows:
             self._dense_seconds += window.seconds

@@ -69,14 +69,14 @@ def _speed(change: Change) -> str:
 
 
 def _factor(speed: SpeedChange, tolerance: float) -> str:
-    high, ends = speed.most, (_faster_or_slower(speed.least), _faster_or_slower(speed.most))
-    if speed.speed_up < 1:
-        high, ends = 1 / speed.least, (ends[1], ends[0])
-    text = f"{_faster_or_slower(speed.speed_up)} (between {ends[0]} and {ends[1]})"
+    near, far = map(
+        _faster_or_slower, sorted((speed.least, speed.most), reverse=speed.speed_up < 1)
+    )
+    text = f"{_faster_or_slower(speed.speed_up)} (between {near} and {far})"
     if speed.exceeds(tolerance):
         return f"{text}."
     allowed = f"the tolerance of {100 * tolerance:g}%"
-    if high <= 1 + tolerance:
+    if max(speed.factors) <= 1 + tolerance:
         return f"{text}, within {allowed}."
     return f"{text}. The runs are too noisy to rule out a change beyond {allowed}."
 
