@@ -111,8 +111,6 @@ CLOCK_TOLERANCE, CLOCK_RATES = 0.02, (1, 1e3, 1e6, 1e9)
 
 #: A probe that is this many times slower or faster than the usual one was disturbed.
 MAX_PROBE_RATIO = 3
-#: A rise must be this many times what the machine can have added, since the probe is rough.
-MACHINE_MARGIN = 1.2
 #: A machine that stays slow is a finding once it has cost this much. Less is a passing spell.
 MIN_MACHINE_LOSS_SECONDS = 60.0
 #: A line's share is compared between the first and the last of this many parts of the run.

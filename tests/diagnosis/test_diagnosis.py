@@ -183,6 +183,21 @@ def on_a_machine(slowness, work, power=0.7):
     return window
 
 
+@pytest.mark.parametrize("slowing", [0.4, 0.6, 0.8])
+@pytest.mark.parametrize(("growth", "verdict"), [(0, "healthy"), (0.6, "other")])
+def test_a_model_that_a_crowded_host_slows_more_than_the_probe_is_not_blamed(
+    slowing, growth, verdict
+):
+    exact = on_a_machine(lambda x: 1 + slowing * x, lambda x: {TRAIN: 1 + growth * x}, power=1.25)
+    noise = random.Random(1)
+
+    def window(x):
+        extra, fields = exact(x)
+        return extra, fields | {"probe": fields["probe"] * noise.uniform(0.9, 1.1)}
+
+    assert judged(window, count=30).verdict == verdict
+
+
 SPELLS = {
     "slow in the middle": lambda x: 2.2 if 0.4 < x < 0.7 else 1,
     "slow at first": lambda x: 2.2 if x < 0.35 else 1,

@@ -46,7 +46,7 @@ class NetPace:
         if self.series.whole.window.probe:
             course = Course(self.series, self._measured, may_settle=False)
             rise = course.rise(self.series.own_seconds)
-            if rise and 1 + _most_due_to_machine(rise.comparison) > rise.ratio**policy.MAJORITY:
+            if rise and 1 + _due_to_machine(rise.comparison) > rise.ratio**policy.MAJORITY:
                 return rise
         return None
 
@@ -144,8 +144,8 @@ def _roughness(columns: Array) -> Array:
     return np.asarray(sum(np.abs(each - np.median(each, axis=0)).sum(axis=0) for each in changes))
 
 
-def _most_due_to_machine(pair: Comparison) -> float:
-    """The most that the machine's speed can have added, as a share of the early time."""
+def _due_to_machine(pair: Comparison) -> float:
+    """What the machine adds if all computing slows like the probe, as a share of the early time."""
     early, late = pair.early.window, pair.late.window
     if not (early.probe and late.probe and early.cpu):
         return 0
@@ -155,8 +155,11 @@ def _most_due_to_machine(pair: Comparison) -> float:
 def _is_beyond_the_machine(pair: Comparison, early_seconds: float, late_seconds: float) -> bool:
     """Whether a gain is more than the machine could have caused at its worst.
 
-    A machine that slows smoothly leaves no roughness from which to learn the power.
+    A machine that slows smoothly leaves no roughness from which to learn the power. And the probe
+    fits in the CPU's caches, so the neighbours that slow it can slow a model by as much again. What
+    they add beyond the probe is taken to be no more than a wander.
     """
     as_measured = dataclasses.replace(pair, machine=1).gain(early_seconds, late_seconds)
-    due_to_machine = _most_due_to_machine(pair) * early_seconds / pair.early.window.steps
-    return not due_to_machine or as_measured > policy.MACHINE_MARGIN * due_to_machine
+    seen = 1 + _due_to_machine(pair)
+    at_worst = (seen * min(seen, policy.WANDER) - 1) * early_seconds / pair.early.window.steps
+    return not at_worst or as_measured > at_worst
