@@ -1,7 +1,7 @@
 """It was always slow: each sample is read from a network disk while training stands still.
 
 sacred-guard run --out out examples/slow_loader.py
-sacred-guard run --out cured examples/slow_loader.py --workers 5
+sacred-guard run --out cured examples/slow_loader.py --workers 8
 """
 
 import argparse

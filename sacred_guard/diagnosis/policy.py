@@ -162,8 +162,11 @@ MIN_SPEED_UP = 1.1
 RECENT_SHARE = 0.25
 #: Work is to come one of these many times less often: the first that leaves it this share.
 RARER_FACTORS, SLIGHT_SHARE = (10, 20, 50, 100), 0.03
-#: A checkpoint slows what follows by this share of its own time, or of the rest if that is less.
+#: A checkpoint or the loading of a batch leaves the CPU's caches cold. That slows what follows by
+#: this share of its own time, or of the rest if that is less.
 COLD_CACHE_SHARE = 0.25
+#: After a batch it costs this much at most, since a longer step does not fit the caches anyway.
+COLD_CACHE_SECONDS = 0.001
 #: What it costs training to take a batch from a worker, and to have a process step an environment.
 BATCH_HANDOVER_SECONDS, ENVIRONMENT_HANDOVER_SECONDS = 0.001, 0.00015
 #: Workers that only wait need no core, but each takes memory.

@@ -69,16 +69,30 @@ def test_a_lean_run_has_phases_and_no_saving():
 @pytest.mark.parametrize(
     "run, workers, speed_up",
     [
-        ({"cores": 8}, 4, 4),  # The model's 20%, and a millisecond for each batch.
-        ({"cores": 2}, 2, 1.82),  # All the computing, on two cores.
-        ({"cores": 2, "waiting": 0.8}, 4, 4),  # Workers that wait need no core.
-        ({"cores": 8, "fields": {"rivals": {"another job": 6}}}, 2, 1.82),
+        ({"cores": 8}, 4, 5),  # The model's 20%. Warm caches make up for the handover.
+        ({"cores": 2}, 2, 1.9),  # All the computing, on two cores.
+        ({"cores": 2, "waiting": 0.8}, 4, 5),  # Workers that wait need no core.
+        ({"cores": 8, "fields": {"rivals": {"another job": 6}}}, 2, 1.9),
     ],
 )
 def test_workers_gain_what_the_free_cores_allow(run, workers, speed_up):
     (saving,) = savings(steady({FETCH: 0.8}, **run))
     assert f"num_workers={workers}," in saving.advice
     assert saving.speed_up == pytest.approx(speed_up, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "steps, left",
+    [
+        (200, 0.4 - 0.1 + 0.2),  # A quarter of the model's 2 ms is saved, and a batch costs 1 ms.
+        (10, 0.4 - 0.01 + 0.01),  # Of its 40 ms, only 1 ms is saved.
+    ],
+)
+def test_workers_also_keep_the_caches_warm_which_only_a_short_step_notices(steps, left):
+    run = steady({FETCH: 0.6}, waiting=0.6)
+    windows = [dataclasses.replace(each, updates=steps, steps=steps) for each in run.windows]
+    (saving,) = savings(dataclasses.replace(run, windows=windows))
+    assert saving.speed_up == pytest.approx(1 / left, abs=0.01)
 
 
 def test_no_workers_are_advised_where_they_would_have_no_core():
@@ -228,7 +242,7 @@ def test_a_steady_finding_is_listed_once_and_takes_the_advice_of_a_rule_that_kno
 def test_every_view_gives_the_saving_and_none_says_that_nothing_is_worth_acting_on():
     report = Report((judge("run", [steady({FETCH: 0.8})]),))
     for shown in (str(report), brief.brief(report), html.render(report)):
-        assert "num_workers=4" in shown and "4 times as fast" in shown
+        assert "num_workers=4" in shown and "5 times as fast" in shown
         assert "worth acting on" not in shown.lower() and "No problem" not in shown
     assert "By phase: data 80%" in str(report) and report.exit_code == 0
     (saving,) = as_json.report_data(report)["runs"][0]["savings"]

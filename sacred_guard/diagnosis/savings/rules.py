@@ -31,6 +31,8 @@ def loading_without_workers(step: UsualStep) -> Costs:
         return
     computing = total(fetching) - step.waiting_in(fetching)
     rest = 1 - total(fetching)
+    cold = step.cold_caches_after(total(fetching), rest)
+    rest -= min(cold, policy.COLD_CACHE_SECONDS / step.seconds)
     handover = policy.BATCH_HANDOVER_SECONDS / step.seconds  # The worker spends as much.
     others_cpu = min(step.job_cpu - computing, rest * max(1, step.torch_threads)) + 2 * handover
     workers, left = _best_workers(step, 1, rest + handover, total(fetching), computing, others_cpu)
@@ -126,8 +128,7 @@ def frequent_checkpoints(step: UsualStep) -> Costs:
         sites = step.window.sites
         stalled = sum(step.window.stall_sites.get(p.site, 0) for p in parts if p.site)
         brief = max(0.0, total(parts) - stalled / sum(sites.values()))
-        after = 0 if step.uses_gpu else policy.COLD_CACHE_SHARE * min(brief, 1 - total(parts))
-        yield _less_often("checkpoint", parts, after)
+        yield _less_often("checkpoint", parts, step.cold_caches_after(brief, 1 - total(parts)))
 
 
 @_rule

@@ -66,6 +66,10 @@ class UsualStep:
         blocked = (self.window.blocked - threads) / self.window.seconds
         return min(total(parts), max(0.0, blocked - elsewhere))
 
+    def cold_caches_after(self, share: float, rest: float) -> float:
+        """What the rest of the step loses when work of this share pushes it out of the caches."""
+        return 0 if self.uses_gpu else policy.COLD_CACHE_SHARE * min(share, rest)
+
     def recurs(self, parts: Shares) -> bool:
         """Whether these parts come again and again, and were still coming near the end."""
         sites = {part.site for part in parts if part.site}
