@@ -182,9 +182,11 @@ MIN_USEFUL_SHARE = 0.8
 #: Other jobs that take less than this much of a core leave it free for one of torch's threads.
 SLIGHT_RIVAL_CORES = 0.25
 #: Anomaly detection's tracebacks cost this many times what stacks show of them.
-TRACE_FACTOR = 1.2
-#: Its search for NaNs takes up to this share of the backward pass, and this many times as long
-#: as the tracebacks.
+TRACE_FACTOR = 1.35
+#: Its search for NaNs costs this much for each gradient, and for each value on one core.
+SEARCHED_GRADIENT_SECONDS, SEARCHED_VALUE_SECONDS = 5e-6, 1.5e-9
+#: It takes up to this share of the backward pass. Where the gradients were not counted, it is
+#: taken to last this many times as long as the tracebacks.
 NAN_SEARCH_SHARE, NAN_SEARCH_FACTOR = 0.65, 2
 #: What a profiler, and each of its options, adds to a call or to a node of the autograd graph.
 PROFILED_EVENT_SECONDS = {

@@ -1,16 +1,18 @@
-"""Notes how DataLoaders, vector environments and torch's profiler are used, and changes nothing."""
+"""Notes how DataLoaders, vector environments and debugging aids are used, and changes nothing."""
 
 from __future__ import annotations
 
 import functools
 import itertools
 import operator
+import sys
 import weakref
 from time import perf_counter
 from types import ModuleType
 from typing import Any
 
-from ..monitor.library_use import VectorStep, noted
+from ..monitor.heap import graphs
+from ..monitor.library_use import NanSearch, VectorStep, autograd_nodes, noted
 from ..runtime.boundary import Boundary
 from ..runtime.libraries import Library
 from ..runtime.patches import Patches
@@ -21,7 +23,10 @@ from ..system import machine
 _TIMED_STEPS = 200
 #: The same holds after this many batches from new workers.
 _TIMED_BATCHES = 8
-#: They time each environment with no patch on it. The first is Stable-Baselines3's.
+#: The same holds after this many backward passes with anomaly detection on.
+_COUNTED_PASSES = 20
+#: Stable-Baselines3 and Gymnasium call these after each environment's step, so their calls time
+#: the environments with no patch on them.
 _CALLED_AFTER_EACH_ENVIRONMENT = ("_save_obs", "_add_info")
 _COSTLY_OPTIONS = ("record_shapes", "profile_memory", "with_stack")
 
@@ -73,6 +78,40 @@ def _patch_profiler(module: ModuleType, patches: Patches, settings: Settings) ->
         patches.wrap(module.profile, "_start_trace", start)
 
 
+def _patch_anomaly_mode(autograd: ModuleType, patches: Patches, settings: Settings) -> None:
+    torch, temporary = sys.modules["torch"], Patches()
+    passes = itertools.count(1)
+
+    def switch(original: Any, *args: Any, **kwargs: Any) -> None:
+        original(*args, **kwargs)
+        with Boundary("noting anomaly detection"):
+            count_if_on()
+
+    def count_if_on() -> None:
+        is_counting = hasattr(autograd._engine_run_backward, "__wrapped__")
+        if torch.is_anomaly_enabled() and temporary.active and not is_counting:
+            temporary.wrap(autograd, "_engine_run_backward", run_backward)
+
+    def run_backward(original: Any, roots: Any, *args: Any, **kwargs: Any) -> Any:
+        with Boundary("counting what anomaly detection searches"):
+            if next(passes) >= _COUNTED_PASSES:
+                temporary.undo()
+            searches = torch.is_anomaly_enabled() and torch.is_anomaly_check_nan_enabled()
+            root = next(filter(torch.is_tensor, roots if searches else ()), None)
+            sizes = [] if root is None else graphs.gradient_sizes(root)
+            # A GPU searches a gradient in less time than it takes to ask it for the answer.
+            values = sum(sizes) if root is not None and root.is_cpu else 0
+            noted.get().nan_searches.append(NanSearch(autograd_nodes(), len(sizes), values))
+        return original(roots, *args, **kwargs)
+
+    node = getattr(sys.modules.get("torch.autograd.graph"), "Node", None)
+    if hasattr(node, "_input_metadata"):  # Older releases do not tell a gradient's shape.
+        patches.on_undo(temporary.undo)
+        patches.wrap(autograd.set_detect_anomaly, "__init__", switch)
+        patches.wrap(autograd.detect_anomaly, "__enter__", switch)
+        count_if_on()
+
+
 def _patch_environments(name: str, module: ModuleType, patches: Patches, _: Settings) -> None:
     temporary, owner = Patches(), getattr(module, name)
     calls = itertools.count(1)
@@ -107,6 +146,7 @@ def _patch_environments(name: str, module: ModuleType, patches: Patches, _: Sett
 LIBRARIES = (
     Library("torch.utils.data.dataloader", _patch_loader),
     Library("torch.autograd.profiler", _patch_profiler),
+    Library("torch.autograd", _patch_anomaly_mode),
     *(
         Library(module, functools.partial(_patch_environments, name))
         for module, name in (

@@ -28,6 +28,14 @@ class VectorStep(NamedTuple):
     slowest: float
 
 
+class NanSearch(NamedTuple):
+    """What anomaly detection searched for NaNs in one backward pass."""
+
+    nodes_made: int  # By the thread so far.
+    gradients: int
+    values: int
+
+
 class Noted:
     """What integrations have seen in this process. Much of it comes before any recording."""
 
@@ -39,6 +47,7 @@ class Noted:
         #: For each recent start of workers, the time in the kernel as its first batches arrived.
         self.kernel_readings: deque[dict[int, float]] = deque(maxlen=_RECENT_STARTS)
         self.profiler_options: tuple[str, ...] = ()
+        self.nan_searches: list[NanSearch] = []
 
 
 noted = lifetime.PerProcess(Noted)
@@ -58,6 +67,7 @@ class _Counters(NamedTuple):
     at: float
     loader_starts: int
     profiled_events: int
+    nodes: int
     cpu: float
     kernel: float
 
@@ -84,6 +94,8 @@ class LibraryWatch:
         first = self._first = self._first or now
         since, seen = _Counters._make(map(operator.sub, now, first)), noted.get()
         environments, seconds, imbalance = _environments(seen)
+        gradients, values = _searched_for_each_node(seen)
+        nodes = since.nodes / since.at if since.at else 0
         self.use = LibraryUse(
             seen.loader_workers,
             since.loader_starts / since.at if since.at else 0,
@@ -95,6 +107,8 @@ class LibraryWatch:
             since.profiled_events / since.at if since.at else 0,
             after_fork_seconds=_after_fork_seconds(seen),
             environment_imbalance=imbalance,
+            searched_gradients=nodes * gradients,
+            searched_values=nodes * values,
         )
 
 
@@ -120,6 +134,21 @@ def _after_fork_seconds(seen: Noted) -> float:
     return max(0.0, median_low(extras or [0]))
 
 
+def _searched_for_each_node(seen: Noted) -> tuple[float, float]:
+    """How many gradients and values anomaly detection searches for each node that is made."""
+    passes = seen.nan_searches.copy()
+    made = passes[-1].nodes_made - passes[0].nodes_made if passes else 0
+    if made <= 0:
+        return 0, 0
+    _, gradients, values = map(sum, zip(*passes[1:]))
+    return gradients / made, values / made
+
+
+def autograd_nodes() -> int:
+    """How many nodes of autograd graphs this thread has made."""
+    return int(getattr(sys.modules.get("torch.autograd"), "_get_sequence_nr", int)())
+
+
 def _profiler() -> str:
     torchs, pythons = sys.modules.get("torch.autograd.profiler"), sys.modules.get("_lsprof")
     if getattr(torchs, "_is_profiler_enabled", False):
@@ -128,12 +157,11 @@ def _profiler() -> str:
 
 
 def _counters(profiler: str) -> _Counters:
-    events = 0
+    nodes = autograd_nodes()
+    events = nodes if profiler else 0
     if profiler == "cProfile":
         entries = sys.modules["_lsprof"].Profiler.getstats(sys.getprofile())
         events = sum(entry.callcount for entry in entries)
-    elif profiler:
-        events = getattr(sys.modules["torch.autograd"], "_get_sequence_nr", int)()
     user, kernel, *_ = os.times()
     starts = noted.get().loader_starts
-    return _Counters(time.monotonic(), starts, events, user + kernel, kernel)
+    return _Counters(time.monotonic(), starts, events, nodes, user + kernel, kernel)

@@ -225,6 +225,26 @@ def test_a_debugging_aid_that_was_left_on_is_a_saving_if_it_costs_much():
     assert not savings(steady({}, profiler="cProfile", profiled_events=5_000))
 
 
+@pytest.mark.parametrize(
+    "searched, run, share",
+    [
+        (2e8, {}, 0.33),  # A wide model has few operations, and large gradients.
+        (2e8, {"threads": 2, "helpers": 1}, 0.18),
+        (2e10, {}, 0.35),  # The backward pass that holds the search bounds it.
+        (2e6, {}, None),  # Its operations compute much for each value.
+    ],
+)
+def test_anomaly_detection_costs_what_it_searches_however_few_its_tracebacks(searched, run, share):
+    traces = {site(10, "forward", "anomaly_trace"): 0.02}
+    use = {"searched_gradients": 600, "searched_values": searched}
+    found = savings(steady(traces, fields={"stack_samples": 1}, **use, **run))
+    assert [each.share for each in found] == pytest.approx([share] if share else [], abs=0.01)
+
+
+def test_anomaly_detection_that_was_turned_off_again_is_no_saving():
+    assert not savings(steady({}, searched_gradients=600, searched_values=2e8))
+
+
 def test_a_share_that_a_few_samples_gave_is_not_promised():
     timeline = steady({SAVE: 0.2}, fields={"stack_samples": 0})
     assert not savings(timeline) and savings(steady({SAVE: 0.2}))

@@ -1,4 +1,4 @@
-"""What is noted of real optimizers, DataLoaders, vector environments and profilers."""
+"""What is noted of real optimizers, DataLoaders, vector environments and debugging aids."""
 
 import json
 import sys
@@ -9,7 +9,7 @@ from support import execute, script
 pytest.importorskip("stable_baselines3")
 
 PROGRAM = """
-import cProfile, json, mmap, multiprocessing, threading, time
+import cProfile, json, mmap, multiprocessing, threading, time, warnings
 import sacred_guard
 sacred_guard.install()
 import gymnasium, torch
@@ -126,6 +126,34 @@ with torch.profiler.profile(record_shapes=True):
 with cProfile.Profile():
     seen["python"] = use_during(optimizer)
 seen["plain"] = use_during(optimizer)
+
+def passes(count=3):
+    for _ in range(count):
+        # The gradients are of the sum (5 by 7), and of the product's two factors.
+        (left @ right).sum().backward()
+
+def is_counting():
+    return hasattr(torch.autograd._engine_run_backward, "__wrapped__")
+
+left, right = (torch.ones(shape, requires_grad=True) for shape in [(5, 3), (3, 7)])
+torch.autograd.set_detect_anomaly(False)
+seen["counts_while_off"] = is_counting()
+with torch.autograd.set_detect_anomaly(True, check_nan=False):
+    seen["no_search"] = use_during(passes)
+noted.forget()
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")
+    anomaly_detection = torch.autograd.detect_anomaly()
+with anomaly_detection:
+    seen["anomaly"] = use_during(passes)
+    seen["searched"] = [each[1:] for each in noted.get().nan_searches]
+    seen["gradient"] = left.grad.unique().tolist()
+    try:
+        (-left).sqrt().sum().backward()
+    except RuntimeError as error:
+        seen["error"] = str(error)
+    passes(20)
+    seen["still_counts"] = is_counting()
 print(json.dumps(seen))
 """
 
@@ -179,3 +207,18 @@ def test_a_profiler_is_noted_while_it_is_on(seen):
     assert names == ["torch.profiler", "cProfile" * (sys.version_info < (3, 12)), ""]
     assert seen["torch"]["profiler_options"] == ["record_shapes"]
     assert seen["torch"]["profiled_events"] > 0
+
+
+def test_what_anomaly_detection_searches_is_counted(seen):
+    assert seen["searched"] == [[3, 35 + 15 + 21]] * 3
+    use = seen["anomaly"]
+    assert use["searched_values"] / use["searched_gradients"] == pytest.approx(71 / 3)
+    assert seen["no_search"]["searched_gradients"] == seen["plain"]["searched_gradients"] == 0
+
+
+def test_the_count_changes_no_gradient_and_hides_no_nan(seen):
+    assert seen["gradient"] == [6 * 7] and "returned nan values" in seen["error"]
+
+
+def test_the_backward_pass_is_patched_only_for_the_first_passes_with_anomaly_detection(seen):
+    assert not seen["counts_while_off"] and not seen["still_counts"]

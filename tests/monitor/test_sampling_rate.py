@@ -30,6 +30,12 @@ def test_a_large_saving_is_sampled_densely_only_while_the_run_is_young():
     assert rate_after(30, since=0, sites={save: 0.5}) == rate_after(8, sites={save: 0.1}) == 4
 
 
+def test_any_sign_of_anomaly_detection_is_sampled_densely_since_most_of_its_cost_is_unseen():
+    trace = WRITE._replace(kind="learner", purpose=Purpose("forward", "anomaly_trace"))
+    assert rate_after(8, since=0, sites={trace: 0.03}) == 40
+    assert rate_after(30, since=0, sites={trace: 0.03}) == 4
+
+
 def test_a_container_that_grows_and_costs_no_time_yet_gets_half_the_rate():
     assert rate_after(8, something_grows=True) == 20
     assert rate_after(3_005, since=3_000, something_grows=True) == 20

@@ -162,11 +162,17 @@ def _less_often(kind: str, parts: Shares, after: float = 0) -> AvoidableCost:
 @_rule
 def anomaly_detection(step: UsualStep) -> Costs:
     # Stacks show the traceback that it takes at each operation, but not its search for NaNs.
-    traces = step.in_mechanism("anomaly_trace")
+    if not (traces := step.in_mechanism("anomaly_trace")):
+        return
+    counted = policy.SEARCHED_GRADIENT_SECONDS * step.use.searched_gradients
+    cores = max(1, min(step.torch_threads, step.job_cpu))
+    counted += policy.SEARCHED_VALUE_SECONDS * step.use.searched_values / cores
     backward = total(step.in_activity("backward"))
-    searches = min(policy.NAN_SEARCH_SHARE * backward, policy.NAN_SEARCH_FACTOR * total(traces))
+    searches = counted or policy.NAN_SEARCH_FACTOR * total(traces)
+    searches = min(searches, policy.NAN_SEARCH_SHARE * backward)
     share = min(policy.TRACE_FACTOR * total(traces) + searches, policy.MAX_ESTIMATED_SHARE)
-    yield AvoidableCost("anomaly", share, 1 / (1 - share), traces)
+    # A cost that is counted does not depend on enough samples having landed on the tracebacks.
+    yield AvoidableCost("anomaly", share, 1 / (1 - share), {} if counted else traces)
 
 
 @_rule

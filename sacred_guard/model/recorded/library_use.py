@@ -21,5 +21,9 @@ class LibraryUse:
     after_fork_seconds: float = 0
     #: How many times as long as the mean one the slowest environment of a step takes.
     environment_imbalance: float = 1
+    #: How many gradients anomaly detection searches for NaNs in a second, and how many of their
+    #: values on the CPU.
+    searched_gradients: float = 0
+    searched_values: float = 0
     #: How many separate times `attach`, which has one window, saw each `Purpose.interlude`.
     interludes: Mapping[str, int] = field(default_factory=dict)

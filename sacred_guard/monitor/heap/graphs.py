@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import heapq
 import itertools
+import math
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
@@ -21,6 +22,7 @@ _MAX_WEIGHED_NODES = 200
 _MAX_VISITS = 1_500
 #: After this many visits that find no older node, the graph's beginning has been found.
 _MAX_FRUITLESS_VISITS = 200
+_MAX_COUNTED_NODES = 20_000
 
 
 def is_node_type(kind: type) -> bool:
@@ -55,6 +57,14 @@ def weights(tensor: Any, seen: set[Any]) -> list[int]:
     """Return the bytes of each of the newest nodes, with what it saved for the backward pass."""
     nodes = itertools.islice(_nodes(tensor.grad_fn, seen), _MAX_WEIGHED_NODES)
     return [_NODE_BYTES + _saved_bytes(node, type(tensor), seen) for node in nodes]
+
+
+def gradient_sizes(tensor: Any) -> list[int]:
+    """Return how many values each gradient has that a backward pass from this tensor computes."""
+    nodes = itertools.islice(_nodes(tensor.grad_fn, set()), _MAX_COUNTED_NODES)
+    edges = (edge for node in nodes for edge in node.next_functions if edge[0] is not None)
+    inputs = (earlier._input_metadata[index] for earlier, index in edges)
+    return [math.prod(each.shape) for each in inputs if not each.is_nested_tensor]
 
 
 def _nodes(root: Any, seen: set[Any]) -> Iterator[Any]:

@@ -172,8 +172,8 @@ class SamplingRate:
         if self._watched_seconds > _YOUNG_SECONDS:
             return False
         for site, seconds in window.sites.items():
-            if site.purpose.mechanism == "anomaly_trace":  # Stacks show a third of its cost.
-                self._avoidable_seconds += 3 * seconds
+            if site.purpose.mechanism == "anomaly_trace":  # Stacks may show little of its cost.
+                self._avoidable_seconds = math.inf
             elif site.purpose.mechanism or site.purpose.interlude:
                 self._avoidable_seconds += seconds
         return self._avoidable_seconds > _AVOIDABLE_SHARE * self._watched_seconds
